@@ -1,0 +1,1 @@
+"""pgm beside its peers. Run ``make bench``, or ``python -m benchmarks [name ...]``."""

@@ -1,0 +1,117 @@
+"""The convergence check that ends every MCMC fit.
+
+It applies NumPyro's vectorised R-hat and ESS to rank-normalised split chains. These are the statistics
+that ArviZ gives in ``summary`` and the report, without the seconds that importing ArviZ takes.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpyro.diagnostics import effective_sample_size, gelman_rubin
+from scipy.special import ndtri
+
+from .blocks import in_threads
+from .model import Model, free_cells
+from .result import Result
+
+R_HAT_LIMIT = 1.01
+ESS_A_CHAIN = 100
+_EXACT_SAMPLE = 64  # parameters examined when the draws are independent by construction
+
+
+def never_moved(draws: np.ndarray) -> np.ndarray:
+    """Whether some chain is constant, for draws of shape (chain, draw, parameter)."""
+    return (draws == draws[:, :1]).all(1).any(0)
+
+
+def rank_statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
+    """R-hat, bulk ESS and tail ESS for draws of shape (chain, draw, parameter), with at least 4 draws."""
+    half = draws.shape[1] // 2
+    split = np.moveaxis(np.concatenate([draws[:, :half], draws[:, -half:]]), 2, 0)
+    rows = np.ascontiguousarray(split).reshape(len(split), -1)
+    low, median, high = np.quantile(rows, [0.05, 0.5, 0.95], axis=1, keepdims=True)
+
+    def chains(values: np.ndarray) -> np.ndarray:
+        return np.moveaxis(values.reshape(split.shape).astype(float), 0, 2)
+
+    def ess(values: np.ndarray) -> np.ndarray:
+        most = rows.shape[1] * np.log10(rows.shape[1])  # ArviZ's cap for antithetic chains
+        size = effective_sample_size(chains(values))
+        return np.where((size < 0) | (size > most), most, size)
+
+    bulk, folded = _normal_scores(rows), _normal_scores(np.abs(rows - median))
+    with np.errstate(all="ignore"):
+        figures = {
+            "r_hat": np.fmax(gelman_rubin(chains(bulk)), gelman_rubin(chains(folded))),
+            "ess_bulk": ess(bulk),
+            "ess_tail": np.fmin(ess(rows <= low), ess(rows <= high)),
+        }
+    return flag_stuck(figures, draws)
+
+
+def flag_stuck(figures: dict[str, np.ndarray], draws: np.ndarray) -> dict[str, np.ndarray]:
+    """A chain that never moved has no effective draws, whatever its autocorrelation says."""
+    failed = {"r_hat": np.inf, "ess_bulk": 0.0, "ess_tail": 0.0, "mcse_mean": np.nan}
+    stuck = never_moved(draws)
+    return {name: np.where(stuck, failed[name], value) for name, value in figures.items()}
+
+
+def judge_chains(result: Result, model: Model, *, exact: bool = False) -> Result:
+    """Add the worst R-hat and ESS, and a problem for each that fails. Exact draws cannot fail."""
+    n_chains, n_draws = result.shape
+    divergences = int(np.sum(result.sample_stats.get("diverging", 0)))
+    cells = [
+        (site, cell)
+        for site, value in result.draws.items()
+        for cell in np.flatnonzero(free_cells(model, site, value.shape[2:]))
+    ]
+    if exact:
+        cells = cells[:: max(1, len(cells) // _EXACT_SAMPLE)]
+    if n_draws < 4 or not cells:
+        unknown: dict[str, Any] = dict.fromkeys(("r_hat", "ess_bulk", "ess_tail"), np.nan)
+        few = [f"{n_draws} draws a chain are too few to judge convergence. Raise num_samples."]
+        return result.saying(few if cells and not exact else [], divergences=divergences, **unknown)
+
+    columns = {site: value.reshape(n_chains, n_draws, -1) for site, value in result.draws.items()}
+    groups = [cells[start : start + 16] for start in range(0, len(cells), 16)]
+    parts = list(
+        in_threads(lambda group: rank_statistics(np.dstack([columns[s][..., i] for s, i in group])), groups)
+    )
+    r_hat, bulk, tail = (np.concatenate([part[name] for part in parts]) for name in parts[0])
+    figures = {"r_hat": float(r_hat.max()), "ess_bulk": float(bulk.min()), "ess_tail": float(tail.min())}
+    problems = []
+    ess = np.minimum(bulk, tail)
+    if not np.isfinite(r_hat).all():
+        problems.append(
+            f"A chain never moved in {cells[np.argmax(r_hat)][0]!r}, so its draws are not from the posterior. "
+            "Raise num_warmup, and check that the priors are proper and on the data's scale."
+        )
+    else:
+        if r_hat.max() > R_HAT_LIMIT:
+            problems.append(
+                f"The chains disagree: R-hat is {r_hat.max():.3f} for {cells[np.argmax(r_hat)][0]!r}, above "
+                f"{R_HAT_LIMIT}. Raise num_warmup and num_samples; if it stays, the posterior has several modes "
+                "or needs firmer priors."
+            )
+        if ess.min() < ESS_A_CHAIN * n_chains:
+            problems.append(
+                f"There are too few effective draws: {ess.min():.0f} for {cells[np.argmin(ess)][0]!r}, below "
+                f"{ESS_A_CHAIN * n_chains}. Raise num_samples."
+            )
+    if divergences:
+        problems.append(
+            f"{divergences} of {n_chains * n_draws} transitions diverged, so part of the posterior may be "
+            "missing. Use firmer priors, or reparametrise the model."
+        )
+    return result.saying([] if exact else problems, divergences=divergences, **figures)
+
+
+def _normal_scores(rows: np.ndarray) -> np.ndarray:
+    """Normal quantiles of each row's ranks. Rejected proposals make ties, which share their mean rank."""
+    n = rows.shape[1]
+    table = ndtri((np.arange(2 * n - 1) / 2 + 0.625) / (n + 0.25))
+    scores = np.empty_like(rows)
+    for row, score in zip(rows, scores, strict=True):
+        _, group, counts = np.unique(row, return_inverse=True, return_counts=True)
+        score[:] = table[2 * counts.cumsum() - counts - 1][group]
+    return scores

@@ -1,0 +1,1 @@
+"""Distributions of columns, written once for every generative model."""

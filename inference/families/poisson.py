@@ -1,0 +1,108 @@
+"""Poisson columns.
+
+rate ~ Gamma(events, exposure)
+x    ~ Poisson(rate)
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import scipy.stats
+from jax.scipy.special import gammaln, xlogy
+
+from pgm.core.beliefs import Between
+from pgm.core.errors import InputError, warn
+from pgm.core.priors import Priors
+from pgm.core.records import AnyArray, Sites, namespace
+
+from .base import Density, Family, Posterior
+from .statistics import Moments
+
+
+def midpoint(belief: Between) -> float:
+    """The centre of a range for a column that cannot be negative."""
+    if belief.low < 0:
+        raise InputError(f"{belief}: the column cannot be negative, so low must be at least 0.")
+    return (belief.low + belief.high) / 2
+
+
+def warn_of_mass(belief: Between, family: str, mass: float) -> None:
+    warn(
+        f"{belief}: a {family} column centred on this range has {mass:.0%} of its values in it, not "
+        f"{belief.prob:.0%}. The prior is centred there all the same; widen the range or choose another family."
+    )
+
+
+class Poisson(Family):
+    name = "poisson"
+    domain = "count"
+    parameters = ("rate",)
+    belief = Between
+
+    def distribution(self, values: Sites) -> Any:
+        return dist.Poisson(values["rate"], validate_args=False)
+
+    def log_prob(self, values: Sites, x: AnyArray) -> AnyArray:
+        return xlogy(x, values["rate"]) - values["rate"] - gammaln(x + 1)
+
+    def frozen(self, values: Sites) -> Any:
+        return scipy.stats.poisson(values["rate"])
+
+    def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
+        # One imagined event at the overall rate, so that the mode of a group without events is not 0.
+        exposure = 1 / np.where(overall.mean[0] > 0, overall.mean[0], 1)
+        return {
+            "events": np.full(statistics.count.shape, 2.0),
+            "exposure": np.full(statistics.count.shape, exposure),
+        }
+
+    def believed(self, belief: Between) -> dict[str, float]:
+        events = belief.strength * midpoint(belief)
+        predictive = scipy.stats.nbinom(events, belief.strength / (belief.strength + 1))
+        mass = predictive.cdf(belief.high) - predictive.cdf(np.ceil(belief.low) - 1)
+        if mass < belief.prob - 0.005:
+            warn_of_mass(belief, "Poisson", mass)
+        return {"events": events, "exposure": belief.strength}
+
+    def priors(self, hyperparameters: Sites) -> Priors:
+        return {
+            "rate": dist.Gamma(hyperparameters["events"], hyperparameters["exposure"], validate_args=False)
+        }
+
+    def posterior(self, statistics: Moments, priors: Priors, fixed: Sites) -> Posterior | None:
+        prior = priors["rate"]
+        if not isinstance(prior, dist.Gamma | dist.Exponential):
+            return None
+        return GammaRate(getattr(prior, "concentration", 1) + statistics.total, prior.rate + statistics.count)
+
+    def mle(self, statistics: Moments, fixed: Sites) -> Sites:
+        return {"rate": statistics.mean} | fixed
+
+    def best_guess(self, expected: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return np.round(expected)
+
+
+class GammaRate(Posterior):
+    events: AnyArray
+    exposure: AnyArray
+
+    def mode(self) -> Sites:
+        return {"rate": namespace(self.events).maximum(self.events - 1, 0) / self.exposure}
+
+    def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
+        return {"rate": rng.standard_gamma(self.events, (*shape, *self.events.shape)) / self.exposure}
+
+    def predictive(self) -> tuple[Density, Sites]:
+        return NegativeBinomial(), {"events": self.events, "exposure": self.exposure}
+
+    def expected(self) -> AnyArray:
+        return self.events / self.exposure
+
+
+class NegativeBinomial(Density):
+    def log_prob(self, values: Sites, x: AnyArray) -> AnyArray:
+        events, exposure = values["events"], values["exposure"]
+        ways = gammaln(events + x) - gammaln(events) - gammaln(x + 1)
+        return ways - events * jnp.log1p(1 / exposure) - x * jnp.log1p(exposure)

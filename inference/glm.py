@@ -1,0 +1,204 @@
+"""Generalised linear models on standardised columns: likelihoods, normal priors and blocked derivatives.
+
+``weights`` has shape (outputs, 1 + features): the intercept, then a coefficient for each column after
+centring and scaling. Linear predictors have shape (..., outputs, rows).
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pgm.core.precision import to_host
+from pgm.core.records import Record
+
+from .blocks import block_rows, pad_data, stream, take
+from .model import Data
+
+
+class Likelihood(Record):
+    """How a row's response depends on its linear predictors."""
+
+    def log_prob(self, predictor: jax.Array, y: Any) -> jax.Array:
+        """Shape (..., rows)."""
+        raise NotImplementedError
+
+    def residual(self, predictor: jax.Array, y: Any) -> jax.Array:
+        """The derivative of ``log_prob``, with the predictor's shape."""
+        raise NotImplementedError
+
+    def curvature(self, predictor: jax.Array, y: Any) -> tuple[jax.Array, jax.Array | None]:
+        """Minus the second derivative: its diagonal, and ``v`` such that it is ``-v[i] * v[j]`` off it."""
+        raise NotImplementedError
+
+
+class Logit(Likelihood):
+    """Two classes. Written in the margin, so that a nearly certain row keeps its small residual."""
+
+    def log_prob(self, predictor: jax.Array, y: Any) -> jax.Array:
+        margin = jnp.where(y == 1, predictor, -predictor)[..., 0, :]
+        return jnp.minimum(margin, 0) - jnp.log1p(jnp.exp(-jnp.abs(margin)))
+
+    def residual(self, predictor: jax.Array, y: Any) -> jax.Array:
+        sign = (2 * y - 1).astype(predictor.dtype)
+        return sign / (1 + jnp.exp(sign * predictor))
+
+    def curvature(self, predictor: jax.Array, y: Any) -> tuple[jax.Array, None]:
+        odds = jnp.exp(-jnp.abs(predictor))
+        return odds / (1 + odds) ** 2, None
+
+
+class Softmax(Likelihood):
+    """Three or more classes. The predictors are log odds against class 0."""
+
+    def log_prob(self, predictor: jax.Array, y: Any) -> jax.Array:
+        return (
+            jnp.where(self._chosen(predictor, y), predictor, 0).sum(-2)
+            - self._log_total(predictor)[..., 0, :]
+        )
+
+    def residual(self, predictor: jax.Array, y: Any) -> jax.Array:
+        return self._chosen(predictor, y) - jnp.exp(predictor - self._log_total(predictor))
+
+    def curvature(self, predictor: jax.Array, y: Any) -> tuple[jax.Array, jax.Array]:
+        probs = jnp.exp(predictor - self._log_total(predictor))
+        return probs * (1 - probs), probs
+
+    def _chosen(self, predictor: jax.Array, y: Any) -> jax.Array:
+        return y == jnp.arange(1, predictor.shape[-2] + 1)[:, None]
+
+    def _log_total(self, predictor: jax.Array) -> jax.Array:
+        top = jnp.maximum(predictor.max(-2, keepdims=True), 0)
+        return top + jnp.log(jnp.exp(-top) + jnp.exp(predictor - top).sum(-2, keepdims=True))
+
+
+class NormalPrior(NamedTuple):
+    """A normal or flat prior on the weights, as a sum of quadratics in linear functions of them.
+
+    The functions are ``weights @ anchor``, on which the intercept's prior lies, and each column of
+    coefficients. For function ``j``, ``precision[j]`` has shape (outputs, outputs) and ``mean[j]`` (outputs,).
+    """
+
+    anchor: np.ndarray
+    mean: np.ndarray
+    precision: np.ndarray
+
+    @classmethod
+    def none(cls, n_outputs: int, size: int) -> "NormalPrior":
+        return cls(np.zeros(size), np.zeros((size, n_outputs)), np.zeros((size, n_outputs, n_outputs)))
+
+    @property
+    def flat(self) -> np.ndarray:
+        """Whether the prior leaves each function free."""
+        return ~self.precision.any((1, 2))
+
+    def value_and_grad(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        gap = np.vstack([weights @ self.anchor, weights[:, 1:].T]) - self.mean
+        pull = np.einsum("jcd,jd->jc", self.precision, gap)
+        gradient = np.outer(pull[0], self.anchor)
+        gradient[:, 1:] += pull[1:].T
+        return float((gap * pull).sum() / 2), gradient
+
+    def hessian(self) -> np.ndarray:
+        size, n_outputs = self.mean.shape
+        hessian = np.einsum("cd,i,j->cidj", self.precision[0], self.anchor, self.anchor)
+        features = np.arange(1, size)
+        hessian[:, features, :, features] += self.precision[1:]
+        return hessian.reshape(n_outputs * size, -1)
+
+
+class Terms(NamedTuple):
+    """Minus the log posterior and its derivatives, over the flattened free weights."""
+
+    value: float
+    gradient: np.ndarray
+    hessian: np.ndarray
+    reach: float  # the most that a given step changes any row's linear predictor
+
+
+class Regression(NamedTuple):
+    """A fitting problem. ``free`` has the shape of the weights; those that are not free stay at 0."""
+
+    likelihood: Likelihood
+    data: Data
+    center: np.ndarray
+    spread: np.ndarray
+    prior: NormalPrior
+    free: np.ndarray
+
+    def weights(self, position: np.ndarray) -> np.ndarray:
+        """Free weights of shape (..., free) laid out in full."""
+        weights = np.zeros((*position.shape[:-1], *self.free.shape))
+        weights[..., self.free] = position
+        return weights
+
+    def in_user_units(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Intercepts (..., outputs) and coefficients (..., outputs, features)."""
+        weights = self.weights(position)
+        coef = weights[..., 1:] / self.spread
+        return weights[..., 0] - coef @ self.center, coef
+
+    def from_user_units(self, intercept: np.ndarray, coef: np.ndarray) -> np.ndarray:
+        return np.column_stack([intercept + coef @ self.center, coef * self.spread])[self.free]
+
+    def thinned(self, n_rows: int) -> "Regression":
+        """About ``n_rows`` rows at even steps, weighted up to stand for all."""
+        step = len(self.data.weight) // n_rows | 1  # odd, in case classes alternate
+        X, y, weight = take(self.data, slice(None, None, step))
+        return self._replace(data=Data(np.ascontiguousarray(X), y, weight * step))
+
+    def terms(self, position: np.ndarray, hessian: str | None, step: np.ndarray | None = None) -> Terms:
+        """One pass over the rows. ``hessian`` is the precision of its products, or ``None`` to skip it."""
+        both = self.weights(np.stack([position, np.zeros_like(position) if step is None else step]))
+        size = block_rows(self.free.size)
+        if hessian:
+            size = max(size, 512)  # a wide Hessian is worth adding up only over many rows
+        constants = jax.device_put((self.center, 1 / self.spread, both))
+
+        def block(rows: slice) -> Any:
+            return to_host(
+                _block_terms(self.likelihood, pad_data(take(self.data, rows), size), *constants, hessian)
+            )
+
+        value, gradient = self.prior.value_and_grad(both[0])
+        matrix, reach = self.prior.hessian() if hessian else np.empty((0, 0)), 0.0
+        for own_value, own_gradient, own_matrix, own_reach in stream(block, len(self.data.weight), size):
+            value, reach = value + own_value, max(reach, own_reach)
+            gradient += own_gradient
+            matrix += own_matrix
+        free = self.free.ravel()
+        return Terms(
+            float(value), gradient[self.free], matrix[np.ix_(free, free)] if hessian else matrix, reach
+        )
+
+
+@functools.partial(jax.jit, static_argnames="hessian")
+def _block_terms(
+    likelihood: Likelihood,
+    data: Data,
+    center: jax.Array,
+    factor: jax.Array,
+    both: jax.Array,
+    hessian: str | None,
+) -> Any:
+    Z = jnp.pad((data.X - center) * factor, ((0, 0), (1, 0)), constant_values=1)
+    predictor, change = jnp.einsum("bcj,nj->bcn", both, Z)
+    value = -(likelihood.log_prob(predictor, data.y) * data.weight).sum()
+    gradient = -(likelihood.residual(predictor, data.y) * data.weight) @ Z
+    if hessian is None:
+        return value, gradient, jnp.zeros((0, 0)), jnp.abs(change).max()
+
+    # Relative to the heaviest row, so that the products stay within the range of float32.
+    heaviest = data.weight.max()
+    diagonal, across = likelihood.curvature(predictor, data.y)
+    scaled = (jnp.sqrt(diagonal * data.weight / heaviest)[..., None] * Z).astype(hessian)
+    if across is None:
+        matrix = scaled[0].T @ scaled[0]
+    else:
+        mixed = ((across * jnp.sqrt(data.weight / heaviest)).T[..., None] * Z[:, None]).astype(hessian)
+        outputs = jnp.arange(len(across))
+        matrix = -jnp.einsum("nci,ndj->cidj", mixed, mixed)
+        matrix = matrix.at[outputs, :, outputs, :].set(jnp.einsum("cni,cnj->cij", scaled, scaled))
+    return value, gradient, heaviest * matrix.reshape(gradient.size, -1).astype(float), jnp.abs(change).max()

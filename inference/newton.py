@@ -1,0 +1,144 @@
+"""Point estimates of a generalised linear model, and the checks that one exists."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from pgm.core.memory import check_fits
+
+from .glm import Logit, NormalPrior, Regression
+from .optimize import lbfgs
+from .result import out_of_iterations
+
+WIDE = 1000  # free weights above which a Hessian costs more than it saves
+
+_MAX_ITER, _TOL = 100, 1e-8
+_PILOT_ROWS = 16_384
+_DEPENDENT = 1e-12  # share of a column's variance left unexplained, below which it adds nothing
+
+
+class Mode(NamedTuple):
+    solver: str
+    position: np.ndarray
+    hessian: np.ndarray
+    trace: list[float]
+    problems: list[str]
+    runaway: np.ndarray | None = None  # a direction in which the likelihood rises without end
+
+
+def find_mode(
+    problem: Regression, start: np.ndarray | None, max_iter: int | None, tol: float | None, bar: Any
+) -> Mode:
+    """Newton's method; L-BFGS if the problem is wide and its prior guarantees an answer."""
+    tol = _TOL if tol is None else tol
+    size = int(problem.free.sum())
+    if size > WIDE and not problem.prior.flat[1:].any():
+        return _limited_memory(
+            problem, np.zeros(size) if start is None else start, max_iter or 5000, tol, bar
+        )
+    check_fits(4 * size**2, f"The Hessian of {size} coefficients", "Use method='map' with proper priors.")
+    if start is None:
+        start = np.zeros(size)
+        if len(problem.data.weight) > 4 * _PILOT_ROWS:
+            pilot = newton(problem.thinned(_PILOT_ROWS), start, 15, 1.0, bar)
+            start = start if pilot.problems or pilot.runaway is not None else pilot.position
+    return newton(problem, start, max_iter or _MAX_ITER, tol, bar)
+
+
+def newton(problem: Regression, position: np.ndarray, max_iter: int, tol: float, bar: Any) -> Mode:
+    """Damped Newton steps with a float64 gradient, and a float32 Hessian where that is safe and pays.
+
+    Under a flat prior, a step that gains nothing yet still shifts some row's predictor by a whole unit
+    means that no optimum exists: near one, the steps shrink with the gain.
+    """
+    unit = min(1.0, problem.data.weight.mean())  # tiny weights make every gain tiny
+    large = len(problem.data.weight) * len(position) ** 2 > 1e8
+    unbounded = problem.prior.flat[problem.free[0]].any()
+    precision = "float32" if large else "float64"
+    terms = problem.terms(position, precision)
+    trace, runaway_steps, settled = [terms.value], 0, False
+    while True:
+        step, least_pivot = _solve(terms.hessian, -terms.gradient)
+        if precision == "float32" and least_pivot < 1e-4:
+            precision = "float64"
+            terms = problem.terms(position, precision)
+            continue
+        gain = -terms.gradient @ step / 2 / unit
+        settled = not unbounded or (len(trace) > 1 and terms.reach < 0.1)
+        runaway_steps = runaway_steps + 1 if not settled and len(trace) > 1 and gain < 1e-9 else 0
+        if runaway_steps == 3:
+            return Mode("newton", position, terms.hessian, trace, [], runaway=step)
+        if (gain < tol and settled) or len(trace) > max_iter:
+            break
+        for _ in range(50):
+            trial = problem.terms(position + step, precision, step)
+            if trial.value <= terms.value + 1e-12 * abs(terms.value):
+                break
+            step = step / 2
+        position, terms = position + step, trial
+        trace.append(terms.value)
+        bar.update()
+    if gain < (tol or _TOL) and settled:
+        return Mode("newton", position + step, terms.hessian, trace, [])
+    return Mode("newton", position, terms.hessian, trace, [out_of_iterations(max_iter)])
+
+
+def dependent_columns(problem: Regression) -> dict[int, list[int]]:
+    """Each column that earlier ones determine, to those columns. Column 0 is the intercept's."""
+    free = problem.free[:1]
+    columns, size = np.flatnonzero(free), free.shape[1]
+    check_fits(4 * size**2, f"The Hessian of {size} coefficients", "Use method='map' with proper priors.")
+    whole = problem._replace(likelihood=Logit(), prior=NormalPrior.none(1, size), free=free)
+    # At weights of 0 the Hessian is the Gram matrix. Full rank in some rows is full rank in all.
+    for rows in [whole.thinned(_PILOT_ROWS), whole] if len(whole.data.weight) > 4 * _PILOT_ROWS else [whole]:
+        gram = rows.terms(np.zeros(len(columns)), "float64").hessian
+        if not (found := _dependencies(gram)):
+            break
+    return {int(columns[j]): columns[others].tolist() for j, others in found.items()}
+
+
+def _dependencies(gram: np.ndarray) -> dict[int, np.ndarray]:
+    """A Cholesky factorisation in column order that skips each column with nothing left to explain."""
+    norms = np.sqrt(gram.diagonal().clip(min=1e-300))
+    gram = gram / norms / norms[:, None]
+    factor = np.zeros_like(gram)
+    kept: list[int] = []
+    found = {}
+    for j in range(len(gram)):
+        column = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
+        if column[0] > _DEPENDENT:
+            factor[j:, j] = column / np.sqrt(column[0])
+            kept.append(j)
+        else:
+            shares = scipy.linalg.solve_triangular(
+                factor[np.ix_(kept, kept)], factor[j, kept], trans=1, lower=True
+            )
+            found[j] = np.array(kept, dtype=int)[np.abs(shares) > 1e-5]
+    return found
+
+
+def _solve(hessian: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray, float]:
+    """``inverse(hessian) @ vector``, and the least pivot after scaling, which is small if ill-conditioned."""
+    unit = hessian.diagonal().clip(min=1e-300) ** -0.5
+    scaled = unit[:, None] * hessian * unit
+    for ridge in (0, *np.logspace(-14, 0, 8)):
+        factor, failed = scipy.linalg.lapack.dpotrf(scaled + ridge * np.eye(len(unit)), lower=True)
+        if not failed:
+            break
+    least_pivot = 0.0 if ridge else factor.diagonal().min(initial=1) ** 2
+    return unit * scipy.linalg.cho_solve((factor, True), unit * vector), least_pivot
+
+
+def _limited_memory(problem: Regression, start: np.ndarray, max_iter: int, tol: float, bar: Any) -> Mode:
+    # A firm prior on one coefficient would otherwise set the scale for all.
+    firmness = np.einsum("jcc->cj", problem.prior.precision)[problem.free]
+    unit = (1 + firmness) ** -0.5
+
+    def scaled(z: np.ndarray) -> tuple[float, np.ndarray]:
+        terms = problem.terms(unit * z, None)
+        return terms.value, unit * terms.gradient
+
+    z, trace, gain = lbfgs(scaled, start / unit, max_iter, tol, bar)
+    problems = [] if gain < max(tol, 1e-6) else [out_of_iterations(len(trace))]
+    return Mode("lbfgs", unit * z, np.empty((0, 0)), [scaled(start / unit)[0], *trace], problems)

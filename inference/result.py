@@ -1,0 +1,67 @@
+"""The one type that every back-end returns."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from pgm.core.records import Record, Sites
+
+from .model import Model, pin
+
+
+class Result(Record):
+    """Draws and what the solver has to say about them. A point estimate is one chain of one draw.
+
+    Attributes
+    ----------
+    draws : dict
+        Site name to array of shape (chain, draw, ...).
+    diagnostics : dict
+        "solver", "problems" (each a sentence with its remedy), "notes", and the solver's own figures.
+    sample_stats : dict
+        ArviZ's name of a sampler statistic to array of shape (chain, draw).
+    """
+
+    draws: Sites
+    diagnostics: dict[str, Any]
+    sample_stats: Sites = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of(cls, solver: str, draws: Sites, problems: list[str] | None = None, **figures: Any) -> "Result":
+        return cls(draws, {"solver": solver, "problems": problems or [], "notes": [], **figures})
+
+    @classmethod
+    def point(cls, solver: str, values: Sites, problems: list[str] | None = None, **figures: Any) -> "Result":
+        draws = {site: np.array(value, dtype=np.float64)[None, None] for site, value in values.items()}
+        return cls.of(solver, draws, problems, **figures)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Chains, and draws a chain."""
+        return next(iter(self.draws.values())).shape[:2] if self.draws else (1, 1)
+
+    def flat(self) -> Sites:
+        """The draws with the chains laid end to end, shape (sample, ...)."""
+        n_samples = int(np.prod(self.shape))
+        return {site: value.reshape(n_samples, *value.shape[2:]) for site, value in self.draws.items()}
+
+    def saying(
+        self, problems: list[str] | None = None, notes: list[str] | None = None, **figures: Any
+    ) -> "Result":
+        """A copy with more diagnostics."""
+        lists = {"problems": problems, "notes": notes}
+        joined = {key: self.diagnostics[key] + (more or []) for key, more in lists.items()}
+        return self.replace(diagnostics=self.diagnostics | joined | figures)
+
+    def completed(self, model: Model) -> "Result":
+        """With the model's fixed sites and pinned entries written into the draws."""
+        draws = {site: pin(value, model.pinned.get(site)) for site, value in self.draws.items()}
+        draws |= {
+            site: np.broadcast_to(value, self.shape + value.shape) for site, value in model.fixed.items()
+        }
+        return self.replace(draws={site: draws[site] for site in (*model.priors, *draws) if site in draws})
+
+
+def out_of_iterations(max_iter: int) -> str:
+    return f"The optimiser had not converged after max_iter={max_iter} iterations. Raise max_iter."

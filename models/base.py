@@ -1,0 +1,99 @@
+"""What every estimator shares: its columns, its one fitted state, and saving."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from pgm.core.errors import InputError
+from pgm.core.precision import in_float64
+from pgm.core.records import Record
+from pgm.core.schema import Schema
+from pgm.io.archive import PathLike, read_archive, write_archive
+from pgm.io.codec import class_name, decode, encode, find_class
+
+from .design import Design
+
+
+class Encoding(Record):
+    """How the user's columns and labels become arrays."""
+
+    schema: Schema
+    classes: np.ndarray | None = None
+    design: Design | None = None
+    families: np.ndarray | None = None
+
+
+class Estimator(BaseEstimator):
+    """The base of every estimator.
+
+    All that a fit learns is one immutable record, ``_state``, with an ``encoding`` field. ``fit`` assigns
+    it last, so a failed or interrupted call leaves the estimator as it was, and ``save`` has one thing to
+    write. Fitted attributes are properties that read it.
+    """
+
+    _state: Any
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    @property
+    def _fitted(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._state
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of training columns."""
+        return len(self._fitted.encoding.schema.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The training columns' names, if they were all text."""
+        names = self._fitted.encoding.schema.names
+        if not all(isinstance(name, str) for name in names):
+            raise AttributeError(
+                "feature_names_in_ exists only if every training column was named with text."
+            )
+        return np.array(names, dtype=object)
+
+    @in_float64
+    def save(self, path: PathLike) -> None:
+        """Write the fitted estimator to one ``.npz`` file, which :func:`pgm.load` opens.
+
+        An existing file is replaced only once the new one is complete.
+        """
+        arrays: dict[str, np.ndarray] = {}
+        content = {
+            "estimator": class_name(type(self)),
+            "parameters": encode(self.get_params(deep=False), arrays),
+            "state": encode(self._fitted, arrays),
+        }
+        write_archive(path, content, arrays)
+
+
+@in_float64
+def load(path: PathLike) -> Any:
+    """Open an estimator written by its ``save`` method. No code in the file is run.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, pgm
+    >>> path = pathlib.Path(tempfile.mkdtemp()) / "model.npz"
+    >>> pgm.GaussianNB().fit([[0], [1], [5], [6]], ["a", "a", "b", "b"]).save(path)
+    >>> pgm.load(path).predict([[5.5]]).tolist()
+    ['b']
+    """
+    content, arrays = read_archive(path)
+    try:
+        estimator = find_class(content["estimator"], Estimator)(**decode(content["parameters"], arrays))
+        estimator._state = decode(content["state"], arrays)
+        if not isinstance(estimator._state.encoding, Encoding):
+            raise TypeError("it describes no columns")
+    except InputError:
+        raise
+    except Exception as error:  # any constructor may reject a damaged value in its own way
+        raise InputError(f"{path} is not a valid saved pgm model ({error!r}).") from error
+    return estimator

@@ -1,0 +1,270 @@
+"""Estimators for a user's own ``Model``."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from pgm.core.arguments import Seed
+from pgm.core.errors import InputError
+from pgm.core.precision import detached, to_host
+from pgm.core.priors import Priors, resolve, unwrap
+from pgm.core.records import Sites
+from pgm.core.tables import Table
+from pgm.core.targets import read_numbers, require_target
+from pgm.inference import Data, Model, is_latent, is_observed, layout_of, log_likelihood, run, take, walk
+from pgm.io.codec import encode
+
+from .base import Encoding
+from .classifier import Scores
+from .design import state_effect
+from .export import Axes
+from .logistic import DiscriminativeClassifier
+from .program import Fit, Problem, Stated
+from .regression import FeatureEstimator
+from .regressor import Regressor, response_distribution
+
+
+class CustomEstimator(FeatureEstimator):
+    """Fit any :class:`Model` by MLE, MAP, NUTS or SVI, with summaries, ArviZ output, reports and saving.
+
+    The program gets ``X`` as a float matrix of features, with text columns as indicators, and ``y`` as a
+    float vector or ``None``. For predictions, use :class:`CustomRegressor` or :class:`CustomClassifier`.
+
+    Parameters
+    ----------
+    model : Model
+    missing, method, beliefs, priors, fixed, random_state
+        As for :class:`LogisticRegression`. ``priors`` and ``fixed`` may name any site of the program, and
+        the model's ``effects`` says which beliefs it takes.
+
+    Examples
+    --------
+    See :class:`Model`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        missing: str = "error",
+        method: Any = "map",
+        beliefs: Any = (),
+        priors: Any = None,
+        fixed: Any = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.model = model
+        self.missing = missing
+        self.method = method
+        self.beliefs = beliefs
+        self.priors = priors
+        self.fixed = fixed
+        self.random_state = random_state
+
+    @property
+    def _accepted_beliefs(self) -> Any:  # type: ignore[override]
+        if not isinstance(self.model, Model):
+            raise InputError(f"model must be an instance of a subclass of pgm.Model, not {self.model!r}.")
+        return tuple(self.model.effects)
+
+    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
+        return read_numbers("y", y, table)
+
+    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
+        assert encoding.design is not None
+        model = detached(self.model)
+        defaults, steady = _read_program(model, data)
+        claims = stated.claims()
+        for belief in stated.beliefs:
+            site = next(site for kind, site in model.effects.items() if isinstance(belief, kind))
+            prior, shape = unwrap(defaults[site]) if site in steady else None, (len(encoding.design.names),)
+            if (
+                not isinstance(prior, dist.Normal)
+                or defaults[site].shape() != shape
+                or belief.given is not None
+            ):
+                raise InputError(
+                    f"{belief} needs given=None, and site {site!r} with a normal prior for each feature."
+                )
+            loc, scale = (np.full((1, *shape), value, dtype=float) for value in (prior.loc, prior.scale))
+            state_effect(
+                belief, encoding.design.feature_meant(belief, encoding.schema), [0], site, claims, loc, scale
+            )
+            defaults[site] = dist.Normal(loc[0], scale[0])
+        # A prior that depends on other sites stays in the program. The others are frozen as they are now.
+        arguments = stated.settle(defaults)
+        arguments["priors"] = {
+            site: p for site, p in arguments["priors"].items() if site in steady or site in stated.priors
+        }
+        return model.replace(**arguments)
+
+    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
+        data = super()._encode(encoding, table, y, weight)
+        if y is not None:
+            _read_program(self._fitted.model, data)
+        return data
+
+    def _site_priors(self, model: Model, data: Data) -> Priors:
+        return _read_program(model.replace(fixed={}), data)[0]
+
+    def _padded(self, model: Any, data: Data) -> Data:
+        """Unpadded, because nothing says that this program's rows are independent."""
+        return data
+
+    def _observed(self, fit: Fit, data: Data) -> Sites:
+        return to_host(
+            _observed_values(fit.model, data, {site: value[0] for site, value in fit.result.flat().items()})
+        )
+
+    def _axes(self, fit: Fit) -> Axes:
+        assert fit.encoding.design is not None
+        dims = {site: list(names) for site, names in fit.model.dims.items()}
+        known = {"feature": fit.encoding.design.names, "class": fit.encoding.classes}
+        coords = {dim: labels for dim, labels in known.items() if labels is not None}
+        for site in dims.keys() & fit.result.draws.keys():
+            shape = fit.result.draws[site].shape[2:]
+            if len(shape) != len(dims[site]) or any(
+                len(coords.get(d, range(n))) != n for d, n in zip(dims[site], shape, strict=True)
+            ):
+                raise InputError(
+                    f"The model's dims give site {site!r} the axes {dims[site]}, but it has shape {shape}."
+                )
+        return Axes(dict(dims), coords)
+
+
+class _Predicting(CustomEstimator):
+    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+        return super()._learn(table, require_target(y, type(self).__name__), weight)
+
+    def _check(self, problem: Problem) -> None:
+        """Predictions are made block by block, which is wrong if a row depends on the others."""
+        model, data = problem.model, problem.data
+        values, observed = to_host(_probe(model, data, 0.3))[2:]
+        if "y" not in observed:
+            raise InputError("To predict, the program must observe the response at a site named 'y'.")
+        draws, rows = {site: value[None] for site, value in values.items()}, np.arange(len(data.weight))[::-2]
+        among_all = log_likelihood(model, data, draws, len(data.weight))[:, rows]
+        try:
+            independent = np.allclose(
+                log_likelihood(model, take(data, rows), draws, len(rows)), among_all, equal_nan=True
+            )
+        except (TypeError, ValueError):  # a site with an entry for each row no longer has the right shape
+            independent = False
+        if not independent:
+            raise InputError(
+                "In this program a row's likelihood depends on the other rows, for instance through X.mean(0) or "
+                "a site with an entry for each row, so it cannot predict new ones. Make such values attributes "
+                "of the model, or use CustomEstimator."
+            )
+
+
+class CustomRegressor(Regressor, _Predicting):
+    """A :class:`CustomEstimator` that predicts the program's observed site "y".
+
+    Examples
+    --------
+    >>> import numpyro, pgm
+    >>> import numpyro.distributions as dist
+    >>> class Proportional(pgm.Model):
+    ...     def program(self, X, y=None):
+    ...         slope = numpyro.sample("slope", dist.Normal(0, 10))
+    ...         numpyro.sample("y", dist.Normal(slope * X[:, 0], 1), obs=y)
+    >>> fitted = pgm.CustomRegressor(Proportional(), method="mle").fit([[1], [2]], [2, 4])
+    >>> fitted.predict([[3]]).round(6).tolist()
+    [6.0]
+    """
+
+
+class CustomClassifier(DiscriminativeClassifier, _Predicting):
+    """A :class:`CustomEstimator` for labels. The program's site "y" observes positions in ``classes_``.
+
+    Examples
+    --------
+    >>> import jax, numpyro, pgm
+    >>> import numpyro.distributions as dist
+    >>> class Probit(pgm.Model):
+    ...     def program(self, X, y=None):
+    ...         slope = numpyro.sample("slope", dist.Normal(0, 1))
+    ...         numpyro.sample("y", dist.Bernoulli(jax.scipy.special.ndtr(slope * X[:, 0])), obs=y)
+    >>> pgm.CustomClassifier(Probit()).fit([[-1], [2]], ["no", "yes"]).predict([[3]]).tolist()
+    ['yes']
+    """
+
+    def _scores_by_draw(self, fit: Fit) -> Scores:
+        model, draws, labels = jax.device_put((fit.model, fit.result.flat(), np.arange(len(self.classes_))))
+        cost = np.prod(fit.result.shape) * len(labels) + self.n_features_in_
+        return Scores(lambda X: _label_scores(model, draws, X, labels), cost)
+
+
+def _read_program(model: Model, data: Data) -> tuple[Priors, set[str]]:
+    """Each site's prior, and the sites whose prior is the same at any values and can be saved.
+
+    It also checks the observed values, since NumPyro gives some invalid ones a finite density.
+    """
+    order = [name for name, _ in layout_of(model, data)]
+    (priors, ranges, _, observed), (other_priors, other_ranges, *_) = (
+        detached(_probe(model, data, at)) for at in (0.3, -0.7)
+    )
+    if not observed:
+        raise InputError(
+            "The program observes no data. Give a site obs=, and pass y if the program needs it."
+        )
+    for site, (support, valid) in ranges.items():
+        if not valid.all() and _same(support, other_ranges[site][0]):
+            where = f" in row {np.argwhere(~valid)[0, 0]}" if valid.ndim else ""
+            value = np.broadcast_to(observed[site], valid.shape + observed[site].shape[valid.ndim :])[~valid][
+                0
+            ]
+            raise InputError(f"Site {site!r} observes {value}{where}, but its distribution takes {support}.")
+    steady = {site for site in order if _same(priors[site], other_priors[site]) and _can_save(priors[site])}
+    return {site: priors[site] for site in order}, steady
+
+
+def _same(first: Any, second: Any) -> bool:
+    return all(map(np.array_equal, jax.tree.leaves(first), jax.tree.leaves(second)))
+
+
+def _can_save(prior: Any) -> bool:
+    try:
+        encode(prior, {})
+    except InputError:
+        return False
+    return True
+
+
+@jax.jit
+def _probe(model: Model, data: Data, at: float) -> Any:
+    """The program at one arbitrary point: priors, observed sites' ranges, latent values, observed values."""
+
+    def choose(name: str, transform: Any, shape: tuple[int, ...]) -> jax.Array:
+        return at * (1 + jnp.arange(np.prod(shape, dtype=int)).reshape(shape) % 7 / 7)
+
+    trace, _ = walk(model, data, choose)
+    latent = {name: site for name, site in trace.items() if is_latent(site)}
+    observed = {name: site for name, site in trace.items() if is_observed(site)}
+    return (
+        {name: site["fn"] for name, site in latent.items()},
+        {name: (site["fn"].support, site["fn"].support(site["value"])) for name, site in observed.items()},
+        {name: site["value"] for name, site in latent.items()},
+        {name: site["value"] for name, site in observed.items()},
+    )
+
+
+@jax.jit
+def _observed_values(model: Model, data: Data, values: Sites) -> Sites:
+    sites = run(model, data, values).items()
+    return {
+        name: site["value"]
+        for name, site in sites
+        if is_observed(site) and not isinstance(site["fn"], dist.Unit)
+    }
+
+
+@jax.jit
+def _label_scores(model: Model, draws: Sites, X: jax.Array, labels: jax.Array) -> jax.Array:
+    return jax.vmap(
+        lambda values: response_distribution(model, values, X).log_prob(labels[:, None]).T, out_axes=1
+    )(draws)

@@ -1,0 +1,150 @@
+"""The features of a regression: numbers as they are, text as indicators, and marked gaps."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pgm.core.arguments import position
+from pgm.core.beliefs import Claims, Effect
+from pgm.core.errors import InputError, listing
+from pgm.core.memory import check_fits
+from pgm.core.records import Record
+from pgm.core.schema import Schema
+from pgm.core.tables import Matrix, dense
+
+_NUMBER, _GAP = -1, -2
+
+
+class Design(Record):
+    """The map from an encoded table to features. Each attribute has one entry a feature.
+
+    Attributes
+    ----------
+    names : tuple
+        A number keeps its column's name; indicators read ``sex[male]`` and ``age[missing]``.
+    sources : ndarray of int
+        The table column it comes from.
+    codes : ndarray of int
+        The level that it indicates, -1 for the number itself, or -2 for a gap.
+    fill : ndarray or None
+        Its training mean, which stands in for an unknown value. ``None`` if there can be none.
+    """
+
+    names: tuple[Hashable, ...]
+    sources: np.ndarray
+    codes: np.ndarray
+    fill: np.ndarray | None
+
+    @classmethod
+    def learn(cls, schema: Schema, X: Matrix, weight: np.ndarray, mark_gaps: bool) -> "Design":
+        X = _densified(X)
+        has_gaps = np.isnan(X).any(0) if mark_gaps else np.zeros(X.shape[1], bool)
+        features: list[tuple[Hashable, int, int]] = []
+        for j, name in enumerate(schema.names):
+            if j in schema.levels:
+                features += [
+                    (f"{name}[{level}]", j, code) for code, level in enumerate(schema.levels[j]) if code
+                ]
+            else:
+                features.append((name, j, _NUMBER))
+            if has_gaps[j]:
+                features.append((f"{name}[missing]", j, _GAP))
+        if not features:
+            raise InputError(
+                f"Every column ({listing(schema.names)}) has a single level, so there is no feature."
+            )
+        names, sources, codes = zip(*features, strict=True)
+        design = cls(unique_names(names), np.array(sources), np.array(codes), None)
+        if not (mark_gaps or schema.levels):
+            return design
+        expanded = design._expand(X)
+        known = weight @ ~np.isnan(expanded)
+        # About the largest value, so that a constant column's mean is exactly that constant.
+        anchor = np.nan_to_num(np.fmax.reduce(expanded, axis=0))
+        return design.replace(
+            fill=anchor + weight @ np.nan_to_num(expanded - anchor) / np.where(known > 0, known, 1)
+        )
+
+    @property
+    def is_indicator(self) -> np.ndarray:
+        return self.codes != _NUMBER
+
+    @property
+    def marks_gap(self) -> np.ndarray:
+        return self.codes == _GAP
+
+    def apply(self, X: Matrix) -> np.ndarray:
+        """Features of shape (rows, features)."""
+        X = _densified(X)
+        if self.fill is None:
+            return X
+        expanded = self._expand(X)
+        np.copyto(expanded, self.fill, where=np.isnan(expanded))
+        return expanded
+
+    def feature_meant(self, belief: Effect, schema: Schema) -> int:
+        j = position(belief.column, schema.names, "column")
+        code = _NUMBER
+        if j in schema.levels:
+            reference, *others = schema.levels[j]
+            if belief.level == reference or belief.per != 1 or (belief.level is None and len(others) != 1):
+                raise InputError(
+                    f"{belief}: column {belief.column!r} holds categories. In place of per, give a level= to "
+                    f"compare with the reference {reference!r}: one of {listing(others)}."
+                )
+            code = 1 + (0 if belief.level is None else position(belief.level, others, "level"))
+        elif belief.level is not None and not (schema.domains[j] == "binary" and belief.level == 1):
+            raise InputError(
+                f"{belief}: column {belief.column!r} holds numbers, so it takes per= and no level=."
+            )
+        return int(np.flatnonzero((self.sources == j) & (self.codes == code))[0])
+
+    def _expand(self, X: np.ndarray) -> np.ndarray:
+        if len(self.names) > X.shape[1]:
+            widest = self.names[np.searchsorted(self.sources, np.bincount(self.sources).argmax())]
+            remedy = f"Drop or group the levels of the column behind {widest!r}, which has the most."
+            check_fits(2 * len(X) * len(self.names), f"{len(self.names)} features of {len(X)} rows", remedy)
+        expanded = np.take(X, self.sources, axis=1)
+        for i in np.flatnonzero(self.is_indicator):
+            gaps = np.isnan(expanded[:, i])
+            expanded[:, i] = (
+                gaps if self.codes[i] == _GAP else np.where(gaps, np.nan, expanded[:, i] == self.codes[i])
+            )
+        return expanded
+
+
+def state_effect(
+    belief: Effect,
+    feature: int,
+    rows: Sequence[Any],
+    site: str,
+    claims: Claims,
+    loc: np.ndarray,
+    scale: np.ndarray,
+) -> None:
+    """Write a belief into a normal prior on coefficients of shape (outputs, features)."""
+    for row in rows:
+        claims.add(belief, site, (row, feature))
+        loc[row, feature], scale[row, feature] = belief.normal()
+
+
+def unique_names(names: Iterable[Hashable], taken: Iterable[str] = ()) -> tuple[Hashable, ...]:
+    """The names, with an underscore added to any that is already in use."""
+    used, unique = set(taken), []
+    for name in names:
+        while str(name) in used:
+            name = f"{name}_"
+        used.add(str(name))
+        unique.append(name)
+    return tuple(unique)
+
+
+def _densified(X: Matrix) -> np.ndarray:
+    if sparse.issparse(X):
+        remedy = "Keep fewer columns, or use NaiveBayes(families='multinomial'), which stays sparse."
+        check_fits(
+            X.shape[0] * X.shape[1], f"A dense copy of this {X.shape[0]} x {X.shape[1]} matrix", remedy
+        )
+    return dense(X)

@@ -1,0 +1,163 @@
+"""Logistic regression.
+
+    coef      ~ Normal(0, 2.5 / sd of each feature), unless a belief says otherwise
+    intercept ~ Normal(-coef . mean of the features, 2.5)
+    y[i]      ~ Bernoulli(logits = intercept + coef . x[i])
+
+With more than two classes each has its own intercept and coefficients, which sum to zero over the classes.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+
+from pgm.core.arguments import tails
+from pgm.core.beliefs import OddsRatio
+from pgm.core.errors import InputError
+from pgm.core.precision import in_float64
+from pgm.core.records import Sites
+from pgm.core.settings import MLE, Method
+from pgm.core.tables import Table
+from pgm.core.targets import encode_labels, learn_classes, require_target
+from pgm.inference import Likelihood, Logit, Model, Result, Softmax, block_rows, map_rows
+
+from .base import Encoding
+from .classifier import Classifier, Scores
+from .program import Fit, Problem
+from .regression import BaseRegression, FeatureEstimator
+
+
+class LogisticModel(Model):
+    def program(self, X: Any, y: Any = None) -> None:
+        coef = numpyro.sample("coef", self.priors["coef"])
+        intercept = (
+            numpyro.sample("intercept", self.priors["intercept"]) if "intercept" in self.priors else 0.0
+        )
+        logits = intercept + X @ coef.T
+        with numpyro.plate("row", len(X)):
+            numpyro.sample(
+                "y", (dist.BernoulliLogits if coef.ndim == 1 else dist.CategoricalLogits)(logits), obs=y
+            )
+
+
+class DiscriminativeClassifier(Classifier, FeatureEstimator):
+    """A classifier that models the label given features, and so needs every label."""
+
+    def _classes(self, y: Any) -> np.ndarray:
+        return learn_classes(require_target(y, type(self).__name__))
+
+    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
+        assert encoding.classes is not None
+        return encode_labels(y, encoding.classes, table, allow_missing=False)
+
+
+class LogisticRegression(DiscriminativeClassifier, BaseRegression):
+    """Logistic regression for two or more classes, on numbers and text.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    missing : {"error", "indicator"}
+        "indicator" fills a gap with the column's training mean, and adds a feature ``column[missing]``.
+    method : {"map", "mle", "mcmc", "svi"} or a settings object
+    beliefs : sequence of OddsRatio
+    priors : dict, optional
+        "intercept" or "coef" to a NumPyro distribution, in the columns' own units.
+    fixed : dict, optional
+        Site name to known value.
+    random_state : int or Generator, optional
+
+    Examples
+    --------
+    >>> import pgm
+    >>> X, y = [[0], [0], [0], [0], [1], [1], [1], [1]], [0, 0, 0, 1, 0, 1, 1, 1]
+    >>> pgm.LogisticRegression(method="mle").fit(X, y).odds_ratios().round(6).values.tolist()
+    [[9.0]]
+    """
+
+    _accepted_beliefs = (OddsRatio,)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """Shape (1, features) for two classes, else (classes, features)."""
+        return np.atleast_2d(self.params_["coef"])
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """Shape (1,) for two classes, else (classes,)."""
+        return np.atleast_1d(self.params_.get("intercept", np.zeros(len(self.coef_))))
+
+    @property
+    def coef_names_(self) -> np.ndarray:
+        """The name of each feature, such as ``age`` or ``sex[male]``."""
+        names = self._fitted.encoding.design.names
+        return np.fromiter(names, dtype=object, count=len(names))
+
+    @property
+    def n_iter_(self) -> np.ndarray:
+        """Iterations of the optimiser, or draws in a chain; shape (1,), as in scikit-learn."""
+        return np.array([super().n_iter_])
+
+    @in_float64
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The predictive log odds of ``classes_[1]``; above two classes, centred log probabilities."""
+        log_proba = self.predict_log_proba(X)
+        return (
+            log_proba[:, 1] - log_proba[:, 0]
+            if log_proba.shape[1] == 2
+            else log_proba - log_proba.mean(1, keepdims=True)
+        )
+
+    @in_float64
+    def odds_ratios(self, prob: float | None = None) -> pd.DataFrame:
+        """The factor by which one unit of each feature multiplies the odds against ``classes_[0]``.
+
+        A posterior gives its median as ``odds_ratio``, and the equal-tailed interval ``low`` to ``high``
+        that holds ``prob`` (0.9 by default). A point fit has no interval. Above two classes, the rows
+        are indexed by (class, feature).
+        """
+        fit = self._fitted if prob is None else self._posterior("An interval")
+        coef, index = fit.result.flat()["coef"], pd.Index(self.coef_names_, name="feature")
+        if coef.ndim == 3:
+            coef = (coef[:, 1:] - coef[:, :1]).reshape(len(coef), -1)
+            index = pd.MultiIndex.from_product([self.classes_[1:], index], names=["class", "feature"])
+        with np.errstate(over="ignore"):
+            values = np.exp(np.quantile(coef, [0.5, *tails(0.9 if prob is None else prob)], axis=0))
+        table = pd.DataFrame(values.T, index=index, columns=["odds_ratio", "low", "high"])
+        return table if fit.is_posterior else table[["odds_ratio"]]
+
+    def _new_model(self, **arguments: Any) -> Model:
+        return LogisticModel(**arguments)
+
+    def _likelihood(self, encoding: Encoding) -> Likelihood:
+        assert encoding.classes is not None
+        return Logit() if len(encoding.classes) == 2 else Softmax()
+
+    def _refuse_runaway(self, columns: str, settings: Method) -> None:
+        missing = (
+            "no maximum-likelihood estimate exists"
+            if isinstance(settings, MLE)
+            else "a flat prior gives no answer"
+        )
+        raise InputError(
+            f"The classes are separated by {columns}: the fit improves without end as coefficients grow, so "
+            f"{missing}. Use method='map' or 'mcmc' with a proper prior, such as the default."
+        )
+
+    def _scores_by_draw(self, fit: Fit) -> Scores:
+        draws = jax.device_put(fit.result.flat())
+        return Scores(
+            lambda X: _logits(draws, X),
+            np.prod(fit.result.shape) * len(self.classes_) + draws["coef"].shape[-1],
+        )
+
+
+@jax.jit
+def _logits(draws: Sites, X: jax.Array) -> jax.Array:
+    logits = jnp.tensordot(X, draws["coef"], (1, -1)) + draws.get("intercept", 0)
+    return logits if logits.ndim == 3 else logits[..., None] * jnp.arange(2)

@@ -1,0 +1,356 @@
+"""The estimator behind every NumPyro program: one ``fit``, and what follows from its draws."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from pgm.core.arguments import Seed, check_count, generator, position
+from pgm.core.beliefs import Belief, Claims, check_beliefs
+from pgm.core.errors import ConvergenceWarning, InputError, warn
+from pgm.core.precision import detached, in_float64
+from pgm.core.priors import Priors, describe, is_probability, resolve, site_mapping, site_value
+from pgm.core.records import Record, Sites
+from pgm.core.settings import MAP, MCMC, MLE, SVI, Method, PointMethod, settings_for
+from pgm.core.tables import Table, dense
+from pgm.core.targets import read_rows
+from pgm.inference import (
+    Data,
+    Model,
+    Result,
+    bucket,
+    draw_prior,
+    fit_generic,
+    log_likelihood,
+    pad_data,
+    simulate,
+)
+
+from .base import Encoding, Estimator
+from .export import Axes, export
+from .summary import summarize
+
+
+class Stated(NamedTuple):
+    """What the user has said about the parameters, and the method that will use it."""
+
+    beliefs: tuple[Any, ...]
+    priors: dict[str, Any]
+    fixed: dict[str, Any]
+    settings: Method
+
+    def claims(self) -> Claims:
+        return Claims(self.priors, self.fixed)
+
+    def settle(self, defaults: Priors) -> dict[str, Any]:
+        """``Model`` arguments for these default priors, which already hold the beliefs."""
+        priors, fixed = resolve(defaults, self.priors, self.fixed)
+        probabilities = tuple(site for site, prior in defaults.items() if is_probability(prior))
+        return {"priors": defaults | priors, "fixed": fixed, "probabilities": probabilities}
+
+
+class Problem(NamedTuple):
+    """All that a solver needs."""
+
+    encoding: Encoding
+    data: Data
+    statistics: Any
+    model: Model
+    settings: Method
+    init: Sites
+
+    @property
+    def may_use_fast_path(self) -> bool:
+        return self.settings.solver == "auto" and not isinstance(self.settings, SVI)
+
+
+class Fit(Record):
+    """The fitted state. ``fingerprint`` recognises the training rows without keeping them."""
+
+    encoding: Encoding
+    model: Any
+    statistics: Any
+    result: Result
+    fingerprint: tuple[int, int]
+    weighted: bool
+
+    @property
+    def is_posterior(self) -> bool:
+        return self.result.diagnostics["method"] in ("mcmc", "svi")
+
+
+class ProgramEstimator(Estimator):
+    """An estimator whose model is a NumPyro program.
+
+    A subclass says how to read data (``_learn``, ``_encode``) and builds its ``Model`` (``_model``). It may
+    add fast paths in ``_solve``, and describes its axes and observed variables for ArviZ.
+    """
+
+    method: Any
+    beliefs: Any
+    priors: Any
+    fixed: Any
+    random_state: Seed
+
+    _accepted_beliefs: tuple[type[Belief], ...] = ()
+    _likelihood_name: ClassVar[str] = "y"
+
+    @in_float64
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model by the estimator's ``method``.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of shape (rows, columns)
+        y : array of shape (rows,), optional
+        sample_weight : array of shape (rows,), optional
+            A weight of 2 equals a repeated row, and 0 an absent one.
+        """
+        problem = self._problem(*read_rows(X, y, sample_weight), settings_for(self.method))
+        self._keep(problem, self._result(problem, generator(self.random_state)))
+        return self
+
+    @property
+    def draws_(self) -> dict[str, np.ndarray]:
+        """Site name to draws of shape (chain, draw, ...). A point estimate is 1 x 1."""
+        return {site: value[...] for site, value in self._fitted.result.draws.items()}
+
+    @property
+    def params_(self) -> dict[str, np.ndarray]:
+        """Site name to the estimate, or to the mean of the draws."""
+        draws = self._fitted.result.flat()
+        return {site: np.asarray(value[0] + (value - value[0]).mean(0)) for site, value in draws.items()}
+
+    @property
+    def priors_(self) -> Priors:
+        """Site name to the prior that was used, beliefs included. It can be passed as ``priors``."""
+        model = self._fitted.model
+        return detached({site: prior for site, prior in model.priors.items() if site not in model.fixed})
+
+    @property
+    def diagnostics_(self) -> dict[str, Any]:
+        """The "method", the "solver" that ran, "problems" and "notes", and the solver's own figures."""
+        return dict(self._fitted.result.diagnostics)
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the solver reported no problem."""
+        return not self.diagnostics_["problems"]
+
+    @property
+    def n_iter_(self) -> Any:
+        """Iterations of an optimiser, draws in a chain, or 1 for a closed form."""
+        return self.diagnostics_.get("n_iter", self._fitted.result.shape[1])
+
+    @in_float64
+    def summary(self, prob: float = 0.9) -> pd.DataFrame:
+        """A row for each parameter, unrounded.
+
+        A point fit has the column ``estimate``. A posterior has ``mean``, ``sd`` and the equal-tailed
+        interval ``low`` to ``high``; after MCMC also ArviZ's ``mcse_mean``, ``ess_bulk``, ``ess_tail`` and
+        ``r_hat``, and ``ok``, which is false where they fail. Fixed and structural values are left out.
+        """
+        return summarize(self._fitted, self._axes(self._fitted), prob)
+
+    def describe_priors(self) -> None:
+        """Print each site's prior or fixed value, and the beliefs that shaped them."""
+        print("\n".join(f"{site} {text}" for site, text in self._prior_texts().items()))
+        if self.diagnostics_["method"] == "mle":
+            print("The fit was by maximum likelihood, which uses no prior.")
+        else:
+            for belief in self._stated(MAP()).beliefs:
+                print(f"including {belief}")
+
+    @in_float64
+    def program(self, X: Any, y: Any = None) -> Callable[[], None]:
+        """The NumPyro model bound to this data: a function of no arguments, for your own inference.
+
+        A fitted estimator keeps its columns and priors; an unfitted one takes them from this data.
+        """
+        table, target, weight = read_rows(X, y)
+        if self.__sklearn_is_fitted__():
+            model, data = self._fitted.model, self._encode(self._fitted.encoding, table, target, weight)
+        else:
+            _, data, _, model, *_ = self._problem(table, target, weight, MAP())
+        return functools.partial(*detached((model, self._program_data(model, data)._replace(weight=None))))
+
+    @in_float64
+    def to_arviz(
+        self, X: Any = None, y: Any = None, *, num_draws: int | None = None, random_state: Seed = None
+    ) -> Any:
+        """The fit in the installed ArviZ's own container, with named coordinates.
+
+        Given data, it adds ``log_likelihood``, ``observed_data``, ``prior``, ``prior_predictive`` and
+        ``posterior_predictive``. Labels and levels appear there as their positions. ``num_draws`` thins each
+        chain to that many draws; without it, only a group too large for memory is thinned, with a warning.
+        """
+        if X is None and y is not None:
+            raise InputError("to_arviz was given y without X.")
+        num_draws = None if num_draws is None else check_count("num_draws", num_draws)
+        data = None if X is None else self._read(X, y)
+        return export(self, data, num_draws, self._rng(random_state))
+
+    @in_float64
+    def sample_prior(self, X: Any, y: Any = None, n: int = 100, *, random_state: Seed = None) -> Any:
+        """Data simulated from the priors and beliefs. It needs no fit.
+
+        ``X`` and ``y`` supply the columns, labels and default scales. A generative model returns ``n`` rows
+        as ``(X, labels)``; a model of ``y`` given ``X`` returns ``n`` responses a row, shape (n, rows).
+        """
+        n, rng = check_count("n", n), self._rng(random_state)
+        problem = self._problem(*read_rows(X, y), MAP())
+        return self._sample_prior(problem, n, rng)
+
+    # What a subclass provides.
+
+    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+        """The encoding, the encoded training rows, and any statistics of them that the fit keeps."""
+        raise NotImplementedError
+
+    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
+        raise NotImplementedError
+
+    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
+        raise NotImplementedError
+
+    def _axes(self, fit: Fit) -> Axes:
+        raise NotImplementedError
+
+    def _check(self, problem: Problem) -> None:
+        """Warn of what the fit will ignore, and refuse one that has no answer."""
+
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
+        def starts(attempt: int) -> Sites:
+            return self._start(problem) | (problem.init if attempt == 0 else {})
+
+        return fit_generic(
+            problem.model, self._padded(problem.model, problem.data), problem.settings, starts, rng
+        )
+
+    def _start(self, problem: Problem) -> Sites:
+        """Where the generic solvers begin. Sites left out begin at random."""
+        return {}
+
+    def _program_data(self, model: Any, data: Data) -> Data:
+        """Encoded rows in the form that the program takes."""
+        return data
+
+    def _padded(self, model: Any, data: Data) -> Data:
+        return self._program_data(model, pad_data(data, bucket(len(data.weight))))
+
+    def _draw_prior(self, fit: Fit | Problem, data: Data, n: int, rng: np.random.Generator) -> Sites:
+        sites = tuple(self._site_priors(fit.model, data))
+        draws = draw_prior(fit.model, self._padded(fit.model, data), sites, n, rng)
+        return (
+            Result.of("prior", {site: value[None] for site, value in draws.items()})
+            .completed(fit.model)
+            .flat()
+        )
+
+    def _site_priors(self, model: Model, data: Data) -> Priors:
+        """A distribution with the shape and range of each site."""
+        return model.priors
+
+    def _log_likelihood(self, fit: Fit, data: Data, draws: Sites) -> np.ndarray:
+        return log_likelihood(fit.model, self._padded(fit.model, data), draws, len(data.weight))
+
+    def _observed(self, fit: Fit, data: Data) -> Sites:
+        """The observed variables, by name. A gap is NaN."""
+        return {"y": data.y}
+
+    def _replicate(self, fit: Fit | Problem, data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
+        """The observed variables drawn afresh under each draw."""
+        return simulate(fit.model, self._padded(fit.model, data), draws, len(data.weight), rng)
+
+    def _sample_prior(self, problem: Problem, n: int, rng: np.random.Generator) -> Any:
+        simulated = self._replicate(
+            problem, problem.data, self._draw_prior(problem, problem.data, n, rng), rng
+        )
+        values = next(iter(simulated.values())) if len(simulated) == 1 else simulated
+        return values if problem.encoding.classes is None else problem.encoding.classes[values]
+
+    # The steps of a fit.
+
+    def _stated(self, settings: Method) -> Stated:
+        beliefs = check_beliefs(self.beliefs, self._accepted_beliefs, type(self).__name__)
+        return Stated(beliefs, *self._priors_and_fixed(), settings)
+
+    def _priors_and_fixed(self) -> tuple[Any, Any]:
+        return site_mapping("priors", self.priors), site_mapping("fixed", self.fixed)
+
+    def _problem(self, table: Table, y: Any, weight: np.ndarray, settings: Method) -> Problem:
+        stated = self._stated(settings)
+        encoding, data, statistics = self._learn(table, y, weight)
+        if isinstance(settings, MLE) and (stated.beliefs or stated.priors):
+            self._model(encoding, data, statistics, stated)  # a wrong belief is an error under any method
+            warn("method='mle' ignores beliefs and priors. Use method='map' to take them into account.")
+            stated = stated._replace(beliefs=(), priors={})
+        model = self._model(encoding, data, statistics, stated)
+        init = dict(settings.init or {}) if isinstance(settings, PointMethod) else {}
+        for site, value in init.items():
+            priors = self._site_priors(model, data)
+            position(site, list(priors), "site")
+            init[site] = site_value(f"init[{site!r}]", value, priors[site])
+        return Problem(encoding, data, statistics, model, settings, init)
+
+    def _result(self, problem: Problem, rng: np.random.Generator) -> Result:
+        model, settings = problem.model, problem.settings
+        if self._site_priors(model, problem.data).keys() - model.fixed.keys():
+            self._check(problem)
+            result = self._solve(problem, rng)
+        else:
+            shape = (
+                settings.num_chains if isinstance(settings, MCMC) else 1,
+                getattr(settings, "num_samples", 1),
+            )
+            result = Result.of(
+                "fixed", {s: np.broadcast_to(v, shape + v.shape) for s, v in model.fixed.items()}
+            )
+        return result.completed(model).saying(method=settings.name)
+
+    def _keep(self, problem: Problem, result: Result) -> None:
+        if problems := result.diagnostics["problems"]:
+            warn(f"{type(self).__name__} did not converge. {' '.join(problems)}", ConvergenceWarning)
+        weighted = bool((problem.data.weight != 1).any())
+        self._state = Fit(
+            problem.encoding, problem.model, problem.statistics, result, fingerprint(problem.data), weighted
+        )
+
+    # For the methods of a fitted estimator.
+
+    def _read(self, X: Any, y: Any) -> Data:
+        return self._encode(self._fitted.encoding, *read_rows(X, y))
+
+    def _rng(self, random_state: Seed) -> np.random.Generator:
+        return generator(self.random_state if random_state is None else random_state, stream=1)
+
+    def _posterior(self, wanted: str) -> Fit:
+        if not self._fitted.is_posterior:
+            raise InputError(
+                f"{wanted} needs a posterior, and method={self.diagnostics_['method']!r} gives a point estimate. "
+                "Use method='mcmc'."
+            )
+        return self._fitted
+
+    def _prior_texts(self) -> dict[str, str]:
+        model, texts = self._fitted.model, {}
+        for site in self._fitted.result.draws:
+            if site in model.fixed:
+                texts[site] = f"= {np.array2string(model.fixed[site], threshold=12)} (fixed)"
+            else:
+                texts[site] = (
+                    f"~ {describe(model.priors[site])}" if site in model.priors else "as in the program"
+                )
+        return texts
+
+
+def fingerprint(data: Data) -> tuple[int, int]:
+    """The row count, and a checksum of the outer columns and the response that ignores the rows' order."""
+    pieces = [
+        dense(data.X[:, :1]),
+        dense(data.X[:, -1:]),
+        *([] if data.y is None else [data.y.astype(float)]),
+    ]
+    return len(data.weight), sum(int(piece.view(np.uint64).sum()) for piece in pieces) % 2**63

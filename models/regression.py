@@ -1,0 +1,347 @@
+"""What the regressions share: features, normal priors on coefficients, and the Newton and HMC fast paths."""
+
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+
+from pgm.core.arguments import Seed, check_choice, position
+from pgm.core.distributions import CenteredIntercept, ContrastNormal, SumToZero
+from pgm.core.errors import InputError, listing, warn
+from pgm.core.priors import Priors, is_flat
+from pgm.core.progress import progress_bar
+from pgm.core.records import Sites
+from pgm.core.schema import Schema
+from pgm.core.settings import MCMC, MLE, Method, PointMethod
+from pgm.core.tables import Table
+from pgm.core.targets import require_target
+from pgm.inference import (
+    WIDE,
+    Data,
+    Likelihood,
+    Mode,
+    Model,
+    Moments,
+    NormalPrior,
+    Regression,
+    Result,
+    collect_moments,
+    dependent_columns,
+    find_mode,
+    judge_chains,
+    sample_regression,
+)
+
+from .base import Encoding
+from .design import Design, state_effect
+from .export import Axes
+from .program import Fit, Problem, ProgramEstimator, Stated
+
+_GAP_ADVICE = "Pass missing='indicator', impute the gaps first, or use a generative model such as NaiveBayes."
+_PRIOR_SCALE = (
+    2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
+)
+
+
+class FeatureEstimator(ProgramEstimator):
+    """An estimator whose program sees ``X`` as a matrix of features."""
+
+    missing: str = "error"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "indicator"
+        return tags
+
+    def _classes(self, y: Any) -> np.ndarray | None:
+        return None
+
+    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
+        raise NotImplementedError
+
+    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+        check_choice("missing", self.missing, ("error", "indicator"))
+        encoding = Encoding(Schema.learn(table), self._classes(y))
+        X = self._columns(encoding, table)
+        design = Design.learn(encoding.schema, X, weight, self.missing == "indicator")
+        response = None if y is None else self._response(encoding, y, table)
+        return encoding.replace(design=design), Data(design.apply(X), response, weight), None
+
+    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
+        assert encoding.design is not None
+        response = None if y is None else self._response(encoding, y, table)
+        return Data(encoding.design.apply(self._columns(encoding, table)), response, weight)
+
+    def _columns(self, encoding: Encoding, table: Table) -> Any:
+        allowed = self.missing == "indicator" and (
+            encoding.design is None or encoding.design.fill is not None
+        )
+        return encoding.schema.encode(table, owner=type(self).__name__, gaps=None if allowed else _GAP_ADVICE)
+
+
+class BaseRegression(FeatureEstimator):
+    """A generalised linear model. Three or more classes have a row of coefficients each, summing to zero."""
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        missing: str = "error",
+        method: Any = "map",
+        beliefs: Any = (),
+        priors: Any = None,
+        fixed: Any = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.method = method
+        self.beliefs = beliefs
+        self.priors = priors
+        self.fixed = fixed
+        self.random_state = random_state
+
+    def _likelihood(self, encoding: Encoding) -> Likelihood:
+        raise NotImplementedError
+
+    def _new_model(self, **arguments: Any) -> Model:
+        raise NotImplementedError
+
+    def _refuse_runaway(self, columns: str, settings: Method) -> None:
+        raise NotImplementedError
+
+    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+        check_choice("fit_intercept", self.fit_intercept, (True, False))
+        encoding, data, _ = super()._learn(table, require_target(y, type(self).__name__), weight)
+        moments = collect_moments(lambda rows: data.X[rows], np.zeros(len(weight), np.int32), weight, 1)
+        if not np.isfinite(moments.squares + moments.mean**2).all():
+            huge = _named(encoding, np.flatnonzero(~np.isfinite(moments.squares + moments.mean**2)[0]))
+            raise InputError(f"The values of column {huge} are too large to square in float64. Rescale them.")
+        return encoding, data, moments
+
+    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
+        assert encoding.design is not None
+        design, claims = encoding.design, stated.claims()
+        center, spread, constant = self._standardization(statistics)
+        is_indicator = design.is_indicator | (encoding.schema.domains[design.sources] == "binary")
+        loc = np.zeros((_n_outputs(encoding), len(center)))
+        scale = loc + _PRIOR_SCALE / np.where(is_indicator, 1, spread)
+        # A level that never occurred keeps its prior, which has no units to depend on.
+        ignored = constant & (design.codes < 0)
+        for belief in stated.beliefs:
+            feature = design.feature_meant(belief, encoding.schema)
+            state_effect(belief, feature, _outputs_meant(belief, encoding), "coef", claims, loc, scale)
+            ignored[feature] = False
+
+        several = len(loc) > 1
+        defaults: Priors = {"coef": ContrastNormal(loc, scale) if several else dist.Normal(loc[0], scale[0])}
+        if self.fit_intercept:
+            zero = np.zeros(len(loc) if several else ())
+            defaults["intercept"] = CenteredIntercept(
+                zero, zero + _PRIOR_SCALE, np.where(ignored, 0, center), "coef"
+            )
+        model = self._new_model(**stated.settle(defaults))
+        if "coef" in model.fixed:
+            return model
+        if _is_unpenalized(model, stated.settings):
+            ignored = constant
+        elif "coef" in stated.priors:
+            ignored[:] = False
+        return _without(model, ignored)
+
+    def _problem(self, table: Table, y: Any, weight: np.ndarray, settings: Method) -> Problem:
+        problem = super()._problem(table, y, weight, settings)
+        model, encoding = problem.model, problem.encoding
+        assert encoding.design is not None
+        if "coef" in model.fixed:
+            return problem
+        regression, unpenalized = self._regression(problem, None), _is_unpenalized(model, settings)
+        if ignored := _named(encoding, np.flatnonzero(~regression.free[0, 1:])):
+            if unpenalized and not isinstance(settings, PointMethod):
+                raise InputError(
+                    f"Column {ignored} is constant, so a flat prior leaves no posterior. Drop it."
+                )
+            warn(f"Column {ignored} is constant in the training data, so it is ignored.")
+        n_free = regression.free[0].sum()
+        if not unpenalized and (n_free > min(WIDE, len(weight))):
+            return problem
+        # Columns often share their gaps, and under a proper prior that does no harm.
+        watched = ~self._standardization(problem.statistics)[2] & (unpenalized | ~encoding.design.marks_gap)
+        varies = np.append(True, watched)
+        dependent = dependent_columns(regression._replace(free=regression.free & varies))
+        if not dependent:
+            return problem
+        first = min(dependent)
+        others = _named(encoding, [j - 1 for j in dependent[first] if j])
+        message = f"Collinear columns: {_named(encoding, [first - 1])} is a linear function of {others}"
+        if more := _named(encoding, [j - 1 for j in dependent if j != first]):
+            message += f", and earlier columns also determine {more}"
+        if not unpenalized:
+            warn(f"{message}. Only the prior tells their coefficients apart; consider dropping one.")
+            return problem
+        if not isinstance(settings, PointMethod):
+            raise InputError(
+                f"{message}. A flat prior then leaves no posterior. Drop one, or use a proper prior."
+            )
+        warn(f"{message}. Each column that earlier ones determine gets a coefficient of 0.")
+        redundant = np.isin(np.arange(1, len(varies)), list(dependent))
+        return problem._replace(model=_without(model, redundant | ~regression.free[0, 1:]))
+
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
+        model, settings = problem.model, problem.settings
+        regression = None if model.fixed else self._normal_regression(problem)
+        size = 0 if regression is None else regression.free.sum()
+        fast = problem.may_use_fast_path and size > 0 and (isinstance(settings, PointMethod) or size <= WIDE)
+        if regression is None or not (fast or (size and _is_unpenalized(model, settings))):
+            return super()._solve(problem, rng)
+        mode = self._mode(
+            problem,
+            regression,
+            settings if fast and isinstance(settings, PointMethod) else MLE(progress=settings.progress),
+        )
+        if fast and isinstance(settings, PointMethod):
+            figures = {"trace": -np.array(mode.trace), "n_iter": max(1, len(mode.trace) - 1)}
+            return Result.point(mode.solver, self._sites(regression, mode.position), mode.problems, **figures)
+        if not fast or mode.problems:
+            return super()._solve(problem, rng)
+        assert isinstance(settings, MCMC)
+        positions, stats = sample_regression(regression, mode, settings, rng)
+        result = judge_chains(
+            Result.of("hmc", self._sites(regression, positions)).replace(sample_stats=stats), model
+        )
+        # A short run fails the checks whatever the sampler, so only a poor one is worth replacing.
+        poor = (
+            settings.num_samples >= 500 or stats["diverging"].any() or stats["acceptance_rate"].mean() < 0.6
+        )
+        if result.diagnostics["problems"] and poor:
+            return (
+                super()
+                ._solve(problem, rng)
+                .saying(notes=["Preconditioned HMC mixed poorly, so NUTS ran instead."])
+            )
+        return result
+
+    def _start(self, problem: Problem) -> Sites:
+        return {site: np.zeros(prior.shape()) for site, prior in problem.model.priors.items()}
+
+    def _mode(self, problem: Problem, regression: Regression, settings: PointMethod) -> Mode:
+        start = None
+        if problem.init:
+            values = (
+                {"intercept": np.zeros(problem.model.priors["coef"].shape()[:-1])}
+                | self._start(problem)
+                | problem.init
+            )
+            several = len(regression.free) > 1
+            start = regression.from_user_units(
+                *(v[1:] - v[0] if several else v[None] for v in (values["intercept"], values["coef"]))
+            )
+        with progress_bar(settings.progress, None, "Optimising") as bar:
+            mode = find_mode(regression, start, settings.max_iter, settings.tol, bar)
+        if mode.runaway is not None:
+            sizes = np.abs(regression.weights(mode.runaway)[:, 1:]).max(0)
+            self._refuse_runaway(
+                _named(problem.encoding, np.flatnonzero(sizes > 1e-3 * sizes.max())), problem.settings
+            )
+        return mode
+
+    def _standardization(self, moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each feature's centre and spread, and whether it says nothing."""
+        center = moments.mean[0] * self.fit_intercept
+        spread = np.sqrt(moments.variance[0] + (moments.mean[0] - center) ** 2)
+        return center, np.where(spread > 0, spread, 1), spread == 0
+
+    def _regression(self, problem: Problem, prior: NormalPrior | None) -> Regression:
+        center, spread, _ = self._standardization(problem.statistics)
+        pinned = np.atleast_2d(problem.model.pinned.get("coef", np.full(len(center), np.nan)))[0]
+        free = np.tile(
+            np.append(bool(self.fit_intercept), np.isnan(pinned)), (_n_outputs(problem.encoding), 1)
+        )
+        prior = prior or NormalPrior.none(*free.shape)
+        return Regression(self._likelihood(problem.encoding), problem.data, center, spread, prior, free)
+
+    def _normal_regression(self, problem: Problem) -> Regression | None:
+        """The problem in standardised form, or ``None`` if a prior is neither normal nor flat."""
+        if isinstance(problem.settings, MLE):
+            return self._regression(problem, None)
+        priors, n_outputs = problem.model.priors, _n_outputs(problem.encoding)
+        center, spread, _ = self._standardization(problem.statistics)
+        intercept, anchor = priors.get("intercept"), np.zeros(len(center))
+        if isinstance(intercept, CenteredIntercept):
+            intercept, anchor = intercept.given(np.zeros(priors["coef"].shape())), intercept.center
+        first, rest = _quadratic(intercept, n_outputs, 1), _quadratic(priors["coef"], n_outputs, len(center))
+        if first is None or rest is None:
+            return None
+        mean = np.vstack([first[0], rest[0] * spread[:, None]])
+        precision = np.concatenate([first[1], rest[1] / spread[:, None, None] ** 2])
+        return self._regression(
+            problem, NormalPrior(np.append(1, (anchor - center) / spread), mean, precision)
+        )
+
+    def _sites(self, regression: Regression, position: np.ndarray) -> Sites:
+        intercept, coef = regression.in_user_units(position)
+        if len(regression.free) == 1:
+            sites = {"intercept": intercept[..., 0], "coef": coef[..., 0, :]}
+        else:
+            centering = _centering(len(regression.free))
+            sites = {"intercept": intercept @ centering.T, "coef": centering @ coef}
+        return sites if self.fit_intercept else {"coef": sites["coef"]}
+
+    def _axes(self, fit: Fit) -> Axes:
+        assert fit.encoding.design is not None
+        leading = ["class"] if _n_outputs(fit.encoding) > 1 else []
+        coords = {"feature": fit.encoding.design.names, "class": fit.encoding.classes}
+        return Axes({"intercept": leading, "coef": [*leading, "feature"]}, coords)
+
+
+def _n_outputs(encoding: Encoding) -> int:
+    return 1 if encoding.classes is None else len(encoding.classes) - 1
+
+
+def _outputs_meant(belief: Any, encoding: Encoding) -> list[int]:
+    if belief.given is None:
+        return list(range(_n_outputs(encoding)))
+    if encoding.classes is None:
+        raise InputError(f"{belief}: this model has no classes, so leave given out.")
+    if (k := position(belief.given, encoding.classes, "class")) == 0:
+        raise InputError(
+            f"{belief}: odds are against that very class. Name one of {listing(encoding.classes[1:])}."
+        )
+    return [k - 1]
+
+
+def _named(encoding: Encoding, features: Any) -> str:
+    assert encoding.design is not None
+    return listing(encoding.design.names[j] for j in features)
+
+
+def _is_unpenalized(model: Model, settings: Method) -> bool:
+    prior = model.priors["coef"]
+    return isinstance(settings, MLE) or is_flat(prior.base_dist if isinstance(prior, SumToZero) else prior)
+
+
+def _without(model: Model, features: np.ndarray) -> Model:
+    """The model with the coefficients of some features held at 0."""
+    pinned = np.where(features, np.zeros(model.priors["coef"].shape()), np.nan)
+    return model.replace(pinned={"coef": pinned} if features.any() else {})
+
+
+def _centering(n_outputs: int) -> np.ndarray:
+    """The matrix that takes log odds against class 0 to rows that sum to zero."""
+    return np.eye(n_outputs + 1, n_outputs, -1) - 1 / (n_outputs + 1)
+
+
+def _quadratic(prior: Any, n_outputs: int, width: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """A prior's mean (width, outputs) and precision (width, outputs, outputs) over the outputs' weights."""
+    zero_sum, prior = isinstance(prior, SumToZero), prior.base_dist if isinstance(prior, SumToZero) else prior
+    if prior is None or is_flat(prior):
+        return np.zeros((width, n_outputs)), np.zeros((width, n_outputs, n_outputs))
+    if not isinstance(prior, dist.Normal | ContrastNormal):
+        return None
+    loc, scale = (np.reshape(value, (-1, width)).T for value in np.broadcast_arrays(prior.loc, prior.scale))
+    if zero_sum:
+        centering = _centering(n_outputs)
+        precision = np.einsum("kc,jk,kd->jcd", centering, scale**-2, centering)
+        return np.linalg.solve(precision, (loc / scale**2 @ centering)[..., None])[..., 0], precision
+    inverse_correlation = 2 * (np.eye(n_outputs) - 1 / (n_outputs + 1))
+    return loc, inverse_correlation / scale[:, :, None] / scale[:, None, :]

@@ -1,0 +1,105 @@
+"""Every prediction of a numeric response, from the distribution of the program's site "y"."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from pgm.core.arguments import Seed, check_choice, check_count, tails
+from pgm.core.memory import check_fits
+from pgm.core.precision import in_float64
+from pgm.core.records import Sites
+from pgm.core.tables import Table
+from pgm.core.targets import read_numbers
+from pgm.inference import Data, Model, block_rows, map_rows, random_keys, run
+
+from .base import Encoding
+from .classifier import quantiles
+from .regression import FeatureEstimator
+
+
+class Regressor(RegressorMixin, FeatureEstimator):
+    _response_domain: ClassVar[str] = "real"
+
+    @in_float64
+    def predict(self, X: Any) -> np.ndarray:
+        """The mean response of each row, averaged over the posterior if there is one."""
+        return self._by_row(
+            Table(X), self._fitted.result.flat(), None, lambda means: np.asarray(means).mean(1)
+        )
+
+    @in_float64
+    def predict_draws(self, X: Any, *, kind: str = "observation", random_state: Seed = None) -> Any:
+        """An xarray with axes (chain, draw, row): new responses, or their means if ``kind="mean"``."""
+        import xarray
+
+        result, table = self._posterior("predict_draws").result, Table(X)
+        check_fits(
+            len(table) * np.prod(result.shape), "The draws", "Pass fewer rows, or use predict_interval."
+        )
+        draws = self._by_row(table, result.flat(), self._noise(kind, random_state), np.asarray)
+        coords = {"row": table.index.to_flat_index().to_numpy()}
+        return xarray.DataArray(draws.T.reshape(*result.shape, -1), coords, ("chain", "draw", "row"), "y")
+
+    @in_float64
+    def predict_interval(
+        self, X: Any, prob: float = 0.9, *, kind: str = "observation", random_state: Seed = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Equal-tailed ``(low, high)`` for a new response, or for its mean if ``kind="mean"``."""
+        draws, levels = self._posterior("predict_interval").result.flat(), tails(prob)
+        ends = self._by_row(
+            Table(X), draws, self._noise(kind, random_state), lambda block: quantiles(block, levels)
+        )
+        return ends[:, 0].copy(), ends[:, 1].copy()
+
+    @in_float64
+    def sample_y(self, X: Any, n: int = 1, *, random_state: Seed = None) -> np.ndarray:
+        """New responses of shape (n, rows). Each of the ``n`` sets comes from one draw of the parameters."""
+        result, table, rng = self._fitted.result, Table(X), self._rng(random_state)
+        check_fits(check_count("n", n) * len(table), "The draws", "Ask for fewer at a time.")
+        picks = rng.integers(np.prod(result.shape), size=n)
+        return self._by_row(
+            table, {site: value[picks] for site, value in result.flat().items()}, rng, np.asarray
+        ).T
+
+    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
+        return read_numbers("y", y, table, self._response_domain)
+
+    def _noise(self, kind: str, random_state: Seed) -> np.random.Generator | None:
+        check_choice("kind", kind, ("observation", "mean"))
+        return self._rng(random_state) if kind == "observation" else None
+
+    def _by_row(
+        self, table: Table, draws: Sites, rng: np.random.Generator | None, finish: Callable[[Any], Any]
+    ) -> np.ndarray:
+        """``finish`` of each block's responses (means, without ``rng``), which have shape (rows, draws)."""
+        X = self._encode(self._fitted.encoding, table, None, np.empty(0)).X
+        model, draws = jax.device_put((self._fitted.model, draws))
+        key = None if rng is None else random_keys(rng, 1)[0]
+        size = block_rows(X.shape[1] + len(next(iter(draws.values()))))
+        return map_rows(
+            lambda block, rows: finish(_responses(model, draws, block, key, rows[0])),
+            X,
+            np.arange(len(X)),
+            size=size,
+        )
+
+
+def response_distribution(model: Model, values: Sites, X: jax.Array) -> Any:
+    """The distribution of site "y". The stand-in response is never scored."""
+    return run(model, Data(X, jnp.ones(len(X), int)), values)["y"]["fn"].expand((len(X),))
+
+
+@jax.jit
+def _responses(
+    model: Model, draws: Sites, X: jax.Array, key: jax.Array | None, first_row: jax.Array
+) -> jax.Array:
+    if key is None:
+        return jax.vmap(lambda values: response_distribution(model, values, X).mean, out_axes=1)(draws)
+    keys = jax.random.split(jax.random.fold_in(key, first_row), len(next(iter(draws.values()))))
+    return jax.vmap(lambda values, key: response_distribution(model, values, X).sample(key), out_axes=1)(
+        draws, keys
+    )

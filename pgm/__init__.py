@@ -1,0 +1,67 @@
+"""Probabilistic models as NumPyro programs behind scikit-learn estimators."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# In a checkout, `models` and `inference` stand beside this folder; a wheel puts them inside it.
+if not os.path.isdir(os.path.join(__path__[0], "models")):
+    __path__.append(os.path.dirname(__path__[0]))
+
+if TYPE_CHECKING:
+    from pgm.core.beliefs import Between, OddsRatio, Prevalence, Proportions, RateRatio, Slope
+    from pgm.core.errors import ConvergenceWarning, InputError, InputWarning
+    from pgm.core.settings import MAP, MCMC, MLE, SVI
+    from pgm.inference import Model
+    from pgm.models import (
+        CustomClassifier,
+        CustomEstimator,
+        CustomRegressor,
+        GaussianNB,
+        LogisticRegression,
+        NaiveBayes,
+        load,
+    )
+    from pgm.workflow import report
+
+__all__ = [
+    "MAP",
+    "MCMC",
+    "MLE",
+    "SVI",
+    "Between",
+    "ConvergenceWarning",
+    "CustomClassifier",
+    "CustomEstimator",
+    "CustomRegressor",
+    "GaussianNB",
+    "InputError",
+    "InputWarning",
+    "LogisticRegression",
+    "Model",
+    "NaiveBayes",
+    "OddsRatio",
+    "Prevalence",
+    "Proportions",
+    "RateRatio",
+    "Slope",
+    "load",
+    "report",
+]
+
+_HOMES = ("core.errors", "core.beliefs", "core.settings", "models", "inference", "workflow")
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command can answer ``--help`` without JAX."""
+    if name in __all__:
+        for home in _HOMES:
+            if hasattr(module := importlib.import_module(f"pgm.{home}"), name):
+                return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module 'pgm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, "__version__"})

@@ -1,0 +1,250 @@
+"""What an expert knows, in the expert's own units. Each model turns these statements into priors."""
+
+import dataclasses
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from .arguments import check_number, position, tails
+from .errors import InputError, listing
+from .records import Record
+
+
+class Belief(Record):
+    """A statement that becomes part of a prior."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+class Range(Belief):
+    """Something lies between two values with a stated probability."""
+
+    column: Hashable
+    low: float
+    high: float
+    given: Any = None
+    prob: float = 0.9
+
+    def __post_init__(self) -> None:
+        if check_number("low", self.low) >= check_number("high", self.high):
+            raise InputError(f"{self}: low must be below high.")
+        tails(self.prob)
+
+
+class Between(Range):
+    """A share ``prob`` of individuals have a value of ``column`` between ``low`` and ``high``.
+
+    Parameters
+    ----------
+    column : hashable
+    low, high : float
+        The range, in the column's units.
+    given : optional
+        The class, component or state that the statement is about. ``None`` means each of them.
+    prob : float
+    strength : float
+        The number of imagined observations behind the statement.
+
+    Examples
+    --------
+    >>> import pgm
+    >>> pgm.Between("flipper_length_mm", 205, 230, given="Gentoo").strength
+    10
+    """
+
+    strength: float = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("strength", self.strength, above=0)
+
+
+class Proportions(Belief):
+    """How the levels of a categorical or binary column are shared out.
+
+    Parameters
+    ----------
+    column : hashable
+    proportions : dict
+        Every level to its probability. They sum to 1, and a 0 rules the level out.
+    given, strength
+        As for :class:`Between`. The prior is Dirichlet(``strength`` times the proportions).
+
+    Examples
+    --------
+    >>> import pgm
+    >>> pgm.Proportions("sex", {"female": 0.5, "male": 0.5}, strength=50).given is None
+    True
+    """
+
+    column: Hashable
+    proportions: Mapping[Any, float]
+    given: Any = None
+    strength: float = 10
+
+    def __post_init__(self) -> None:
+        _check_shares(self)
+
+
+class Prevalence(Belief):
+    """How common each class or component is.
+
+    Parameters
+    ----------
+    proportions : dict
+        Every label to its probability. They sum to 1.
+    strength : float
+        The number of imagined observations behind the statement.
+
+    Examples
+    --------
+    >>> import pgm
+    >>> pgm.Prevalence({"ill": 0.02, "well": 0.98}, strength=200).strength
+    200
+    """
+
+    proportions: Mapping[Any, float]
+    strength: float = 10
+
+    def __post_init__(self) -> None:
+        _check_shares(self)
+
+
+class Effect(Range):
+    """The effect of ``per`` units of a column, or of ``level`` against the reference level."""
+
+    per: float = 1
+    _: dataclasses.KW_ONLY
+    level: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if check_number("per", self.per) == 0:
+            raise InputError(f"{self}: per cannot be 0.")
+
+    def ends(self) -> tuple[float, float]:
+        """The range on the scale of the linear predictor."""
+        return self.low, self.high
+
+    def normal(self) -> tuple[float, float]:
+        """Mean and standard deviation of the coefficient's prior."""
+        low, high = self.ends()
+        return (low + high) / 2 / self.per, (high - low) / 2 / ndtri(tails(self.prob)[1]) / abs(self.per)
+
+
+class Ratio(Effect):
+    """An effect that multiplies."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("low", self.low, above=0)
+
+    def ends(self) -> tuple[float, float]:
+        return math.log(self.low), math.log(self.high)
+
+
+class OddsRatio(Ratio):
+    """With probability ``prob``, ``per`` more units multiply the odds by between ``low`` and ``high``.
+
+    Parameters
+    ----------
+    column : hashable
+    low, high : float
+    given : optional
+        The class whose odds against ``classes_[0]`` are meant. ``None`` means every other class.
+    prob : float
+    per : float
+        The change in the column, in its own units.
+    level : optional
+        For a text column, the level that is compared with the reference level.
+
+    Examples
+    --------
+    >>> import pgm
+    >>> pgm.OddsRatio("age", 1.1, 1.6, per=10).per
+    10
+    """
+
+
+class RateRatio(Ratio):
+    """As :class:`OddsRatio`, for the factor by which an expected count is multiplied.
+
+    Examples
+    --------
+    >>> import pgm
+    >>> pgm.RateRatio("ward", 0.5, 0.9, level="screened").level
+    'screened'
+    """
+
+
+class Slope(Effect):
+    """As :class:`OddsRatio`, for the amount that is added to the expected response.
+
+    Examples
+    --------
+    >>> import pgm
+    >>> pgm.Slope("mother_iq", 3, 9, per=10).prob
+    0.9
+    """
+
+
+def check_beliefs(beliefs: Any, accepted: tuple[type[Belief], ...], owner: str) -> tuple[Any, ...]:
+    """An estimator's ``beliefs`` argument as a tuple of statements that apply to it."""
+    if beliefs is None or isinstance(beliefs, Belief):
+        beliefs = () if beliefs is None else (beliefs,)
+    if not isinstance(beliefs, list | tuple):
+        raise InputError(f"beliefs must be a list of statements such as pgm.Between(...), not {beliefs!r}.")
+    for belief in beliefs:
+        if not isinstance(belief, accepted):
+            takes = ", ".join(kind.__name__ for kind in accepted) or "no beliefs"
+            raise InputError(f"The belief {belief!r} does not apply to {owner}, which takes {takes}.")
+    return tuple(beliefs)
+
+
+def groups_meant(belief: Any, labels: Sequence[Any] | np.ndarray, what: str = "class") -> list[int]:
+    """The positions of the classes, components or states that a statement is about."""
+    return list(range(len(labels))) if belief.given is None else [position(belief.given, labels, what)]
+
+
+def pseudo_counts(belief: Proportions | Prevalence, levels: Sequence[Any] | np.ndarray) -> np.ndarray:
+    """The Dirichlet concentration that a statement stands for, in the order of ``levels``."""
+    shares = np.full(len(levels), np.nan)
+    what = "class" if isinstance(belief, Prevalence) else f"level of column {belief.column!r}:"
+    for level, share in belief.proportions.items():
+        shares[position(level, levels, what)] = share
+    if left_out := [level for level, share in zip(levels, shares, strict=True) if np.isnan(share)]:
+        raise InputError(f"{belief} leaves out {listing(left_out)}. List all of {listing(levels, 30)}.")
+    return belief.strength * shares / shares.sum()
+
+
+class Claims:
+    """Who has spoken about which parameter, so that a second statement about one is refused."""
+
+    def __init__(self, priors: Mapping[str, Any], fixed: Mapping[str, Any]) -> None:
+        self._sites = {site: f"priors[{site!r}]" for site in priors}
+        self._sites |= {site: f"fixed[{site!r}]" for site in fixed}
+        self._cells: dict[tuple[str, Hashable], Belief] = {}
+
+    def add(self, belief: Belief, site: str, cell: Hashable = None) -> None:
+        if earlier := self._sites.get(site) or self._cells.get((site, cell)):
+            raise InputError(f"{earlier} and {belief} are two statements about the same parameter. Keep one.")
+        self._cells[site, cell] = belief
+
+
+def _check_shares(belief: Proportions | Prevalence) -> None:
+    check_number("strength", belief.strength, above=0)
+    if not isinstance(belief.proportions, Mapping):
+        raise InputError(f"{belief}: give a dict of each level to its probability.")
+    shares = [check_number(f"The probability of {k!r}", p) for k, p in belief.proportions.items()]
+    if abs(sum(shares) - 1) > 1e-6 or min(shares) < 0:
+        raise InputError(
+            f"{belief}: probabilities must be at least 0 and sum to 1; these sum to {sum(shares):g}."
+        )
+    object.__setattr__(belief, "proportions", dict(belief.proportions))

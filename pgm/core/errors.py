@@ -1,0 +1,47 @@
+"""The errors and warnings that pgm raises, and helpers for wording them."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import sklearn.exceptions
+
+
+class InputError(ValueError):
+    """Data, an argument or a file cannot be used. The message names the cause and the remedy."""
+
+
+class InputTypeError(InputError, TypeError):
+    """A cell holds the wrong kind of object. scikit-learn expects a ``TypeError`` for that."""
+
+
+class InputWarning(UserWarning):
+    """The call went ahead, but part of the input was ignored, thinned or read in a special way."""
+
+
+class ConvergenceWarning(sklearn.exceptions.ConvergenceWarning):
+    """A fit ended without converging. ``diagnostics_["problems"]`` holds the details."""
+
+
+def warn(message: str, category: type[Warning] = InputWarning) -> None:
+    """Warn at the first line outside pgm, which is the one the user can change."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "pgm":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def plain(value: Any) -> Any:
+    """The Python value of a NumPy scalar; anything else unchanged."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def listing(values: Iterable[Any], most: int = 12) -> str:
+    """Values for a message, cut short when there are many."""
+    values = list(values)
+    shown = ", ".join(repr(plain(value)) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most} more"

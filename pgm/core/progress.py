@@ -1,0 +1,23 @@
+"""Progress bars for long fits."""
+
+import sys
+from typing import Any
+
+_DELAY = 2.0  # seconds before an automatic bar appears
+
+
+def progress_bar(show: bool | None, total: int | None, label: str) -> Any:
+    """A tqdm bar on standard error. ``None`` shows it for a long fit in a terminal or notebook."""
+    from tqdm import tqdm
+
+    in_notebook = "ipykernel" in sys.modules
+    if in_notebook and "ipywidgets" in sys.modules:
+        from tqdm.auto import tqdm
+    watched = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+    return tqdm(
+        total=total,
+        desc=label,
+        disable=not (watched if show is None else show),
+        delay=_DELAY if show is None else 0,
+        leave=bool(show),
+    )

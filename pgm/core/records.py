@@ -1,0 +1,52 @@
+"""Immutable values that pass through ``jit`` and into saved files."""
+
+import dataclasses
+from typing import Any, Self, dataclass_transform
+
+import jax
+import numpy as np
+
+AnyArray = Any  # a NumPy array on the host, or a JAX array or tracer inside a kernel
+Sites = dict[str, AnyArray]
+
+
+def namespace(*arrays: AnyArray) -> Any:
+    """``jax.numpy`` if any argument is JAX's, else NumPy, which has nothing to compile."""
+    return jax.numpy if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def _is_static(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(_is_static(item) for item in value)
+    return value is None or isinstance(value, str | int)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+class Record:
+    """Subclasses are frozen dataclasses and pytrees.
+
+    Strings, integers, booleans, ``None`` and tuples of those are static under ``jit``; all else is
+    traced, so changing it compiles nothing. Class and field names are part of the saved format.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+    def _flatten(self) -> tuple[list[Any], Any]:
+        fields = sorted(vars(self).items())
+        static = tuple((name, value) for name, value in fields if _is_static(value))
+        traced = {name: value for name, value in fields if not _is_static(value)}
+        return list(traced.values()), (tuple(traced), static)
+
+    @classmethod
+    def _unflatten(cls, structure: Any, children: Any) -> Self:
+        names, static = structure
+        record = object.__new__(cls)
+        vars(record).update(static)
+        vars(record).update(zip(names, children, strict=True))
+        return record

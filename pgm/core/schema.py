@@ -1,0 +1,319 @@
+"""The columns a model was trained on: learning them, checking later tables, and turning codes back."""
+
+import numbers
+from collections.abc import Hashable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .arguments import position
+from .errors import InputError, InputTypeError, listing, plain, warn
+from .records import Record
+from .tables import Matrix, Table, dense
+
+# For each restricted domain of numbers: what it is called, and which values break it (NaN never does).
+DOMAINS = {
+    "positive": ("a number above 0", lambda x: x <= 0),
+    "count": ("a count (0, 1, 2, ...)", lambda x: (x < 0) | (np.floor(x) < x)),
+    "binary": ("0 or 1", lambda x: (x < 0) | (x > 1) | (np.floor(x) < x)),
+}
+_NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_TEXT = ("string", "bytes", "interval")
+
+
+class Schema(Record):
+    """Names, domains and levels of the training columns.
+
+    An encoded table is one float64 matrix: a level is its position in ``levels``, and a gap is NaN.
+
+    Attributes
+    ----------
+    names : tuple
+    domains : ndarray of str, shape (columns,)
+        "real", "category" or a key of ``DOMAINS``.
+    levels : dict
+        Position to levels, for every column that is stored as codes.
+    dtypes : dict
+        Position to "bool", "category" or "ordered", for giving data back in the form it came in.
+    form : {"frame", "array", "sparse"}
+    """
+
+    names: tuple[Hashable, ...]
+    domains: np.ndarray
+    levels: dict[int, tuple[Any, ...]]
+    dtypes: dict[int, str]
+    form: str
+
+    @classmethod
+    def learn(cls, table: Table, wanted: str | Mapping[Hashable, str] | None = None) -> "Schema":
+        """Read the columns. ``wanted`` sets the domain of all or some; the rest follow their type."""
+        domains = np.full(len(table.names), wanted if isinstance(wanted, str) else "", dtype="U8")
+        if isinstance(wanted, Mapping):
+            domains[locate(wanted, table.names)] = list(wanted.values())
+        levels, dtypes = {}, {}
+        for j in np.union1d(_typed_columns(table), np.flatnonzero(domains == "category")).tolist():
+            series, name = table.column(j), table.names[j]
+            kind = _kind(series, name, declared=domains[j] == "category")
+            domains[j] = domains[j] or {"number": "real", "bool": "binary"}.get(kind, "category")
+            if kind in ("bool", "category", "ordered"):
+                dtypes[j] = kind
+            if domains[j] == "category" or (domains[j] == "binary" and kind not in ("number", "bool")):
+                levels[j] = _levels(series, kind)
+                if domains[j] == "binary" and len(levels[j]) > 2:
+                    raise InputError(f"Column {name!r} must be binary, but has {listing(levels[j])}.")
+                if kind == "text" and wanted != "category":
+                    _warn_if_numbers(name, levels[j])
+        domains[domains == ""] = "real"
+        return cls(table.names, domains, levels, dtypes, table.form)
+
+    def encode(self, table: Table, *, owner: str, gaps: str | None = None, unseen: str = "warn") -> Matrix:
+        """Validate a table and return it as float64, in the training columns' order.
+
+        ``gaps`` is the advice to give if gaps are refused, and ``None`` if they are allowed. A level
+        unseen in training becomes a gap with a warning, or is an error if ``unseen="refuse"``.
+        """
+        order = self.match(table, owner)
+        typed = np.flatnonzero(np.isin(order, _typed_columns(table)))
+        by_column = sorted({*typed.tolist(), *self.levels})
+        matrix = _numbers(table, order, skip=by_column)
+        codes = {j: self._encode_column(table, j, order[j], gaps, unseen) for j in by_column}
+        self._check_finite(table, matrix, gaps)
+        matrix = _with_columns(matrix, codes)
+        for domain, (called, breaks) in DOMAINS.items():
+            columns = np.flatnonzero(self.domains == domain)
+            if found := _first_cell(matrix, breaks, columns):
+                self._refuse(table, matrix, found, f"must be {called}")
+        return matrix
+
+    def match(self, table: Table, owner: str) -> np.ndarray:
+        """For each training column, its position in the table. Other named columns are left unused."""
+        width = len(self.names)
+        if table.form == "frame" and (self.form == "frame" or set(table.names) == set(self.names)):
+            found = {name: j for j, name in enumerate(table.names)}
+            if missing := [name for name in self.names if name not in found]:
+                raise InputError(
+                    f"X lacks the training column {listing(missing)}. It has {listing(table.names)}."
+                )
+            return np.array([found[name] for name in self.names])
+        if len(table.names) != width:
+            raise InputError(
+                f"X has {len(table.names)} features, but {owner} is expecting {width} features as input."
+            )
+        if self.names != tuple(range(width)) and width > 1:
+            warn(f"X has no column names, so its columns are taken to be {listing(self.names)}, in order.")
+        return np.arange(width)
+
+    def decode(self, matrix: Matrix) -> Any:
+        """An encoded table without gaps, in the training data's form."""
+        if self.form == "sparse" and not self.levels:
+            return sparse.csr_array(matrix)
+        matrix = dense(matrix)
+        if self.form == "array" and not self.levels and not self.dtypes:
+            return matrix.astype(np.int64) if np.isin(self.domains, ("count", "binary")).all() else matrix
+        frame = pd.DataFrame({j: self.decode_column(j, column) for j, column in enumerate(matrix.T)})
+        if self.form == "frame":
+            return frame.set_axis(pd.Index(list(self.names)), axis=1)
+        return sparse.csr_array(frame.to_numpy(float)) if self.form == "sparse" else frame.to_numpy()
+
+    def decode_column(self, j: int, values: np.ndarray) -> Any:
+        gaps, dtype = np.isnan(values), self.dtypes.get(j)
+        if j in self.levels:
+            codes = np.where(gaps, -1, values).astype(int)
+            column = pd.Categorical.from_codes(codes, list(self.levels[j]), ordered=dtype == "ordered")
+            return column if dtype in ("category", "ordered") else np.asarray(column)
+        if gaps.any() or self.domains[j] not in ("count", "binary"):
+            return values
+        return values.astype(bool if dtype == "bool" and self.domains[j] == "binary" else np.int64)
+
+    def levels_of(self, j: int) -> tuple[Any, ...]:
+        """The values of a categorical or binary column, in the order of their codes."""
+        return self.levels.get(j, (False, True) if self.dtypes.get(j) == "bool" else (0, 1))
+
+    def encode_row(self, values: Mapping[Hashable, Any]) -> np.ndarray:
+        """One row from some of its values, shape (columns,). The other cells are gaps."""
+        if not isinstance(values, Mapping):
+            raise InputError(f"evidence must be a dict of column name to value, not {values!r}.")
+        cells: list[Any] = [None] * len(self.names)
+        for j, value in zip(locate(values, self.names), values.values(), strict=True):
+            cells[j] = value
+        row = pd.DataFrame([cells], columns=list(self.names), index=["evidence"])
+        return self.encode(Table(row), owner="the model", unseen="refuse")[0]
+
+    def _encode_column(self, table: Table, j: int, source: int, gaps: str | None, unseen: str) -> np.ndarray:
+        series, name = table.column(source), self.names[j]
+        if j not in self.levels:
+            values = _numeric_column(table, series, name)
+            self._check_finite(table, values[:, None], gaps, first_column=j)
+            return values
+        codes, seen = _factorize(series, name)
+        if gaps and (codes < 0).any():
+            raise InputError(_gap_message(name, table.row_name(int(np.argmin(codes))), gaps))
+        if infinite := [i for i, value in enumerate(seen) if isinstance(value, float) and np.isinf(value)]:
+            row = table.row_name(int(np.argmax(codes == infinite[0])))
+            raise InputError(f"Column {name!r} holds {seen[infinite[0]]} in {row}, but must be finite.")
+        known = {level: code for code, level in enumerate(self.levels[j])}
+        if new := [value for value in seen if value not in known]:
+            message = f"Column {name!r} has {listing(new)}, not seen in training ({listing(known)})"
+            if unseen == "refuse":
+                raise InputError(f"{message}.")
+            warn(f"{message}; it is treated as unknown.")
+        return np.array([*(known.get(value, np.nan) for value in seen), np.nan], dtype=float)[codes]
+
+    def _check_finite(self, table: Table, matrix: Matrix, gaps: str | None, first_column: int = 0) -> None:
+        if _all_finite(matrix):
+            return
+        if found := _first_cell(matrix, np.isinf):
+            row, j = found
+            raise InputError(
+                f"Column {self.names[first_column + j]!r} holds {matrix[row, j]} in {table.row_name(row)}, "
+                "but must be finite. Correct it, or mark it as missing with NaN."
+            )
+        if gaps and (found := _first_cell(matrix, np.isnan)):
+            raise InputError(
+                _gap_message(self.names[first_column + found[1]], table.row_name(found[0]), gaps)
+            )
+
+    def _refuse(self, table: Table, matrix: Matrix, cell: tuple[int, int], rule: str) -> NoReturn:
+        row, j = cell
+        raise InputError(
+            f"Column {self.names[j]!r} holds {matrix[row, j]:.15g} in {table.row_name(row)}, but {rule}."
+        )
+
+
+def locate(wanted: Iterable[Hashable], names: tuple[Hashable, ...]) -> list[int]:
+    """The positions of columns given by name."""
+    found = {name: j for j, name in enumerate(names)}
+    return [found[name] if name in found else position(name, names, "column") for name in wanted]
+
+
+def sorted_levels(values: Iterable[Any]) -> tuple[Any, ...]:
+    """Numbers in order, then text in order."""
+    return tuple(sorted(values, key=lambda v: (0, v) if isinstance(v, numbers.Real) else (1, str(v))))
+
+
+def _gap_message(name: Hashable, row: str, advice: str) -> str:
+    return f"Column {name!r} has a missing value (NaN) in {row}. {advice}"
+
+
+def _typed_columns(table: Table) -> np.ndarray:
+    """The columns that are not plain NumPy numbers, and so need a look of their own."""
+    if isinstance(table.values, pd.DataFrame):
+        plain_numbers = [isinstance(d, np.dtype) and d.kind in "iuf" for d in table.values.dtypes]
+        return np.flatnonzero(np.logical_not(plain_numbers))
+    return np.arange(len(table.names) if table.values.dtype == bool else 0)
+
+
+def _kind(series: pd.Series, name: Hashable, declared: bool) -> str:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return "ordered" if series.dtype.ordered else "category"
+    inferred = pd.api.types.infer_dtype(series, skipna=True)
+    if inferred == "boolean":
+        return "bool"
+    if inferred in _NUMERIC or series.isna().all():
+        return "number"
+    if inferred == "complex":
+        raise InputError(f"Complex data not supported: column {name!r} must hold real numbers or text.")
+    if inferred.startswith(("date", "time", "period")):
+        raise InputError(f"Column {name!r} holds dates or times. Convert it to numbers, or drop it.")
+    _, seen = _factorize(series, name)
+    if inferred in _TEXT or declared:
+        return "text"
+    if words := [value for value in seen if not isinstance(value, numbers.Real | Decimal)]:
+        raise InputError(
+            f"Column {name!r} mixes numbers with {listing(words)}. Replace those with NaN if they are gaps, "
+            "or make the column a pandas category if its numbers are labels."
+        )
+    return "number"
+
+
+def _factorize(series: pd.Series, name: Hashable) -> tuple[np.ndarray, list[Any]]:
+    try:
+        codes, seen = pd.factorize(series)
+    except TypeError as error:
+        raise InputTypeError(
+            f"Column {name!r} cannot be read ({error}): each cell of the X argument must be a string or a "
+            "number."
+        ) from error
+    return codes, [plain(value) for value in seen]
+
+
+def _levels(series: pd.Series, kind: str) -> tuple[Any, ...]:
+    if kind in ("category", "ordered"):
+        return tuple(map(plain, series.cat.categories))
+    return (False, True) if kind == "bool" else sorted_levels(map(plain, series.dropna().unique()))
+
+
+def _warn_if_numbers(name: Hashable, levels: tuple[Any, ...]) -> None:
+    words = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").isna()
+    if len(levels) > 10 and words.mean() < 0.2:
+        apart = f" apart from {listing(np.array(levels, dtype=object)[words])}" if words.any() else ""
+        warn(
+            f"Column {name!r} is text that reads as numbers{apart}, and is taken as {len(levels)} "
+            "categories. Convert it to numbers, or make it a pandas category if they are labels."
+        )
+
+
+def _numeric_column(table: Table, series: pd.Series, name: Hashable) -> np.ndarray:
+    if series.dtype.kind not in "biuf":
+        codes, seen = _factorize(series, name)
+        for i, value in enumerate(seen):
+            if not isinstance(value, numbers.Real | Decimal):
+                row = table.row_name(int(np.argmax(codes == i)))
+                raise InputError(f"Column {name!r} holds {value!r} in {row}, but must hold numbers.")
+        return np.array([*seen, np.nan], dtype=float)[codes]
+    return series.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _numbers(table: Table, order: np.ndarray, skip: list[int]) -> Matrix:
+    """The plain numeric columns, without a copy if there are no others. Skipped columns hold 0."""
+    values, in_order = table.values, np.array_equal(order, np.arange(len(table.names)))
+    if table.form == "sparse":
+        return values
+    if in_order and not skip:
+        return np.asarray(values, dtype=np.float64)[...]  # a view: JAX must not see the user's object
+    matrix = np.zeros((len(table), len(order)), order="F")
+    rest = np.setdiff1d(np.arange(len(order)), skip)
+    matrix[:, rest] = getattr(values, "iloc", values)[:, order[rest]]
+    return matrix
+
+
+def _with_columns(matrix: Matrix, columns: dict[int, np.ndarray]) -> Matrix:
+    if columns and sparse.issparse(matrix):
+        rest = np.setdiff1d(np.arange(matrix.shape[1]), list(columns))
+        added = sparse.csr_array(np.column_stack(list(columns.values())))
+        return sparse.hstack([matrix[:, rest], added], format="csr")[:, np.argsort([*rest, *columns])]
+    for j, values in columns.items():
+        matrix[:, j] = values
+    return matrix
+
+
+def _all_finite(matrix: Matrix) -> bool:
+    """In pieces that stay in cache, along the array's own layout."""
+    if sparse.issparse(matrix):
+        return bool(np.isfinite(matrix.data).all())
+    lines = matrix.T if matrix.flags.f_contiguous else matrix
+    step = max(1, 100_000 // lines.shape[1])
+    return all(np.isfinite(lines[i : i + step]).all() for i in range(0, len(lines), step))
+
+
+def _first_cell(matrix: Matrix, test: Any, columns: np.ndarray | None = None) -> tuple[int, int] | None:
+    """Row and column of the first cell, among ``columns``, for which ``test`` holds."""
+    columns = np.arange(matrix.shape[1]) if columns is None else columns
+    if len(columns) == 0:
+        return None
+    if sparse.issparse(matrix) and not test(np.zeros(1)).any():
+        hits = np.flatnonzero(test(matrix.data))
+        hits = hits[np.isin(matrix.indices[hits], columns)]
+        if len(hits) == 0:
+            return None
+        return int(np.searchsorted(matrix.indptr, hits[0], side="right") - 1), int(matrix.indices[hits[0]])
+    step = max(1, 100_000 // len(columns))
+    for start in range(0, matrix.shape[0], step):
+        broken = test(dense(matrix[start : start + step][:, columns]))
+        if broken.any():
+            row, j = np.argwhere(broken)[0]
+            return start + int(row), int(columns[j])
+    return None

@@ -1,0 +1,1 @@
+"""Files and foreign containers to plain values and back."""

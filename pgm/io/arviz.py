@@ -1,0 +1,99 @@
+"""The one place that knows the two ArviZ lines: 0.23 (``InferenceData``) and 1.x (``DataTree``).
+
+ArviZ takes seconds to import, so each function imports it on demand.
+"""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgm.core.errors import plain
+
+_WITHOUT_DRAWS = ("observed_data", "constant_data")
+
+
+class Loo(NamedTuple):
+    elpd: float
+    se: float
+    p_loo: float
+    pareto_k: np.ndarray
+    good_k: float
+
+
+def _arviz() -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # 0.23 announces 1.x on import
+        import arviz
+    return arviz
+
+
+def coordinate(values: Sequence[Any] | np.ndarray) -> np.ndarray:
+    """Labels as an array that netCDF can store: numbers if they all are, else text."""
+    labels = [plain(value) for value in values]
+    if all(isinstance(label, int | float) for label in labels):
+        return np.array(labels)
+    return np.array([str(label) for label in labels])
+
+
+def container(
+    groups: Mapping[str, Mapping[str, np.ndarray]],
+    dims: Mapping[str, Sequence[str]],
+    coords: Mapping[str, Any],
+    attrs: Mapping[str, Any],
+) -> Any:
+    """The installed ArviZ's own container.
+
+    Arrays lead with ``(chain, draw)``, except in the groups of data. ``dims`` names their other axes.
+    """
+    import xarray
+
+    def safe(name: str) -> str:
+        return name.replace("/", "|")  # a slash separates groups in netCDF and DataTree
+
+    datasets = {}
+    for group, arrays in groups.items():
+        leading = () if group in _WITHOUT_DRAWS else ("chain", "draw")
+        variables = {}
+        for name, array in arrays.items():
+            own = dims.get(name) or [f"{name}_dim_{i}" for i in range(array.ndim - len(leading))]
+            variables[safe(name)] = ((*leading, *map(safe, own)), array)
+        dataset = xarray.Dataset(variables, attrs=dict(attrs))
+        known = {safe(dim): labels for dim, labels in coords.items()}
+        labelled = {dim: coordinate(known.get(str(dim), range(size))) for dim, size in dataset.sizes.items()}
+        if variables:
+            datasets[group] = dataset.assign_coords(labelled)
+    arviz = _arviz()
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**datasets)
+    return xarray.DataTree.from_dict(datasets)
+
+
+def chain_statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
+    """ArviZ's Monte Carlo error, ESS and R-hat for draws of shape (chain, draw, parameter)."""
+    import xarray
+
+    arviz = _arviz()
+    # ArviZ takes a range below 1e-15 for a constant, and its sums lose small spreads at large offsets.
+    spread = draws.std(axis=(0, 1))
+    spread[spread == 0] = 1
+    data = xarray.Dataset({"x": (("chain", "draw", "i"), (draws - draws.mean(axis=(0, 1))) / spread)})
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        return {
+            "mcse_mean": arviz.mcse(data, method="mean")["x"].to_numpy() * spread,
+            "ess_bulk": arviz.ess(data, method="bulk")["x"].to_numpy(),
+            "ess_tail": arviz.ess(data, method="tail", prob=(0.05, 0.95))["x"].to_numpy(),
+            "r_hat": arviz.rhat(data)["x"].to_numpy() if len(draws) > 1 else np.full(len(spread), np.nan),
+        }
+
+
+def loo(log_likelihood: np.ndarray, relative_ess: float = 1.0) -> Loo:
+    """PSIS leave-one-out from a pointwise log likelihood of shape (chain, draw, row)."""
+    groups = {"posterior": {"total": log_likelihood.sum(-1)}, "log_likelihood": {"y": log_likelihood}}
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # the caller reads the Pareto k values itself
+        result = _arviz().loo(container(groups, {}, {}, {}), pointwise=True, reff=relative_ess)
+    elpd, p_loo = (result.elpd_loo, result.p_loo) if hasattr(result, "elpd_loo") else (result.elpd, result.p)
+    return Loo(float(elpd), float(result.se), float(p_loo), np.asarray(result.pareto_k), float(result.good_k))

@@ -1,0 +1,164 @@
+"""Values to JSON and arrays, and back.
+
+An object is stored as the name of its class and its constructor's arguments. Loading looks the name up
+among records, distributions, constraints and transforms that are already defined: it imports nothing.
+"""
+
+import dataclasses
+import datetime
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from numpyro.distributions import Distribution, constraints
+from numpyro.distributions.transforms import Transform
+
+from pgm.core.errors import InputError
+from pgm.core.priors import arguments_of
+from pgm.core.records import Record
+
+_BASES = (Record, Distribution, constraints.Constraint, Transform)
+_CONSTRAINTS = {name: getattr(constraints, name) for name in dir(constraints) if not name.startswith("_")}
+_FROM_TEXT = {
+    "float": float,
+    "decimal": Decimal,
+    "bytes": bytes.fromhex,
+    "timestamp": pd.Timestamp,
+    "date": datetime.date.fromisoformat,
+}
+
+
+def class_name(kind: type) -> str:
+    """A class's saved name. It leaves the module out, so that code may move."""
+    package = kind.__module__.partition(".")[0]
+    return f"{package if package in ('pgm', 'numpyro') else 'user'}.{kind.__qualname__}"
+
+
+def find_class(name: str, *bases: type) -> type:
+    """The latest definition of a saved name among the subclasses of ``bases``."""
+    pending, found = list(bases), None
+    for kind in pending:
+        pending.extend(kind.__subclasses__())
+        if class_name(kind) == name:
+            found = kind
+    if found is None:
+        raise InputError(
+            f"The file needs the class {name.partition('.')[2]!r}, which is not defined. "
+            + ("Define or import it before pgm.load." if name.startswith("user.") else "Upgrade pgm.")
+        )
+    return found
+
+
+def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """JSON for a value. Its arrays are added to ``arrays`` and referred to by key."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, list):
+        return [encode(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": encode(list(value), arrays)}
+    if isinstance(value, Mapping):
+        return {"dict": [[encode(key, arrays), encode(item, arrays)] for key, item in value.items()]}
+    if isinstance(value, np.ndarray | jax.Array | pd.Series):
+        array = np.asarray(value)
+        if array.dtype == object:
+            return {"objects": encode(list(array), arrays)}
+        key = f"array_{len(arrays)}"
+        arrays[key] = array
+        return {"array": key}
+    if isinstance(value, _BASES):
+        return _encode_object(value, arrays)
+    return _encode_rare(value, arrays)
+
+
+def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    """The value that ``encode`` was given."""
+    if isinstance(node, list):
+        return [decode(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "class" in node:
+        arguments = {name: decode(item, arrays) for name, item in node["arguments"].items()}
+        name = node["class"]
+        kind = _CONSTRAINTS[name[11:]] if name.startswith("constraint.") else find_class(name, *_BASES)
+        if isinstance(kind, constraints.Constraint):
+            return kind
+        if not issubclass(kind, _BASES):
+            raise ValueError(f"{name} is not a class that may be saved")
+        return kind(**arguments)
+    ((tag, payload),) = node.items()
+    if tag == "array":
+        return arrays[payload]
+    if tag in _FROM_TEXT:
+        return _FROM_TEXT[tag](payload)  # type: ignore[operator]
+    builders: dict[str, Any] = {
+        "tuple": tuple,
+        "dict": dict,
+        "objects": lambda items: np.fromiter(items, dtype=object, count=len(items)),
+        "interval": lambda ends: pd.Interval(*ends),
+        "generator": lambda state: np.random.Generator(_bit_generator(state)),
+        "random_state": _random_state,
+    }
+    return builders[tag](decode(payload, arrays))
+
+
+def _encode_object(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    name = class_name(type(value))
+    if isinstance(value, Record):
+        fields = dataclasses.fields(value)  # type: ignore[arg-type]
+        arguments: Any = {field.name: getattr(value, field.name) for field in fields}
+    else:
+        arguments = arguments_of(value)
+        # NumPyro's constraint classes are private, so they go by their public names.
+        for public, known in _CONSTRAINTS.items():
+            if isinstance(value, constraints.Constraint) and (known is value or known is type(value)):
+                name, arguments = f"constraint.{public}", {} if known is value else arguments
+    if arguments is None:
+        raise InputError(
+            f"A {type(value).__name__} cannot be saved, because it does not keep each of its constructor's "
+            "arguments in an attribute of the same name."
+        )
+    return {"class": name, "arguments": {key: encode(item, arrays) for key, item in arguments.items()}}
+
+
+def _encode_rare(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """Unusual labels, and generators given as ``random_state``."""
+    match value:
+        case float():
+            return {"float": repr(value)}
+        case Decimal():
+            return {"decimal": str(value)}
+        case bytes():
+            return {"bytes": value.hex()}
+        case datetime.datetime():
+            return {"timestamp": value.isoformat()}
+        case datetime.date():
+            return {"date": value.isoformat()}
+        case pd.Interval():
+            return {"interval": encode([value.left, value.right, value.closed], arrays)}
+        case np.random.Generator():
+            return {"generator": encode(value.bit_generator.state, arrays)}
+        case np.random.RandomState():
+            return {"random_state": encode(value.get_state(legacy=False), arrays)}
+    raise InputError(
+        f"{value!r} cannot be saved: a model file holds no objects of type {type(value).__name__}."
+    )
+
+
+def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
+    kinds = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
+    bits = kinds[state["bit_generator"]]()
+    bits.state = state
+    return bits
+
+
+def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+    random = np.random.RandomState(_bit_generator(state))
+    random.set_state(state)
+    return random
