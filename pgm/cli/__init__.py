@@ -1,0 +1,5 @@
+"""The ``pgm`` command."""
+
+from .app import main
+
+__all__ = ["main"]

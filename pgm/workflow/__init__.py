@@ -1,0 +1,5 @@
+"""What a researcher does with fitted models."""
+
+from .reporting import report
+
+__all__ = ["report"]

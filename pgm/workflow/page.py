@@ -1,0 +1,64 @@
+"""The parts of a report, and the template that turns them into one page. All text is escaped there."""
+
+import dataclasses
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+
+class Image(NamedTuple):
+    uri: str
+    description: str
+    kind: str = "image"
+
+
+class Lines(NamedTuple):
+    lines: Sequence[str]
+    kind: str = "lines"
+
+
+class Grid(NamedTuple):
+    header: list[str]
+    rows: list[tuple[list[str], bool]]  # the cells, and whether the row is marked as failing
+    kind: str = "grid"
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, failing: Any = False) -> "Grid":
+        header = [str(name or "") for name in (table.index.name, *table.columns)]
+        marks = np.broadcast_to(failing, len(table))
+        cells = [[str(label), *map(figure, row)] for label, *row in table.itertuples()]
+        return cls(header, list(zip(cells, marks.tolist(), strict=True)))
+
+
+@dataclasses.dataclass
+class Section:
+    """``blocks`` are paragraphs of text and the parts above. The verdict repeats problems and cautions."""
+
+    title: str
+    blocks: list[Any]
+    problems: list[str] = dataclasses.field(default_factory=list)  # the numbers cannot be trusted
+    cautions: list[str] = dataclasses.field(default_factory=list)  # the model may not suit the data
+
+
+def figure(value: Any) -> str:
+    """Four significant digits at any magnitude."""
+    if not isinstance(value, numbers.Real):
+        return str(value)
+    if np.isnan(float(value)):
+        return ""
+    return f"{float(value):.0f}" if 1e3 <= abs(float(value)) < 1e12 else f"{float(value):.4g}"
+
+
+def render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pgm.workflow", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(values)

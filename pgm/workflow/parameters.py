@@ -1,0 +1,166 @@
+"""Report sections about the model and its parameters."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.stats
+
+from pgm.core.errors import listing
+from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, site_graph
+from pgm.models import labelled_cells, summarize
+
+from .graph import Node, lay_out
+from .page import Grid, Lines, Section
+from .plots import BLUE, GREY, density, panels, short
+from .subject import Subject
+
+_MOST_PARAMETERS = 1000  # in the table; ArviZ takes a few milliseconds for each
+_MOST_PANELS = 12
+_MOST_ALIKE = 4  # sites of one kind that the graph shows one by one
+
+
+class _Parameter(NamedTuple):
+    label: str
+    site: str
+    cell: int
+
+
+def model_section(subject: Subject) -> Section:
+    model, fit = subject.model, subject.fit
+    values = {site: value[0, 0] for site, value in fit.result.draws.items()}
+    sites = site_graph(fit.model, model._padded(fit.model, subject.some_rows), values)
+    # A wide table has a site for each column. Those with the same distribution share a box.
+    alike: dict[tuple[str, str], list[str]] = {}
+    for name, site in sites.items():
+        alike.setdefault((site.role, site.distribution), []).append(name)
+    shown = {name: names[0] if len(names) > _MOST_ALIKE else name for names in alike.values() for name in names}
+    nodes, parents = [], {name: set[str]() for name in shown.values()}
+    for name, site in sites.items():
+        parents[shown[name]] |= {shown[parent] for parent in site.parents} - {shown[name]}
+        if shown[name] == name:
+            others = sum(first == name for first in shown.values()) - 1
+            size = f"and {others} more" if others else " x ".join(map(str, site.shape))
+            nodes.append(Node(name, [text for text in (site.distribution, size) if text], site.role))
+    key = "Shaded sites are observed, open ones are estimated, and square ones are given."
+    graph = lay_out(nodes, {name: sorted(own) for name, own in parents.items()})
+    return Section("Model", [graph, key, Lines(model._prior_lines())])
+
+
+def priors_section(subject: Subject) -> Section | None:
+    if not subject.fit.is_posterior or not (parameters := _parameters(subject)):
+        return None
+    title = "Priors against posteriors"
+    if subject.prior_draws is None:
+        return Section(title, ["A prior is improper or has no sampler, so there is nothing to draw."])
+    parameters = [parameter for parameter in parameters if parameter.site in subject.prior_draws]
+    prior, posterior = (_columns(draws, parameters) for draws in (subject.prior_draws, subject.fit.result.flat()))
+    prior_ends, ends = (np.quantile(draws, [0.0005, 0.05, 0.95, 0.9995], axis=0) for draws in (prior, posterior))
+    clash = (ends[1] > prior_ends[3]) | (ends[2] < prior_ends[0])
+    kept = (ends[2] - ends[1]) / np.maximum(prior_ends[2] - prior_ends[1], 1e-300)
+
+    # Clashes first; then, taking the sites in turn, the parameters that the data moved least.
+    order = np.argsort(-kept, kind="stable")
+    turn = np.empty(len(order))
+    for site in {parameter.site for parameter in parameters}:
+        own = [i for i in order if parameters[i].site == site]
+        turn[own] = np.arange(len(own))
+    chosen = np.sort(np.lexsort((turn, ~clash))[:_MOST_PANELS])
+
+    def draw(axes: Any, i: int) -> None:
+        limits = min(prior_ends[1, i], ends[0, i]), max(prior_ends[2, i], ends[3, i])
+        density(axes, prior[:, i], limits, GREY, "prior")
+        density(axes, posterior[:, i], limits, BLUE, "posterior")
+        axes.set(title=short(parameters[i].label), yticks=[], ylim=(0, 1.05))
+        axes.spines["left"].set_visible(False)
+        axes.locator_params(axis="x", nbins=5)
+
+    text = "Each curve is scaled to the same height. Where the two are alike, the answer rests on the prior."
+    if len(chosen) < len(parameters):
+        text += f" These are the {len(chosen)} parameters, across the sites, that clash with it or depend on it most."
+    section = Section(title, [text, panels(chosen.tolist(), draw, "Prior and posterior densities", height=1.5)])
+    if clash.any():
+        section.cautions.append(
+            f"The posterior of {listing([parameters[i].label for i in np.flatnonzero(clash)], 4)} lies outside "
+            "nearly all of its prior. Check the units and the class of the belief or prior behind it."
+        )
+    return section
+
+
+def summary_section(subject: Subject) -> Section | None:
+    if not (parameters := _parameters(subject)):
+        return None
+    total = sum(len(free) for _, free, _ in labelled_cells(subject.fit, subject.axes))
+    table = summarize(subject.fit, subject.axes, 0.9, _step(total))
+    section = Section("Summary" if subject.fit.is_posterior else "Estimates", [])
+    if subject.fit.is_posterior:
+        section.blocks.append("Posterior means and standard deviations, with equal-tailed 90% intervals.")
+    if len(table) < total:
+        section.blocks.append(f"This is an even sample of the {total:,} parameters; summary() has all.")
+    if "ok" not in table:
+        section.blocks.append(Grid.of(table))
+        return section
+
+    failing = ~table.pop("ok").to_numpy()
+    if subject.fit.result.diagnostics["solver"] in ("exact", "fixed"):
+        failing[:] = False  # independent draws can be few, but cannot fail to converge
+    n_chains = subject.fit.result.shape[0]
+    section.blocks[0] += (
+        f" A row fails, and comes first, if R-hat is above {R_HAT_LIMIT} or an effective sample size is below "
+        f"{ESS_A_CHAIN * n_chains}."
+    )
+    order = np.argsort(~failing, kind="stable")
+    shown = table.round({"ess_bulk": 0, "ess_tail": 0}).assign(r_hat=table["r_hat"].map("{:.3f}".format))
+    section.blocks.append(Grid.of(shown.iloc[order], failing[order]))
+    if failing.any() and not subject.fit.result.diagnostics["problems"]:
+        section.problems.append(
+            f"R-hat or the effective sample size fails for {listing(table.index[failing], 4)}. Raise num_samples."
+        )
+    worst = np.lexsort((table["ess_bulk"], ~failing))[:4]
+    section.blocks += _chain_plots(subject, [parameters[i] for i in worst])
+    return section
+
+
+def _chain_plots(subject: Subject, parameters: list[_Parameter]) -> list[Any]:
+    result = subject.fit.result
+    draws = _columns(result.flat(), parameters).reshape(*result.shape, -1)
+    n_chains, n_draws = result.shape
+
+    def draw(axes: Any, item: tuple[int, str]) -> None:
+        i, kind = item
+        axes.set_title(f"{short(parameters[i].label, 55)}: {kind}")
+        if kind == "trace":
+            for chain in range(n_chains):
+                every = np.arange(0, n_draws, 1 + n_draws // 1001)
+                axes.plot(every, draws[chain, every, i], lw=0.4, alpha=0.8)
+            return
+        ranks = scipy.stats.rankdata(draws[..., i]).reshape(n_chains, n_draws)
+        for chain in range(n_chains):
+            counts, edges = np.histogram(ranks[chain], 20, (0.5, ranks.size + 0.5))
+            axes.stairs(chain + (counts * 10 / n_draws).clip(max=0.98), edges, baseline=chain, fill=True, alpha=0.8)
+            axes.axhline(chain + 0.5, color="black", lw=0.5, ls=":")
+        axes.set(yticks=np.arange(n_chains) + 0.4, yticklabels=range(n_chains), xticks=[], ylabel="chain")
+
+    items = [(i, kind) for i in range(len(parameters)) for kind in ("trace", "ranks")]
+    return [
+        "Traces and rank histograms of the parameters that mix worst. Chains that agree have overlapping traces, "
+        "and ranks that stay level with the dotted lines.",
+        panels(items, draw, "Trace and rank plots", columns=2, height=1.5),
+    ]
+
+
+def _step(total: int) -> int:
+    return max(1, -(-total // _MOST_PARAMETERS))
+
+
+def _parameters(subject: Subject) -> list[_Parameter]:
+    every = [
+        _Parameter(label, site, cell)
+        for site, free, labels in labelled_cells(subject.fit, subject.axes)
+        for cell, label in zip(free, labels, strict=True)
+    ]
+    return every[:: _step(len(every))]
+
+
+def _columns(draws: dict[str, np.ndarray], parameters: list[_Parameter]) -> np.ndarray:
+    flat = {site: value.reshape(len(value), -1) for site, value in draws.items()}
+    return np.column_stack([flat[site][:, cell] for _, site, cell in parameters])

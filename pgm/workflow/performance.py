@@ -1,0 +1,131 @@
+"""Report sections on how well the model predicts: leave-one-out, and calibration."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.stats
+from sklearn.base import is_classifier
+
+from pgm.core.errors import InputError, listing
+from pgm.core.tables import Table
+from pgm.core.targets import encode_labels, vector
+from pgm.io.arviz import chain_statistics, loo
+from pgm.models import GenerativeClassifier, thinned
+
+from .page import Grid, Section
+from .plots import BLUE, GREY, ORANGE, panels, short
+from .subject import Subject
+
+_LEAST_DRAWS = 100
+_MOST_CLASSES = 6
+
+
+def loo_section(subject: Subject) -> Section | None:
+    fit, data, title = subject.fit, subject.some_rows, "Leave-one-out"
+    if not fit.is_posterior or fit.result.diagnostics["solver"] == "fixed":
+        return None
+    if not subject.is_training_data:
+        return Section(title, ["These are not the training rows. Leave-one-out applies only to those."])
+    if fit.weighted:
+        return Section(title, ["The training rows were weighted, so a row is not one observation to leave out."])
+    if fit.result.n_draws < _LEAST_DRAWS:
+        return Section(title, [f"Leave-one-out needs at least {_LEAST_DRAWS} draws. Raise num_samples."])
+    result = thinned(fit.result, 1000)
+    try:
+        pointwise = subject.model._log_likelihood(fit, data, result.flat()).reshape(*result.shape, -1)
+    except InputError as error:
+        return Section(title, [str(error)])
+    ess = chain_statistics(pointwise[..., :: 1 + pointwise.shape[2] // 20])["ess_bulk"]
+    found = loo(pointwise, float(np.clip(np.nan_to_num(np.median(ess), nan=1e9) / result.n_draws, 0.01, 1)))
+    # A row whose likelihood is the same under every draw has no tail to fit, and needs none.
+    pareto_k = np.where(
+        np.ptp(pointwise, axis=(0, 1)) < 1e-12, 0, np.nan_to_num(found.pareto_k, nan=np.inf, posinf=np.inf)
+    )
+    high, n_rows = pareto_k > found.good_k, len(pareto_k)
+
+    def draw(axes: Any, _: None) -> None:
+        axes.scatter(np.arange(n_rows), pareto_k.clip(max=3), s=7, c=np.where(high, ORANGE, BLUE), lw=0)
+        axes.axhline(found.good_k, color=ORANGE, lw=1, ls="--", label=f"reliable below {found.good_k:.2f}")
+        axes.set(xlabel="row", ylabel="Pareto k")
+
+    unit = (
+        "a row's columns and label together"
+        if isinstance(subject.model, GenerativeClassifier)
+        else "a row's observation"
+    )
+    figures = {
+        "elpd_loo (higher is better)": found.elpd,
+        "its standard error": found.se,
+        "elpd_loo a row": found.elpd / n_rows,
+        "effective parameters, p_loo": found.p_loo,
+        "rows with a high Pareto k": high.sum(),
+    }
+    text = f"The expected log density of {unit}, had the row been left out of the fit." + subject.sample_notice
+    section = Section(title, [text, _figures(figures), panels([None], draw, "Pareto k of each row", columns=1)])
+    if high.any():
+        rows = "" if subject.sample_notice else f" (row {listing(Table(subject.X).index[high], 6)})"
+        section.cautions.append(
+            f"Pareto k is above {found.good_k:.2f} for {high.sum()} of {n_rows} rows{rows}. Each sways the fit, "
+            "so the leave-one-out estimate is unreliable. Check them for errors, or use cross_val_score."
+        )
+    return section
+
+
+def calibration_section(subject: Subject) -> Section | None:
+    model = subject.model
+    if not is_classifier(model):
+        return None
+    table, classes = Table(subject.X), model.classes_
+    labels = encode_labels(vector("y", subject.y, table), classes, table, allow_missing=True)
+    if not (labelled := labels >= 0).any():
+        return None
+    log_proba, labels = model.predict_log_proba(subject.X)[labelled], labels[labelled]
+    proba, truth = np.exp(log_proba), labels[:, None] == np.arange(len(classes))
+    figures = {
+        "accuracy": (proba.argmax(1) == labels).mean(),
+        "accuracy of the commonest label": truth.mean(0).max(),
+        "log loss": -log_proba[truth].mean(),
+        "Brier score": ((proba - truth) ** 2).sum(1).mean() / (2 if len(classes) == 2 else 1),
+    }
+    if len(classes) > _MOST_CLASSES:
+        curves = {"the most probable class": _reliability(proba.max(1), proba.argmax(1) == labels)}
+    else:
+        shown = range(len(classes) == 2, len(classes))
+        curves = {f"class {classes[k]}": _reliability(proba[:, k], truth[:, k]) for k in shown}
+
+    def draw(axes: Any, title: str) -> None:
+        bins = curves[title]
+        axes.plot([0, 1], [0, 1], color=GREY, lw=1, label="perfect")
+        axes.vlines(bins["predicted"], bins["low"], bins["high"], color=BLUE, lw=1)
+        axes.plot(bins["predicted"], bins["share"], "o", color=BLUE, ms=4, label="observed, with 90% interval")
+        axes.set(title=short(title), xlabel="predicted probability", ylabel="observed share")
+
+    seen = subject.is_training_data
+    text = (
+        "These are the training rows, so the figures flatter the model." if seen else "On the rows given to the report."
+    )
+    section = Section(
+        "Calibration", [text, _figures(figures), panels(list(curves), draw, "Reliability diagrams", height=2.8)]
+    )
+    if off := [title for title, bins in curves.items() if bins["off"].any()]:
+        section.cautions.append(
+            f"The predicted probabilities of {', '.join(off)} do not match the observed shares. Dependent columns "
+            "make naive Bayes overconfident, and a missing term bends a regression; compare the two, or recalibrate."
+        )
+    return section
+
+
+def _figures(figures: dict[str, Any]) -> Grid:
+    return Grid.of(pd.DataFrame({"value": figures}))
+
+
+def _reliability(predicted: np.ndarray, happened: np.ndarray) -> pd.DataFrame:
+    """Ten bins of probability, with Jeffreys intervals. A bin is off if chance cannot explain a gap of 0.02."""
+    rows = pd.DataFrame({"predicted": predicted, "share": happened}).groupby((predicted * 10).astype(int).clip(max=9))
+    bins, size = rows.mean(), rows.size()
+    beta = scipy.stats.beta(bins["share"] * size + 0.5, (1 - bins["share"]) * size + 0.5)
+    off = (bins["predicted"] < beta.ppf(1e-4) - 0.02) | (bins["predicted"] > beta.ppf(1 - 1e-4) + 0.02)
+    return bins.assign(
+        low=np.minimum(beta.ppf(0.05), bins["share"]), high=np.maximum(beta.ppf(0.95), bins["share"]), off=off
+    )

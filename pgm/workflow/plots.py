@@ -1,0 +1,95 @@
+"""Small multiples with Matplotlib, without pyplot, a window or a change of settings."""
+
+import base64
+import contextlib
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .page import Image
+
+T = TypeVar("T")
+BLUE, GREY, ORANGE, INK = "#1f5fa8", "#9aa5b4", "#c8641b", "#1c2430"
+
+_STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a dollar sign in a label is not mathematics
+    "svg.fonttype": "none",  # the browser has fonts for every script
+    "svg.hashsalt": "pgm",
+}
+
+
+def short(label: Any, most: int = 40) -> str:
+    """A label on one printable line, with its middle cut if it is long."""
+    text = "".join(char if char.isprintable() else " " for char in str(label))
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+@contextlib.contextmanager
+def house_style() -> Iterator[None]:
+    import matplotlib.style
+
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def panels(
+    items: Sequence[T], draw: Callable[[Any, T], None], description: str, columns: int = 3, height: float = 2.0
+) -> Image:
+    """One panel an item, under one legend."""
+    from matplotlib.figure import Figure
+
+    with house_style():
+        rows, across = -(-len(items) // columns), min(columns, len(items))
+        figure = Figure((max(10 * across / columns, 4.5), height * rows + 0.4), layout="constrained")
+        legend: dict[str, Any] = {}
+        for i, item in enumerate(items):
+            axes = figure.add_subplot(rows, across, i + 1)
+            draw(axes, item)
+            handles, labels = axes.get_legend_handles_labels()
+            legend |= dict(zip(labels, handles, strict=True))
+        if legend:
+            figure.legend(legend.values(), legend, loc="outside upper left", ncols=min(len(legend), 4))
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return Image(f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}", description)
+
+
+def density(axes: Any, draws: np.ndarray, limits: tuple[float, float], color: str, label: str) -> None:
+    """A smoothed histogram within ``limits``, scaled to a peak of 1."""
+    from scipy.ndimage import gaussian_filter1d
+
+    low, high = np.clip(np.quantile(draws, [0.001, 0.999]), *limits)
+    if not high - low > 1e-9 * max(abs(low), abs(high)):
+        axes.vlines(low, 0, 1, color=color, label=label)
+        return
+    counts, edges = np.histogram(draws, 80, (low, high))
+    smooth = gaussian_filter1d(counts.astype(float), 2.5)
+    centers = (edges[1:] + edges[:-1]) / 2
+    axes.fill_between(centers, smooth / max(smooth.max(), 1e-9), color=color, alpha=0.6, lw=0.8, label=label)
+
+
+def against_replicates(
+    axes: Any, x: np.ndarray, observed: np.ndarray, replicated: np.ndarray, ticks: Sequence[Any] | None
+) -> None:
+    """Observed values over the band that holds 90% of simulated ones, shape (replicate, position)."""
+    low, high = np.quantile(replicated, [0.05, 0.95], axis=0)
+    if ticks is None:
+        axes.fill_between(x, low, high, step="mid", color=BLUE, alpha=0.3, lw=0, label="90% of simulated data sets")
+        axes.step(x, observed, where="mid", color=INK, lw=1.2, label="observed")
+        axes.locator_params(axis="x", nbins=5)
+        return
+    axes.bar(x, high - low, 0.6, low, color=BLUE, alpha=0.3, label="90% of simulated data sets")
+    axes.hlines(observed, x - 0.3, x + 0.3, color=INK, lw=1.5, label="observed")
+    axes.use_sticky_edges = False
+    labels = [short(tick, 14) for tick in ticks]
+    crowded = sum(map(len, labels)) > 30
+    axes.set_xticks(x, labels, rotation=40 * crowded, ha="right" if crowded else "center")

@@ -1,0 +1,129 @@
+"""Report sections that set the data beside data simulated from the prior and from the posterior."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgm.core.errors import listing
+from pgm.core.records import Sites
+
+from .page import Section
+from .plots import against_replicates, panels, short
+from .subject import Subject
+
+_REPLICATES = 300
+_MOST_PANELS = 9
+_MOST_LEVELS = 12
+_MOST_FEATURES = 200
+
+
+class Check(NamedTuple):
+    """A curve computed from the data, and the same from each simulated data set."""
+
+    title: str
+    x: np.ndarray
+    ticks: Sequence[Any] | None  # a name for each position, unless they are numbers on an axis
+    observed: np.ndarray
+    replicated: np.ndarray
+    measure: str
+
+    @property
+    def misfit(self) -> float:
+        """The data's distance from the simulated curves, over the greatest such distance among those."""
+        curves = np.vstack([self.observed, self.replicated])
+        spread = curves.std(0) + 0.1 * curves.std(0).max() + 1e-12
+        distance = np.sqrt((((curves - curves.mean(0)) / spread) ** 2).sum(1))
+        return float(distance[0] / max(distance[1:].max(), 1e-12))
+
+
+def prior_checks_section(subject: Subject) -> Section | None:
+    if not subject.fit.is_posterior or subject.prior_draws is None:
+        return None
+    draws = {site: value[:_REPLICATES] for site, value in subject.prior_draws.items()}
+    checks = list(_checks(subject, draws))
+    text = (
+        "Data simulated from the priors alone. The bands should be wide, and cover what you would have called "
+        "plausible before seeing the data."
+    )
+    return Section(
+        "Prior predictive checks", [text + subject.sample_notice, *_figure(checks[:6], len(checks), "first")]
+    )
+
+
+def posterior_checks_section(subject: Subject) -> Section | None:
+    if not subject.fit.is_posterior:
+        return None
+    flat = subject.fit.result.flat()
+    picks = np.linspace(0, subject.fit.result.n_draws - 1, _REPLICATES).astype(int)
+    checks = sorted(_checks(subject, {site: value[picks] for site, value in flat.items()}), key=lambda c: -c.misfit)
+    text = "Data simulated from the fitted model. Where the data run far outside the band, the model misses something."
+    blocks = [text + subject.sample_notice, *_figure(checks[:_MOST_PANELS], len(checks), "worst-fitting")]
+    section = Section("Posterior predictive checks", blocks)
+    if failed := [check.title for check in checks if check.misfit > 1.1]:
+        section.cautions.append(
+            f"The model does not reproduce {listing(failed, 5)}: the data lie further out than any of "
+            f"{_REPLICATES} simulated data sets. Try another family or a transform of those columns, or add the "
+            "missing terms."
+        )
+    return section
+
+
+def _figure(shown: list[Check], total: int, which: str) -> list[Any]:
+    def draw(axes: Any, check: Check) -> None:
+        against_replicates(axes, check.x, check.observed, check.replicated, check.ticks)
+        axes.set(title=short(check.title), ylabel=short(check.measure, 24))
+
+    if not shown:
+        return ["The program has no observed site that can be simulated."]
+    note = [f"These are the {which} {len(shown)} of {total} checks."] if len(shown) < total else []
+    return [*note, panels(shown, draw, "Observed against simulated data")]
+
+
+def _checks(subject: Subject, draws: Sites) -> Iterator[Check]:
+    model, fit, data = subject.model, subject.fit, subject.some_rows
+    observed, replicated = model._observed(fit, data), model._replicate(fit, data, draws, subject.rng)
+    levels = {"y": fit.encoding.classes, **(subject.axes.levels or {})}
+    for name, value in observed.items():
+        inner = subject.axes.coords.get((subject.axes.dims.get(name) or [""])[-1]) if value.ndim == 2 else None
+        for i, title in enumerate([name] if inner is None else inner):
+            own, simulated = (array if inner is None else array[..., i] for array in (value, replicated[name]))
+            if (seen := ~np.isnan(own)).any():
+                yield _distribution(str(title), own[seen], simulated[:, seen], levels.get(name))
+    if fit.encoding.design is not None and np.shape(observed.get("y", ())) == data.weight.shape:
+        for j, feature in enumerate(fit.encoding.design.names[:_MOST_FEATURES]):
+            yield from _by_feature(feature, data.X[:, j], observed["y"], replicated["y"], fit.encoding.classes)
+
+
+def _distribution(title: str, observed: np.ndarray, replicated: np.ndarray, levels: Any) -> Check:
+    """Shares of each level, of each count, or of each bin of a continuous column."""
+    if levels is not None:
+        x = np.sort(np.argsort(-np.bincount(observed.astype(int), minlength=len(levels)), kind="stable")[:_MOST_LEVELS])
+        shares = [(values[..., None] == x).mean(-2) for values in (observed, replicated)]
+        return Check(title, np.arange(len(x)), [levels[code] for code in x], shares[0], shares[1], "share of rows")
+    low, high = np.quantile(observed, [0.002, 0.998])
+    low, high = low - 0.15 * (high - low or 1), high + 0.15 * (high - low or 1)
+    width = (high - low) / np.clip(len(observed) ** 0.5, 8, 24)
+    if replicated.dtype.kind in "iub":
+        low, width = max(np.floor(low), min(observed.min(), 0)) - 0.5, np.ceil(width)
+    edges = np.arange(low, high + width, width)
+    shares = np.array([np.histogram(values, edges)[0] for values in (observed, *replicated)]) / len(observed)
+    return Check(title, edges[:-1] + width / 2, None, shares[0], shares[1:], "share of rows")
+
+
+def _by_feature(name: Any, feature: np.ndarray, y: np.ndarray, replicated: np.ndarray, classes: Any) -> Iterator[Check]:
+    """The mean response within bins of a feature, which shows a curve that a linear term misses."""
+    cuts = np.unique(np.quantile(feature, np.arange(1, 6) / 6, method="lower"))
+    _, bins = np.unique(np.searchsorted(cuts, feature), return_inverse=True)
+    if bins.max() < 2:
+        return
+    average = (bins == np.arange(bins.max() + 1)[:, None]) / np.bincount(bins)[:, None]
+    ticks, x = [f"{center:.3g}" for center in average @ feature], np.arange(len(average))
+    if classes is None:
+        yield Check(f"y by {name}", x, ticks, average @ y, replicated @ average.T, "mean of y")
+        return
+    options = [
+        Check(f"y by {name}", x, ticks, average @ (y == k), (replicated == k) @ average.T, f"share of {classes[k]}")
+        for k in range(len(classes) == 2, len(classes))
+    ]
+    yield max(options, key=lambda check: check.misfit)

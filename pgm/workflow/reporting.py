@@ -1,0 +1,98 @@
+"""``pgm.report``: a verdict, and the sections that apply to the model."""
+
+from pathlib import Path
+from typing import Any
+
+from pgm import __version__
+from pgm.core.arguments import Seed
+from pgm.core.precision import in_float64
+from pgm.io.archive import PathLike, replacing
+
+from .page import render
+from .parameters import model_section, priors_section, summary_section
+from .performance import calibration_section, loo_section
+from .predictive_checks import posterior_checks_section, prior_checks_section
+from .subject import Subject
+
+# Each takes the subject, and returns its section or None if it does not apply.
+_SECTIONS = (
+    model_section,
+    priors_section,
+    summary_section,
+    prior_checks_section,
+    posterior_checks_section,
+    loo_section,
+    calibration_section,
+)
+
+
+@in_float64
+def report(model: Any, X: Any, y: Any = None, path: PathLike = "report.html", *, random_state: Seed = None) -> Path:
+    """Write a diagnostics report as one HTML file that opens offline.
+
+    It leads with whether the fit converged and what to do about each problem. A posterior gets the model's
+    graph, priors against posteriors, the summary, trace and rank plots, predictive checks, leave-one-out
+    and calibration; a point fit gets the graph, the estimates and calibration.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X, y
+        The training data; or other data, for which leave-one-out is left out.
+    path : str or path
+        The file to write. An existing one is replaced only once the new one is complete.
+    random_state : int or Generator, optional
+        By default the estimator's own.
+
+    Returns
+    -------
+    pathlib.Path
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, pgm
+    >>> X, y = [[0], [1], [2], [4], [5], [6]], [0, 0, 0, 1, 1, 1]
+    >>> path = pathlib.Path(tempfile.mkdtemp()) / "fit.html"
+    >>> "Converged" in pgm.report(pgm.GaussianNB().fit(X, y), X, y, path).read_text()
+    True
+    """
+    with replacing(path) as file:  # opened first, so that a bad path fails before the work
+        subject = Subject(model, X, y, random_state)
+        sections = [section for build in _SECTIONS if (section := build(subject))]
+        diagnostics = model.diagnostics_
+        problems = diagnostics["problems"] + [problem for section in sections for problem in section.problems]
+        page = render(
+            "report.html.jinja",
+            title=f"{type(model).__name__} by {diagnostics['method'].upper()}",
+            about=f"{subject.n_rows:,} rows, {model.n_features_in_:,} columns. Written by pgm {__version__}.",
+            headline="Not converged" if problems else "Converged",
+            basis=_basis(subject),
+            problems=problems,
+            cautions=[caution for section in sections for caution in section.cautions],
+            notes=diagnostics["notes"],
+            sections=sections,
+        )
+        file.write(page.encode(errors="replace"))
+    return Path(path)
+
+
+def _basis(subject: Subject) -> str:
+    """What the verdict rests on, in a sentence or two."""
+    found, (n_chains, n_draws) = subject.fit.result.diagnostics, subject.fit.result.shape
+    solver = found["solver"]
+    if solver == "fixed":
+        return "Every site was fixed, so nothing was estimated."
+    if solver == "exact":
+        return f"The {n_chains * n_draws:,} draws are independent and come straight from the posterior."
+    if found["method"] == "mcmc":
+        return (
+            f"Sampler {solver!r} ran {n_chains} chains of {n_draws:,} draws. The largest R-hat is "
+            f"{found['r_hat']:.3f}, the smallest bulk effective sample size is {found['ess_bulk']:,.0f}, and "
+            f"{found['divergences']} transitions diverged."
+        )
+    work = (
+        "The estimate has a closed form."
+        if "n_iter" not in found
+        else f"Solver {solver!r} took {found['n_iter']:,} iterations."
+    )
+    return work if subject.fit.is_posterior else f"{work} It is a point estimate; use method='mcmc' for uncertainty."

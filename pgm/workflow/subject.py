@@ -1,0 +1,58 @@
+"""The fitted model and data that a report is about, with the work that its sections share."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from pgm.core.errors import InputError
+from pgm.core.records import Sites
+from pgm.core.tables import Table
+from pgm.inference import Data, take
+from pgm.models import Fit, ProgramEstimator, fingerprint
+
+_MOST_ROWS = 5000
+_MOST_CELLS = 100_000
+
+
+class Subject:
+    def __init__(self, model: Any, X: Any, y: Any, random_state: Any) -> None:
+        if not isinstance(model, ProgramEstimator):
+            raise InputError(
+                f"pgm.report takes a fitted pgm estimator, not {type(model).__name__}. For a Pipeline, pass its "
+                "last step and the transformed X."
+            )
+        self.model, self.X, self.y = model, X, y
+        self.fit: Fit = model._fitted
+        self.data: Data = model._read(X, y)
+        if y is None and model.__sklearn_tags__().target_tags.required:
+            raise InputError(f"The report of a {type(model).__name__} needs y as well as X.")
+        self.n_rows = len(Table(X))
+        self.axes = model._axes(self.fit)
+        self.rng = model._rng(random_state)
+
+    @property
+    def is_training_data(self) -> bool:
+        return fingerprint(self.data) == self.fit.fingerprint
+
+    @functools.cached_property
+    def some_rows(self) -> Data:
+        """The data, or a random sample of it where checks on all rows would be slow."""
+        most = int(np.clip(_MOST_CELLS // min(self.data.X.shape[1], 200), 1000, _MOST_ROWS))
+        if self.n_rows <= most or not self.model._independent_rows:
+            return self.data
+        return take(self.data, np.sort(self.rng.choice(self.n_rows, most, replace=False)))
+
+    @property
+    def sample_notice(self) -> str:
+        used = len(self.some_rows.weight)
+        return "" if used == self.n_rows else f" This uses a random {used:,} of the {self.n_rows:,} rows."
+
+    @functools.cached_property
+    def prior_draws(self) -> Sites | None:
+        """``None`` if a prior cannot be drawn from."""
+        size = sum(value[0, 0].size for value in self.fit.result.draws.values())
+        try:
+            return self.model._draw_prior(self.fit, self.some_rows, int(np.clip(2e7 // size, 100, 4000)), self.rng)
+        except InputError:
+            return None
