@@ -25,16 +25,10 @@ def main(names):
     print("|---|---|---|---|---|---|---|")
     for name in names or BENCHMARKS:
         command = [sys.executable, "-m", "benchmarks", "--child", name]
-        output = subprocess.run(
-            command, env=environment, check=True, stdout=subprocess.PIPE, text=True
-        ).stdout
+        output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
         for row in (Row(*fields) for fields in json.loads(output.splitlines()[-1])):
             ratio = row.peer_cost / row.warm
-            target = (
-                ""
-                if row.target is None
-                else f"{row.target:.3g}x" + ("" if ratio >= row.target else ", missed")
-            )
+            target = "" if row.target is None else f"{row.target:.3g}x" + ("" if ratio >= row.target else ", missed")
             costs = " | ".join(f"{cost:.3g}" for cost in (row.peer_cost, row.warm, row.first))
             print(f"| {row.workload} | {row.peer} | {costs} | {ratio:.1f}x | {target} |", flush=True)
 

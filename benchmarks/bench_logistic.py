@@ -51,10 +51,7 @@ def logistic_posterior():
         pymc.Bernoulli("y", logit_p=np.column_stack([np.ones(len(X)), X]) @ weights, observed=y)
     compiled = nutpie.compile_pymc_model(model, backend="numba")
     timing = timed(
-        lambda: nutpie.sample(
-            compiled, chains=4, seed=0, low_rank_modified_mass_matrix=True, progress_bar=False
-        ),
-        3,
+        lambda: nutpie.sample(compiled, chains=4, seed=0, low_rank_modified_mass_matrix=True, progress_bar=False), 3
     )
     theirs = per_thousand_effective(timing, timing.value.posterior["weights"].to_numpy())
     assert_same_posterior(ours.value, theirs.value)

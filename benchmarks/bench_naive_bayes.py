@@ -23,13 +23,6 @@ def gaussian_nb():
         size = f"1,000,000 x 50 {form}, 10 classes"
         rows += [
             Row(f"Gaussian NB fit, {size}", "scikit-learn", peer_fit.warm, fit.warm, fit.first, 3),
-            Row(
-                f"Its `predict_proba`, {form}",
-                "scikit-learn",
-                peer_predict.warm,
-                predict.warm,
-                predict.first,
-                6,
-            ),
+            Row(f"Its `predict_proba`, {form}", "scikit-learn", peer_predict.warm, predict.warm, predict.first, 6),
         ]
     return rows

@@ -29,9 +29,7 @@ def importing():
     statements = ("import numpyro, pandas, sklearn.base", "import pgm; pgm.NaiveBayes")
     runs = [[seconds(IMPORT.format(statement))[0] for statement in statements] for _ in range(5)]
     theirs, ours = map(statistics.median, zip(*runs, strict=True))
-    return [
-        Row("Importing pgm and its estimators", "NumPyro, pandas, scikit-learn", theirs, ours, ours, 1 / 1.3)
-    ]
+    return [Row("Importing pgm and its estimators", "NumPyro, pandas, scikit-learn", theirs, ours, ours, 1 / 1.3)]
 
 
 @benchmark

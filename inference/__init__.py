@@ -20,3 +20,4 @@ from .objective import Objective, layout_of, walk
 from .optimize import Starts
 from .predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate
 from .result import Result
+from .structure import site_graph

@@ -22,6 +22,11 @@ def block_rows(values_per_row: float) -> int:
     return int(2 ** np.clip(np.floor(np.log2(_BLOCK_VALUES / max(values_per_row, 1))), 4, 12))
 
 
+def is_small(n_values: int) -> bool:
+    """Whether NumPy would finish a kernel's work on this many values long before XLA had compiled it."""
+    return n_values <= _BLOCK_VALUES
+
+
 def bucket(n_rows: int) -> int:
     """The padded size of data that a sampler holds whole. Above 1024 rows it wastes at most a quarter."""
     octave = max(512, 1 << (n_rows - 1).bit_length())

@@ -49,9 +49,7 @@ class Chain:
             self._inputs = self.noise(self.rng, _CHUNK)
         high = low + min(most, self._stride, _CHUNK - low)
         started = time.perf_counter()
-        self.state, records = _loop(
-            self.step, self.context, self.state, self._inputs, self.iteration - low, low, high
-        )
+        self.state, records = _loop(self.step, self.context, self.state, self._inputs, self.iteration - low, low, high)
         records = jax.tree.map(lambda array: array[low:high], to_host(records))
         pace = (time.perf_counter() - started) / (high - low)
         self._stride = int(np.clip(_SECONDS_A_CALL / max(pace, 1e-9), 1, 4 * self._stride + _CHUNK // 8))

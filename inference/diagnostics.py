@@ -74,11 +74,13 @@ def judge_chains(result: Result, model: Model, *, exact: bool = False) -> Result
 
     columns = {site: value.reshape(n_chains, n_draws, -1) for site, value in result.draws.items()}
     groups = [cells[start : start + 16] for start in range(0, len(cells), 16)]
-    parts = list(
-        in_threads(lambda group: rank_statistics(np.dstack([columns[s][..., i] for s, i in group])), groups)
-    )
+    parts = list(in_threads(lambda group: rank_statistics(np.dstack([columns[s][..., i] for s, i in group])), groups))
     r_hat, bulk, tail = (np.concatenate([part[name] for part in parts]) for name in parts[0])
-    figures = {"r_hat": float(r_hat.max()), "ess_bulk": float(bulk.min()), "ess_tail": float(tail.min())}
+    figures: dict[str, Any] = {
+        "r_hat": float(r_hat.max()),
+        "ess_bulk": float(bulk.min()),
+        "ess_tail": float(tail.min()),
+    }
     problems = []
     ess = np.minimum(bulk, tail)
     if not np.isfinite(r_hat).all():

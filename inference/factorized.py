@@ -60,6 +60,10 @@ class Part(Record):
         columns = self.columns[self.used]
         return X if len(columns) == X.shape[1] else X[:, columns]
 
+    def collect(self, X: Matrix, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Any:
+        """The family's statistics of these columns."""
+        return self.family.collect(lambda rows: self.read(X[rows]), groups, weight, n_groups)
+
     def _pairs(self) -> Iterator[tuple[str, str]]:
         return zip(self.family.parameters, self.sites, strict=True)
 
@@ -87,9 +91,7 @@ class Block(NamedTuple):
         if self.posterior is not None and (closed := self.posterior.predictive()):
             density, values = closed
             pinned = self.pinned if self.pinned and density is family else {}
-            return density.scorer(
-                self.part.in_use({name: pin(v, pinned.get(name)) for name, v in values.items()})
-            )
+            return density.scorer(self.part.in_use({name: pin(v, pinned.get(name)) for name, v in values.items()}))
         if n_draws == 1 or family.parameters == ("probs",):  # linear in its parameters, for one trial
             return family.scorer({name: value.mean(0) for name, value in self.draws.items()})
         return Averaged(family, n_draws).scorer(self.as_groups())
@@ -111,12 +113,7 @@ class Population:
     """
 
     def __init__(
-        self,
-        blocks: Sequence[Block],
-        class_prob: np.ndarray,
-        n_draws: int,
-        blank_row: np.ndarray,
-        by_draw: bool,
+        self, blocks: Sequence[Block], class_prob: np.ndarray, n_draws: int, blank_row: np.ndarray, by_draw: bool
     ) -> None:
         """``class_prob`` has shape (draws, classes) if ``by_draw``, and (1, classes) if not."""
         self.blocks, self.class_prob, self.n_draws = blocks, class_prob, n_draws
@@ -136,9 +133,7 @@ class Population:
 
     def log_joint(self, X: Matrix) -> AnyArray:
         """The log of each component's weight times its density, shape (rows, draws or 1, classes)."""
-        terms = [
-            scorer.rows(block.part.read(X)) for block, scorer in zip(self.blocks, self.scorers, strict=True)
-        ]
+        terms = [scorer.rows(block.part.read(X)) for block, scorer in zip(self.blocks, self.scorers, strict=True)]
         return _add_up(self._log_weight, terms or [np.zeros((X.shape[0], self.class_prob.size))])
 
     def contributions(self, X: Matrix) -> np.ndarray:
@@ -151,10 +146,7 @@ class Population:
     def best_guess(self, X: np.ndarray, responsibilities: np.ndarray) -> np.ndarray:
         """Gaps filled with their conditional mean, or most probable level."""
         shares = responsibilities.reshape(len(X), -1)
-        return self._filled(
-            X,
-            lambda i, x: self.blocks[i].part.family.best_guess(shares @ self._expected[i], x),
-        )
+        return self._filled(X, lambda i, x: self.blocks[i].part.family.best_guess(shares @ self._expected[i], x))
 
     def draw(self, X: np.ndarray, components: np.ndarray, draws: Any, rng: np.random.Generator) -> np.ndarray:
         """Gaps filled at random, each row from its component. ``draws`` picks the parameters unless it does."""
@@ -196,23 +188,17 @@ class Population:
 
     def _quantile(self, block: Block, shares: np.ndarray, level: float) -> np.ndarray:
         labels = np.flatnonzero(shares.sum(0))
-        step = max(
-            1, min(self.n_draws // 20, self.n_draws * len(labels) * len(block.part.columns) // 200_000)
-        )
+        step = max(1, min(self.n_draws // 20, self.n_draws * len(labels) * len(block.part.columns) // 200_000))
         draws = np.arange(0, self.n_draws, step)[:, None]
         weights = np.broadcast_to(shares, (self.n_draws, shares.shape[1]))[draws, labels]
         weights /= weights.sum()
         frozen = block.part.family.frozen(block.at(draws, labels))
         own = frozen.ppf(level)
-        found = bisect(
-            lambda x: np.tensordot(weights, frozen.cdf(x), 2) - level, own.min((0, 1)), own.max((0, 1))
-        )
+        found = bisect(lambda x: np.tensordot(weights, frozen.cdf(x), 2) - level, own.min((0, 1)), own.max((0, 1)))
         return np.round(found) if block.part.family.domain == "count" else found
 
 
-def replicate(
-    block: Block, X: Matrix, labels: np.ndarray, rng: np.random.Generator, terms: np.ndarray
-) -> np.ndarray:
+def replicate(block: Block, X: Matrix, labels: np.ndarray, rng: np.random.Generator, terms: np.ndarray) -> np.ndarray:
     """The block's columns drawn afresh for labels of shape (draws, rows).
 
     A multinomial keeps each row's total, and gives only the columns ``terms``, counted within the block.

@@ -11,9 +11,7 @@ from .result import Result
 from .svi import fit_svi
 
 
-def fit_generic(
-    model: Model, data: Data, settings: Method, starts: Starts, rng: np.random.Generator
-) -> Result:
+def fit_generic(model: Model, data: Data, settings: Method, starts: Starts, rng: np.random.Generator) -> Result:
     if isinstance(settings, MCMC):
         return fit_nuts(model, data, settings, starts, rng)
     if isinstance(settings, SVI):

@@ -4,32 +4,30 @@
 centring and scaling. Linear predictors have shape (..., outputs, rows).
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from pgm.core.precision import to_host
-from pgm.core.records import Record
+from pgm.core.records import AnyArray, Record, namespace
 
-from .blocks import block_rows, pad_data, stream, take
+from .blocks import block_rows, is_small, pad_data, stream, take
 from .model import Data
 
 
 class Likelihood(Record):
     """How a row's response depends on its linear predictors."""
 
-    def log_prob(self, predictor: jax.Array, y: Any) -> jax.Array:
+    def log_prob(self, predictor: AnyArray, y: Any) -> AnyArray:
         """Shape (..., rows)."""
         raise NotImplementedError
 
-    def residual(self, predictor: jax.Array, y: Any) -> jax.Array:
+    def residual(self, predictor: AnyArray, y: Any) -> AnyArray:
         """The derivative of ``log_prob``, with the predictor's shape."""
         raise NotImplementedError
 
-    def curvature(self, predictor: jax.Array, y: Any) -> tuple[jax.Array, jax.Array | None]:
+    def curvature(self, predictor: AnyArray, y: Any) -> tuple[AnyArray, AnyArray | None]:
         """Minus the second derivative: its diagonal, and ``v`` such that it is ``-v[i] * v[j]`` off it."""
         raise NotImplementedError
 
@@ -37,41 +35,54 @@ class Likelihood(Record):
 class Logit(Likelihood):
     """Two classes. Written in the margin, so that a nearly certain row keeps its small residual."""
 
-    def log_prob(self, predictor: jax.Array, y: Any) -> jax.Array:
-        margin = jnp.where(y == 1, predictor, -predictor)[..., 0, :]
-        return jnp.minimum(margin, 0) - jnp.log1p(jnp.exp(-jnp.abs(margin)))
+    def log_prob(self, predictor: AnyArray, y: Any) -> AnyArray:
+        xp = namespace(predictor)
+        margin = xp.where(y == 1, predictor, -predictor)[..., 0, :]
+        return xp.minimum(margin, 0) - _log1p_below_one(xp.exp(-abs(margin)))
 
-    def residual(self, predictor: jax.Array, y: Any) -> jax.Array:
+    def residual(self, predictor: AnyArray, y: Any) -> AnyArray:
         sign = (2 * y - 1).astype(predictor.dtype)
-        return sign / (1 + jnp.exp(sign * predictor))
+        return sign / (1 + namespace(predictor).exp(sign * predictor))
 
-    def curvature(self, predictor: jax.Array, y: Any) -> tuple[jax.Array, None]:
-        odds = jnp.exp(-jnp.abs(predictor))
+    def curvature(self, predictor: AnyArray, y: Any) -> tuple[AnyArray, None]:
+        odds = namespace(predictor).exp(-abs(predictor))
         return odds / (1 + odds) ** 2, None
 
 
 class Softmax(Likelihood):
     """Three or more classes. The predictors are log odds against class 0."""
 
-    def log_prob(self, predictor: jax.Array, y: Any) -> jax.Array:
-        return (
-            jnp.where(self._chosen(predictor, y), predictor, 0).sum(-2)
-            - self._log_total(predictor)[..., 0, :]
-        )
+    def log_prob(self, predictor: AnyArray, y: Any) -> AnyArray:
+        return (self._chosen(predictor, y) * predictor).sum(-2) - self._log_total(predictor)[..., 0, :]
 
-    def residual(self, predictor: jax.Array, y: Any) -> jax.Array:
-        return self._chosen(predictor, y) - jnp.exp(predictor - self._log_total(predictor))
+    def residual(self, predictor: AnyArray, y: Any) -> AnyArray:
+        return self._chosen(predictor, y) - self._probs(predictor)
 
-    def curvature(self, predictor: jax.Array, y: Any) -> tuple[jax.Array, jax.Array]:
-        probs = jnp.exp(predictor - self._log_total(predictor))
+    def curvature(self, predictor: AnyArray, y: Any) -> tuple[AnyArray, AnyArray]:
+        probs = self._probs(predictor)
         return probs * (1 - probs), probs
 
-    def _chosen(self, predictor: jax.Array, y: Any) -> jax.Array:
-        return y == jnp.arange(1, predictor.shape[-2] + 1)[:, None]
+    def _chosen(self, predictor: AnyArray, y: Any) -> AnyArray:
+        return y == np.arange(1, predictor.shape[-2] + 1)[:, None]
 
-    def _log_total(self, predictor: jax.Array) -> jax.Array:
-        top = jnp.maximum(predictor.max(-2, keepdims=True), 0)
-        return top + jnp.log(jnp.exp(-top) + jnp.exp(predictor - top).sum(-2, keepdims=True))
+    def _probs(self, predictor: AnyArray) -> AnyArray:
+        return namespace(predictor).exp(predictor - self._log_total(predictor))
+
+    def _log_total(self, predictor: AnyArray) -> AnyArray:
+        xp = namespace(predictor)
+        top = xp.maximum(predictor.max(-2, keepdims=True), 0)
+        return top + xp.log(xp.exp(-top) + xp.exp(predictor - top).sum(-2, keepdims=True))
+
+
+def _log1p_below_one(x: AnyArray) -> AnyArray:
+    """``log1p`` on [0, 1] to float64 precision, by the series of artanh. XLA's own is not vectorised."""
+    if isinstance(x, np.ndarray):
+        return np.log1p(x)
+    s = x / (2 + x)
+    square, series = s * s, 0.0
+    for k in range(16, -1, -1):
+        series = series * square + 2 / (2 * k + 1)
+    return s * series
 
 
 class NormalPrior(NamedTuple):
@@ -90,7 +101,7 @@ class NormalPrior(NamedTuple):
         return cls(np.zeros(size), np.zeros((size, n_outputs)), np.zeros((size, n_outputs, n_outputs)))
 
     @property
-    def flat(self) -> np.ndarray:
+    def flat(self) -> AnyArray:
         """Whether the prior leaves each function free."""
         return ~self.precision.any((1, 2))
 
@@ -152,53 +163,51 @@ class Regression(NamedTuple):
     def terms(self, position: np.ndarray, hessian: str | None, step: np.ndarray | None = None) -> Terms:
         """One pass over the rows. ``hessian`` is the precision of its products, or ``None`` to skip it."""
         both = self.weights(np.stack([position, np.zeros_like(position) if step is None else step]))
-        size = block_rows(self.free.size)
-        if hessian:
-            size = max(size, 512)  # a wide Hessian is worth adding up only over many rows
-        constants = jax.device_put((self.center, 1 / self.spread, both))
+        n_rows = len(self.data.weight)
+        small = is_small(n_rows * self.free.size)
+        # A wide Hessian is worth adding up only over many rows.
+        size = n_rows if small else max(block_rows(self.free.size), 512 if hessian else 0)
+        constants = (self.center, 1 / self.spread, both, hessian)
 
         def block(rows: slice) -> Any:
-            return to_host(
-                _block_terms(self.likelihood, pad_data(take(self.data, rows), size), *constants, hessian)
-            )
+            if small:
+                with np.errstate(over="ignore"):
+                    return _block_terms(self.likelihood, take(self.data, rows), *constants)
+            return to_host(_compiled_terms(self.likelihood, pad_data(take(self.data, rows), size), *constants))
 
         value, gradient = self.prior.value_and_grad(both[0])
         matrix, reach = self.prior.hessian() if hessian else np.empty((0, 0)), 0.0
-        for own_value, own_gradient, own_matrix, own_reach in stream(block, len(self.data.weight), size):
+        for own_value, own_gradient, own_matrix, own_reach in stream(block, n_rows, size):
             value, reach = value + own_value, max(reach, own_reach)
             gradient += own_gradient
             matrix += own_matrix
         free = self.free.ravel()
-        return Terms(
-            float(value), gradient[self.free], matrix[np.ix_(free, free)] if hessian else matrix, reach
-        )
+        return Terms(float(value), gradient[self.free], matrix[np.ix_(free, free)] if hessian else matrix, reach)
 
 
-@functools.partial(jax.jit, static_argnames="hessian")
 def _block_terms(
-    likelihood: Likelihood,
-    data: Data,
-    center: jax.Array,
-    factor: jax.Array,
-    both: jax.Array,
-    hessian: str | None,
+    likelihood: Likelihood, data: Data, center: AnyArray, factor: AnyArray, both: AnyArray, hessian: str | None
 ) -> Any:
-    Z = jnp.pad((data.X - center) * factor, ((0, 0), (1, 0)), constant_values=1)
-    predictor, change = jnp.einsum("bcj,nj->bcn", both, Z)
+    xp = namespace(data.X)
+    Z = xp.pad((data.X - center) * factor, ((0, 0), (1, 0)), constant_values=1)
+    predictor, change = xp.tensordot(both, Z, (2, 1))
     value = -(likelihood.log_prob(predictor, data.y) * data.weight).sum()
     gradient = -(likelihood.residual(predictor, data.y) * data.weight) @ Z
     if hessian is None:
-        return value, gradient, jnp.zeros((0, 0)), jnp.abs(change).max()
+        return value, gradient, xp.zeros((0, 0)), abs(change).max()
 
     # Relative to the heaviest row, so that the products stay within the range of float32.
     heaviest = data.weight.max()
     diagonal, across = likelihood.curvature(predictor, data.y)
-    scaled = (jnp.sqrt(diagonal * data.weight / heaviest)[..., None] * Z).astype(hessian)
+    scaled = (xp.sqrt(diagonal * data.weight / heaviest)[..., None] * Z).astype(hessian)
     if across is None:
         matrix = scaled[0].T @ scaled[0]
     else:
-        mixed = ((across * jnp.sqrt(data.weight / heaviest)).T[..., None] * Z[:, None]).astype(hessian)
-        outputs = jnp.arange(len(across))
-        matrix = -jnp.einsum("nci,ndj->cidj", mixed, mixed)
-        matrix = matrix.at[outputs, :, outputs, :].set(jnp.einsum("cni,cnj->cij", scaled, scaled))
-    return value, gradient, heaviest * matrix.reshape(gradient.size, -1).astype(float), jnp.abs(change).max()
+        mixed = ((across * xp.sqrt(data.weight / heaviest)).T[..., None] * Z[:, None]).astype(hessian)
+        same_output = np.eye(len(across), dtype=bool)[:, None, :, None]
+        own = (scaled.mT @ scaled)[:, :, None]
+        matrix = xp.where(same_output, own, -xp.tensordot(mixed, mixed, (0, 0)))
+    return value, gradient, heaviest * matrix.reshape(gradient.size, -1).astype(float), abs(change).max()
+
+
+_compiled_terms = jax.jit(_block_terms, static_argnames="hessian")

@@ -28,13 +28,17 @@ _TARGET_ACCEPTANCE = 0.85
 _MOST_STEPS = 64
 
 
-class _Context(NamedTuple):
-    likelihood: Likelihood
+class _Design(NamedTuple):
     columns: AnyArray  # (1 + features, rows), float64
     columns32: AnyArray
     rows32: AnyArray
     y: Any
     weight: AnyArray
+
+
+class _Context(NamedTuple):
+    likelihood: Likelihood
+    design: _Design
     origin: AnyArray  # the weights at z = 0
     basis: AnyArray  # (free, outputs, 1 + features)
     prior_slope: AnyArray  # the prior as a quadratic in z
@@ -61,24 +65,17 @@ def sample_regression(
     X, y, weight = pad_data(problem.data, bucket(len(problem.data.weight)))
     rows = np.column_stack([np.ones(len(X)), (X - problem.center) / problem.spread])
     design = jax.device_put(
-        (rows.T.copy(), rows.T.astype(np.float32, order="C"), rows.astype(np.float32), y, weight)
+        _Design(rows.T.copy(), rows.T.astype(np.float32, order="C"), rows.astype(np.float32), y, weight)
     )
 
     def noise(rng: np.random.Generator, n: int) -> Any:
-        return (
-            rng.standard_normal((n, n_chains, size)),
-            rng.standard_exponential((n, n_chains)),
-            rng.random(n),
-        )
+        return (rng.standard_normal((n, n_chains, size)), rng.standard_exponential((n, n_chains)), rng.random(n))
 
     def start(z: np.ndarray, log_step: float, n_adapt: int) -> Chain:
         full_origin, full_basis = problem.weights(origin), problem.weights(basis)
         flat = full_basis.reshape(size, -1)
-        prior = (
-            flat @ problem.prior.value_and_grad(full_origin)[1].ravel(),
-            flat @ problem.prior.hessian() @ flat.T,
-        )
-        context = _Context(problem.likelihood, *design, full_origin, full_basis, *prior, np.array(n_adapt))
+        prior = (flat @ problem.prior.value_and_grad(full_origin)[1].ravel(), flat @ problem.prior.hessian() @ flat.T)
+        context = _Context(problem.likelihood, design, full_origin, full_basis, *prior, np.array(n_adapt))
         # An infinite potential accepts the first proposal, which saves compiling a kernel for the start.
         state = _State(z, np.full(n_chains, np.inf), np.zeros_like(z), np.array(log_step))
         return Chain(_step, context, (state, _blank_record(z)), rng, noise)
@@ -111,13 +108,7 @@ def _moments(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _blank_record(z: np.ndarray) -> Sites:
     blank = np.zeros(len(z))
-    return {
-        "z": z,
-        "acceptance_rate": blank,
-        "energy": blank,
-        "diverging": blank > 0,
-        "n_steps": blank.astype(int),
-    }
+    return {"z": z, "acceptance_rate": blank, "energy": blank, "diverging": blank > 0, "n_steps": blank.astype(int)}
 
 
 def _predictor(context: _Context, z: jax.Array, columns: jax.Array) -> jax.Array:
@@ -126,17 +117,16 @@ def _predictor(context: _Context, z: jax.Array, columns: jax.Array) -> jax.Array
 
 
 def _force(context: _Context, z: jax.Array) -> jax.Array:
-    residual = context.likelihood.residual(_predictor(context, z, context.columns32), context.y)
-    residual = (residual * context.weight.astype(jnp.float32)).astype(jnp.float32)
-    pull = (residual.reshape(-1, residual.shape[-1]) @ context.rows32).reshape(len(z), -1)
-    return (
-        context.prior_slope + z @ context.prior_curvature - z - pull @ context.basis.reshape(z.shape[1], -1).T
-    )
+    residual = context.likelihood.residual(_predictor(context, z, context.design.columns32), context.design.y)
+    residual = (residual * context.design.weight.astype(jnp.float32)).astype(jnp.float32)
+    pull = (residual.reshape(-1, residual.shape[-1]) @ context.design.rows32).reshape(len(z), -1)
+    return context.prior_slope + z @ context.prior_curvature - z - pull @ context.basis.reshape(z.shape[1], -1).T
 
 
 def _potential(context: _Context, z: jax.Array) -> jax.Array:
     log_likelihood = (
-        context.likelihood.log_prob(_predictor(context, z, context.columns), context.y) @ context.weight
+        context.likelihood.log_prob(_predictor(context, z, context.design.columns), context.design.y)
+        @ context.design.weight
     )
     return ((context.prior_slope + z @ context.prior_curvature / 2) * z).sum(1) - log_likelihood
 

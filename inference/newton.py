@@ -27,16 +27,12 @@ class Mode(NamedTuple):
     runaway: np.ndarray | None = None  # a direction in which the likelihood rises without end
 
 
-def find_mode(
-    problem: Regression, start: np.ndarray | None, max_iter: int | None, tol: float | None, bar: Any
-) -> Mode:
+def find_mode(problem: Regression, start: np.ndarray | None, max_iter: int | None, tol: float | None, bar: Any) -> Mode:
     """Newton's method; L-BFGS if the problem is wide and its prior guarantees an answer."""
     tol = _TOL if tol is None else tol
     size = int(problem.free.sum())
     if size > WIDE and not problem.prior.flat[1:].any():
-        return _limited_memory(
-            problem, np.zeros(size) if start is None else start, max_iter or 5000, tol, bar
-        )
+        return _limited_memory(problem, np.zeros(size) if start is None else start, max_iter or 5000, tol, bar)
     check_fits(4 * size**2, f"The Hessian of {size} coefficients", "Use method='map' with proper priors.")
     if start is None:
         start = np.zeros(size)
@@ -111,9 +107,7 @@ def _dependencies(gram: np.ndarray) -> dict[int, np.ndarray]:
             factor[j:, j] = column / np.sqrt(column[0])
             kept.append(j)
         else:
-            shares = scipy.linalg.solve_triangular(
-                factor[np.ix_(kept, kept)], factor[j, kept], trans=1, lower=True
-            )
+            shares = scipy.linalg.solve_triangular(factor[np.ix_(kept, kept)], factor[j, kept], trans=1, lower=True)
             found[j] = np.array(kept, dtype=int)[np.abs(shares) > 1e-5]
     return found
 

@@ -35,19 +35,17 @@ class Objective(Record):
 
     @classmethod
     def of(cls, model: Model, data: Data, kind: str) -> "Objective":
-        return cls(*jax.device_put((model, data)), kind, layout_of(model, data))
+        return cls(jax.device_put(model), jax.device_put(data), kind, layout_of(model, data))
 
     def __call__(self, position: jax.Array) -> jax.Array:
         trace, log_jacobian = self.trace(position)
-        total = sum(site_log_prob(site).sum() for site in trace.values() if is_observed(site))
+        total: AnyArray = sum(site_log_prob(site).sum() for site in trace.values() if is_observed(site))
         if self.kind != "mle":
             total += sum(site_log_prob(site).sum() for site in trace.values() if is_latent(site))
         if self.kind == "posterior":
             total += log_jacobian
         if self.kind == "map":
-            total += sum(
-                _log_odds_term(trace[name]) for name in self.model.probabilities if is_latent(trace[name])
-            )
+            total += sum(_log_odds_term(trace[name]) for name in self.model.probabilities if is_latent(trace[name]))
         return -jnp.asarray(total, float)
 
     def trace(self, position: jax.Array) -> tuple[Trace, jax.Array]:
@@ -56,16 +54,14 @@ class Objective(Record):
 
     def split(self, position: AnyArray) -> Sites:
         ends = np.cumsum([0, *(np.prod(shape, dtype=int) for _, shape in self.layout)])
-        return {
-            name: position[ends[i] : ends[i + 1]].reshape(shape)
-            for i, (name, shape) in enumerate(self.layout)
-        }
+        return {name: position[ends[i] : ends[i + 1]].reshape(shape) for i, (name, shape) in enumerate(self.layout)}
 
     def free(self) -> np.ndarray:
         """Which coordinates move. Those of pinned entries do not."""
         masks = []
         for name, shape in self.layout:
             free = np.isnan(np.asarray(self.model.pinned.get(name, np.nan)))
+            # Rows that sum to zero have one coordinate row fewer, and are pinned by whole columns.
             masks.append(np.broadcast_to(free[: shape[0]] if free.ndim else free, shape).ravel())
         return np.concatenate(masks)
 
@@ -96,12 +92,8 @@ class Objective(Record):
         flat = positions.reshape(-1, positions.shape[-1])
         parts = list(stream(lambda rows: to_host(_sites(self, pad(flat[rows], size))), len(flat), size))
         order = [name for name, _ in self.layout]
-        joined = {
-            name: np.concatenate([part[name] for part in parts])[: len(flat)] for name in (*order, *parts[0])
-        }
-        return {
-            name: value.reshape(*positions.shape[:-1], *value.shape[1:]) for name, value in joined.items()
-        }
+        joined = {name: np.concatenate([part[name] for part in parts])[: len(flat)] for name in (*order, *parts[0])}
+        return {name: value.reshape(positions.shape[:-1] + value.shape[1:]) for name, value in joined.items()}
 
 
 class Frame(NamedTuple):
@@ -128,9 +120,7 @@ def walk(model: Model, data: Data, choose: Callable[..., AnyArray]) -> tuple[Tra
 
     def constrain(site: dict[str, Any]) -> AnyArray:
         if site["type"] == "param":
-            raise InputError(
-                f"Site {site['name']!r} is a numpyro.param. Give it a prior with numpyro.sample."
-            )
+            raise InputError(f"Site {site['name']!r} is a numpyro.param. Give it a prior with numpyro.sample.")
         if not is_latent(site):
             return None
         if site["fn"].is_discrete:

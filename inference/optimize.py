@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.optimize
 
+from pgm.core.errors import listing
 from pgm.core.progress import progress_bar
 from pgm.core.records import Sites
 from pgm.core.settings import PointMethod
@@ -29,11 +30,7 @@ class Optimum(NamedTuple):
 
 
 def lbfgs(
-    function: Callable[[np.ndarray], tuple[float, np.ndarray]],
-    start: np.ndarray,
-    max_iter: int,
-    tol: float,
-    bar: Any,
+    function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, max_iter: int, tol: float, bar: Any
 ) -> tuple[np.ndarray, list[float], float]:
     """The minimiser, the objective after each iteration, and an estimate of what is left to gain."""
     trace: list[float] = []
@@ -41,9 +38,7 @@ def lbfgs(
 
     def finite(position: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = function(position)  # SciPy's line search cannot back away from infinity
-        return (
-            (value, gradient) if np.isfinite(value) else (first + abs(first) + 1e3, np.zeros_like(position))
-        )
+        return (value, gradient) if np.isfinite(value) else (first + abs(first) + 1e3, np.zeros_like(position))
 
     def note(intermediate_result: Any) -> None:
         trace.append(float(intermediate_result.fun))
@@ -51,9 +46,7 @@ def lbfgs(
 
     options = {"maxiter": max_iter, "maxfun": 50 * max_iter, "maxls": 50, "maxcor": 20, "ftol": 0}
     options["gtol"] = (tol / len(start)) ** 0.5
-    found = scipy.optimize.minimize(
-        finite, start, jac=True, method="L-BFGS-B", callback=note, options=options
-    )
+    found = scipy.optimize.minimize(finite, start, jac=True, method="L-BFGS-B", callback=note, options=options)
     return found.x, trace, float(found.jac @ found.hess_inv.matvec(found.jac)) / 2
 
 
@@ -64,7 +57,7 @@ def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: flo
     trace = [objective.value_and_grad(position)[0]]
     stalled, estimate = False, np.inf
     while True:
-        frame, weakest = _whiten(objective, position, free)
+        frame, flat = _whiten(objective, position, free)
         slope = frame.gradient(objective.value_and_grad(position)[1])
         gain = slope @ slope / 2 if dense else estimate
         if gain < tol or len(trace) > max_iter or (stalled and tol > 0):
@@ -89,15 +82,13 @@ def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: flo
     if not dense:
         return Optimum(frame, trace, [])
     step = frame.position(-slope) - position
-    problems = _defects(objective, position, step, weakest)
+    problems = _defects(objective, position, step, flat)
     if not problems and objective.value_and_grad(position + step)[0] <= trace[-1] + _ENOUGH:
         frame = Frame(position + step, frame.basis)  # Newton's step sees past the line search's rounding
     return Optimum(frame, trace, problems)
 
 
-def fit_point(
-    model: Model, data: Data, settings: PointMethod, starts: Starts, rng: np.random.Generator
-) -> Result:
+def fit_point(model: Model, data: Data, settings: PointMethod, starts: Starts, rng: np.random.Generator) -> Result:
     """The best of ``n_init`` local optima of the program."""
     objective = Objective.of(model, data, settings.name)
     max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
@@ -108,9 +99,7 @@ def fit_point(
         ]
     best = min(optima, key=lambda optimum: (bool(optimum.problems), optimum.trace[-1]))
     values = objective.sites(best.frame.origin, size=1)
-    return Result.point(
-        "lbfgs", values, best.problems, trace=-np.array(best.trace), n_iter=len(best.trace) - 1
-    )
+    return Result.point("lbfgs", values, best.problems, trace=-np.array(best.trace), n_iter=len(best.trace) - 1)
 
 
 def laplace_frames(objective: Objective, starts: list[Sites], rng: np.random.Generator) -> list[Frame]:
@@ -122,25 +111,23 @@ def laplace_frames(objective: Objective, starts: list[Sites], rng: np.random.Gen
         if start.tobytes() not in known:
             optimum = minimize(objective, start, 300, 1e-4, progress_bar(False, None, ""))
             # Hierarchical models often have no mode, and the search for one ends in a funnel.
-            unit = (
-                np.diag(objective.free() * 1.0) if optimum.frame.basis.ndim == 2 else objective.free() * 1.0
-            )
+            unit = np.diag(objective.free() * 1.0) if optimum.frame.basis.ndim == 2 else objective.free() * 1.0
             fallback = _whiten(objective, start, objective.free())[0] if values else Frame(start, unit)
             known[start.tobytes()] = fallback if optimum.problems else optimum.frame
         frames.append(known[start.tobytes()])
     return frames
 
 
-def _whiten(objective: Objective, position: np.ndarray, free: np.ndarray) -> tuple[Frame, float]:
-    """Coordinates of unit curvature, and the Hessian's smallest eigenvalue after scaling its diagonal."""
+def _whiten(objective: Objective, position: np.ndarray, free: np.ndarray) -> tuple[Frame, np.ndarray]:
+    """Coordinates of unit curvature, and a direction in which the objective is flat (else zeros)."""
     size, moving = len(free), np.flatnonzero(free)
     if size > _DIAGONAL_LIMIT:
-        return Frame(position, free * 1.0), 1.0
-    columns = (objective.curvature_along(position, np.eye(1, size, i)[0]) for i in moving)
+        return Frame(position, free * 1.0), np.zeros(size)
+    columns = (objective.curvature_along(position, np.eye(1, size, int(i))[0]) for i in moving)
     if size > _DENSE_LIMIT:
         diagonal = np.ones(size)
         diagonal[moving] = [column[i] for i, column in zip(moving, columns, strict=True)]
-        return Frame(position, free * _inverse_root(diagonal)), 1.0
+        return Frame(position, free * _inverse_root(diagonal)), np.zeros(size)
     hessian = np.array([column[moving] for column in columns]).reshape(len(moving), len(moving))
     hessian[~np.isfinite(hessian)] = 0
     unit = _inverse_root(hessian.diagonal())
@@ -148,28 +135,29 @@ def _whiten(objective: Objective, position: np.ndarray, free: np.ndarray) -> tup
     basis = np.zeros((size, size))
     sizes = np.where(np.abs(eigenvalues) > 1e-14, np.abs(eigenvalues), 1)
     basis[np.ix_(moving, moving)] = unit[:, None] * vectors / np.sqrt(sizes)
-    return Frame(position, basis), eigenvalues.min(initial=1)
+    flat = np.zeros(size)
+    flat[moving] = unit * vectors[:, eigenvalues < 1e-13].sum(1)
+    return Frame(position, basis), flat / (np.abs(flat).max() or 1)
 
 
 def _inverse_root(curvature: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(curvature) & (np.abs(curvature) > 1e-200), np.abs(curvature), 1) ** -0.5
 
 
-def _defects(objective: Objective, position: np.ndarray, step: np.ndarray, weakest: float) -> list[str]:
+def _defects(objective: Objective, position: np.ndarray, step: np.ndarray, flat: np.ndarray) -> list[str]:
     """Why a point with nothing left to gain may still be no estimate."""
-    here, further = (
-        step @ objective.curvature_along(point, step) for point in (position, position + 8 * step)
-    )
-    if further < here / 2:
-        # The curvature fades along Newton's step. That is fine if the sites have reached a bound.
-        now, later = objective.sites(position, size=1), objective.sites(position + 8 * step, size=1)
-        if running := [name for name in now if not np.allclose(now[name], later[name], rtol=1e-3, atol=1e-6)]:
-            return [
-                f"No optimum exists: {running[0]!r} can grow without end. Give it a proper prior and use MAP."
-            ]
-    elif weakest < 1e-13:
+
+    def moved_by(shift: np.ndarray) -> list[str]:
+        """A site that has reached a bound stays there, however far its coordinate goes on."""
+        now, later = objective.sites(position, size=1), objective.sites(position + shift, size=1)
+        return [name for name in now if not np.allclose(now[name], later[name], rtol=0, atol=1e-6)]
+
+    here, further = (step @ objective.curvature_along(at, step) for at in (position, position + 8 * step))
+    if further < here / 2 and (sites := moved_by(8 * step)):
+        return [f"No optimum exists: {listing(sites)} can grow without end. Use MAP with proper priors."]
+    if flat.any() and (sites := moved_by(flat)):
         return [
-            "The optimum is not unique: some combination of the parameters is not determined. Give those "
-            "sites proper priors, fix them, or centre the data."
+            f"The optimum is not unique: the data do not determine some combination of {listing(sites)}. Use "
+            "MAP with proper priors, fix a site, or centre the columns."
         ]
     return []

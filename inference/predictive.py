@@ -80,8 +80,7 @@ def _over_draws(kernel: Callable[..., Any], data: Data, draws: Sites, rng: Any, 
     def fill(chunk: slice) -> None:
         parts = to_host(kernel(data, *jax.tree.map(lambda array: pad(array[chunk], size), inputs)))
         parts = jax.tree.map(
-            lambda a: a[: chunk.stop - chunk.start, :n_rows] if a.ndim > 1 else a[: chunk.stop - chunk.start],
-            parts,
+            lambda a: a[: chunk.stop - chunk.start, :n_rows] if a.ndim > 1 else a[: chunk.stop - chunk.start], parts
         )
         if not joined:
             joined.append(jax.tree.map(lambda part: np.empty((n_draws, *part.shape[1:]), part.dtype), parts))
@@ -98,9 +97,7 @@ def _log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> jax.
         terms = [site_log_prob(site) for site in run(model, data, values).values() if is_observed(site)]
         by_row = [term.reshape(n_rows, -1).sum(1) for term in terms if term.shape[:1] == (n_rows,)]
         if not by_row:
-            raise InputError(
-                "The program has no observed site with one entry a row, so no pointwise likelihood."
-            )
+            raise InputError("The program has no observed site with one entry a row, so no pointwise likelihood.")
         return jnp.sum(jnp.stack(by_row), 0)
 
     return jax.vmap(pointwise)(draws)
@@ -109,7 +106,7 @@ def _log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> jax.
 @jax.jit
 def _simulate(model: Model, data: Data, draws: Sites, keys: jax.Array) -> Sites:
     def replicate(values: Sites, key: jax.Array) -> Sites:
-        trace = run(_Unobserved(model), data, values, key)  # type: ignore[arg-type]
+        trace = run(_Unobserved(model), data, values, key)
         return {name: site["value"] for name, site in trace.items() if is_latent(site) and name not in values}
 
     return jax.vmap(replicate)(draws, keys)

@@ -41,14 +41,16 @@ class Result(Record):
         """Chains, and draws a chain."""
         return next(iter(self.draws.values())).shape[:2] if self.draws else (1, 1)
 
+    @property
+    def n_draws(self) -> int:
+        """Draws in all chains together."""
+        return self.shape[0] * self.shape[1]
+
     def flat(self) -> Sites:
         """The draws with the chains laid end to end, shape (sample, ...)."""
-        n_samples = int(np.prod(self.shape))
-        return {site: value.reshape(n_samples, *value.shape[2:]) for site, value in self.draws.items()}
+        return {site: value.reshape(self.n_draws, *value.shape[2:]) for site, value in self.draws.items()}
 
-    def saying(
-        self, problems: list[str] | None = None, notes: list[str] | None = None, **figures: Any
-    ) -> "Result":
+    def saying(self, problems: list[str] | None = None, notes: list[str] | None = None, **figures: Any) -> "Result":
         """A copy with more diagnostics."""
         lists = {"problems": problems, "notes": notes}
         joined = {key: self.diagnostics[key] + (more or []) for key, more in lists.items()}
@@ -57,9 +59,7 @@ class Result(Record):
     def completed(self, model: Model) -> "Result":
         """With the model's fixed sites and pinned entries written into the draws."""
         draws = {site: pin(value, model.pinned.get(site)) for site, value in self.draws.items()}
-        draws |= {
-            site: np.broadcast_to(value, self.shape + value.shape) for site, value in model.fixed.items()
-        }
+        draws |= {site: np.broadcast_to(value, self.shape + value.shape) for site, value in model.fixed.items()}
         return self.replace(draws={site: draws[site] for site in (*model.priors, *draws) if site in draws})
 
 

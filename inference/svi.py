@@ -34,18 +34,14 @@ class _Guide(NamedTuple):
         if self.lower is None:
             return Frame(self.loc, scale)
         # Shrunk, because Adam moves every entry at the same rate and a row has many.
-        return Frame(
-            self.loc, scale[:, None] * (xp.eye(len(scale)) + xp.tril(self.lower, -1) / len(scale) ** 0.5)
-        )
+        return Frame(self.loc, scale[:, None] * (xp.eye(len(scale)) + xp.tril(self.lower, -1) / len(scale) ** 0.5))
 
 
 def fit_svi(model: Model, data: Data, settings: SVI, starts: Starts, rng: np.random.Generator) -> Result:
     objective = Objective.of(model, data, "posterior")
     (frame,) = laplace_frames(objective, [starts(0)], rng)
     size = len(frame.origin)
-    guide = _Guide(
-        np.zeros(size), np.zeros(size), np.zeros((size, size)) if size <= _FULL_RANK_LIMIT else None
-    )
+    guide = _Guide(np.zeros(size), np.zeros(size), np.zeros((size, size)) if size <= _FULL_RANK_LIMIT else None)
     state = ((guide, to_host(_adam().init(guide)), np.zeros((2, 2, size))), np.zeros(()))
     context = (objective, frame, np.array(settings.num_steps))
     chain = Chain(_step, context, state, rng, lambda rng, n: rng.standard_normal((n, _PARTICLES // 2, size)))

@@ -8,4 +8,4 @@ from .generative import GenerativeClassifier
 from .logistic import LogisticRegression
 from .naive_bayes import GaussianNB, NaiveBayes
 from .program import Fit, ProgramEstimator, fingerprint
-from .summary import labelled_cells
+from .summary import labelled_cells, summarize

@@ -54,9 +54,7 @@ class Estimator(BaseEstimator):
         """The training columns' names, if they were all text."""
         names = self._fitted.encoding.schema.names
         if not all(isinstance(name, str) for name in names):
-            raise AttributeError(
-                "feature_names_in_ exists only if every training column was named with text."
-            )
+            raise AttributeError("feature_names_in_ exists only if every training column was named with text.")
         return np.array(names, dtype=object)
 
     @in_float64

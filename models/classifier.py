@@ -61,9 +61,7 @@ class Classifier(ClassifierMixin, ProgramEstimator):
         check_fits(np.prod(shape, dtype=float), "The draws", "Pass fewer rows, or use predict_interval.")
         draws = self._by_row(table, self._scores_by_draw(fit), _softmax).reshape(shape)
         coords = {"row": table.index.to_flat_index().to_numpy(), "class": coordinate(self.classes_)}
-        return xarray.DataArray(
-            np.moveaxis(draws, 0, 2), coords, ("chain", "draw", "row", "class"), "probability"
-        )
+        return xarray.DataArray(np.moveaxis(draws, 0, 2), coords, ("chain", "draw", "row", "class"), "probability")
 
     @in_float64
     def predict_interval(self, X: Any, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
@@ -89,11 +87,7 @@ class Classifier(ClassifierMixin, ProgramEstimator):
     def _scores(self, fit: Fit) -> Scores:
         """Log scores whose sum over draws, once normalised, is the predictive distribution."""
         by_draw = self._scores_by_draw(fit)
-        return (
-            by_draw._replace(of=lambda block: _log_softmax(by_draw.of(block)))
-            if fit.is_posterior
-            else by_draw
-        )
+        return by_draw._replace(of=lambda block: _log_softmax(by_draw.of(block))) if fit.is_posterior else by_draw
 
     def _by_row(self, table: Table, scores: Scores, finish: Callable[[Any], Any]) -> np.ndarray:
         X = self._encode(self._fitted.encoding, table, None, np.empty(0)).X
@@ -138,8 +132,5 @@ def _probabilities(scores: jax.Array) -> jax.Array:
 @jax.jit
 def _entropies(scores: jax.Array) -> jax.Array:
     probs = jax.nn.softmax(scores)
-    total, aleatoric = (
-        jax.scipy.special.entr(probs.mean(1)).sum(1),
-        jax.scipy.special.entr(probs).sum(2).mean(1),
-    )
+    total, aleatoric = (jax.scipy.special.entr(probs.mean(1)).sum(1), jax.scipy.special.entr(probs).sum(2).mean(1))
     return jnp.stack([total, aleatoric, jnp.maximum(total - aleatoric, 0)], 1)

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 from pgm.core.arguments import Seed
 from pgm.core.errors import InputError
 from pgm.core.precision import detached, to_host
-from pgm.core.priors import Priors, resolve, unwrap
+from pgm.core.priors import Priors, unwrap
 from pgm.core.records import Sites
 from pgm.core.tables import Table
 from pgm.core.targets import read_numbers, require_target
@@ -44,6 +44,8 @@ class CustomEstimator(FeatureEstimator):
     --------
     See :class:`Model`.
     """
+
+    _independent_rows = False
 
     def __init__(
         self,
@@ -81,18 +83,10 @@ class CustomEstimator(FeatureEstimator):
         for belief in stated.beliefs:
             site = next(site for kind, site in model.effects.items() if isinstance(belief, kind))
             prior, shape = unwrap(defaults[site]) if site in steady else None, (len(encoding.design.names),)
-            if (
-                not isinstance(prior, dist.Normal)
-                or defaults[site].shape() != shape
-                or belief.given is not None
-            ):
-                raise InputError(
-                    f"{belief} needs given=None, and site {site!r} with a normal prior for each feature."
-                )
+            if not isinstance(prior, dist.Normal) or defaults[site].shape() != shape or belief.given is not None:
+                raise InputError(f"{belief} needs given=None, and site {site!r} with a normal prior for each feature.")
             loc, scale = (np.full((1, *shape), value, dtype=float) for value in (prior.loc, prior.scale))
-            state_effect(
-                belief, encoding.design.feature_meant(belief, encoding.schema), [0], site, claims, loc, scale
-            )
+            state_effect(belief, encoding.design.feature_meant(belief, encoding.schema), [0], site, claims, loc, scale)
             defaults[site] = dist.Normal(loc[0], scale[0])
         # A prior that depends on other sites stays in the program. The others are frozen as they are now.
         arguments = stated.settle(defaults)
@@ -110,14 +104,8 @@ class CustomEstimator(FeatureEstimator):
     def _site_priors(self, model: Model, data: Data) -> Priors:
         return _read_program(model.replace(fixed={}), data)[0]
 
-    def _padded(self, model: Any, data: Data) -> Data:
-        """Unpadded, because nothing says that this program's rows are independent."""
-        return data
-
     def _observed(self, fit: Fit, data: Data) -> Sites:
-        return to_host(
-            _observed_values(fit.model, data, {site: value[0] for site, value in fit.result.flat().items()})
-        )
+        return to_host(_observed_values(fit.model, data, {site: value[0] for site, value in fit.result.flat().items()}))
 
     def _axes(self, fit: Fit) -> Axes:
         assert fit.encoding.design is not None
@@ -195,7 +183,7 @@ class CustomClassifier(DiscriminativeClassifier, _Predicting):
 
     def _scores_by_draw(self, fit: Fit) -> Scores:
         model, draws, labels = jax.device_put((fit.model, fit.result.flat(), np.arange(len(self.classes_))))
-        cost = np.prod(fit.result.shape) * len(labels) + self.n_features_in_
+        cost = fit.result.n_draws * len(labels) + self.n_features_in_
         return Scores(lambda X: _label_scores(model, draws, X, labels), cost)
 
 
@@ -209,15 +197,11 @@ def _read_program(model: Model, data: Data) -> tuple[Priors, set[str]]:
         detached(_probe(model, data, at)) for at in (0.3, -0.7)
     )
     if not observed:
-        raise InputError(
-            "The program observes no data. Give a site obs=, and pass y if the program needs it."
-        )
+        raise InputError("The program observes no data. Give a site obs=, and pass y if the program needs it.")
     for site, (support, valid) in ranges.items():
         if not valid.all() and _same(support, other_ranges[site][0]):
             where = f" in row {np.argwhere(~valid)[0, 0]}" if valid.ndim else ""
-            value = np.broadcast_to(observed[site], valid.shape + observed[site].shape[valid.ndim :])[~valid][
-                0
-            ]
+            value = np.broadcast_to(observed[site], valid.shape + observed[site].shape[valid.ndim :])[~valid][0]
             raise InputError(f"Site {site!r} observes {value}{where}, but its distribution takes {support}.")
     steady = {site for site in order if _same(priors[site], other_priors[site]) and _can_save(priors[site])}
     return {site: priors[site] for site in order}, steady
@@ -256,15 +240,11 @@ def _probe(model: Model, data: Data, at: float) -> Any:
 @jax.jit
 def _observed_values(model: Model, data: Data, values: Sites) -> Sites:
     sites = run(model, data, values).items()
-    return {
-        name: site["value"]
-        for name, site in sites
-        if is_observed(site) and not isinstance(site["fn"], dist.Unit)
-    }
+    return {name: site["value"] for name, site in sites if is_observed(site) and not isinstance(site["fn"], dist.Unit)}
 
 
 @jax.jit
 def _label_scores(model: Model, draws: Sites, X: jax.Array, labels: jax.Array) -> jax.Array:
-    return jax.vmap(
-        lambda values: response_distribution(model, values, X).log_prob(labels[:, None]).T, out_axes=1
-    )(draws)
+    return jax.vmap(lambda values: response_distribution(model, values, X).log_prob(labels[:, None]).T, out_axes=1)(
+        draws
+    )

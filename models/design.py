@@ -44,17 +44,13 @@ class Design(Record):
         features: list[tuple[Hashable, int, int]] = []
         for j, name in enumerate(schema.names):
             if j in schema.levels:
-                features += [
-                    (f"{name}[{level}]", j, code) for code, level in enumerate(schema.levels[j]) if code
-                ]
+                features += [(f"{name}[{level}]", j, code) for code, level in enumerate(schema.levels[j]) if code]
             else:
                 features.append((name, j, _NUMBER))
             if has_gaps[j]:
                 features.append((f"{name}[missing]", j, _GAP))
         if not features:
-            raise InputError(
-                f"Every column ({listing(schema.names)}) has a single level, so there is no feature."
-            )
+            raise InputError(f"Every column ({listing(schema.names)}) has a single level, so there is no feature.")
         names, sources, codes = zip(*features, strict=True)
         design = cls(unique_names(names), np.array(sources), np.array(codes), None)
         if not (mark_gaps or schema.levels):
@@ -63,9 +59,7 @@ class Design(Record):
         known = weight @ ~np.isnan(expanded)
         # About the largest value, so that a constant column's mean is exactly that constant.
         anchor = np.nan_to_num(np.fmax.reduce(expanded, axis=0))
-        return design.replace(
-            fill=anchor + weight @ np.nan_to_num(expanded - anchor) / np.where(known > 0, known, 1)
-        )
+        return design.replace(fill=anchor + weight @ np.nan_to_num(expanded - anchor) / np.where(known > 0, known, 1))
 
     @property
     def is_indicator(self) -> np.ndarray:
@@ -96,9 +90,7 @@ class Design(Record):
                 )
             code = 1 + (0 if belief.level is None else position(belief.level, others, "level"))
         elif belief.level is not None and not (schema.domains[j] == "binary" and belief.level == 1):
-            raise InputError(
-                f"{belief}: column {belief.column!r} holds numbers, so it takes per= and no level=."
-            )
+            raise InputError(f"{belief}: column {belief.column!r} holds numbers, so it takes per= and no level=.")
         return int(np.flatnonzero((self.sources == j) & (self.codes == code))[0])
 
     def _expand(self, X: np.ndarray) -> np.ndarray:
@@ -109,20 +101,12 @@ class Design(Record):
         expanded = np.take(X, self.sources, axis=1)
         for i in np.flatnonzero(self.is_indicator):
             gaps = np.isnan(expanded[:, i])
-            expanded[:, i] = (
-                gaps if self.codes[i] == _GAP else np.where(gaps, np.nan, expanded[:, i] == self.codes[i])
-            )
+            expanded[:, i] = gaps if self.codes[i] == _GAP else np.where(gaps, np.nan, expanded[:, i] == self.codes[i])
         return expanded
 
 
 def state_effect(
-    belief: Effect,
-    feature: int,
-    rows: Sequence[Any],
-    site: str,
-    claims: Claims,
-    loc: np.ndarray,
-    scale: np.ndarray,
+    belief: Effect, feature: int, rows: Sequence[Any], site: str, claims: Claims, loc: np.ndarray, scale: np.ndarray
 ) -> None:
     """Write a belief into a normal prior on coefficients of shape (outputs, features)."""
     for row in rows:
@@ -144,7 +128,5 @@ def unique_names(names: Iterable[Hashable], taken: Iterable[str] = ()) -> tuple[
 def _densified(X: Matrix) -> np.ndarray:
     if sparse.issparse(X):
         remedy = "Keep fewer columns, or use NaiveBayes(families='multinomial'), which stays sparse."
-        check_fits(
-            X.shape[0] * X.shape[1], f"A dense copy of this {X.shape[0]} x {X.shape[1]} matrix", remedy
-        )
+        check_fits(X.shape[0] * X.shape[1], f"A dense copy of this {X.shape[0]} x {X.shape[1]} matrix", remedy)
     return dense(X)

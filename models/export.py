@@ -22,24 +22,22 @@ class Axes(NamedTuple):
 
     dims: dict[str, Sequence[str]]
     coords: dict[str, Any]
+    levels: dict[str, Any] | None = None  # for observed variables that hold codes
 
 
 def thinned(result: Result, n_draws: int) -> Result:
     """At most ``n_draws`` evenly spaced draws of each chain."""
     every = slice(None, None, -(-result.shape[1] // n_draws))
     draws, stats = (
-        {name: value[:, every] for name, value in group.items()}
-        for group in (result.draws, result.sample_stats)
+        {name: value[:, every] for name, value in group.items()} for group in (result.draws, result.sample_stats)
     )
     return result.replace(draws=draws, sample_stats=stats)
 
 
-def export(
-    estimator: "ProgramEstimator", data: Data | None, num_draws: int | None, rng: np.random.Generator
-) -> Any:
+def export(estimator: "ProgramEstimator", data: Data | None, num_draws: int | None, rng: np.random.Generator) -> Any:
     fit = estimator._fitted
     result = thinned(fit.result, num_draws or fit.result.shape[1])
-    dims, coords = estimator._axes(fit)
+    dims, coords, _ = estimator._axes(fit)
     groups: dict[str, Sites] = {}
     if data is not None:
         if data.y is None and fit.encoding.classes is not None:
@@ -51,9 +49,7 @@ def export(
         groups = _data_groups(estimator, result, data, rng)
         for name, value in groups["observed_data"].items():
             by_row = value.shape[:1] == data.weight.shape
-            dims.setdefault(
-                name, [f"{name}_dim_{i}" if i or not by_row else "row" for i in range(value.ndim)]
-            )
+            dims.setdefault(name, [f"{name}_dim_{i}" if i or not by_row else "row" for i in range(value.ndim)])
         dims[estimator._likelihood_name] = dims.get(estimator._likelihood_name, ["row"])
         _drop_gaps(groups, dims, coords)
     groups = {
@@ -103,9 +99,7 @@ def _affordable(shape: tuple[int, int], values_a_draw: int, share: int, what: st
     check_fits(4 * n_chains * values_a_draw, f"Even one draw a chain of {what}", "Pass fewer rows.")
     most = max(1, available_bytes() // (8 * share * n_chains * values_a_draw))
     if most < n_draws:
-        warn(
-            f"To fit in memory, {what} keep at most {most} of {n_draws} draws a chain. Pass fewer rows to keep more."
-        )
+        warn(f"To fit in memory, {what} keep at most {most} of {n_draws} draws a chain. Pass fewer rows to keep more.")
     return min(most, n_draws)
 
 

@@ -38,9 +38,7 @@ class GenerativeClassifier(Classifier):
         """The log density of what is observed in each row, averaged over the posterior if there is one."""
         scores = self._scores(self._fitted)
         return map_rows(
-            lambda block: _log_total(scores.of(block)),
-            self._read(X, None).X,
-            size=block_rows(scores.row_cost),
+            lambda block: _log_total(scores.of(block)), self._read(X, None).X, size=block_rows(scores.row_cost)
         )
 
     @in_float64
@@ -53,9 +51,7 @@ class GenerativeClassifier(Classifier):
         fit, rng, (table, labels, weight) = self._fitted, self._rng(random_state), read_rows(X, y)
         data, population = self._encode(fit.encoding, table, labels, weight), self._population(fit)
         rows = np.flatnonzero(np.isnan(data.X.sum(1)))
-        picks = (
-            [None] if draws is None else rng.integers(population.n_draws, size=check_count("draws", draws))
-        )
+        picks = [None] if draws is None else rng.integers(population.n_draws, size=check_count("draws", draws))
         filled: list[list[Matrix]] = [[data.X[:0]] for _ in picks]
         size = block_rows(population.row_cost)
         for start in range(0, len(rows), size):
@@ -67,19 +63,13 @@ class GenerativeClassifier(Classifier):
                 if pick is None:
                     pieces.append(population.best_guess(block, shares))
                 else:
-                    pieces.append(
-                        population.draw(block, draw_levels(rng, shares.reshape(len(some), -1)), pick, rng)
-                    )
+                    pieces.append(population.draw(block, draw_levels(rng, shares.reshape(len(some), -1)), pick, rng))
         tables = [self._with_rows(table, data.X, rows, pieces) for pieces in filled]
         return tables[0] if draws is None else tables
 
     @in_float64
     def sample(
-        self,
-        n: int = 1,
-        given: Any = None,
-        evidence: Mapping[Hashable, Any] | None = None,
-        random_state: Seed = None,
+        self, n: int = 1, given: Any = None, evidence: Mapping[Hashable, Any] | None = None, random_state: Seed = None
     ) -> tuple[Any, np.ndarray]:
         """Synthetic rows and their labels, in the training data's form.
 
@@ -115,12 +105,9 @@ class GenerativeClassifier(Classifier):
                 continue
             probs = found.get(j, np.arange(len(schema.levels_of(j))) == population.blank_row[j])
             rows |= {
-                f"{name}[{level}]": [p, np.nan, np.nan]
-                for level, p in zip(schema.levels_of(j), probs, strict=False)
+                f"{name}[{level}]": [p, np.nan, np.nan] for level, p in zip(schema.levels_of(j), probs, strict=False)
             }
-        return pd.DataFrame(
-            list(rows.values()), index=list(rows), columns=["mean", "low", "high"], dtype=float
-        )
+        return pd.DataFrame(list(rows.values()), index=list(rows), columns=["mean", "low", "high"], dtype=float)
 
     def _population(self, fit: Fit | Problem, draws: Sites | None = None) -> Population:
         """The predictive distribution of the fit; or, given draws, the mixture with a component for each."""

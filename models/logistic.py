@@ -24,25 +24,21 @@ from pgm.core.records import Sites
 from pgm.core.settings import MLE, Method
 from pgm.core.tables import Table
 from pgm.core.targets import encode_labels, learn_classes, require_target
-from pgm.inference import Likelihood, Logit, Model, Result, Softmax, block_rows, map_rows
+from pgm.inference import Likelihood, Logit, Model, Softmax
 
 from .base import Encoding
 from .classifier import Classifier, Scores
-from .program import Fit, Problem
+from .program import Fit
 from .regression import BaseRegression, FeatureEstimator
 
 
 class LogisticModel(Model):
     def program(self, X: Any, y: Any = None) -> None:
         coef = numpyro.sample("coef", self.priors["coef"])
-        intercept = (
-            numpyro.sample("intercept", self.priors["intercept"]) if "intercept" in self.priors else 0.0
-        )
+        intercept = numpyro.sample("intercept", self.priors["intercept"]) if "intercept" in self.priors else 0.0
         logits = intercept + X @ coef.T
         with numpyro.plate("row", len(X)):
-            numpyro.sample(
-                "y", (dist.BernoulliLogits if coef.ndim == 1 else dist.CategoricalLogits)(logits), obs=y
-            )
+            numpyro.sample("y", (dist.BernoulliLogits if coef.ndim == 1 else dist.CategoricalLogits)(logits), obs=y)
 
 
 class DiscriminativeClassifier(Classifier, FeatureEstimator):
@@ -140,9 +136,7 @@ class LogisticRegression(DiscriminativeClassifier, BaseRegression):
 
     def _refuse_runaway(self, columns: str, settings: Method) -> None:
         missing = (
-            "no maximum-likelihood estimate exists"
-            if isinstance(settings, MLE)
-            else "a flat prior gives no answer"
+            "no maximum-likelihood estimate exists" if isinstance(settings, MLE) else "a flat prior gives no answer"
         )
         raise InputError(
             f"The classes are separated by {columns}: the fit improves without end as coefficients grow, so "
@@ -151,10 +145,7 @@ class LogisticRegression(DiscriminativeClassifier, BaseRegression):
 
     def _scores_by_draw(self, fit: Fit) -> Scores:
         draws = jax.device_put(fit.result.flat())
-        return Scores(
-            lambda X: _logits(draws, X),
-            np.prod(fit.result.shape) * len(self.classes_) + draws["coef"].shape[-1],
-        )
+        return Scores(lambda X: _logits(draws, X), fit.result.n_draws * len(self.classes_) + draws["coef"].shape[-1])
 
 
 @jax.jit

@@ -18,19 +18,17 @@ import pandas as pd
 
 from pgm.core.arguments import Seed, check_choice, check_count, check_number, position
 from pgm.core.beliefs import Between, Prevalence, Proportions
-from pgm.core.distributions import Conditional
 from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
-from pgm.core.priors import Priors, unwrap
+from pgm.core.priors import Priors
 from pgm.core.records import Record, Sites
 from pgm.core.schema import Schema, locate
-from pgm.core.settings import MAP, MCMC, MLE
+from pgm.core.settings import MCMC, MLE
 from pgm.core.tables import Table, dense
 from pgm.core.targets import UNLABELLED, learn_classes, require_target
 from pgm.inference import (
     Bernoulli,
-    Block,
     Categorical,
     Counts,
     Data,
@@ -45,12 +43,9 @@ from pgm.inference import (
     Population,
     Result,
     block_rows,
-    draw_levels,
     judge_chains,
     log_of,
     map_rows,
-    ratio,
-    replicate,
 )
 
 from .base import Encoding
@@ -58,20 +53,14 @@ from .classifier import refuse_impossible
 from .design import unique_names
 from .export import Axes
 from .generative import GenerativeClassifier
-from .naive_bayes_priors import (
-    check_mle_exists,
-    check_structural_zeros,
-    class_prior,
-    part_priors,
-    warn_of_ignored,
-)
+from .naive_bayes_export import named_axes, observed_variables, replicated_variables
+from .naive_bayes_posterior import by_class, closed_form, default_mode, is_coupled, population_of
+from .naive_bayes_priors import check_mle_exists, check_structural_zeros, class_prior, part_priors, warn_of_ignored
 from .program import Fit, Problem, Stated
 
 FAMILIES: dict[str, Any] = {
-    family.name: family
-    for family in (Gaussian, Bernoulli, Categorical, Poisson, Gamma, Lognormal, Multinomial)
+    family.name: family for family in (Gaussian, Bernoulli, Categorical, Poisson, Gamma, Lognormal, Multinomial)
 }
-_CHECKED_TERMS = 50  # the most frequent multinomial columns, which predictive checks show
 
 
 class NaiveBayesModel(Model):
@@ -84,25 +73,24 @@ class NaiveBayesModel(Model):
         labelled = True if unlabelled is None else ~unlabelled
         class_prob = numpyro.sample("class_prob", self.priors["class_prob"])
         theta = {site: numpyro.sample(site, self.priors[site]) for part in self.parts for site in part.sites}
-        columns = [
-            (part, part.in_use(part.own(theta)), x) for part, x in zip(self.in_use, inputs, strict=True)
-        ]
+        columns = [(part, part.in_use(part.own(theta)), x) for part, x in zip(self.in_use, inputs, strict=True)]
 
         with numpyro.plate("row", len(y)):
             numpyro.sample("y", dist.Categorical(logits=log_of(class_prob)).mask(labelled), obs=y)
             for part, values, x in columns:
-                _observe(f"x_{part.sites[-1]}", part.family, values, x, y, labelled)
+                _observe(_observed_site(part), part.family, values, x, y, labelled)
             if unlabelled is not None:
-                joint = log_of(class_prob) + sum(
-                    part.family.log_density(values, x) for part, values, x in columns
-                )
-                numpyro.factor(
-                    "unlabelled", jax.nn.logsumexp(jnp.where(unlabelled[:, None], joint, 0), 1) * unlabelled
-                )
+                joint = log_of(class_prob) + sum(part.family.log_density(values, x) for part, values, x in columns)
+                numpyro.factor("unlabelled", jax.nn.logsumexp(jnp.where(unlabelled[:, None], joint, 0), 1) * unlabelled)
 
     @property
     def in_use(self) -> list[Part]:
         return [part for part in self.parts if not part.is_idle]
+
+
+def _observed_site(part: Part) -> str:
+    one_column = part.family.name == "categorical"
+    return f"x[{part.sites[0].removeprefix('probs_')}]" if one_column else f"x_{part.family.name}"
 
 
 def _observe(name: str, family: Family, values: Sites, x: Any, y: Any, labelled: Any) -> None:
@@ -162,29 +150,21 @@ class BaseNaiveBayes(GenerativeClassifier):
         """
         fit, table, classes = self._fitted, Table(X), self.classes_
         base = 0 if against is None else position(against, classes, "class")
-        shown = (
-            [k for k in range(len(classes)) if k != base]
-            if given is None
-            else [position(given, classes, "class")]
-        )
+        shown = [k for k in range(len(classes)) if k != base] if given is None else [position(given, classes, "class")]
         X = self._encode(fit.encoding, table, None, np.empty(0)).X
         check_fits(3 * X.shape[0] * len(classes) * X.shape[1], "The contributions", "Pass fewer rows.")
-        population = self._mixture(fit, fit.result.flat(), by_draw=False)
-        size = block_rows(
-            max([len(classes) * X.shape[1], *(scorer.cell_cost for scorer in population.scorers)])
-        )
+        population = population_of(fit, fit.result.flat(), by_draw=False)
+        size = block_rows(max([len(classes) * X.shape[1], *(scorer.cell_cost for scorer in population.scorers)]))
         terms = map_rows(population.contributions, X, size=size)
         with np.errstate(divide="ignore", invalid="ignore"):
             terms = np.dstack([terms, np.broadcast_to(np.log(population.class_prob), terms.shape[:2])])
             log_proba = self._by_row(table, self._scores(fit), lambda scores: jax.nn.logsumexp(scores, 1))
             refuse_impossible(log_proba - log_proba.max(1, keepdims=True), table)
-            if self._is_coupled(fit):
+            if is_coupled(fit):
                 terms = np.dstack([terms, log_proba - terms.sum(2)])
             odds = (terms[:, shown] - terms[:, [base]]).reshape(-1, terms.shape[2])
         names = unique_names([*fit.encoding.schema.names, "(prior)", "(dependence)"])[: terms.shape[2]]
-        by_class = pd.MultiIndex.from_product(
-            [table.index.to_flat_index(), classes[shown]], names=["row", "class"]
-        )
+        by_class = pd.MultiIndex.from_product([table.index.to_flat_index(), classes[shown]], names=["row", "class"])
         return pd.DataFrame(odds, index=table.index if len(shown) == 1 else by_class, columns=list(names))
 
     def _families(self, table: Table) -> tuple[Schema, np.ndarray]:
@@ -201,24 +181,14 @@ class BaseNaiveBayes(GenerativeClassifier):
 
     def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
         if self.forgetting != 0:
-            weight = (
-                weight
-                * (1 - check_number("forgetting", self.forgetting, 0, 1)) ** np.arange(len(weight))[::-1]
-            )
+            weight = weight * (1 - check_number("forgetting", self.forgetting, 0, 1)) ** np.arange(len(weight))[::-1]
         classes = learn_classes(require_target(y, type(self).__name__))
         schema, families = self._families(table)
         encoding = Encoding(schema, classes, families=families)
         data, n_groups = self._encode(encoding, table, y, weight), len(classes) + 1
         groups = np.where(data.y == UNLABELLED, len(classes), data.y)
-        statistics = tuple(
-            part.family.collect(lambda rows, part=part: part.read(data.X[rows]), groups, weight, n_groups)
-            for part in self._parts(encoding)
-        )
-        return (
-            encoding,
-            data,
-            ClassStatistics(Counts(np.bincount(groups, weight, n_groups)[None]), statistics),
-        )
+        statistics = tuple(part.collect(data.X, groups, weight, n_groups) for part in self._parts(encoding))
+        return (encoding, data, ClassStatistics(Counts(np.bincount(groups, weight, n_groups)[None]), statistics))
 
     def _parts(self, encoding: Encoding) -> list[Part]:
         parts = []
@@ -227,47 +197,40 @@ class BaseNaiveBayes(GenerativeClassifier):
             if name == "categorical":
                 sizes = {j: len(encoding.schema.levels[j]) for j in columns.tolist()}
                 parts += [
-                    Part(
-                        Categorical(size),
-                        np.array([j]),
-                        (f"probs_{encoding.schema.names[j]}",),
-                        (),
-                        np.empty(0),
-                    )
+                    Part(Categorical(size), np.array([j]), (f"probs_{encoding.schema.names[j]}",), (), np.empty(0))
                     for j, size in sizes.items()
                     if size
                 ]
             elif len(columns):
                 family = Multinomial(len(columns)) if name == "multinomial" else self._family(name)
-                parts.append(
-                    Part(family, columns, tuple(map(family.site, family.parameters)), (), np.empty(0))
-                )
+                parts.append(Part(family, columns, tuple(map(family.site, family.parameters)), (), np.empty(0)))
         return parts
 
     def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
         assert encoding.classes is not None
         claims = stated.claims()
         defaults: Priors = {"class_prob": class_prior(stated, encoding.classes, claims)}
-        parts, pinned = [], {}
+        parts: list[Part] = []
+        pinned: Sites = {}
         for part, own in zip(self._parts(encoding), statistics.parts, strict=True):
             part, priors, pins = part_priors(part, own, encoding, stated, claims)
             parts.append(part)
             defaults, pinned = defaults | priors, pinned | pins
-        return NaiveBayesModel(tuple(parts), pinned=pinned, **stated.settle(defaults))
+        model = NaiveBayesModel(tuple(parts), **stated.settle(defaults))
+        whole = {site: value for site, value in pinned.items() if not np.isnan(value).any()}
+        return model.replace(fixed=model.fixed | whole, pinned={s: v for s, v in pinned.items() if s not in whole})
 
     def _check(self, problem: Problem) -> None:
         model: Any = problem.model
         warn_of_ignored(model.parts, problem.encoding)
-        for part, statistics in _by_class(problem)[1:]:
+        for part, statistics in by_class(problem)[1:]:
             check_structural_zeros(part, statistics, model, problem.encoding)
             if isinstance(problem.settings, MLE) and len(part.own(model.fixed)) < len(part.sites):
                 check_mle_exists(part, statistics, part.own(model.fixed), problem.encoding)
         size = sum(np.prod(prior.shape()) for prior in model.priors.values())
         n_draws = getattr(problem.settings, "num_samples", 1) * getattr(problem.settings, "num_chains", 1)
         check_fits(
-            3 * n_draws * size,
-            f"{n_draws} draws of {size} parameters",
-            "Lower num_samples, or use method='map'.",
+            3 * n_draws * size, f"{n_draws} draws of {size} parameters", "Lower num_samples, or use method='map'."
         )
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
@@ -275,23 +238,13 @@ class BaseNaiveBayes(GenerativeClassifier):
         if problem.may_use_fast_path and not problem.statistics.has_unlabelled:
             if isinstance(settings, MCMC):
                 shape = (settings.num_chains, settings.num_samples)
-                if draws := _closed_form(problem, lambda posterior: posterior.draw(rng, shape)):
+                if draws := closed_form(problem, lambda posterior: posterior.draw(rng, shape)):
                     return judge_chains(Result.of("exact", draws).completed(model), model, exact=True)
-            elif values := _closed_form(
+            elif values := closed_form(
                 problem, None if isinstance(settings, MLE) else lambda posterior: posterior.mode()
             ):
                 return Result.point("closed-form", values)
         return super()._solve(problem, rng)
-
-    def _start(self, problem: Problem) -> Sites:
-        """The mode under default priors, which puts every site on the data's scale."""
-        statistics = jax.tree.map(np.asarray, problem.statistics)
-        values = {"class_prob": (counts := statistics.classes.counts[0, :-1] + 1) / counts.sum()}
-        for (part, own), whole in zip(_by_class(problem)[1:], statistics.parts, strict=True):
-            own = own.replace(partial_rows=0 * own.rows) if isinstance(part.family, Multinomial) else own
-            priors = part.family.priors(part.family.default_hyperparameters(own, whole.pooled()))
-            values |= part.by_site(part.family.posterior(own, priors, {}).mode())
-        return values
 
     def _program_data(self, model: Any, data: Data) -> Data:
         labels = np.full(len(data.weight), UNLABELLED) if data.y is None else data.y
@@ -305,163 +258,27 @@ class BaseNaiveBayes(GenerativeClassifier):
 
     def _draw_prior(self, fit: Fit | Problem, data: Data, n: int, rng: np.random.Generator) -> Sites:
         no_rows = jax.tree.map(np.zeros_like, fit.statistics)
-        draws = _closed_form(fit, lambda prior: prior.draw(rng, (1, n)), no_rows)
+        draws = closed_form(fit, lambda prior: prior.draw(rng, (1, n)), no_rows)
         return (
-            Result.of("exact", draws).completed(fit.model).flat()
-            if draws
-            else super()._draw_prior(fit, data, n, rng)
+            Result.of("exact", draws).completed(fit.model).flat() if draws else super()._draw_prior(fit, data, n, rng)
         )
-
-    def _is_coupled(self, fit: Fit) -> bool:
-        """Whether the posterior ties one column's parameters to another's."""
-        if not fit.is_posterior:
-            return False
-        for part, statistics in _by_class(fit)[1:]:
-            for site in part.sites:
-                prior = unwrap(fit.model.priors[site])
-                if (isinstance(prior, Conditional) and prior.parent not in part.sites) or (
-                    prior.event_dim > isinstance(part.family, Categorical)
-                    and not hasattr(prior, "concentration")
-                ):
-                    return True
-            if isinstance(part.family, Multinomial) and not _posterior(part, statistics, fit.model):
-                return part.sites[0] not in fit.model.fixed or fit.statistics.has_unlabelled
-        return fit.statistics.has_unlabelled
 
     def _population(self, fit: Any, draws: Sites | None = None) -> Population:
         if draws is not None:
-            return self._mixture(fit, draws, by_draw=True)
-        return self._mixture(fit, fit.result.flat(), by_draw=self._is_coupled(fit))
+            return population_of(fit, draws, by_draw=True)
+        return population_of(fit, fit.result.flat(), by_draw=is_coupled(fit))
 
-    def _mixture(self, fit: Any, draws: Sites, by_draw: bool) -> Population:
-        model, blocks = fit.model, []
-        conjugate = not by_draw and fit.is_posterior and not fit.statistics.has_unlabelled
-        blank_row = np.full(len(fit.encoding.schema.names), np.nan)
-        labels, *columns = _by_class(fit)
-        for part, statistics in columns:
-            blank_row[part.columns[list(part.ignored)]] = part.constants
-            if not part.is_idle:
-                posterior = _posterior(part, statistics, model) if conjugate else None
-                total = (
-                    ratio(statistics.counts.sum(1), statistics.rows)
-                    if isinstance(part.family, Multinomial)
-                    else None
-                )
-                blocks.append(
-                    Block(part, part.in_use(part.own(draws)), posterior, part.own(model.pinned), total)
-                )
-        class_prob = draws["class_prob"]
-        if not by_draw:
-            exact = _posterior(*labels, model) if conjugate else None
-            class_prob = (exact.expected() if exact else class_prob.mean(0))[None]
-        return Population(blocks, class_prob, len(draws["class_prob"]), blank_row, by_draw)
+    def _start(self, problem: Problem) -> Sites:
+        return default_mode(problem)
 
     def _axes(self, fit: Fit) -> Axes:
-        schema = fit.encoding.schema
-        axes = Axes({"class_prob": ["class"]}, {"class": fit.encoding.classes})
-        for part in fit.model.parts:
-            names = [schema.names[j] for j in part.columns]
-            dim = "feature" if part.family.name == "gaussian" else f"{part.family.name}_feature"
-            if part.family.name == "categorical":
-                dim, names = f"level_{names[0]}", schema.levels[part.columns[0]]
-            axes.coords[dim] = names
-            axes.dims.update(dict.fromkeys(part.sites, ("class", dim)))
-        for part, terms, (name, *_) in _variables(fit):
-            if isinstance(part.family, Multinomial):
-                axes.dims[name] = ("row", "frequent_feature")
-                axes.coords["frequent_feature"] = [schema.names[j] for j in part.columns[part.used][terms]]
-        return axes
+        return named_axes(fit)
 
     def _observed(self, fit: Fit, data: Data) -> Sites:
-        observed = {"y": np.where(data.y == UNLABELLED, np.nan, data.y)}
-        for part, terms, names in _variables(fit):
-            x = part.read(data.X)
-            multinomial = isinstance(part.family, Multinomial)
-            observed |= dict(
-                zip(names, [np.nan_to_num(dense(x[:, terms]))] if multinomial else dense(x).T, strict=True)
-            )
-        return observed
+        return observed_variables(fit, data)
 
     def _replicate(self, fit: Fit | Problem, data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
-        n_draws, n_rows = len(draws["class_prob"]), len(data.weight)
-        replicated: Sites = {"y": np.stack([rng.choice(len(p), n_rows, p=p) for p in draws["class_prob"]])}
-        for part, terms, names in _variables(fit):
-            values = part.in_use(part.own(draws))
-            step = max(1, 1_000_000 // (n_rows * min(values[part.family.parameters[0]].shape[-1], 1000)))
-            x = np.concatenate(
-                [
-                    replicate(
-                        Block(part, {k: v[i : i + step] for k, v in values.items()}),
-                        data.X,
-                        replicated["y"][i : i + step],
-                        rng,
-                        terms,
-                    )
-                    for i in range(0, n_draws, step)
-                ]
-            )
-            replicated |= dict(
-                zip(names, [x] if isinstance(part.family, Multinomial) else np.moveaxis(x, 2, 0), strict=True)
-            )
-        return replicated
-
-
-def _by_class(fit: Any, statistics: Any = None) -> list[tuple[Part, Any]]:
-    """Each part with the statistics of its labelled rows. The labels come first, as a part of their own."""
-    statistics, n_classes = statistics or fit.statistics, len(fit.encoding.classes)
-    labels = Part(Categorical(n_classes), np.empty(0, int), ("class_prob",), (), np.empty(0))
-    columns = [
-        (part, own.first(n_classes)) for part, own in zip(fit.model.parts, statistics.parts, strict=True)
-    ]
-    return [(labels, Counts(statistics.classes.counts[0, :-1])), *columns]
-
-
-def _posterior(part: Part, statistics: Any, model: Model) -> Any:
-    """The part's conjugate posterior; ``None`` if it has none, or if all its sites are fixed."""
-    fixed = part.own(model.fixed)
-    return (
-        None
-        if len(fixed) == len(part.sites)
-        else part.family.posterior(statistics, part.own(model.priors), fixed)
-    )
-
-
-def _closed_form(fit: Any, from_posterior: Any, statistics: Any = None) -> Sites | None:
-    """Every free site from its conjugate posterior, or by MLE if that function is ``None``."""
-    model = fit.model
-    parts = [
-        (part, own)
-        for part, own in _by_class(fit, statistics)
-        if len(part.own(model.fixed)) < len(part.sites)
-    ]
-    found = [
-        _posterior(p, own, model) if from_posterior else p.family.mle(own, p.own(model.fixed))
-        for p, own in parts
-    ]
-    if not all(found):
-        return None
-    values = [from_posterior(posterior) for posterior in found] if from_posterior else found
-    return {
-        site: value
-        for (part, _), own in zip(parts, values, strict=True)
-        for site, value in part.by_site(own).items()
-    }
-
-
-def _variables(fit: Any) -> list[tuple[Part, np.ndarray, tuple[Any, ...]]]:
-    """The observed variables of each part in use: one a column, or one for a multinomial's frequent terms."""
-    taken, found = {"y", "joint", "row", "chain", "draw", *fit.model.priors}, []
-    for part, statistics in _by_class(fit)[1:]:
-        names, terms = [str(fit.encoding.schema.names[j]) for j in part.columns[part.used]], np.empty(0, int)
-        if isinstance(part.family, Multinomial):
-            names, terms = (
-                ["counts"],
-                np.argsort(-statistics.counts.sum(0)[part.used], kind="stable")[:_CHECKED_TERMS],
-            )
-        if not part.is_idle:
-            found.append((part, terms, unique_names(names, taken)))
-            taken.update(map(str, found[-1][2]))
-    return found
+        return replicated_variables(fit, data, draws, rng)
 
 
 class NaiveBayes(BaseNaiveBayes):
@@ -514,18 +331,13 @@ class NaiveBayes(BaseNaiveBayes):
     def _families(self, table: Table) -> tuple[Schema, np.ndarray]:
         if self.families is not None and not isinstance(self.families, Mapping):
             check_choice("families", self.families, FAMILIES)
-            return Schema.learn(table, FAMILIES[self.families].domain), np.full(
-                len(table.names), self.families
-            )
+            return Schema.learn(table, FAMILIES[self.families].domain), np.full(len(table.names), self.families)
         chosen = dict(self.families or {})
         for column, name in chosen.items():
             check_choice(f"families[{column!r}]", name, FAMILIES)
         schema = Schema.learn(table, {column: FAMILIES[name].domain for column, name in chosen.items()})
         families = np.full(len(table.names), "gaussian", dtype="U11")
-        families[schema.domains == "binary"], families[schema.domains == "category"] = (
-            "bernoulli",
-            "categorical",
-        )
+        families[schema.domains == "binary"], families[schema.domains == "category"] = ("bernoulli", "categorical")
         families[locate(chosen, table.names)] = list(chosen.values())
         return schema, families
 
@@ -577,7 +389,5 @@ class GaussianNB(BaseNaiveBayes):
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         result = super()._solve(problem, rng)
         if self.ddof and isinstance(problem.settings, MLE) and result.diagnostics["solver"] != "closed-form":
-            raise InputError(
-                "ddof applies only to the closed form, which needs solver='auto' and every label."
-            )
+            raise InputError("ddof applies only to the closed form, which needs solver='auto' and every label.")
         return result

@@ -24,9 +24,7 @@ def class_prior(stated: Stated, classes: np.ndarray, claims: Claims) -> Any:
             claims.add(belief, "class_prob")
             concentration = pseudo_counts(belief, classes)
     if not concentration.all():
-        raise InputError(
-            f"Prevalence rules out the class {listing(classes[concentration == 0])}, but y has it."
-        )
+        raise InputError(f"Prevalence rules out the class {listing(classes[concentration == 0])}, but y has it.")
     return dirichlet(concentration)
 
 
@@ -39,9 +37,7 @@ def part_priors(
     moments = family.moments(overall)
     if not np.isfinite(moments.squares).all():
         huge = [encoding.schema.names[j] for j in part.columns[~np.isfinite(moments.squares[0])]]
-        raise InputError(
-            f"The values of column {listing(huge)} are too large to square in float64. Rescale them."
-        )
+        raise InputError(f"The values of column {listing(huge)} are too large to square in float64. Rescale them.")
     constant = moments.squares[0] == 0
     hyperparameters = family.default_hyperparameters(statistics.first(n_classes), overall)
     believed = _apply_beliefs(part, hyperparameters, constant, encoding, stated, claims)
@@ -59,12 +55,10 @@ def part_priors(
         if isinstance(family, Multinomial):
             constants = np.zeros(len(ignored))
         else:
-            constants = np.where(
-                moments.count > 0, family.best_guess(family.expected(values), ignored[None]), np.nan
-            )[0]
-            pinned = {
-                name: np.where(ignored, value, np.nan).repeat(n_classes, 0) for name, value in values.items()
-            }
+            constants = np.where(moments.count > 0, family.best_guess(family.expected(values), ignored[None]), np.nan)[
+                0
+            ]
+            pinned = {name: np.where(ignored, value, np.nan).repeat(n_classes, 0) for name, value in values.items()}
         part = part.replace(ignored=tuple(np.flatnonzero(ignored).tolist()), constants=constants[ignored])
     pinned = {site: value for site, value in part.by_site(pinned).items() if site not in stated.fixed}
     return part, part.by_site(family.priors(hyperparameters)), pinned
@@ -118,27 +112,21 @@ def check_mle_exists(part: Part, statistics: Any, fixed: Sites, encoding: Encodi
 
 
 def _apply_beliefs(
-    part: Part,
-    hyperparameters: Sites,
-    constant: np.ndarray,
-    encoding: Encoding,
-    stated: Stated,
-    claims: Claims,
+    part: Part, hyperparameters: Sites, constant: np.ndarray, encoding: Encoding, stated: Stated, claims: Claims
 ) -> np.ndarray:
     """Write the beliefs about this part's columns into its hyperparameters, and say which columns have one."""
     assert encoding.classes is not None
     family, schema = part.family, encoding.schema
     believed = np.zeros(len(part.columns), bool)
     for belief in stated.beliefs:
-        if (
-            isinstance(belief, Prevalence)
-            or (j := position(belief.column, schema.names, "column")) not in part.columns
-        ):
+        if isinstance(belief, Prevalence) or (j := position(belief.column, schema.names, "column")) not in part.columns:
             continue
         i, classes = int(np.searchsorted(part.columns, j)), groups_meant(belief, encoding.classes)
-        if not isinstance(belief, family.belief):
+        accepted: Any = family.belief
+        if not isinstance(belief, accepted):
             raise InputError(
-                f"{belief} does not apply to the {family.name} column {belief.column!r}, which takes {family.belief.__name__}."
+                f"{belief} does not apply to the {family.name} column {belief.column!r}, which takes "
+                f"{family.belief.__name__}."
             )
         for site in part.sites:
             for k in classes:
@@ -149,9 +137,7 @@ def _apply_beliefs(
                     hyperparameters[name][:, i] = family.believed(belief.replace(strength=2))[name]
                 hyperparameters[name][classes, i] = value
         elif isinstance(family, Multinomial):
-            hyperparameters["concentration"][classes] = pseudo_counts(
-                belief, [schema.names[j] for j in part.columns]
-            )
+            hyperparameters["concentration"][classes] = pseudo_counts(belief, [schema.names[j] for j in part.columns])
         else:
             cells = (classes, i) if isinstance(family, Bernoulli) else classes
             hyperparameters["concentration"][cells] = pseudo_counts(belief, schema.levels_of(j))

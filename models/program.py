@@ -16,17 +16,7 @@ from pgm.core.records import Record, Sites
 from pgm.core.settings import MAP, MCMC, MLE, SVI, Method, PointMethod, settings_for
 from pgm.core.tables import Table, dense
 from pgm.core.targets import read_rows
-from pgm.inference import (
-    Data,
-    Model,
-    Result,
-    bucket,
-    draw_prior,
-    fit_generic,
-    log_likelihood,
-    pad_data,
-    simulate,
-)
+from pgm.inference import Data, Model, Result, bucket, draw_prior, fit_generic, log_likelihood, pad_data, simulate
 
 from .base import Encoding, Estimator
 from .export import Axes, export
@@ -96,6 +86,7 @@ class ProgramEstimator(Estimator):
 
     _accepted_beliefs: tuple[type[Belief], ...] = ()
     _likelihood_name: ClassVar[str] = "y"
+    _independent_rows: ClassVar[bool] = True  # given the sites; only then may rows be padded or sampled
 
     @in_float64
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -156,12 +147,7 @@ class ProgramEstimator(Estimator):
 
     def describe_priors(self) -> None:
         """Print each site's prior or fixed value, and the beliefs that shaped them."""
-        print("\n".join(f"{site} {text}" for site, text in self._prior_texts().items()))
-        if self.diagnostics_["method"] == "mle":
-            print("The fit was by maximum likelihood, which uses no prior.")
-        else:
-            for belief in self._stated(MAP()).beliefs:
-                print(f"including {belief}")
+        print("\n".join(self._prior_lines()))
 
     @in_float64
     def program(self, X: Any, y: Any = None) -> Callable[[], None]:
@@ -174,12 +160,10 @@ class ProgramEstimator(Estimator):
             model, data = self._fitted.model, self._encode(self._fitted.encoding, table, target, weight)
         else:
             _, data, _, model, *_ = self._problem(table, target, weight, MAP())
-        return functools.partial(*detached((model, self._program_data(model, data)._replace(weight=None))))
+        return functools.partial(detached(model), detached(self._program_data(model, data)._replace(weight=None)))
 
     @in_float64
-    def to_arviz(
-        self, X: Any = None, y: Any = None, *, num_draws: int | None = None, random_state: Seed = None
-    ) -> Any:
+    def to_arviz(self, X: Any = None, y: Any = None, *, num_draws: int | None = None, random_state: Seed = None) -> Any:
         """The fit in the installed ArviZ's own container, with named coordinates.
 
         Given data, it adds ``log_likelihood``, ``observed_data``, ``prior``, ``prior_predictive`` and
@@ -225,9 +209,7 @@ class ProgramEstimator(Estimator):
         def starts(attempt: int) -> Sites:
             return self._start(problem) | (problem.init if attempt == 0 else {})
 
-        return fit_generic(
-            problem.model, self._padded(problem.model, problem.data), problem.settings, starts, rng
-        )
+        return fit_generic(problem.model, self._padded(problem.model, problem.data), problem.settings, starts, rng)
 
     def _start(self, problem: Problem) -> Sites:
         """Where the generic solvers begin. Sites left out begin at random."""
@@ -238,16 +220,13 @@ class ProgramEstimator(Estimator):
         return data
 
     def _padded(self, model: Any, data: Data) -> Data:
-        return self._program_data(model, pad_data(data, bucket(len(data.weight))))
+        n_rows = len(data.weight)
+        return self._program_data(model, pad_data(data, bucket(n_rows) if self._independent_rows else n_rows))
 
     def _draw_prior(self, fit: Fit | Problem, data: Data, n: int, rng: np.random.Generator) -> Sites:
         sites = tuple(self._site_priors(fit.model, data))
         draws = draw_prior(fit.model, self._padded(fit.model, data), sites, n, rng)
-        return (
-            Result.of("prior", {site: value[None] for site, value in draws.items()})
-            .completed(fit.model)
-            .flat()
-        )
+        return Result.of("prior", {site: value[None] for site, value in draws.items()}).completed(fit.model).flat()
 
     def _site_priors(self, model: Model, data: Data) -> Priors:
         """A distribution with the shape and range of each site."""
@@ -265,10 +244,8 @@ class ProgramEstimator(Estimator):
         return simulate(fit.model, self._padded(fit.model, data), draws, len(data.weight), rng)
 
     def _sample_prior(self, problem: Problem, n: int, rng: np.random.Generator) -> Any:
-        simulated = self._replicate(
-            problem, problem.data, self._draw_prior(problem, problem.data, n, rng), rng
-        )
-        values = next(iter(simulated.values())) if len(simulated) == 1 else simulated
+        simulated = self._replicate(problem, problem.data, self._draw_prior(problem, problem.data, n, rng), rng)
+        values: Any = next(iter(simulated.values())) if len(simulated) == 1 else simulated
         return values if problem.encoding.classes is None else problem.encoding.classes[values]
 
     # The steps of a fit.
@@ -301,13 +278,8 @@ class ProgramEstimator(Estimator):
             self._check(problem)
             result = self._solve(problem, rng)
         else:
-            shape = (
-                settings.num_chains if isinstance(settings, MCMC) else 1,
-                getattr(settings, "num_samples", 1),
-            )
-            result = Result.of(
-                "fixed", {s: np.broadcast_to(v, shape + v.shape) for s, v in model.fixed.items()}
-            )
+            shape = (settings.num_chains if isinstance(settings, MCMC) else 1, getattr(settings, "num_samples", 1))
+            result = Result.of("fixed", {s: np.broadcast_to(v, shape + v.shape) for s, v in model.fixed.items()})
         return result.completed(model).saying(method=settings.name)
 
     def _keep(self, problem: Problem, result: Result) -> None:
@@ -334,23 +306,21 @@ class ProgramEstimator(Estimator):
             )
         return self._fitted
 
-    def _prior_texts(self) -> dict[str, str]:
-        model, texts = self._fitted.model, {}
+    def _prior_lines(self) -> list[str]:
+        model, by_mle, lines = self._fitted.model, self.diagnostics_["method"] == "mle", []
         for site in self._fitted.result.draws:
             if site in model.fixed:
-                texts[site] = f"= {np.array2string(model.fixed[site], threshold=12)} (fixed)"
+                lines.append(f"{site} = {np.array2string(model.fixed[site], threshold=12)} (fixed)")
+            elif by_mle:
+                lines.append(f"{site}: no prior, under maximum likelihood")
             else:
-                texts[site] = (
-                    f"~ {describe(model.priors[site])}" if site in model.priors else "as in the program"
+                lines.append(
+                    f"{site} ~ {describe(model.priors[site]) if site in model.priors else 'as in the program'}"
                 )
-        return texts
+        return lines + [f"belief: {belief}" for belief in self._stated(MAP()).beliefs if not by_mle]
 
 
 def fingerprint(data: Data) -> tuple[int, int]:
     """The row count, and a checksum of the outer columns and the response that ignores the rows' order."""
-    pieces = [
-        dense(data.X[:, :1]),
-        dense(data.X[:, -1:]),
-        *([] if data.y is None else [data.y.astype(float)]),
-    ]
+    pieces = [dense(data.X[:, :1]), dense(data.X[:, -1:]), *([] if data.y is None else [data.y.astype(float)])]
     return len(data.weight), sum(int(piece.view(np.uint64).sum()) for piece in pieces) % 2**63

@@ -38,9 +38,7 @@ from .export import Axes
 from .program import Fit, Problem, ProgramEstimator, Stated
 
 _GAP_ADVICE = "Pass missing='indicator', impute the gaps first, or use a generative model such as NaiveBayes."
-_PRIOR_SCALE = (
-    2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
-)
+_PRIOR_SCALE = 2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
 
 
 class FeatureEstimator(ProgramEstimator):
@@ -73,9 +71,7 @@ class FeatureEstimator(ProgramEstimator):
         return Data(encoding.design.apply(self._columns(encoding, table)), response, weight)
 
     def _columns(self, encoding: Encoding, table: Table) -> Any:
-        allowed = self.missing == "indicator" and (
-            encoding.design is None or encoding.design.fill is not None
-        )
+        allowed = self.missing == "indicator" and (encoding.design is None or encoding.design.fill is not None)
         return encoding.schema.encode(table, owner=type(self).__name__, gaps=None if allowed else _GAP_ADVICE)
 
 
@@ -137,9 +133,7 @@ class BaseRegression(FeatureEstimator):
         defaults: Priors = {"coef": ContrastNormal(loc, scale) if several else dist.Normal(loc[0], scale[0])}
         if self.fit_intercept:
             zero = np.zeros(len(loc) if several else ())
-            defaults["intercept"] = CenteredIntercept(
-                zero, zero + _PRIOR_SCALE, np.where(ignored, 0, center), "coef"
-            )
+            defaults["intercept"] = CenteredIntercept(zero, zero + _PRIOR_SCALE, np.where(ignored, 0, center), "coef")
         model = self._new_model(**stated.settle(defaults))
         if "coef" in model.fixed:
             return model
@@ -158,9 +152,7 @@ class BaseRegression(FeatureEstimator):
         regression, unpenalized = self._regression(problem, None), _is_unpenalized(model, settings)
         if ignored := _named(encoding, np.flatnonzero(~regression.free[0, 1:])):
             if unpenalized and not isinstance(settings, PointMethod):
-                raise InputError(
-                    f"Column {ignored} is constant, so a flat prior leaves no posterior. Drop it."
-                )
+                raise InputError(f"Column {ignored} is constant, so a flat prior leaves no posterior. Drop it.")
             warn(f"Column {ignored} is constant in the training data, so it is ignored.")
         n_free = regression.free[0].sum()
         if not unpenalized and (n_free > min(WIDE, len(weight))):
@@ -180,9 +172,7 @@ class BaseRegression(FeatureEstimator):
             warn(f"{message}. Only the prior tells their coefficients apart; consider dropping one.")
             return problem
         if not isinstance(settings, PointMethod):
-            raise InputError(
-                f"{message}. A flat prior then leaves no posterior. Drop one, or use a proper prior."
-            )
+            raise InputError(f"{message}. A flat prior then leaves no posterior. Drop one, or use a proper prior.")
         warn(f"{message}. Each column that earlier ones determine gets a coefficient of 0.")
         redundant = np.isin(np.arange(1, len(varies)), list(dependent))
         return problem._replace(model=_without(model, redundant | ~regression.free[0, 1:]))
@@ -206,31 +196,25 @@ class BaseRegression(FeatureEstimator):
             return super()._solve(problem, rng)
         assert isinstance(settings, MCMC)
         positions, stats = sample_regression(regression, mode, settings, rng)
-        result = judge_chains(
-            Result.of("hmc", self._sites(regression, positions)).replace(sample_stats=stats), model
-        )
+        result = judge_chains(Result.of("hmc", self._sites(regression, positions)).replace(sample_stats=stats), model)
         # A short run fails the checks whatever the sampler, so only a poor one is worth replacing.
-        poor = (
-            settings.num_samples >= 500 or stats["diverging"].any() or stats["acceptance_rate"].mean() < 0.6
-        )
+        poor = settings.num_samples >= 500 or stats["diverging"].any() or stats["acceptance_rate"].mean() < 0.6
         if result.diagnostics["problems"] and poor:
-            return (
-                super()
-                ._solve(problem, rng)
-                .saying(notes=["Preconditioned HMC mixed poorly, so NUTS ran instead."])
-            )
+            return super()._solve(problem, rng).saying(notes=["Preconditioned HMC mixed poorly, so NUTS ran instead."])
         return result
 
     def _start(self, problem: Problem) -> Sites:
-        return {site: np.zeros(prior.shape()) for site, prior in problem.model.priors.items()}
+        """Just off zero, where the derivatives of NumPyro's Bernoulli likelihood are wrong."""
+        moments, priors = problem.statistics, problem.model.priors
+        size = np.sqrt(moments.variance[0] + moments.mean[0] ** 2)
+        start = {site: np.zeros(prior.shape()) for site, prior in priors.items()}
+        return start | {"coef": start["coef"] + 1e-3 / np.where(size > 0, size, 1)}
 
     def _mode(self, problem: Problem, regression: Regression, settings: PointMethod) -> Mode:
         start = None
         if problem.init:
             values = (
-                {"intercept": np.zeros(problem.model.priors["coef"].shape()[:-1])}
-                | self._start(problem)
-                | problem.init
+                {"intercept": np.zeros(problem.model.priors["coef"].shape()[:-1])} | self._start(problem) | problem.init
             )
             several = len(regression.free) > 1
             start = regression.from_user_units(
@@ -240,9 +224,7 @@ class BaseRegression(FeatureEstimator):
             mode = find_mode(regression, start, settings.max_iter, settings.tol, bar)
         if mode.runaway is not None:
             sizes = np.abs(regression.weights(mode.runaway)[:, 1:]).max(0)
-            self._refuse_runaway(
-                _named(problem.encoding, np.flatnonzero(sizes > 1e-3 * sizes.max())), problem.settings
-            )
+            self._refuse_runaway(_named(problem.encoding, np.flatnonzero(sizes > 1e-3 * sizes.max())), problem.settings)
         return mode
 
     def _standardization(self, moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -254,9 +236,7 @@ class BaseRegression(FeatureEstimator):
     def _regression(self, problem: Problem, prior: NormalPrior | None) -> Regression:
         center, spread, _ = self._standardization(problem.statistics)
         pinned = np.atleast_2d(problem.model.pinned.get("coef", np.full(len(center), np.nan)))[0]
-        free = np.tile(
-            np.append(bool(self.fit_intercept), np.isnan(pinned)), (_n_outputs(problem.encoding), 1)
-        )
+        free = np.tile(np.append(bool(self.fit_intercept), np.isnan(pinned)), (_n_outputs(problem.encoding), 1))
         prior = prior or NormalPrior.none(*free.shape)
         return Regression(self._likelihood(problem.encoding), problem.data, center, spread, prior, free)
 
@@ -274,9 +254,7 @@ class BaseRegression(FeatureEstimator):
             return None
         mean = np.vstack([first[0], rest[0] * spread[:, None]])
         precision = np.concatenate([first[1], rest[1] / spread[:, None, None] ** 2])
-        return self._regression(
-            problem, NormalPrior(np.append(1, (anchor - center) / spread), mean, precision)
-        )
+        return self._regression(problem, NormalPrior(np.append(1, (anchor - center) / spread), mean, precision))
 
     def _sites(self, regression: Regression, position: np.ndarray) -> Sites:
         intercept, coef = regression.in_user_units(position)
@@ -304,9 +282,7 @@ def _outputs_meant(belief: Any, encoding: Encoding) -> list[int]:
     if encoding.classes is None:
         raise InputError(f"{belief}: this model has no classes, so leave given out.")
     if (k := position(belief.given, encoding.classes, "class")) == 0:
-        raise InputError(
-            f"{belief}: odds are against that very class. Name one of {listing(encoding.classes[1:])}."
-        )
+        raise InputError(f"{belief}: odds are against that very class. Name one of {listing(encoding.classes[1:])}.")
     return [k - 1]
 
 

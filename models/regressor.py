@@ -27,9 +27,7 @@ class Regressor(RegressorMixin, FeatureEstimator):
     @in_float64
     def predict(self, X: Any) -> np.ndarray:
         """The mean response of each row, averaged over the posterior if there is one."""
-        return self._by_row(
-            Table(X), self._fitted.result.flat(), None, lambda means: np.asarray(means).mean(1)
-        )
+        return self._by_row(Table(X), self._fitted.result.flat(), None, lambda means: np.asarray(means).mean(1))
 
     @in_float64
     def predict_draws(self, X: Any, *, kind: str = "observation", random_state: Seed = None) -> Any:
@@ -37,9 +35,7 @@ class Regressor(RegressorMixin, FeatureEstimator):
         import xarray
 
         result, table = self._posterior("predict_draws").result, Table(X)
-        check_fits(
-            len(table) * np.prod(result.shape), "The draws", "Pass fewer rows, or use predict_interval."
-        )
+        check_fits(len(table) * result.n_draws, "The draws", "Pass fewer rows, or use predict_interval.")
         draws = self._by_row(table, result.flat(), self._noise(kind, random_state), np.asarray)
         coords = {"row": table.index.to_flat_index().to_numpy()}
         return xarray.DataArray(draws.T.reshape(*result.shape, -1), coords, ("chain", "draw", "row"), "y")
@@ -50,9 +46,7 @@ class Regressor(RegressorMixin, FeatureEstimator):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Equal-tailed ``(low, high)`` for a new response, or for its mean if ``kind="mean"``."""
         draws, levels = self._posterior("predict_interval").result.flat(), tails(prob)
-        ends = self._by_row(
-            Table(X), draws, self._noise(kind, random_state), lambda block: quantiles(block, levels)
-        )
+        ends = self._by_row(Table(X), draws, self._noise(kind, random_state), lambda block: quantiles(block, levels))
         return ends[:, 0].copy(), ends[:, 1].copy()
 
     @in_float64
@@ -60,10 +54,8 @@ class Regressor(RegressorMixin, FeatureEstimator):
         """New responses of shape (n, rows). Each of the ``n`` sets comes from one draw of the parameters."""
         result, table, rng = self._fitted.result, Table(X), self._rng(random_state)
         check_fits(check_count("n", n) * len(table), "The draws", "Ask for fewer at a time.")
-        picks = rng.integers(np.prod(result.shape), size=n)
-        return self._by_row(
-            table, {site: value[picks] for site, value in result.flat().items()}, rng, np.asarray
-        ).T
+        picks = rng.integers(result.n_draws, size=n)
+        return self._by_row(table, {site: value[picks] for site, value in result.flat().items()}, rng, np.asarray).T
 
     def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
         return read_numbers("y", y, table, self._response_domain)
@@ -81,10 +73,7 @@ class Regressor(RegressorMixin, FeatureEstimator):
         key = None if rng is None else random_keys(rng, 1)[0]
         size = block_rows(X.shape[1] + len(next(iter(draws.values()))))
         return map_rows(
-            lambda block, rows: finish(_responses(model, draws, block, key, rows[0])),
-            X,
-            np.arange(len(X)),
-            size=size,
+            lambda block, rows: finish(_responses(model, draws, block, key, rows[0])), X, np.arange(len(X)), size=size
         )
 
 
@@ -94,12 +83,8 @@ def response_distribution(model: Model, values: Sites, X: jax.Array) -> Any:
 
 
 @jax.jit
-def _responses(
-    model: Model, draws: Sites, X: jax.Array, key: jax.Array | None, first_row: jax.Array
-) -> jax.Array:
+def _responses(model: Model, draws: Sites, X: jax.Array, key: jax.Array | None, first_row: jax.Array) -> jax.Array:
     if key is None:
         return jax.vmap(lambda values: response_distribution(model, values, X).mean, out_axes=1)(draws)
     keys = jax.random.split(jax.random.fold_in(key, first_row), len(next(iter(draws.values()))))
-    return jax.vmap(lambda values, key: response_distribution(model, values, X).sample(key), out_axes=1)(
-        draws, keys
-    )
+    return jax.vmap(lambda values, key: response_distribution(model, values, X).sample(key), out_axes=1)(draws, keys)

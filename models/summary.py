@@ -23,23 +23,21 @@ def labelled_cells(fit: "Fit", axes: Axes) -> Iterator[tuple[str, np.ndarray, li
         shape = value.shape[2:]
         dims = axes.dims.get(site) or [""] * len(shape)
         along = [axes.coords.get(dim, range(size)) for dim, size in zip(dims, shape, strict=True)]
-        labels = [
-            f"{site}[{', '.join(map(str, cell))}]" if cell else site for cell in itertools.product(*along)
-        ]
+        labels = [f"{site}[{', '.join(map(str, cell))}]" if cell else site for cell in itertools.product(*along)]
         free = np.flatnonzero(free_cells(fit.model, site, shape))
         yield site, free, [labels[i] for i in free]
 
 
-def summarize(fit: "Fit", axes: Axes, prob: float) -> pd.DataFrame:
+def summarize(fit: "Fit", axes: Axes, prob: float, step: int = 1) -> pd.DataFrame:
+    """A row for every ``step``-th parameter."""
     levels, cells = tails(prob), list(labelled_cells(fit, axes))
     index = pd.Index([label for _, _, labels in cells for label in labels], name="parameter")
-    draws = np.dstack(
-        [fit.result.draws[site].reshape(*fit.result.shape, -1)[..., free] for site, free, _ in cells]
-    )
+    draws = np.dstack([fit.result.draws[site].reshape(*fit.result.shape, -1)[..., free] for site, free, _ in cells])
+    index, draws = index[::step], draws[..., ::step]
     if not fit.is_posterior:
         return pd.DataFrame({"estimate": draws[0, 0]}, index=index)
     low, high = np.quantile(draws, levels, axis=(0, 1)) if len(index) else ([], [])
-    spread = draws.std((0, 1), ddof=min(1, np.prod(fit.result.shape) - 1))
+    spread = draws.std((0, 1), ddof=int(fit.result.n_draws > 1))
     table = pd.DataFrame({"mean": draws.mean((0, 1)), "sd": spread, "low": low, "high": high}, index=index)
     if fit.result.diagnostics["method"] == "mcmc" and len(index):
         table = table.assign(**flag_stuck(chain_statistics(draws), draws))

@@ -26,9 +26,7 @@ from .statistics import Counts, Moments, Reader, ratio
 def draw_dirichlet(rng: Any, concentration: AnyArray, shape: tuple[int, ...] = ()) -> AnyArray:
     """In logs, because gamma draws underflow for small concentrations. A concentration of 0 gives 0."""
     xp, shape = namespace(concentration), (*shape, *concentration.shape)
-    logs = xp.log(rng.standard_gamma(concentration + 1, shape)) - ratio(
-        rng.standard_exponential(shape), concentration
-    )
+    logs = xp.log(rng.standard_gamma(concentration + 1, shape)) - ratio(rng.standard_exponential(shape), concentration)
     logs = xp.where(concentration > 0, logs, -xp.inf)
     weights = xp.exp(logs - logs.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True)
@@ -77,9 +75,7 @@ class Categorical(Family):
     def moments(self, statistics: Counts) -> Moments:
         counts, codes = statistics.counts, np.arange(self.n_levels)
         mean = (normalized(counts) * codes).sum(1, keepdims=True)
-        return Moments(
-            counts.sum(1, keepdims=True), mean, (counts * (codes - mean) ** 2).sum(1, keepdims=True)
-        )
+        return Moments(counts.sum(1, keepdims=True), mean, (counts * (codes - mean) ** 2).sum(1, keepdims=True))
 
     def default_hyperparameters(self, statistics: Counts, overall: Counts) -> Sites:
         return {"concentration": np.ones(statistics.counts.shape)}

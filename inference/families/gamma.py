@@ -78,20 +78,13 @@ class Gamma(Family):
 
         def mass(log_shape: AnyArray) -> AnyArray:
             shape = relative * np.exp(log_shape)
-            low, high = (
-                betainc(shape, count * shape + 1, x / (x + count * center)) for x in (belief.low, belief.high)
-            )
+            low, high = (betainc(shape, count * shape + 1, x / (x + count * center)) for x in (belief.low, belief.high))
             return (high - low).mean()
 
         log_shape = bisect(lambda t: mass(t) - belief.prob, np.log(0.5), _LOG_SHAPE_RANGE[1])
         if abs(mass(log_shape) - belief.prob) > 0.005:
             warn_of_mass(belief, "gamma", mass(log_shape))
-        return {
-            "alpha": 1 + count / 2,
-            "beta": count / 2 / np.exp(log_shape),
-            "center": center,
-            "count": count,
-        }
+        return {"alpha": 1 + count / 2, "beta": count / 2 / np.exp(log_shape), "center": center, "count": count}
 
     def priors(self, hyperparameters: Sites) -> Priors:
         return {
@@ -135,11 +128,7 @@ class GammaShapeRate(Posterior):
     def log_marginal(self, log_shape: np.ndarray) -> np.ndarray:
         """The log density of the log shape, with the rate integrated out, up to a constant."""
         shape, imagined = np.exp(log_shape), self.rate_prior.count
-        gammas = (
-            gammaln(self.count * shape + 1)
-            - gammaln(imagined * shape + 1)
-            - self.plain.count * gammaln(shape)
-        )
+        gammas = gammaln(self.count * shape + 1) - gammaln(imagined * shape + 1) - self.plain.count * gammaln(shape)
         return self.shape_prior.concentration * log_shape + shape * self._slope() + gammas
 
     def mode(self) -> Sites:

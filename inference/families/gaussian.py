@@ -7,6 +7,7 @@ x     ~ Normal(mean, scale), or the same for log x
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -32,9 +33,10 @@ def typical_variances(statistics: Moments, overall: Moments) -> tuple[np.ndarray
     """Each column's variance within groups and in all. Both are positive whatever the data."""
     total = np.where(overall.squares[0] > 0, overall.variance[0], 1.0)
     spare = np.maximum(statistics.count - 1, 0).sum(0)
-    squares = statistics.squares.sum(0)
-    within = np.where(spare > 0, ratio(squares, spare), 0)
-    return np.where(within > 0, np.minimum(within, total), total / (1 + spare)), total
+    within = ratio(statistics.squares.sum(0), spare) * (spare > 0)
+    # A few rows can agree by chance, so two imagined ones pull toward the total, if that is not far off.
+    steadied = (spare * within + 2 * np.minimum(total, 10 * within)) / (spare + 2)
+    return np.where(within > 0, np.minimum(steadied, total), total / (1 + spare)), total
 
 
 class Gaussian(Family):
@@ -64,22 +66,18 @@ class Gaussian(Family):
         if (gap**2 * precision).sum(1).max() > _MOST_CANCELLATION:
             return Scorer(self, values)
         constant = -(gap**2 * precision + np.log(2 * np.pi)) / 2 - np.log(values["scale"])
-        expanded = {
-            "center": center,
-            "square": -precision.T / 2,
-            "linear": (gap * precision).T,
-            "constant": constant.T,
-        }
+        expanded = {"center": center, "square": -precision.T / 2, "linear": (gap * precision).T, "constant": constant.T}
         return Scorer(_Expanded(), values | expanded, cost=sum(gap.shape))
 
     def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
         within, total = typical_variances(statistics, overall)
-        # The mean's prior spans about three overall standard deviations, however narrow the groups are.
+        # The mean's prior spans about four overall standard deviations, however narrow the groups are.
         own = {
             "loc": overall.mean[0],
             "count": 0.1 * within / total,
             "dof": _PRIOR_DOF,
-            "spread": within**0.5,
+            # This puts the prior's mode, over mean and scale together, at the variance within groups.
+            "spread": np.sqrt(within * (_PRIOR_DOF + 2) / _PRIOR_DOF),
         }
         return {name: np.full(statistics.count.shape, value) for name, value in own.items()}
 
@@ -193,11 +191,7 @@ class NormalInverseGamma(Posterior):
         scale = self.spread if self.count is None else self.spread * (1 + 1 / self.count) ** 0.5
         if self.dof is None:
             return self.family, {"mean": self.loc, "scale": scale}
-        return StudentT(isinstance(self.family, Lognormal)), {
-            "dof": self.dof,
-            "loc": self.loc,
-            "scale": scale,
-        }
+        return StudentT(isinstance(self.family, Lognormal)), {"dof": self.dof, "loc": self.loc, "scale": scale}
 
     def expected(self) -> AnyArray | None:
         return None if isinstance(self.family, Lognormal) else self.loc
@@ -215,9 +209,15 @@ class StudentT(Density):
 
 
 class _Expanded(Gaussian):
-    """The Gaussian log density with its square multiplied out, as three matrix products."""
+    """The Gaussian log density with its square multiplied out, as matrix products."""
 
     def log_density(self, values: Sites, x: AnyArray) -> AnyArray:
-        observed = ~jnp.isnan(x)
-        z = jnp.where(observed, x - values["center"], 0)
-        return z**2 @ values["square"] + z @ values["linear"] + observed @ values["constant"]
+        def quadratic(z: AnyArray) -> AnyArray:
+            return z**2 @ values["square"] + z @ values["linear"]
+
+        def with_gaps() -> AnyArray:
+            observed = ~jnp.isnan(x)
+            return quadratic(jnp.where(observed, x - values["center"], 0)) + observed @ values["constant"]
+
+        complete = quadratic(x - values["center"]) + values["constant"].sum(0)
+        return jax.lax.cond(jnp.isnan(complete[:, 0]).any(), with_gaps, lambda: complete)

@@ -62,9 +62,7 @@ class CountRows(NamedTuple):
     @classmethod
     def of(cls, x: Matrix) -> "CountRows":
         counts = sparse.csr_array(x, copy=True)
-        gaps = sparse.csr_array(
-            (np.isnan(counts.data) * 1.0, counts.indices, counts.indptr), counts.shape, copy=True
-        )
+        gaps = sparse.csr_array((np.isnan(counts.data) * 1.0, counts.indices, counts.indptr), counts.shape, copy=True)
         counts.data[gaps.data > 0] = 0
         counts.eliminate_zeros()
         totals = counts.sum(1)
@@ -84,11 +82,7 @@ class Multinomial(Categorical):
     def log_density(self, values: Sites, x: CountRows) -> AnyArray:
         probs, n_rows = values["probs"], len(x.totals)
         log_observed = jnp.log1p(-x.gaps.times(probs, n_rows))
-        return (
-            x.log_orderings[:, None]
-            + x.counts.times(log_of(probs), n_rows)
-            - x.totals[:, None] * log_observed
-        )
+        return x.log_orderings[:, None] + x.counts.times(log_of(probs), n_rows) - x.totals[:, None] * log_observed
 
     def scorer(self, values: Sites) -> Scorer:
         return _PlugInScorer(values["probs"])
@@ -100,9 +94,7 @@ class Multinomial(Categorical):
         if np.isnan(counts.sum()):
             rows = CountRows.of(x)
             counts, partial = members @ rows.counts, np.diff(rows.gaps.indptr) > 0
-        return TermCounts(
-            counts.toarray() if sparse.issparse(counts) else counts, members.sum(1), members @ partial
-        )
+        return TermCounts(counts.toarray() if sparse.issparse(counts) else counts, members.sum(1), members @ partial)
 
     def moments(self, statistics: Any) -> Moments:
         """Only a column that is always 0 counts as constant: any other changes the shares of the rest."""

@@ -53,10 +53,7 @@ class Poisson(Family):
     def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
         # One imagined event at the overall rate, so that the mode of a group without events is not 0.
         exposure = 1 / np.where(overall.mean[0] > 0, overall.mean[0], 1)
-        return {
-            "events": np.full(statistics.count.shape, 2.0),
-            "exposure": np.full(statistics.count.shape, exposure),
-        }
+        return {"events": np.full(statistics.count.shape, 2.0), "exposure": np.full(statistics.count.shape, exposure)}
 
     def believed(self, belief: Between) -> dict[str, float]:
         events = belief.strength * midpoint(belief)
@@ -67,9 +64,7 @@ class Poisson(Family):
         return {"events": events, "exposure": belief.strength}
 
     def priors(self, hyperparameters: Sites) -> Priors:
-        return {
-            "rate": dist.Gamma(hyperparameters["events"], hyperparameters["exposure"], validate_args=False)
-        }
+        return {"rate": dist.Gamma(hyperparameters["events"], hyperparameters["exposure"], validate_args=False)}
 
     def posterior(self, statistics: Moments, priors: Priors, fixed: Sites) -> Posterior | None:
         prior = priors["rate"]

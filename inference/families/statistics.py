@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from pgm.core.precision import to_host
 from pgm.core.records import AnyArray, Record, namespace
 
-from ..blocks import block_rows, pad_data, stream
+from ..blocks import block_rows, is_small, pad_data, stream
 from ..model import Data
 
 Reader = Callable[[slice], AnyArray]  # a range of rows to the values in a family's columns
@@ -53,18 +52,14 @@ class Moments(Statistics):
         """Chan's update."""
         count, gap = self.count + other.count, other.mean - self.mean
         share = ratio(other.count, count)
-        return Moments(
-            count, self.mean + share * gap, self.squares + other.squares + self.count * share * gap**2
-        )
+        return Moments(count, self.mean + share * gap, self.squares + other.squares + self.count * share * gap**2)
 
     def pooled(self) -> "Moments":
         xp = namespace(self.count)
         count = self.count.sum(0, keepdims=True)
         anchor = xp.take_along_axis(self.mean, self.count.argmax(0)[None], 0)
         mean = anchor + ratio((self.count * (self.mean - anchor)).sum(0), count)
-        return Moments(
-            count, mean, (self.squares + self.count * (self.mean - mean) ** 2).sum(0, keepdims=True)
-        )
+        return Moments(count, mean, (self.squares + self.count * (self.mean - mean) ** 2).sum(0, keepdims=True))
 
     def columns(self, which: AnyArray) -> "Moments":
         return jax.tree.map(lambda array: array[:, which], self)
@@ -83,53 +78,58 @@ def ratio(top: AnyArray, bottom: AnyArray) -> AnyArray:
 
 def collect_moments(read: Reader, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Moments:
     """One streamed pass over rows whose groups are known."""
-    size = block_rows(read(slice(0, 1)).shape[1])
-    expect_gaps = np.isnan(read(slice(0, size))).any()
+    width = read(slice(0, 1)).shape[1]
+    size = block_rows(width)
+    small = is_small(len(groups) * max(width, n_groups))
 
     def block(rows: slice) -> Moments:
-        data = pad_data(Data(read(rows), groups[rows], weight[rows]), size)
-        if (
-            not expect_gaps
-            and not np.isnan((moments := to_host(_complete_moments(data, n_groups))).squares).any()
-        ):
-            return moments
-        return to_host(_gappy_moments(data, n_groups))
+        data = Data(read(rows), groups[rows], weight[rows])
+        if small:
+            return _gappy_moments(data, n_groups)
+        moments = to_host(_complete_moments(data := pad_data(data, size), n_groups))
+        return to_host(_compiled_gappy_moments(data, n_groups)) if np.isnan(moments.squares).any() else moments
 
     with np.errstate(over="ignore", invalid="ignore"):  # callers refuse statistics that overflowed
-        return functools.reduce(Moments.merge, stream(block, len(groups), size))
+        return functools.reduce(Moments.merge, stream(block, len(groups), len(groups) if small else size))
 
 
-def _sum_by_group(values: jax.Array, data: Data, n_groups: int) -> jax.Array:
-    if n_groups > 32:
+def _sum_by_group(values: AnyArray, data: Data, n_groups: int) -> AnyArray:
+    if n_groups > 32 and isinstance(values, jax.Array):
         return jax.ops.segment_sum(values * data.weight[:, None], data.y, n_groups)
-    return jnp.where(data.y == jnp.arange(n_groups)[:, None], data.weight, 0) @ values
+    return (data.y == np.arange(n_groups)[:, None]) * data.weight @ values
 
 
-def _about(anchor: jax.Array, deviation: jax.Array, count: jax.Array, data: Data) -> Moments:
+def _max_by_group(values: AnyArray, groups: AnyArray, n_groups: int) -> AnyArray:
+    if isinstance(values, jax.Array):
+        return jax.ops.segment_max(values, groups, n_groups)
+    return np.stack([values[groups == group].max(0, initial=-np.inf) for group in range(n_groups)])
+
+
+def _about(anchor: AnyArray, deviation: AnyArray, count: AnyArray, data: Data) -> Moments:
     """Moments from deviations about a value near each group's mean, which cancel little."""
+    xp = namespace(deviation)
     shift = ratio(_sum_by_group(deviation, data, len(anchor)), count)
-    squares = jnp.maximum(_sum_by_group(deviation**2, data, len(anchor)) - count * shift**2, 0)
-    return Moments(jnp.broadcast_to(count, anchor.shape), jnp.where(count > 0, anchor + shift, 0), squares)
+    squares = xp.maximum(_sum_by_group(deviation**2, data, len(anchor)) - count * shift**2, 0)
+    return Moments(count + xp.zeros(anchor.shape), xp.where(count > 0, anchor + shift, 0), squares)
 
 
 @functools.partial(jax.jit, static_argnames="n_groups")
 def _complete_moments(data: Data, n_groups: int) -> Moments:
-    heaviest = data.weight == jax.ops.segment_max(data.weight, data.y, n_groups)[data.y]
-    anchor = data.X[
-        jax.ops.segment_max(jnp.where(heaviest, jnp.arange(len(heaviest)), 0), data.y, n_groups).clip(0)
-    ]
-    count = jax.ops.segment_sum(data.weight, data.y, n_groups)[:, None]
-    return _about(anchor, data.X - anchor[data.y], count, data)
+    """About each group's heaviest row. A gap makes the result NaN."""
+    members = (data.y == np.arange(n_groups)[:, None]) * data.weight
+    anchor = data.X[members.argmax(1)]
+    return _about(anchor, data.X - anchor[data.y], members.sum(1, keepdims=True), data)
 
 
-@functools.partial(jax.jit, static_argnames="n_groups")
 def _gappy_moments(data: Data, n_groups: int) -> Moments:
-    observed = ~jnp.isnan(data.X)
+    xp = namespace(data.X)
+    observed = ~xp.isnan(data.X)
     count = _sum_by_group(observed * 1.0, data, n_groups)
-    anchor = jnp.where(
-        count > 0, jax.ops.segment_max(jnp.where(observed, data.X, -jnp.inf), data.y, n_groups), 0
-    )
+    anchor = xp.where(count > 0, _max_by_group(xp.where(observed, data.X, -np.inf), data.y, n_groups), 0)
     for _ in range(2):  # the largest value may be an outlier, but the mean found from it is not
-        moments = _about(anchor, jnp.where(observed, data.X - anchor[data.y], 0), count, data)
+        moments = _about(anchor, xp.where(observed, data.X - anchor[data.y], 0), count, data)
         anchor = moments.mean
     return moments
+
+
+_compiled_gappy_moments = jax.jit(_gappy_moments, static_argnames="n_groups")

@@ -244,7 +244,5 @@ def _check_shares(belief: Proportions | Prevalence) -> None:
         raise InputError(f"{belief}: give a dict of each level to its probability.")
     shares = [check_number(f"The probability of {k!r}", p) for k, p in belief.proportions.items()]
     if abs(sum(shares) - 1) > 1e-6 or min(shares) < 0:
-        raise InputError(
-            f"{belief}: probabilities must be at least 0 and sum to 1; these sum to {sum(shares):g}."
-        )
+        raise InputError(f"{belief}: probabilities must be at least 0 and sum to 1; these sum to {sum(shares):g}.")
     object.__setattr__(belief, "proportions", dict(belief.proportions))

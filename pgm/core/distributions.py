@@ -121,7 +121,7 @@ class ZeroSumRows(_Static, constraints.Constraint):
     """Arrays of ``form`` dimensions that sum to zero over the first."""
 
     @property
-    def event_dim(self) -> int:  # type: ignore[override]
+    def event_dim(self) -> int:
         return self.form
 
     def __call__(self, x: AnyArray) -> AnyArray:
@@ -229,7 +229,7 @@ class MaskedSimplex(_Masked, constraints.Constraint):
     """Probability tables that are zero outside the allowed cells."""
 
     @property
-    def event_dim(self) -> int:  # type: ignore[override]
+    def event_dim(self) -> int:
         return len(self.form[0])
 
     def __call__(self, x: AnyArray) -> AnyArray:

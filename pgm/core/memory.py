@@ -22,6 +22,5 @@ def check_fits(n_values: float, what: str, remedy: str) -> None:
     needed, allowed = 8 * n_values, available_bytes() / 3
     if needed > allowed:
         raise InputError(
-            f"{what} would take {needed / 1e9:.1f} GB, and {allowed / 1e9:.1f} GB is the most that fits "
-            f"here. {remedy}"
+            f"{what} would take {needed / 1e9:.1f} GB, and {allowed / 1e9:.1f} GB is the most that fits here. {remedy}"
         )

@@ -83,10 +83,7 @@ def arguments_of(thing: Any) -> dict[str, Any] | None:
     """The arguments that build a distribution, constraint or transform again; ``None`` if it hides one."""
     arguments = {}
     for name, parameter in list(inspect.signature(type(thing).__init__).parameters.items())[1:]:
-        if name in ("validate_args", *_RESTATED) or parameter.kind in (
-            parameter.VAR_POSITIONAL,
-            parameter.VAR_KEYWORD,
-        ):
+        if name in ("validate_args", *_RESTATED) or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
         if not hasattr(thing, _STORED_AS.get(name, name)):
             return None
@@ -155,9 +152,7 @@ def _broadcast(site: str, prior: dist.Distribution, shape: tuple[int, ...]) -> d
     for name, value in arguments.items():
         if isinstance(value, np.ndarray):
             rule = prior.arg_constraints.get(name)
-            own = (
-                value.shape[value.ndim - rule.event_dim :] if rule else value.shape[len(prior.batch_shape) :]
-            )
+            own = value.shape[value.ndim - rule.event_dim :] if rule else value.shape[len(prior.batch_shape) :]
             arguments[name] = np.array(np.broadcast_to(value, batch + own), dtype=np.float64)
     return detached(type(prior)(**arguments)).expand(batch)
 

@@ -94,14 +94,10 @@ class Schema(Record):
         if table.form == "frame" and (self.form == "frame" or set(table.names) == set(self.names)):
             found = {name: j for j, name in enumerate(table.names)}
             if missing := [name for name in self.names if name not in found]:
-                raise InputError(
-                    f"X lacks the training column {listing(missing)}. It has {listing(table.names)}."
-                )
+                raise InputError(f"X lacks the training column {listing(missing)}. It has {listing(table.names)}.")
             return np.array([found[name] for name in self.names])
         if len(table.names) != width:
-            raise InputError(
-                f"X has {len(table.names)} features, but {owner} is expecting {width} features as input."
-            )
+            raise InputError(f"X has {len(table.names)} features, but {owner} is expecting {width} features as input.")
         if self.names != tuple(range(width)) and width > 1:
             warn(f"X has no column names, so its columns are taken to be {listing(self.names)}, in order.")
         return np.arange(width)
@@ -172,15 +168,11 @@ class Schema(Record):
                 "but must be finite. Correct it, or mark it as missing with NaN."
             )
         if gaps and (found := _first_cell(matrix, np.isnan)):
-            raise InputError(
-                _gap_message(self.names[first_column + found[1]], table.row_name(found[0]), gaps)
-            )
+            raise InputError(_gap_message(self.names[first_column + found[1]], table.row_name(found[0]), gaps))
 
     def _refuse(self, table: Table, matrix: Matrix, cell: tuple[int, int], rule: str) -> NoReturn:
         row, j = cell
-        raise InputError(
-            f"Column {self.names[j]!r} holds {matrix[row, j]:.15g} in {table.row_name(row)}, but {rule}."
-        )
+        raise InputError(f"Column {self.names[j]!r} holds {matrix[row, j]:.15g} in {table.row_name(row)}, but {rule}.")
 
 
 def locate(wanted: Iterable[Hashable], names: tuple[Hashable, ...]) -> list[int]:
@@ -234,8 +226,7 @@ def _factorize(series: pd.Series, name: Hashable) -> tuple[np.ndarray, list[Any]
         codes, seen = pd.factorize(series)
     except TypeError as error:
         raise InputTypeError(
-            f"Column {name!r} cannot be read ({error}): each cell of the X argument must be a string or a "
-            "number."
+            f"Column {name!r} cannot be read ({error}): each cell of the X argument must be a string or a number."
         ) from error
     return codes, [plain(value) for value in seen]
 

@@ -160,10 +160,8 @@ class SVI(Method):
 def settings_for(method: Any) -> Method:
     """The settings object that an estimator's ``method`` argument stands for."""
     kinds = {kind.name: kind for kind in (MLE, MAP, MCMC, SVI)}
-    if isinstance(method, tuple(kinds.values())):
+    if isinstance(method, MLE | MAP | MCMC | SVI):
         return method
     if isinstance(method, str) and method in kinds:
         return kinds[method]()
-    raise InputError(
-        f"method must be 'mle', 'map', 'mcmc', 'svi' or settings such as pgm.MCMC(), not {method!r}."
-    )
+    raise InputError(f"method must be 'mle', 'map', 'mcmc', 'svi' or settings such as pgm.MCMC(), not {method!r}.")

@@ -31,8 +31,7 @@ class Table:
             raise InputError(f"X is empty: it has 0 rows (shape={self.values.shape}).")
         if width == 0:
             raise InputError(
-                f"X is empty: it has 0 feature(s) (shape={self.values.shape}) while a minimum of 1 is "
-                "required."
+                f"X is empty: it has 0 feature(s) (shape={self.values.shape}) while a minimum of 1 is required."
             )
         named = self.form == "frame"
         self.names: tuple[Hashable, ...] = tuple(map(plain, self.values.columns) if named else range(width))
@@ -102,7 +101,7 @@ def _convert(X: Any) -> tuple[Any, str]:
 
 def _array(X: Any) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "biuf" else None, X.data)
+        return np.where(np.ma.getmaskarray(X), np.array(np.nan if X.dtype.kind in "biuf" else None), X.data)
     try:
         array = np.asarray(X)
     except ValueError as error:

@@ -24,9 +24,7 @@ def read_rows(X: Any, y: Any = None, sample_weight: Any = None) -> tuple[Table, 
     weight = read_numbers("sample_weight", vector("sample_weight", sample_weight, table), table)
     if (weight < 0).any():
         row = int(np.argmax(weight < 0))
-        raise InputError(
-            f"sample_weight is {weight[row]:g} in {table.row_name(row)}, but cannot be negative."
-        )
+        raise InputError(f"sample_weight is {weight[row]:g} in {table.row_name(row)}, but cannot be negative.")
     if not weight.any():
         raise InputError("Every sample weight is zero, so there are no rows to fit.")
     if not weight.all():
@@ -50,9 +48,7 @@ def vector(name: str, values: Any, table: Table) -> pd.Series:
             warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
             array = array[:, 0]
         if array.ndim != 1:
-            raise InputError(
-                f"{name} should be a 1d array with a value for each row, not shape {array.shape}."
-            )
+            raise InputError(f"{name} should be a 1d array with a value for each row, not shape {array.shape}.")
         values = array
     if len(values) != len(table):
         raise InputError(f"X has {len(table)} rows, but {name} has {len(values)}. The lengths must match.")

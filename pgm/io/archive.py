@@ -45,9 +45,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
 def write_archive(path: PathLike, content: Any, arrays: dict[str, np.ndarray]) -> None:
     document = json.dumps({"format": "pgm", "version": FORMAT_VERSION, "content": content}, allow_nan=False)
     with replacing(path) as file:
-        np.savez(
-            file, allow_pickle=False, **{_DOCUMENT: np.frombuffer(document.encode(), np.uint8)}, **arrays
-        )
+        np.savez(file, allow_pickle=False, **{_DOCUMENT: np.frombuffer(document.encode(), np.uint8)}, **arrays)
 
 
 def read_archive(path: PathLike) -> tuple[Any, dict[str, np.ndarray]]:
@@ -59,9 +57,7 @@ def read_archive(path: PathLike) -> tuple[Any, dict[str, np.ndarray]]:
             document = json.loads(arrays.pop(_DOCUMENT).tobytes())
             version, content = int(document["version"]), document["content"]
         except Exception as error:  # zipfile, zlib, NumPy and json each have errors of their own
-            raise InputError(
-                f"{name} is not a saved pgm model, or it is truncated or damaged ({error!r})."
-            ) from error
+            raise InputError(f"{name} is not a saved pgm model, or it is truncated or damaged ({error!r}).") from error
     if version > FORMAT_VERSION:
         raise InputError(
             f"{name} has format version {version}, and this pgm reads up to {FORMAT_VERSION}. Upgrade pgm."
@@ -79,11 +75,7 @@ def _read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
         for member in archive.infolist():
             with archive.open(member) as stream:
                 first_version = np.lib.format.read_magic(stream) == (1, 0)
-                header = (
-                    np.lib.format.read_array_header_1_0
-                    if first_version
-                    else np.lib.format.read_array_header_2_0
-                )
+                header = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
                 shape, _, dtype = header(stream)
                 if math.prod(shape) * max(dtype.itemsize, 1) > member.file_size:
                     raise ValueError(f"{member.filename} claims more data than it holds")

@@ -96,7 +96,7 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     if tag == "array":
         return arrays[payload]
     if tag in _FROM_TEXT:
-        return _FROM_TEXT[tag](payload)  # type: ignore[operator]
+        return _FROM_TEXT[tag](payload)
     builders: dict[str, Any] = {
         "tuple": tuple,
         "dict": dict,
@@ -146,9 +146,7 @@ def _encode_rare(value: Any, arrays: dict[str, np.ndarray]) -> Any:
             return {"generator": encode(value.bit_generator.state, arrays)}
         case np.random.RandomState():
             return {"random_state": encode(value.get_state(legacy=False), arrays)}
-    raise InputError(
-        f"{value!r} cannot be saved: a model file holds no objects of type {type(value).__name__}."
-    )
+    raise InputError(f"{value!r} cannot be saved: a model file holds no objects of type {type(value).__name__}.")
 
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:

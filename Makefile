@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench clean
+
+demo: $(VENV)/.has-test
+	$(BIN)/pgm demo
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The peers pin versions of their own, so they get a separate environment.
+bench: $(VENV)-bench/.has-bench
+	$(VENV)-bench/bin/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf .venv* .cache build dist *.egg-info pgm-demo
+
+define install
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pgm needs Python 3.11 or later: make PYTHON=...")'
+	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+endef
+
+$(VENV)/.has-%: pyproject.toml
+	$(install)
+
+$(VENV)-bench/.has-%: pyproject.toml
+	$(install)

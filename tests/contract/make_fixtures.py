@@ -1,0 +1,20 @@
+"""Save each case that has no fixture in the current format: ``python -m tests.contract.make_fixtures``.
+
+A fixture that exists is never written again, since it stands for a file that a user already has.
+"""
+
+import numpy as np
+
+from pgm.io.archive import FORMAT_VERSION
+from tests.contract.cases import all_cases
+from tests.support import ROOT
+
+folder = ROOT / "tests" / "fixtures" / f"format-{FORMAT_VERSION}"
+folder.mkdir(exist_ok=True)
+for case in all_cases():
+    if not (path := folder / f"{case.name}.npz").exists():
+        X, y = case.data()
+        model = case.make().fit(X, y)
+        model.save(path)
+        np.savetxt(path.with_suffix(".txt"), np.ravel(case.answer(model, X))[:30])
+        print("wrote", path.name)

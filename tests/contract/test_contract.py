@@ -1,0 +1,111 @@
+"""What every estimator promises."""
+
+import functools
+import pickle
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+
+import pgm
+from pgm.io.archive import FORMAT_VERSION
+from tests.contract.cases import all_cases
+from tests.support import ROOT, run_python
+
+CASES = {case.name: case for case in all_cases()}
+FIXTURES = ROOT / "tests" / "fixtures"
+every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+@functools.cache
+def fitted(case):
+    X, y = case.data()
+    return case.make().fit(X, y), X, y
+
+
+def test_every_public_estimator_has_a_case():
+    public = {getattr(pgm, name) for name in pgm.__all__}
+    estimators = {kind for kind in public if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
+    assert {type(case.make()) for case in CASES.values()} == estimators
+
+
+@every_case
+def test_a_clone_with_the_same_seed_gives_the_same_answer(case):
+    model, X, y = fitted(case)
+    np.testing.assert_array_equal(case.answer(clone(model).fit(X, y), X), case.answer(model, X))
+
+
+@every_case
+def test_an_unfitted_estimator_says_so(case, tmp_path):
+    with pytest.raises(NotFittedError):
+        case.make().save(tmp_path / "model.npz")
+
+
+@every_case
+def test_a_failed_fit_leaves_the_estimator_as_it_was(case):
+    model, X, y = fitted(case)
+    before = case.answer(model, X)
+    with pytest.raises(pgm.InputError, match="empty"):
+        model.fit(X[:0], None if y is None else y[:0])
+    with pytest.raises(pgm.InputError, match="sample_weight"):
+        model.fit(X, y, sample_weight=np.ones(len(X) + 1))
+    np.testing.assert_array_equal(case.answer(model, X), before)
+
+
+@every_case
+def test_columns_are_matched_by_name(case):
+    model, X, _ = fitted(case)
+    reordered = pd.DataFrame(X).iloc[:, ::-1]
+    np.testing.assert_allclose(case.answer(model, reordered), case.answer(model, X), rtol=1e-12)
+
+
+@every_case
+def test_fitting_changes_neither_the_data_nor_the_settings_of_jax(case):
+    X, y = case.data()
+    settings = dict(jax.config.values)
+    case.answer(case.make().fit(X, y), X)
+    assert jax.config.values == settings
+    assert jax.numpy.zeros(1).dtype == np.float32
+    pd.testing.assert_frame_equal(pd.DataFrame(X), pd.DataFrame(case.data()[0]))
+
+
+@every_case
+def test_saving_and_pickling_keep_the_whole_model(case, tmp_path):
+    model, X, y = fitted(case)
+    model.save(tmp_path / "model.npz")
+    loaded = pgm.load(tmp_path / "model.npz")
+    for copy in (loaded, pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(case.answer(copy, X), case.answer(model, X))
+        np.testing.assert_equal(getattr(copy, "draws_", None), getattr(model, "draws_", None))
+        np.testing.assert_equal(getattr(copy, "diagnostics_", None), getattr(model, "diagnostics_", None))
+    np.testing.assert_allclose(case.answer(loaded.fit(X, y), X), case.answer(model, X), rtol=1e-9)
+
+
+def test_saved_models_open_in_a_fresh_process(tmp_path):
+    for name, case in CASES.items():
+        fitted(case)[0].save(tmp_path / f"{name}.npz")
+    script = """
+import numpy as np, pgm
+from tests.contract.cases import all_cases
+for case in all_cases():
+    np.save(case.name, case.answer(pgm.load(case.name + ".npz"), case.data()[0]))
+"""
+    run_python("-c", script, cwd=tmp_path)
+    for name, case in CASES.items():
+        np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), case.answer(*fitted(case)[:2]))
+
+
+@every_case
+def test_the_current_format_has_a_fixture(case):
+    assert (FIXTURES / f"format-{FORMAT_VERSION}" / f"{case.name}.npz").exists(), "see make_fixtures.py"
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-*/*.npz")), ids=lambda p: f"{p.parent.name}/{p.stem}")
+def test_a_file_of_any_format_version_gives_the_answers_it_gave_when_saved(path):
+    case, model = CASES[path.stem], pgm.load(path)
+    answers = np.ravel(case.answer(model, case.data()[0]))[:30]
+    np.testing.assert_allclose(answers, np.loadtxt(path.with_suffix(".txt")), rtol=1e-9, atol=1e-12)
+    assert model.get_params().keys() == case.make().get_params().keys()

@@ -1,0 +1,39 @@
+"""Imports run one way, and importing pgm is light."""
+
+import ast
+
+import pytest
+
+from tests.support import ROOT, run_python
+
+LAYERS = ["pgm/core", "pgm/io", "inference", "models", "pgm/workflow", "pgm/cli"]
+
+
+def imports_in(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((path.name, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield path.name, node.module
+
+
+@pytest.mark.parametrize("folder", LAYERS)
+def test_a_layer_imports_only_those_below_it(folder):
+    above = [f"pgm.{layer.rpartition('/')[2]}" for layer in LAYERS[LAYERS.index(folder) + 1 :]]
+    forbidden = (*above, "models", "inference", *(("pandas", "sklearn") if folder == "inference" else ()))
+    found = list(imports_in(folder))
+    assert found
+    assert [(file, name) for file, name in found if name.startswith(forbidden)] == []
+
+
+def test_a_fit_imports_no_slow_library_and_changes_no_setting():
+    script = """
+import sys, pgm
+assert "jax" not in sys.modules
+import jax, numpyro
+before = dict(jax.config.values)
+pgm.GaussianNB(method="mcmc").fit([[0], [1], [5], [7]], [0, 0, 1, 1])
+print(jax.config.values == before, sorted({"arviz", "matplotlib", "optax", "xarray"} & set(sys.modules)))
+"""
+    assert run_python("-c", script).strip() == "True []"
