@@ -157,7 +157,7 @@ def _defects(objective: Objective, position: np.ndarray, step: np.ndarray, flat:
         return [f"No optimum exists: {listing(sites)} can grow without end. Use MAP with proper priors."]
     if flat.any() and (sites := moved_by(flat)):
         return [
-            f"The optimum is not unique: the data do not determine some combination of {listing(sites)}. Use "
+            f"The optimum is not unique, or does not exist: the objective is flat along {listing(sites)}. Use "
             "MAP with proper priors, fix a site, or centre the columns."
         ]
     return []

@@ -33,7 +33,9 @@ def part_priors(
 ) -> tuple[Part, Priors, Sites]:
     """The part with its ignored columns marked, its default priors under the beliefs, and its pinned values."""
     assert encoding.classes is not None
-    family, n_classes, overall = part.family, len(encoding.classes), statistics.pooled()
+    family, n_classes = part.family, len(encoding.classes)
+    with np.errstate(over="ignore", invalid="ignore"):
+        overall = statistics.pooled()
     moments = family.moments(overall)
     if not np.isfinite(moments.squares).all():
         huge = [encoding.schema.names[j] for j in part.columns[~np.isfinite(moments.squares[0])]]

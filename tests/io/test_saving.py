@@ -1,0 +1,170 @@
+import io
+import json
+import pickle
+import zipfile
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+from numpyro.distributions import constraints, transforms
+
+import pgm
+from pgm.io.codec import decode, encode
+from tests.contract.cases import mixed_table
+from tests.support import ROOT
+
+SAVED = ROOT / "tests" / "fixtures" / "format-1" / "NaiveBayes-map.npz"
+
+
+def round_trip(value):
+    arrays = {}
+    return decode(json.loads(json.dumps(encode(value, arrays), allow_nan=False)), arrays)
+
+
+def edited(tmp_path, old, new):
+    with np.load(SAVED) as file:
+        arrays = dict(file)
+    text = arrays["document"].tobytes().decode()
+    assert old in text
+    np.savez(tmp_path / "edited.npz", **arrays | {"document": np.frombuffer(text.replace(old, new).encode(), np.uint8)})
+    return tmp_path / "edited.npz"
+
+
+PRIORS = {
+    "StudentT": lambda: dist.StudentT(3, 1, 2).expand([2]).to_event(1),
+    "InverseGamma": lambda: dist.InverseGamma(2, 3),
+    "Uniform": lambda: dist.Uniform(-1, 2),
+    "truncated": lambda: dist.TruncatedNormal(0, 1, low=0.5),
+    "doubly truncated": lambda: dist.TruncatedCauchy(0, 1, low=0, high=3),
+    "flat": lambda: dist.ImproperUniform(constraints.greater_than(1.0), (), (2,)),
+    "flat and ordered": lambda: dist.ImproperUniform(constraints.ordered_vector, (), (2,)),
+    "multivariate": lambda: dist.MultivariateNormal(np.ones(2), precision_matrix=np.array([[2.0, 1], [1, 2]])),
+    "LKJ": lambda: dist.LKJ(2, 3.0),
+    "Wishart": lambda: dist.Wishart(4.0, np.eye(2)),
+    "zero sum": lambda: dist.ZeroSumNormal(2.0, (3,)),
+    "mixture": lambda: dist.MixtureSameFamily(
+        dist.Categorical(np.array([0.3, 0.7])), dist.Normal(0, np.array([0.1, 5]))
+    ),
+    "transformed": lambda: dist.TransformedDistribution(
+        dist.Beta(2, 3), [transforms.AffineTransform(1, 2), transforms.ExpTransform()]
+    ),
+}
+
+
+@pytest.mark.parametrize("make", PRIORS.values(), ids=PRIORS)
+def test_a_numpyro_prior_keeps_its_density(make):
+    with jax.enable_x64(True):
+        prior = make()
+        transform = transforms.biject_to(prior.support)
+        value = transform(np.full(transform.inverse_shape(prior.shape()), 0.1))
+        copy = round_trip(prior)
+        assert type(copy) is type(prior) and copy.shape() == prior.shape()
+        np.testing.assert_allclose(copy.log_prob(value), prior.log_prob(value), rtol=1e-12)
+
+
+scalars = (
+    some.none()
+    | some.booleans()
+    | some.integers()
+    | some.floats(allow_nan=False)
+    | some.text()
+    | some.binary()
+    | some.dates()
+)
+
+
+@given(
+    some.recursive(
+        scalars, lambda inner: some.lists(inner) | some.tuples(inner) | some.dictionaries(scalars, inner), max_leaves=8
+    )
+)
+def test_plain_values_keep_their_value_and_type(value):
+    assert repr(round_trip(value)) == repr(value)
+
+
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState])
+def test_a_generator_goes_on_where_it_was(kind):
+    rng = kind(3)
+    assert round_trip(rng).random() == rng.random()
+
+
+def test_beliefs_and_settings_come_back_equal(tmp_path):
+    model = pgm.NaiveBayes(beliefs=[pgm.Between("mass", 1, 2, given="bee")], method=pgm.MAP(tol=1e-3)).fit(
+        *mixed_table()
+    )
+    model.save(tmp_path / "no_suffix")
+    assert pgm.load(tmp_path / "no_suffix").get_params() == model.get_params()
+
+
+def test_a_saved_model_holds_no_training_rows(tmp_path):
+    for n_rows in (60, 6000):
+        pgm.LogisticRegression(missing="indicator").fit(*mixed_table(n_rows)).save(tmp_path / str(n_rows))
+    assert (tmp_path / "6000").stat().st_size < (tmp_path / "60").stat().st_size + 200
+
+
+@given(some.floats(0, 0.999))
+def test_a_truncated_file_is_refused(tmp_path_factory, share):
+    path, whole = tmp_path_factory.mktemp("cut") / "model.npz", SAVED.read_bytes()
+    path.write_bytes(whole[: int(share * len(whole))])
+    with pytest.raises(pgm.InputError, match="model.npz is not a saved pgm model, or it is truncated"):
+        pgm.load(path)
+
+
+@given(some.floats(0, 0.999))
+def test_a_flipped_byte_is_refused_or_harmless(tmp_path_factory, share):
+    path, damaged, (X, _) = tmp_path_factory.mktemp("flip") / "model.npz", bytearray(SAVED.read_bytes()), mixed_table()
+    damaged[int(share * len(damaged))] ^= 0x10
+    path.write_bytes(damaged)
+    try:
+        model = pgm.load(path)
+    except pgm.InputError as error:
+        assert "model.npz" in str(error)
+    else:
+        np.testing.assert_array_equal(model.predict_proba(X), pgm.load(SAVED).predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 99', "format version 99.*Upgrade pgm"),
+        ('"pgm.NaiveBayes"', '"pgm.FutureModel"', "needs the class 'FutureModel'"),
+        ('"pgm.Between"', '"user.Mine"', "Define or import it"),
+        ('"pgm.Between"', '"builtins.print"', "not defined"),
+        ('"pgm.Between"', '"constraint.is_dependent"', "not a valid saved pgm model"),
+        ('"array_1"', '"array_x"', "not a valid saved pgm model"),
+    ],
+)
+def test_a_file_that_cannot_be_honoured_is_refused(tmp_path, old, new, message):
+    with pytest.raises(pgm.InputError, match=message):
+        pgm.load(edited(tmp_path, old, new))
+
+
+def test_foreign_files_are_refused_without_unpickling_or_allocating(tmp_path):
+    (tmp_path / "pickle").write_bytes(pickle.dumps(pgm.GaussianNB()))
+    np.savez(tmp_path / "objects.npz", document=np.array([{}], dtype=object))
+    np.lib.format.write_array_header_1_0(
+        header := io.BytesIO(), {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
+    )
+    with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive:
+        archive.writestr("document.npy", header.getvalue())
+    for name, cause in (("pickle", "BadZipFile"), ("objects.npz", "allow_pickle"), ("huge.npz", "claims more data")):
+        with pytest.raises(pgm.InputError, match=cause):
+            pgm.load(tmp_path / name)
+
+
+def test_a_save_that_fails_midway_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    def full_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    model, path = pgm.load(SAVED), tmp_path / "model.npz"
+    path.write_text("old")
+    monkeypatch.setattr(np, "savez", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        model.save(path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("model.npz", "old")]
+    with pytest.raises(pgm.InputError, match="folder does not exist"):
+        model.save(tmp_path / "nowhere" / "model.npz")

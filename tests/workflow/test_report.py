@@ -1,0 +1,157 @@
+import base64
+import html.parser
+import re
+import xml.etree.ElementTree
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.pipeline import make_pipeline
+
+import pgm
+from tests.contract.cases import all_cases, mixed_table, numeric_table
+
+pytestmark = pytest.mark.arviz
+
+
+class Page(html.parser.HTMLParser):
+    """A report as a browser would read it."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.source, self.tags, self.links, self.text = path.read_text(encoding="utf-8"), set(), [], ""
+        self.feed(self.source)
+        self.headings = re.findall("<h2>(.*?)</h2>", self.source)
+        self.verdict = html.unescape(re.search('id="verdict".*?</section>', self.source, re.DOTALL)[0])
+        images = [base64.b64decode(link.partition(",")[2]) for link in self.links if link.startswith("data:")]
+        self.drawn = {text for image in images for text in xml.etree.ElementTree.fromstring(image).itertext()}
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def page_of(tmp_path):
+    return lambda model, X, y: Page(pgm.report(model, X, y, path=tmp_path / "report.html"))
+
+
+def test_a_posterior_gets_every_section_in_one_offline_file(page_of):
+    X, y = mixed_table()
+    model, settings = (
+        pgm.LogisticRegression(missing="indicator", method="mcmc", random_state=0).fit(X, y),
+        dict(matplotlib.rcParams),
+    )
+    page = page_of(model, X, y)
+    assert page.headings == [
+        "Converged",
+        "Model",
+        "Priors against posteriors",
+        "Summary",
+        "Prior predictive checks",
+        "Posterior predictive checks",
+        "Leave-one-out",
+        "Calibration",
+    ]
+    assert all(link.startswith(("data:image/svg+xml", "#")) for link in page.links)
+    assert not page.tags & {"script", "link"}
+    assert f"{model.summary().loc['coef[bee, mass]', 'mean']:.4g}" in page.text
+    assert f"accuracy{model.score(X, y):.4g}" in page.text
+    assert {"Pareto k", "prior", "posterior", "class cat"} <= page.drawn
+    assert matplotlib.rcParams == settings
+
+
+def test_a_point_fit_gets_the_short_form(page_of):
+    X, y = mixed_table()
+    page = page_of(pgm.NaiveBayes().fit(X, y), X, y)
+    assert page.headings == ["Converged", "Model", "Estimates", "Calibration"]
+    assert "use method='mcmc'" in page.verdict
+
+
+@pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.name)
+def test_every_estimator_has_a_report(case, page_of):
+    X, y = case.data()
+    page = page_of(case.make().fit(X, y), X, y)
+    assert len(page.headings) >= 3 and "Not converged" not in page.headings
+
+
+def test_a_failed_fit_leads_with_what_to_do(page_of):
+    X, y = numeric_table()
+    with pytest.warns(pgm.ConvergenceWarning):
+        model = pgm.LogisticRegression(method=pgm.MCMC(20), random_state=0).fit(X, y)
+    page = page_of(model, X, y)
+    assert page.headings[0] == "Not converged" and "Raise num_samples" in page.verdict
+    assert 'class="failing"' in page.source
+
+
+def test_a_true_model_draws_no_caution_and_each_planted_fault_draws_its_own(page_of):
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % 2
+    X = pd.DataFrame(rng.normal(y[:, None], 1, (600, 3)), columns=["a", "b", "c"])
+    assert "Look into" not in page_of(pgm.GaussianNB(method="mcmc", random_state=0).fit(X, y), X, y).verdict
+    X = X.assign(skewed=rng.exponential(size=600), **{f"copy {i}": X["a"] + rng.normal(0, 0.1, 600) for i in range(6)})
+    X.loc[17, "c"] = 40
+    model = pgm.GaussianNB(beliefs=[pgm.Between("b", 500, 501, given=0, strength=30)], method="mcmc", random_state=0)
+    verdict = page_of(model.fit(X, y), X, y).verdict
+    for expected in (
+        "lies outside nearly all of its prior",
+        "does not reproduce .*'skewed'",
+        r"Pareto k.*\(row 17\)",
+        "do not match the observed",
+    ):
+        assert re.search(expected, verdict)
+
+
+def test_a_curve_that_a_regression_misses_is_found(page_of):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(500, 2)), columns=["straight", "curved"])
+    y = X["straight"] + X["curved"] ** 2 + rng.logistic(size=500) > 1
+    assert (
+        "does not reproduce 'y by curved':"
+        in page_of(pgm.LogisticRegression(method="mcmc", random_state=0).fit(X, y), X, y).verdict
+    )
+
+
+def test_leave_one_out_is_given_only_for_the_unweighted_training_rows(page_of):
+    X, y = numeric_table()
+    model = pgm.GaussianNB(method=pgm.MCMC(50), random_state=0).fit(X[:30], y[:30])
+    assert "elpd_loo" in page_of(model, X[:30][::-1], y[:30][::-1]).text
+    assert "These are not the training rows" in page_of(model, X[30:], y[30:]).text
+    assert "were weighted" in page_of(model.fit(X, y, np.full(60, 2)), X, y).text
+
+
+def test_names_stay_text(page_of):
+    X, y = mixed_table()
+    names = ["<script>alert(1)</script>", "$x^{2$", "a&b\x00", '"><img src=x>', "体重"]
+    X, y = X.set_axis(names, axis=1), pd.Series(y).replace({"ant": "</td><b>", "bee": "_$\\bad$"})
+    page = page_of(pgm.NaiveBayes(method=pgm.MCMC(50), random_state=0).fit(X, y), X, y)
+    assert not page.tags & {"script", "b"} and "x" not in page.links
+    assert f"mean[</td><b>, {names[0]}]" in page.text
+    assert {names[0], names[1], names[4], "_$\\bad$"} <= page.drawn
+
+
+def test_hundreds_of_parameters_make_a_page_of_bounded_size(page_of):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(90, 200))).join(pd.DataFrame(rng.choice(list("ab"), (90, 6))), rsuffix="c")
+    y = np.arange(90) % 3
+    page = page_of(pgm.NaiveBayes(method=pgm.MCMC(50), random_state=0).fit(X, y), X, y)
+    assert "even sample of the 1,239 parameters" in page.text and "and 6 more" in page.text
+    assert len(page.source) < 1_000_000
+
+
+def test_a_report_that_cannot_be_made_leaves_the_old_file(tmp_path):
+    (X, y), path = numeric_table(), tmp_path / "report.html"
+    model = pgm.GaussianNB().fit(X, y)
+    path.write_text("old")
+    for arguments, message in (
+        ((model, X, None), "needs y"),
+        ((model, X, y[1:]), "lengths"),
+        ((make_pipeline(model), X, y), "last step"),
+    ):
+        with pytest.raises(pgm.InputError, match=message):
+            pgm.report(*arguments, path=path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("report.html", "old")]
