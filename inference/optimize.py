@@ -51,17 +51,29 @@ def lbfgs(
 
 
 def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: float, bar: Any) -> Optimum:
-    """Whiten at the current point, run L-BFGS there, and repeat until Newton's step gains nothing."""
+    """Whiten at the current point, run L-BFGS there, and repeat until Newton's step gains nothing.
+
+    L-BFGS stalls at a kink, such as a Laplace prior's. Coordinates that rest in one are then held still
+    for as long as it holds them, and the others go on.
+    """
     free = objective.free()
-    dense = len(free) <= _DENSE_LIMIT
+    dense, held = len(free) <= _DENSE_LIMIT, np.zeros_like(free)
     trace = [objective.value_and_grad(position)[0]]
     stalled, estimate = False, np.inf
     while True:
-        frame, flat = _whiten(objective, position, free)
+        frame, flat = _whiten(objective, position, free & ~held)
         slope = frame.gradient(objective.value_and_grad(position)[1])
         gain = slope @ slope / 2 if dense else estimate
-        if gain < tol or len(trace) > max_iter or (stalled and tol > 0):
+        if len(trace) > max_iter:
             break
+        if gain < tol or stalled:
+            smooth = gain < max(tol, _ENOUGH) and not held.any()
+            kinked = held if smooth else _in_kinks(objective, position, free)
+            if (kinked != held).any():
+                held, stalled, estimate = kinked, False, np.inf
+                continue
+            if tol > 0:
+                break
 
         def whitened(z: np.ndarray, frame: Frame = frame) -> tuple[float, np.ndarray]:
             value, gradient = objective.value_and_grad(frame.position(z))
@@ -69,23 +81,24 @@ def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: flo
 
         budget = min(max_iter + 1 - len(trace), 30 if dense else 1000)
         z, steps, estimate = lbfgs(whitened, np.zeros_like(position), budget, tol / 100, bar)
-        stalled = not steps or steps[-1] >= trace[-1]
+        stalled = not steps or steps[-1] >= trace[-1] - 1e-12
         position = frame.position(z)
         trace += steps or trace[-1:]
 
+    problems = []
     if not gain < max(tol, _ENOUGH):
         stuck = (
-            "The optimiser stopped where the gradient is not zero. The optimum may not exist, or lie at a kink "
-            "or an edge of a prior. Use smooth, proper priors, or method='mcmc'."
+            "The optimiser stopped where the gradient is not zero. The optimum may not exist, or lie where the "
+            "density jumps. Use continuous, proper priors, or method='mcmc'."
         )
-        return Optimum(frame, trace, [out_of_iterations(max_iter) if len(trace) > max_iter else stuck])
-    if not dense:
-        return Optimum(frame, trace, [])
-    step = frame.position(-slope) - position
-    problems = _defects(objective, position, step, flat)
-    if not problems and objective.value_and_grad(position + step)[0] <= trace[-1] + _ENOUGH:
-        frame = Frame(position + step, frame.basis)  # Newton's step sees past the line search's rounding
-    return Optimum(frame, trace, problems)
+        problems = [out_of_iterations(max_iter) if len(trace) > max_iter else stuck]
+    elif dense:
+        step = frame.position(-slope) - position
+        problems = _defects(objective, position, step, flat)
+        if not problems and objective.value_and_grad(position + step)[0] <= trace[-1] + _ENOUGH:
+            position = position + step  # Newton's step sees past the line search's rounding
+    basis = _whiten(objective, position, free)[0].basis if held.any() else frame.basis
+    return Optimum(Frame(position, basis), trace, problems)
 
 
 def fit_point(model: Model, data: Data, settings: PointMethod, starts: Starts, rng: np.random.Generator) -> Result:
@@ -106,14 +119,18 @@ def laplace_frames(objective: Objective, starts: list[Sites], rng: np.random.Gen
     """For each start, coordinates in which the posterior near its mode is about standard normal."""
     frames: list[Frame] = []
     known: dict[bytes, Frame] = {}
+    free = objective.free()
     for values in starts:
         start = objective.start(values, rng)
         if start.tobytes() not in known:
             optimum = minimize(objective, start, 300, 1e-4, progress_bar(False, None, ""))
+            frame = optimum.frame
             # Hierarchical models often have no mode, and the search for one ends in a funnel.
-            unit = np.diag(objective.free() * 1.0) if optimum.frame.basis.ndim == 2 else objective.free() * 1.0
-            fallback = _whiten(objective, start, objective.free())[0] if values else Frame(start, unit)
-            known[start.tobytes()] = fallback if optimum.problems else optimum.frame
+            if optimum.problems and values:
+                frame = _whiten(objective, start, free)[0]
+            elif optimum.problems:
+                frame = Frame(start, np.diag(free * 1.0) if frame.basis.ndim == 2 else free * 1.0)
+            known[start.tobytes()] = frame
         frames.append(known[start.tobytes()])
     return frames
 
@@ -138,6 +155,17 @@ def _whiten(objective: Objective, position: np.ndarray, free: np.ndarray) -> tup
     flat = np.zeros(size)
     flat[moving] = unit * vectors[:, eigenvalues < 1e-13].sum(1)
     return Frame(position, basis), flat / (np.abs(flat).max() or 1)
+
+
+def _in_kinks(objective: Objective, position: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """The coordinates along which the slope jumps from falling to rising at this point."""
+    kinked = np.zeros_like(free)
+    for i in np.flatnonzero(free) if len(free) <= _DIAGONAL_LIMIT else ():
+        axis = np.eye(1, len(free), int(i))[0]
+        unit = _inverse_root(objective.curvature_along(position, axis)[i])
+        before, after = (objective.value_and_grad(position + side * unit * axis)[1][i] for side in (-1e-7, 1e-7))
+        kinked[i] = before < 0 < after and (after - before) * unit > 1e-5
+    return kinked
 
 
 def _inverse_root(curvature: np.ndarray) -> np.ndarray:

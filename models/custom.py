@@ -95,10 +95,14 @@ class CustomEstimator(FeatureEstimator):
         }
         return model.replace(**arguments)
 
-    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
-        data = super()._encode(encoding, table, y, weight)
-        if y is not None:
-            _read_program(self._fitted.model, data)
+    def _check(self, problem: Problem) -> None:
+        weight, observed = problem.data.weight, _probe(problem.model, problem.data, 0.3)[3]
+        if (weight != 1).any() and not any(value.shape[:1] == weight.shape for value in observed.values()):
+            raise InputError("sample_weight needs an observed site with one entry a row, and the program has none.")
+
+    def _read(self, X: Any, y: Any) -> Data:
+        data = super()._read(X, y)
+        _read_program(self._fitted.model, data)
         return data
 
     def _site_priors(self, model: Model, data: Data) -> Priors:
@@ -131,8 +135,8 @@ class _Predicting(CustomEstimator):
         """Predictions are made block by block, which is wrong if a row depends on the others."""
         model, data = problem.model, problem.data
         values, observed = to_host(_probe(model, data, 0.3))[2:]
-        if "y" not in observed:
-            raise InputError("To predict, the program must observe the response at a site named 'y'.")
+        if not np.array_equal(observed.get("y"), data.y):
+            raise InputError("To predict, the program must observe y, unchanged, at a site named 'y'.")
         draws, rows = {site: value[None] for site, value in values.items()}, np.arange(len(data.weight))[::-2]
         among_all = log_likelihood(model, data, draws, len(data.weight))[:, rows]
         try:
@@ -164,6 +168,18 @@ class CustomRegressor(Regressor, _Predicting):
     >>> fitted.predict([[3]]).round(6).tolist()
     [6.0]
     """
+
+    def _by_row(self, *arguments: Any) -> np.ndarray:
+        try:
+            values = super()._by_row(*arguments)
+        except NotImplementedError:
+            values = np.array(np.nan)
+        if np.isnan(values).any():
+            raise InputError(
+                "The distribution of site 'y' has no mean, or invalid parameters at these rows. Without a mean, "
+                "use sample_y or predict_interval."
+            )
+        return values
 
 
 class CustomClassifier(DiscriminativeClassifier, _Predicting):

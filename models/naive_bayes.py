@@ -55,7 +55,14 @@ from .export import Axes
 from .generative import GenerativeClassifier
 from .naive_bayes_export import named_axes, observed_variables, replicated_variables
 from .naive_bayes_posterior import by_class, closed_form, default_mode, is_coupled, population_of
-from .naive_bayes_priors import check_mle_exists, check_structural_zeros, class_prior, part_priors, warn_of_ignored
+from .naive_bayes_priors import (
+    check_beliefs_were_used,
+    check_mle_exists,
+    check_structural_zeros,
+    class_prior,
+    part_priors,
+    warn_of_ignored,
+)
 from .program import Fit, Problem, Stated
 
 FAMILIES: dict[str, Any] = {
@@ -216,6 +223,7 @@ class BaseNaiveBayes(GenerativeClassifier):
             part, priors, pins = part_priors(part, own, encoding, stated, claims)
             parts.append(part)
             defaults, pinned = defaults | priors, pinned | pins
+        check_beliefs_were_used(stated, parts, encoding)
         model = NaiveBayesModel(tuple(parts), **stated.settle(defaults))
         whole = {site: value for site, value in pinned.items() if not np.isnan(value).any()}
         return model.replace(fixed=model.fixed | whole, pinned={s: v for s, v in pinned.items() if s not in whole})

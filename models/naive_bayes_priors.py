@@ -66,6 +66,14 @@ def part_priors(
     return part, part.by_site(family.priors(hyperparameters)), pinned
 
 
+def check_beliefs_were_used(stated: Stated, parts: list[Part], encoding: Encoding) -> None:
+    """A categorical column without any level has no part to take a belief."""
+    for belief in stated.beliefs:
+        j = None if isinstance(belief, Prevalence) else position(belief.column, encoding.schema.names, "column")
+        if j is not None and not any(j in part.columns for part in parts):
+            raise InputError(f"{belief}: the column has no levels. Declare them with a pandas category.")
+
+
 def warn_of_ignored(parts: tuple[Part, ...], encoding: Encoding) -> None:
     modelled = {j for part in parts for j in part.columns[part.used].tolist()}
     if ignored := [name for j, name in enumerate(encoding.schema.names) if j not in modelled]:

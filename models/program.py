@@ -65,6 +65,7 @@ class Fit(Record):
     result: Result
     fingerprint: tuple[int, int]
     weighted: bool
+    beliefs: tuple[Any, ...] = ()
 
     @property
     def is_posterior(self) -> bool:
@@ -286,8 +287,9 @@ class ProgramEstimator(Estimator):
         if problems := result.diagnostics["problems"]:
             warn(f"{type(self).__name__} did not converge. {' '.join(problems)}", ConvergenceWarning)
         weighted = bool((problem.data.weight != 1).any())
+        beliefs = () if isinstance(problem.settings, MLE) else self._stated(problem.settings).beliefs
         self._state = Fit(
-            problem.encoding, problem.model, problem.statistics, result, fingerprint(problem.data), weighted
+            problem.encoding, problem.model, problem.statistics, result, fingerprint(problem.data), weighted, beliefs
         )
 
     # For the methods of a fitted estimator.
@@ -317,7 +319,7 @@ class ProgramEstimator(Estimator):
                 lines.append(
                     f"{site} ~ {describe(model.priors[site]) if site in model.priors else 'as in the program'}"
                 )
-        return lines + [f"belief: {belief}" for belief in self._stated(MAP()).beliefs if not by_mle]
+        return lines + [f"belief: {belief}" for belief in self._fitted.beliefs]
 
 
 def fingerprint(data: Data) -> tuple[int, int]:

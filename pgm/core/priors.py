@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import biject_to
 
@@ -43,6 +44,11 @@ def resolve(defaults: Priors, priors: Mapping[str, Any], fixed: Mapping[str, Any
 
 def site_value(name: str, value: Any, prior: dist.Distribution) -> np.ndarray:
     """A value for a site, broadcast to its shape and checked against its range."""
+    if isinstance(value, pd.Series | pd.DataFrame):
+        # Classes are sorted, so sorted labels on a vector of probabilities are in the right order.
+        in_order = value.ndim == 1 and is_probability(prior) and value.index.is_monotonic_increasing
+        if not (in_order or all(isinstance(axis, pd.RangeIndex) for axis in value.axes)):
+            raise InputError(f"{name} is read by position, not by its labels. Put it in order, and pass .to_numpy().")
     try:
         array = np.array(np.broadcast_to(np.asarray(value, dtype=np.float64), prior.shape()))
     except (TypeError, ValueError) as error:

@@ -57,7 +57,8 @@ def container(
         leading = () if group in _WITHOUT_DRAWS else ("chain", "draw")
         variables = {}
         for name, array in arrays.items():
-            own = dims.get(name) or [f"{name}_dim_{i}" for i in range(array.ndim - len(leading))]
+            named = None if group == "sample_stats" else dims.get(name)  # a column may be called "energy"
+            own = named or [f"{name}_dim_{i}" for i in range(array.ndim - len(leading))]
             variables[safe(name)] = ((*leading, *map(safe, own)), array)
         dataset = xarray.Dataset(variables, attrs=dict(attrs))
         known = {safe(dim): labels for dim, labels in coords.items()}

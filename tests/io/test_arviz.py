@@ -73,6 +73,12 @@ def test_netcdf_keeps_odd_names(tmp_path):
     np.testing.assert_array_equal(data.posterior["probs_km|h"], model.draws_["probs_km/h"])
 
 
+def test_a_column_may_be_named_like_a_sampler_statistic():
+    numbers = X[["mass"]].set_axis(["energy"], axis=1)
+    data = pgm.GaussianNB(method=pgm.MCMC(solver="generic"), random_state=0).fit(numbers, y).to_arviz(numbers, y)
+    assert (data.sample_stats["energy"].shape, data.observed_data["energy"].shape) == ((4, 1000), (60,))
+
+
 def test_the_pointwise_likelihood_is_each_rows_density_over_its_observed_cells():
     numbers, labels = X[["length", "mass"]], pd.Series(y).mask(np.arange(len(y)) == 2)
     model = pgm.GaussianNB(method=pgm.MCMC(10), random_state=0).fit(numbers, y)

@@ -6,6 +6,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import scipy.stats as st
+from sklearn.linear_model import Lasso
 
 import pgm
 from tests.support import assert_moments
@@ -177,9 +178,32 @@ def noise():
             lambda X, y: numpyro.sample("y", dist.Normal(X[:, 1] - X[:, 1].mean(), noise()), obs=y),
             "depends on the other rows",
         ),
+        (lambda X, y: numpyro.sample("y", dist.Normal(0, noise()), obs=y / 10), "observe y, unchanged"),
         (Schools().program, "depends on the other rows"),
     ],
 )
 def test_a_program_that_would_mislead_is_refused(function, message):
     with pytest.raises(pgm.InputError, match=message):
         pgm.CustomRegressor(program_of(function)).fit(X, y)
+
+
+def test_what_a_program_cannot_honour_is_refused():
+    total = program_of(lambda X, y: numpyro.sample("total", dist.Normal(0, noise()), obs=X.sum()))
+    with pytest.raises(pgm.InputError, match="sample_weight needs an observed site"):
+        pgm.CustomEstimator(total).fit(X, sample_weight=np.full(30, 2))
+    cauchy = program_of(lambda X, y: numpyro.sample("y", dist.Cauchy(0, noise()), obs=y))
+    model = pgm.CustomRegressor(cauchy).fit(X, y)
+    with pytest.raises(pgm.InputError, match="has no mean"):
+        model.predict(X)
+    with pytest.raises(pgm.InputError, match="pass y"):
+        model.to_arviz(X)
+
+
+@pytest.mark.parametrize("strength", [0.5, 5, 30])
+def test_a_laplace_prior_gives_the_lasso(strength):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(40, 12)) + rng.normal(size=(40, 1))
+    response = features[:, :3] @ [2, -1, 0.5] + rng.normal(size=40)
+    model = linear("map", priors={"coef": dist.Laplace(0, 1 / strength)}, fixed={"sigma": 1}).fit(features, response)
+    expected = Lasso(strength / 40, fit_intercept=False, tol=1e-14, max_iter=10**5).fit(features, response).coef_
+    np.testing.assert_allclose(model.params_["coef"], expected, atol=1e-6)

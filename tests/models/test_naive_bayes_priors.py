@@ -133,6 +133,7 @@ def test_describe_priors_prints_each_site_and_belief(capsys):
         ({"priors": {"mean": dist.Normal()}, "fixed": {"mean": 0}}, "both priors and fixed"),
         ({"priors": [0.5, 0.4, 0.3]}, "probabilities that sum to 1"),
         ({"priors": [0.5, 0.5]}, r"shape \(3,\)"),
+        ({"priors": pd.Series({"cat": 0.8, "ant": 0.1, "bee": 0.1})}, "read by position, not by its labels"),
         ({"fixed": {"scale": -1}}, "positive numbers"),
         ({"families": "normal"}, "families must be one of 'gaussian'"),
         ({"families": {"weight": "gamma"}}, "Unknown column 'weight'"),
