@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint bench clean
 
-demo: $(VENV)/.has-test
+demo: $(VENV)/.has-pgm
 	$(BIN)/pgm demo
 
 test: $(VENV)/.has-test
@@ -25,7 +25,7 @@ clean:
 define install
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pgm needs Python 3.11 or later: make PYTHON=...")'
 	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --editable '.[$*]'
+	$(@D)/bin/python -m pip install --quiet --editable '.$(if $(filter pgm,$*),,[$*])'
 	touch $@
 endef
 

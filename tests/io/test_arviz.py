@@ -13,6 +13,7 @@ from scipy import special
 import pgm
 from pgm.io.arviz import loo
 from tests.contract.cases import mixed_table, numeric_table
+from tests.support import run_python
 
 pytestmark = pytest.mark.arviz
 OLD = az.__version__.startswith("0.")
@@ -160,3 +161,11 @@ def test_the_summary_fails_chains_that_never_moved():
     stuck = table.loc[["scale[ant, mass]", "scale[bee, mass]"]]
     assert (stuck["ess_bulk"] == 0).all() and (stuck["r_hat"] == np.inf).all()
     assert list(table.index[~table["ok"]]) == list(stuck.index)
+
+
+def test_arviz_may_be_imported_first():
+    script = """
+import arviz, numpyro.distributions, pgm
+print(pgm.GaussianNB().fit([[0], [1], [5], [7], [6]], [0, 0, 1, 1, None]).predict([[6]]))
+"""
+    assert run_python("-c", script) == "[1]\n"
