@@ -59,8 +59,7 @@ def logistic_posterior():
     return [Row(name, "nutpie, low-rank adaptation", theirs.warm, ours.warm, ours.first, 8)]
 
 
-@benchmark
-def logistic_posterior_cold():
+def against_numpyro(dense_mass):
     import jax
     import numpyro
     import numpyro.distributions as dist
@@ -75,7 +74,7 @@ def logistic_posterior_cold():
         numpyro.sample("y", dist.Bernoulli(logits=weights[0] + X @ weights[1:]), obs=y)
 
     def sample():
-        kernel = numpyro.infer.NUTS(program, dense_mass=True)
+        kernel = numpyro.infer.NUTS(program, dense_mass=dense_mass)
         mcmc = numpyro.infer.MCMC(kernel, num_warmup=1000, num_samples=1000, num_chains=4, progress_bar=False)
         mcmc.run(jax.random.key(0))
         return np.asarray(mcmc.get_samples(group_by_chain=True)["weights"])
@@ -83,5 +82,15 @@ def logistic_posterior_cold():
     timing = timed(sample, 0)
     theirs = per_thousand_effective(timing, timing.value)
     assert_same_posterior(ours.value, theirs.value)
-    name = "The same, compilation included on both sides"
-    return [Row(name, "NumPyro NUTS, dense mass", theirs.first, ours.first, ours.first, 10)]
+    name, peer = "The same, compilation included on both sides", "dense mass" if dense_mass else "default settings"
+    return [Row(name, f"NumPyro NUTS, {peer}", theirs.first, ours.first, ours.first, 10)]
+
+
+@benchmark
+def logistic_posterior_cold():
+    return against_numpyro(dense_mass=False)
+
+
+@benchmark
+def logistic_posterior_cold_tuned_peer():
+    return against_numpyro(dense_mass=True)
