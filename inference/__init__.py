@@ -1,4 +1,5 @@
 """Algorithms on arrays. Private to pgm, apart from ``Model``."""
+# ruff: noqa: I001
 
 from .blocks import block_rows, bucket, in_threads, map_rows, pad, pad_data, stream, take
 from .chains import Chain, random_keys, run_chains
@@ -21,3 +22,6 @@ from .optimize import Starts
 from .predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate
 from .result import Result
 from .structure import site_graph
+from ._exports_latent import *  # noqa: F403
+from ._exports_graphical import *  # noqa: F403
+from ._exports_discriminative import *  # noqa: F403

@@ -65,3 +65,10 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*__all__, "__version__"})
+
+
+__all__ += importlib.import_module("pgm._names_latent").NAMES
+
+__all__ += importlib.import_module("pgm._names_graphical").NAMES
+
+__all__ += importlib.import_module("pgm._names_discriminative").NAMES

@@ -8,6 +8,7 @@ from pgm.core.arguments import Seed
 from pgm.core.precision import in_float64
 from pgm.io.archive import PathLike, replacing
 
+from . import discriminative_sections, graphical_sections, latent_sections
 from .page import render
 from .parameters import model_section, priors_section, summary_section
 from .performance import calibration_section, loo_section
@@ -17,6 +18,9 @@ from .subject import Subject
 # Each takes the subject, and returns its section or None if it does not apply.
 _SECTIONS = (
     model_section,
+    *latent_sections.SECTIONS,
+    *graphical_sections.SECTIONS,
+    *discriminative_sections.SECTIONS,
     priors_section,
     summary_section,
     prior_checks_section,
