@@ -14,6 +14,7 @@ from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.priors import site_mapping
 from pgm.core.records import Sites
+from pgm.core.schema import Schema
 from pgm.core.tables import Matrix, Table, dense
 from pgm.core.targets import UNLABELLED, encode_labels, read_rows
 from pgm.inference import Data, Population, block_rows, draw_levels, map_rows, pad
@@ -36,10 +37,8 @@ class GenerativeClassifier(Classifier):
     @in_float64
     def score_samples(self, X: Any) -> np.ndarray:
         """The log density of what is observed in each row, averaged over the posterior if there is one."""
-        scores = self._scores(self._fitted)
-        return map_rows(
-            lambda block: _log_total(scores.of(block)), self._read(X, None).X, size=block_rows(scores.row_cost)
-        )
+        population, X = self._population(self._fitted), self._read(X, None).X
+        return map_rows(lambda block: _log_total(population.log_joint(block)), X, size=block_rows(population.row_cost))
 
     @in_float64
     def impute(self, X: Any, y: Any = None, *, draws: int | None = None, random_state: Seed = None) -> Any:
@@ -64,7 +63,7 @@ class GenerativeClassifier(Classifier):
                     pieces.append(population.best_guess(block, shares))
                 else:
                     pieces.append(population.draw(block, draw_levels(rng, shares.reshape(len(some), -1)), pick, rng))
-        tables = [self._with_rows(table, data.X, rows, pieces) for pieces in filled]
+        tables = [with_rows(fit.encoding.schema, table, data.X, rows, pieces) for pieces in filled]
         return tables[0] if draws is None else tables
 
     @in_float64
@@ -96,18 +95,8 @@ class GenerativeClassifier(Classifier):
         of individuals. A categorical one has a row ``column[level]`` for each level, with its probability.
         """
         encoding, population = self._fitted.encoding, self._population(self._fitted)
-        schema, blank = encoding.schema, np.full(len(encoding.schema.names), np.nan)
-        found = population.profile(_shares_given(population, encoding, blank, given), tails(prob))
-        rows = {}
-        for j, name in enumerate(schema.names):
-            if schema.domains[j] not in ("category", "binary"):
-                rows[name] = found.get(j, [population.blank_row[j]] * 3)
-                continue
-            probs = found.get(j, np.arange(len(schema.levels_of(j))) == population.blank_row[j])
-            rows |= {
-                f"{name}[{level}]": [p, np.nan, np.nan] for level, p in zip(schema.levels_of(j), probs, strict=False)
-            }
-        return pd.DataFrame(list(rows.values()), index=list(rows), columns=["mean", "low", "high"], dtype=float)
+        shares = _shares_given(population, encoding, np.full(len(encoding.schema.names), np.nan), given)
+        return profile_table(population, encoding.schema, shares, prob)
 
     def _population(self, fit: Fit | Problem, draws: Sites | None = None) -> Population:
         """The predictive distribution of the fit; or, given draws, the mixture with a component for each."""
@@ -140,24 +129,37 @@ class GenerativeClassifier(Classifier):
         draws = self._draw_prior(problem, problem.data, int(np.clip(2e7 // size, 1, n)), rng)
         return _sample(self._population(problem, draws), problem.encoding, n, None, None, rng)
 
-    def _with_rows(self, table: Table, X: Matrix, rows: np.ndarray, pieces: list[Matrix]) -> Any:
-        """The user's table with the gaps of some rows filled. Everything else stays as it was."""
-        schema = self._fitted.encoding.schema
-        order = schema.match(table, type(self).__name__) if table.form == "frame" else np.arange(X.shape[1])
-        values, filled = table.values.copy(), np.vstack([dense(piece) for piece in pieces])
-        if table.form == "sparse":
-            coo = values.tocoo()
-            gaps = np.isnan(coo.data)
-            for j in np.unique(coo.col[gaps]):
-                own = gaps & (coo.col == j)
-                values.data[own] = schema.decode_column(j, filled[np.searchsorted(rows, coo.row[own]), j])
-            return values
-        frame = pd.DataFrame(values)
-        for j in np.flatnonzero(np.isnan(dense(X[rows])).any(0)):
-            column = table.column(order[j])
-            gaps = column.isna().to_numpy()  # a level unseen in training is the user's value, and stays
-            frame.isetitem(order[j], _filled(column, gaps, schema.decode_column(j, filled[gaps[rows], j])))
-        return frame if table.form == "frame" else frame.to_numpy(copy=True)
+
+def profile_table(population: Population, schema: Schema, shares: np.ndarray, prob: float) -> pd.DataFrame:
+    """The typical row of a population whose components have these shares."""
+    found = population.profile(shares, tails(prob))
+    rows = {}
+    for j, name in enumerate(schema.names):
+        if schema.domains[j] not in ("category", "binary"):
+            rows[name] = found.get(j, [population.blank_row[j]] * 3)
+            continue
+        probs = found.get(j, np.arange(len(schema.levels_of(j))) == population.blank_row[j])
+        rows |= {f"{name}[{level}]": [p, np.nan, np.nan] for level, p in zip(schema.levels_of(j), probs, strict=False)}
+    return pd.DataFrame(list(rows.values()), index=list(rows), columns=["mean", "low", "high"], dtype=float)
+
+
+def with_rows(schema: Schema, table: Table, X: Matrix, rows: np.ndarray, pieces: list[Matrix]) -> Any:
+    """The user's table with the gaps of some rows filled. Everything else stays as it was."""
+    order = schema.match(table, "the model") if table.form == "frame" else np.arange(X.shape[1])
+    values, filled = table.values.copy(), np.vstack([dense(piece) for piece in pieces])
+    if table.form == "sparse":
+        coo = values.tocoo()
+        gaps = np.isnan(coo.data)
+        for j in np.unique(coo.col[gaps]):
+            own = gaps & (coo.col == j)
+            values.data[own] = schema.decode_column(j, filled[np.searchsorted(rows, coo.row[own]), j])
+        return values
+    frame = pd.DataFrame(values)
+    for j in np.flatnonzero(np.isnan(dense(X[rows])).any(0)):
+        column = table.column(order[j])
+        gaps = column.isna().to_numpy()  # a level unseen in training is the user's value, and stays
+        frame.isetitem(order[j], _filled(column, gaps, schema.decode_column(j, filled[gaps[rows], j])))
+    return frame if table.form == "frame" else frame.to_numpy(copy=True)
 
 
 def _filled(column: pd.Series, gaps: np.ndarray, values: Any) -> Any:

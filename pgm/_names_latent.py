@@ -1,1 +1,1 @@
-NAMES: list[str] = []
+NAMES: list[str] = ["Duration", "GaussianDiscriminant", "GaussianMixture", "HiddenMarkovModel"]

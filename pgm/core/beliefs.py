@@ -117,6 +117,34 @@ class Prevalence(Belief):
         _check_shares(self)
 
 
+class Duration(Belief):
+    """A hidden state lasts ``steps`` on average, once it is entered.
+
+    Parameters
+    ----------
+    state : int or None
+        The state's number. ``None`` means each state.
+    steps : float
+        Above 1. The state is then kept from one step to the next with probability ``1 - 1 / steps``.
+    strength : float
+        The number of imagined steps spent in the state.
+
+    Examples
+    --------
+    >>> import pgm
+    >>> pgm.Duration(0, steps=20, strength=100).steps
+    20
+    """
+
+    state: Any
+    steps: float
+    strength: float = 10
+
+    def __post_init__(self) -> None:
+        check_number("steps", self.steps, above=1)
+        check_number("strength", self.strength, above=0)
+
+
 class Effect(Range):
     """The effect of ``per`` units of a column, or of ``level`` against the reference level."""
 

@@ -1,4 +1,4 @@
-"""Priors that NumPyro lacks: conditional ones, tables with structural zeros, and zero-sum rows."""
+"""Priors that NumPyro lacks: conditional ones, covariances, tables with structural zeros, and zero-sum rows."""
 
 from typing import Any
 
@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jax.scipy.special import gammaln
+from jax.scipy.special import gammaln, multigammaln
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import Transform, biject_to
+from scipy.special import betaln
 
 from .records import AnyArray
 
@@ -42,6 +43,31 @@ class NormalGivenScale(Conditional):
 
     def given(self, value: AnyArray) -> dist.Distribution:
         return dist.Normal(self.loc, value / self.count**0.5)
+
+
+class NormalGivenSharedScale(NormalGivenScale):
+    """As ``NormalGivenScale``, where each row of means has one scale."""
+
+    def given(self, value: AnyArray) -> dist.Distribution:
+        return super().given(value[..., None])
+
+
+class NormalGivenCovariance(Conditional):
+    """A vector of means, each seen in ``count`` imagined observations and correlated as the data are.
+
+    With one count for all columns, shape (..., 1), it is Normal(loc, covariance / count).
+    """
+
+    pytree_data_fields = ("loc", "count")
+    support = constraints.real_vector
+
+    def __init__(self, loc: AnyArray, count: AnyArray, parent: str) -> None:
+        self.loc, self.count, self.parent = loc, count, parent
+        super().__init__(np.shape(loc)[:-1], np.shape(loc)[-1:], validate_args=False)
+
+    def given(self, value: AnyArray) -> dist.Distribution:
+        root = jnp.linalg.cholesky(value) / self.count[..., None] ** 0.5
+        return dist.MultivariateNormal(self.loc, scale_tril=root, validate_args=False)
 
 
 class RateGivenShape(Conditional):
@@ -102,6 +128,58 @@ class RootInverseGamma(dist.Distribution):
         half = self.count / 2
         ratio = half * (self.scale / value) ** 2
         return half * jnp.log(ratio) - ratio - gammaln(half) + jnp.log(2 / value)
+
+
+class InverseWishart(dist.Distribution):
+    """A covariance matrix with ``dof`` degrees of freedom and the scale matrix ``squares``.
+
+    It is NumPyro's distribution of that name, but factorises nothing until it is used.
+    """
+
+    pytree_data_fields = ("dof", "squares")
+    support = constraints.positive_definite
+
+    def __init__(self, dof: AnyArray, squares: AnyArray) -> None:
+        self.dof, self.squares = dof, squares
+        super().__init__(np.shape(squares)[:-2], np.shape(squares)[-2:], validate_args=False)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+        return dist.InverseWishart(self.dof, self.squares, validate_args=False).sample(key, sample_shape)
+
+    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+        width = self.event_shape[0]
+        root, own = jnp.broadcast_arrays(jnp.linalg.cholesky(value), jnp.linalg.cholesky(self.squares))
+        trace = (jax.scipy.linalg.solve_triangular(root, own, lower=True) ** 2).sum((-2, -1))
+        log_root, log_own = (jnp.log(jnp.diagonal(matrix, 0, -2, -1)).sum(-1) for matrix in (root, own))
+        constant = self.dof * (log_own - width * np.log(2) / 2) - multigammaln(self.dof / 2, width)
+        return constant - (self.dof + width + 1) * log_root - trace / 2
+
+
+class ScaledCorrelation(dist.Distribution):
+    """A covariance matrix with ``RootInverseGamma`` standard deviations and a uniform correlation matrix.
+
+    Unlike the inverse Wishart, it can be firm about one column and vague about another.
+    """
+
+    pytree_data_fields = ("count", "scale")
+    support = constraints.positive_definite
+
+    def __init__(self, count: AnyArray, scale: AnyArray) -> None:
+        self.count, self.scale = count, scale
+        super().__init__(np.shape(scale)[:-1], np.shape(scale)[-1:] * 2, validate_args=False)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+        first, second = jax.random.split(key)
+        scale = RootInverseGamma(self.count, self.scale).sample(first, sample_shape)
+        correlation = dist.LKJ(self.event_shape[0], validate_args=False).sample(second, scale.shape[:-1])
+        return correlation * scale[..., None] * scale[..., None, :]
+
+    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+        width, scale = self.event_shape[0], jnp.sqrt(jnp.diagonal(value, 0, -2, -1))
+        sizes = np.arange(1, width)  # the volume of correlation matrices is a product over their leading blocks
+        log_volume = (sizes * (sizes * np.log(2) + betaln((sizes + 1) / 2, (sizes + 1) / 2))).sum()
+        log_jacobian = np.log(2) + width * jnp.log(scale)
+        return (RootInverseGamma(self.count, self.scale).log_prob(scale) - log_jacobian).sum(-1) - log_volume
 
 
 class _Static:

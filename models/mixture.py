@@ -1,0 +1,175 @@
+"""The Gaussian mixture.
+
+weights       ~ Dirichlet
+covariance[k] ~ InverseWishart, or RootInverseGamma for each scale of a diagonal or spherical one
+mean[k]       ~ Normal(loc, covariance[k] / count)
+z[i]          ~ Categorical(weights), summed out
+x[i]          ~ Normal(mean[z[i]], covariance[z[i]])
+"""
+
+from typing import Any, Self
+
+import numpy as np
+import numpyro
+
+from pgm.core.arguments import Seed, check_choice, check_count
+from pgm.core.beliefs import Between, Prevalence
+from pgm.core.precision import in_float64
+from pgm.core.records import Sites
+from pgm.core.schema import Schema
+from pgm.core.tables import Table
+from pgm.core.targets import UNLABELLED
+from pgm.inference import Data, LatentModel, Mixture, MixtureRows, Model, log_of
+
+from .base import Encoding
+from .classifier import Classifier, Scores
+from .generative import GenerativeClassifier
+from .latent import LatentEstimator, LatentStatistics, as_dense, population_by_draw
+from .latent_priors import Components, model_arguments, weights_prior
+from .program import Fit, Problem, ProgramEstimator, Stated
+
+
+class MixtureModel(LatentModel):
+    """``X`` is the emission's ``Cells``."""
+
+    def program(self, X: Any, y: Any = None) -> None:
+        sites = self.sample_sites()
+        with numpyro.plate("row", X.x.shape[1]):
+            numpyro.sample("x", Mixture(log_of(sites["weights"])[:, None], self.emission, sites, X), obs=X.x.T)
+
+
+class GaussianMixture(LatentEstimator, GenerativeClassifier):
+    """A mixture of Gaussians, for clustering and density estimation. Gaps are allowed.
+
+    Components that nothing tells apart come out in ascending order of their first mean, in every draw.
+
+    Parameters
+    ----------
+    n_components : int
+    covariance_type : {"full", "tied", "diag", "spherical"}
+        A matrix for each component, one matrix for all, a scale for each component and column, or a scale
+        for each component.
+    method : {"map", "mle", "mcmc", "svi"} or a settings object
+        Point estimates come from EM, with ten k-means++ starts by default, and draws from Gibbs sampling.
+    beliefs : sequence of Between and Prevalence
+        ``given`` and the keys of ``Prevalence`` are component numbers.
+    priors, fixed : dict, optional
+        Site name to NumPyro distribution, or to known value. The sites are ``weights``, ``mean``, and
+        ``covariance`` (full, tied) or ``scale`` (diag, spherical).
+    random_state : int or Generator, optional
+
+    Examples
+    --------
+    >>> import pgm
+    >>> model = pgm.GaussianMixture(2, method="mle", random_state=0).fit([[9], [0], [1], [2], [11]])
+    >>> model.means_.round(3).tolist(), model.weights_.round(3).tolist()
+    ([[1.0], [10.0]], [0.6, 0.4])
+    """
+
+    _accepted_beliefs = (Between, Prevalence)
+    _likelihood_name = "x"
+    _likelihood_unit = "what is observed in a row"
+    _noun = "component"
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        method: Any = "map",
+        beliefs: Any = (),
+        priors: Any = None,
+        fixed: Any = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.method = method
+        self.beliefs = beliefs
+        self.priors = priors
+        self.fixed = fixed
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        """The components act as classes, but no labels are given, so to scikit-learn this is no classifier."""
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags, tags.target_tags.required = "density_estimator", None, False
+        return tags
+
+    @in_float64
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the mixture by the estimator's ``method``. ``y`` is ignored, and a weight of 2 equals a repeated row."""
+        return super().fit(X, None, sample_weight)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and give each row's most probable component."""
+        return self.fit(X, y, sample_weight).predict(X)
+
+    @property
+    def weights_(self) -> np.ndarray:
+        """The probability of each component."""
+        return self.params_["weights"]
+
+    @property
+    def covariances_(self) -> np.ndarray:
+        """The covariances, or the variances if they are diagonal or spherical, in scikit-learn's shapes."""
+        model = self._fitted.model
+        if "covariance" in model.priors:
+            return self._covariances()[0] if model.emission.tied else self._covariances()
+        variances = (self._site("scale") ** 2).mean(0)
+        if variances.ndim == 1:
+            return variances
+        whole = np.zeros((model.size, self.n_features_in_))
+        whole[:, model.columns] = variances
+        return whole
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log density of the rows."""
+        return float(np.average(self.score_samples(X), weights=sample_weight))
+
+    def aic(self, X: Any) -> float:
+        """Akaike's criterion on these rows. Lower is better."""
+        return self._criterion(self.score_samples(X).sum(), 2)
+
+    def bic(self, X: Any) -> float:
+        """The Bayesian information criterion on these rows. Lower is better."""
+        scores = self.score_samples(X)
+        return self._criterion(scores.sum(), np.log(len(scores)))
+
+    def predict_draws(self, X: Any) -> Any:
+        """Memberships under each draw, as an xarray with axes (chain, draw, row, component)."""
+        return super().predict_draws(X).rename({"class": "component"})
+
+    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+        check_choice("covariance_type", self.covariance_type, ("full", "tied", "diag", "spherical"))
+        encoding = Encoding(Schema.learn(table, "real"), np.arange(check_count("n_components", self.n_components)))
+        data = self._encode(encoding, table, None, weight)
+        return encoding, data, LatentStatistics.of_all(data)
+
+    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
+        X = as_dense(encoding.schema.encode(table, owner=type(self).__name__))
+        return Data(X, np.full(len(X), UNLABELLED, np.int32), weight)
+
+    def _priors_and_fixed(self) -> tuple[Any, Any]:
+        return ProgramEstimator._priors_and_fixed(self)
+
+    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
+        labels, claims = np.arange(self.n_components), stated.claims()
+        components = Components(self.covariance_type, labels, self._noun, encoding.schema, statistics.moments)
+        tables = {"weights": weights_prior(len(labels), stated, claims)}
+        return MixtureModel(**model_arguments(components, tables, stated, claims))
+
+    def _rows(self, problem: Problem) -> MixtureRows:
+        model: Any = problem.model
+        return MixtureRows(model, problem.data.X, None, problem.data.weight)
+
+    def _program_data(self, model: Any, data: Data) -> Data:
+        return Data(model.emission.cells(model.read(data.X)), None, data.weight)
+
+    def _population(self, fit: Any, draws: Sites | None = None) -> Any:
+        draws = fit.result.flat() if draws is None else draws
+        return population_by_draw(fit.model, draws, draws["weights"])
+
+    def _scores(self, fit: Fit) -> Scores:
+        """A membership is the mean of those under each draw."""
+        return Classifier._scores(self, fit)
