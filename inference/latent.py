@@ -1,6 +1,7 @@
 """Models in which each row comes from one of several hidden components, and the updates of their sites."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -26,6 +27,10 @@ class Tally(NamedTuple):
     log_likelihood: AnyArray
     counts: Sites  # for each table of probabilities over components
     sums: tuple[AnyArray, ...]  # the emission's
+
+
+def add_tallies(tallies: Iterable[Tally]) -> Tally:
+    return jax.tree.map(lambda *parts: functools.reduce(np.add, parts), *tallies)
 
 
 class LatentModel(Model):

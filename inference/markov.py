@@ -160,7 +160,8 @@ def _forward_scaled(trellis: Trellis) -> tuple[AnyArray, AnyArray, AnyArray, Any
         joint = predicted * inputs[0]
         return (joint[:, None] * trellis.transition).sum(0) / joint.sum(), predicted
 
-    predicted = jax.lax.scan(step, jnp.asarray(trellis.initial), (emission, trellis.first))[1]
+    even = jnp.ones(len(trellis.initial)) / len(trellis.initial)  # for a piece cut from within a sequence
+    predicted = jax.lax.scan(step, even, (emission, trellis.first))[1]
     total = (predicted * emission).sum(1)
     exact = ((predicted > _SAFE) | trellis.first[:, None]).all() & (total > _SAFE).all()
     return predicted, emission / total[:, None], jnp.log(total) + peak, exact

@@ -12,13 +12,16 @@ from pgm.core.precision import to_host
 from pgm.core.records import AnyArray, Record, Sites
 
 from .blocks import block_rows, bucket, in_threads, pad
-from .emissions import Cells, Emission, choose, gap_patterns
+from .emissions import Cells, Emission, FullGaussian, choose, gap_patterns
 from .families.categorical import log_of
+from .families.multivariate import diagonal, outer, whitening
 from .keyed_random import KeyedRandom
-from .latent import LatentModel, Tally, rule_out
+from .latent import LatentModel, Tally, add_tallies, rule_out
 from .markov import log_sum
 
-_BLOCKS_A_CALL = 16
+_ROWS_A_CALL, _FEW_ROWS = 16384, 1024
+_WIDEST_EXPANSION = 32  # columns; above it the products of all pairs no longer stay in the cache
+_MOST_CANCELLATION = 1e5  # the size of the terms that cancel in an expanded square; rounding grows in proportion
 
 
 class Mixture(dist.Distribution):
@@ -56,16 +59,20 @@ class MixtureBlock(Record):
     def tally(self, model: LatentModel, values: Sites, rng: KeyedRandom | None = None) -> Tally:
         """The E step, or with an ``rng`` one draw of the assignments."""
         (site,) = model.tables
-        joint = rule_out(log_of(values[site])[:, None] + model.emission.log_density(values, self.cells), self.known)
-        peak = joint.max(0)
-        odds = jnp.exp(joint - peak)
+        total, shares = self.shares(log_of(values[site])[:, None] + model.emission.log_density(values, self.cells), rng)
+        return Tally(total, {site: shares.sum(1)}, model.emission.sums(values, self.cells, shares, rng))
+
+    def shares(self, log_joint: AnyArray, rng: KeyedRandom | None = None) -> tuple[AnyArray, AnyArray]:
+        """The log likelihood, and each row's weight shared out or drawn, shape (components, rows)."""
+        log_joint = rule_out(log_joint, self.known)
+        peak = log_joint.max(0)
+        odds = jnp.exp(log_joint - peak)
         total = odds.sum(0)
         if rng is None:
             shares = odds * (self.weight / total)
         else:
-            shares = (choose(odds, rng.random(total.shape)) == jnp.arange(model.size)[:, None]) * self.weight
-        log_likelihood = ((jnp.log(total) + peak) * self.weight).sum()
-        return Tally(log_likelihood, {site: shares.sum(1)}, model.emission.sums(values, self.cells, shares, rng))
+            shares = (choose(odds, rng.random(total.shape)) == jnp.arange(len(odds))[:, None]) * self.weight
+        return ((jnp.log(total) + peak) * self.weight).sum(), shares
 
     def assign(self, model: LatentModel, values: Sites, rng: KeyedRandom, in_logs: bool) -> tuple[Tally, AnyArray]:
         return self.tally(model, values, rng), jnp.ones((), bool)
@@ -79,37 +86,58 @@ class MixtureRows:
         self.known = None if known is None or (known < 0).all() else known
 
     def expect(self, model: LatentModel, values: Sites) -> Tally:
-        first, *others = self._stacks
-        tallies = [to_host(_expect(model, values, first))]
-        tallies += in_threads(lambda stack: to_host(_expect(model, values, stack)), others)
-        return jax.tree.map(lambda *parts: sum(parts), *tallies) if others else tallies[0]
+        quadratic = self._quadratic(to_host(values))
+
+        def tally(stack: MixtureBlock) -> Tally:
+            if quadratic is None or stack.cells.observed is not None:
+                return to_host(_expect(model, values, stack))
+            return to_host(_expect_expanded(*quadratic, values["mean"], stack, model.tables[0]))
+
+        return add_tallies(in_threads(tally, self._stacks))
 
     def whole(self) -> MixtureBlock:
         """All rows as one block, each as often as its weight says, since every copy has its own component."""
         rows = np.repeat(np.arange(len(self.X)), self.weight.astype(int))
         return self._block(rows, np.ones(len(rows)), bucket(len(rows)))
 
+    def _quadratic(self, values: Sites) -> tuple[np.ndarray, np.ndarray] | None:
+        """A centre, and each log joint density as a quadratic form in (x - centre, 1), if that pays and is accurate."""
+        emission, (n_rows, width) = self._model.emission, self.X.shape
+        if not isinstance(emission, FullGaussian) or n_rows <= _ROWS_A_CALL // 2 or width > _WIDEST_EXPANSION:
+            return None
+        weights, covariance = values[self._model.tables[0]], emission.covariances(values)
+        try:
+            whitener, log_det = whitening(covariance)
+        except np.linalg.LinAlgError:
+            return None
+        center = weights @ values["mean"]
+        gap = (values["mean"] - center)[..., None]
+        reach = np.abs(whitener) @ (np.abs(gap) + np.sqrt(diagonal(covariance))[..., None])
+        if not (weights.all() and (reach**2).sum(1).max() < _MOST_CANCELLATION):
+            return None
+        affine = np.concatenate([whitener, -whitener @ gap], 2)
+        form = -affine.mT @ affine / 2
+        form[:, -1, -1] += np.log(weights) + log_det - width * np.log(2 * np.pi) / 2
+        return center, form
+
     @functools.cached_property
     def _stacks(self) -> list[MixtureBlock]:
         """Blocks that fit in the cache, stacked for one call. Complete rows are kept apart from the others."""
         n_rows, width = self.X.shape
-        size = min(block_rows(4 * self._model.size * width), bucket(n_rows))
-        gappy = np.isnan(self.X @ np.zeros(width))
+        size = min(block_rows(8 * self._model.size * width), bucket(n_rows))
+        complete = ~np.isnan(self.X @ np.zeros(width))
         if n_rows <= size:
-            groups = [np.arange(n_rows)]
-        else:
-            some = np.flatnonzero(gappy)
-            groups = [np.flatnonzero(~gappy), some[np.argsort(gap_patterns(self.X[some])[1], kind="stable")]]
-        alike: dict[Any, list[MixtureBlock]] = {}
-        for rows in (group[start : start + size] for group in groups for start in range(0, len(group), size)):
-            block = self._block(rows, self.weight[rows], size)
-            alike.setdefault((block.cells.observed is None, np.shape(block.cells.patterns)), []).append(block)
-        depth = 1 if n_rows <= _BLOCKS_A_CALL // 4 * size else _BLOCKS_A_CALL
-        stacks = []
-        for blocks in alike.values():
-            blocks += [blocks[-1].replace(weight=np.zeros(size))] * (-len(blocks) % depth)
-            for start in range(0, len(blocks), depth):
-                stacks.append(jax.tree.map(lambda *parts: np.stack(parts), *blocks[start : start + depth]))
+            complete[:] = complete.all()
+        stacks, rows = [], np.flatnonzero(complete)
+        step = max(size, min(bucket(n_rows), _FEW_ROWS) if len(rows) <= _ROWS_A_CALL // 2 else _ROWS_A_CALL)
+        for start in range(0, len(rows), step):
+            flat = self._block(rows[start : start + step], self.weight[rows[start : start + step]], step)
+            stacks.append(jax.tree.map(lambda a: np.moveaxis(a.reshape(*a.shape[:-1], -1, size), -2, 0), flat))
+        rows = np.flatnonzero(~complete)
+        rows = rows[np.argsort(gap_patterns(self.X[rows])[1], kind="stable")]
+        for start in range(0, len(rows), size):
+            block = self._block(rows[start : start + size], self.weight[rows[start : start + size]], size)
+            stacks.append(jax.tree.map(lambda array: array[None], block))
         return jax.device_put(stacks)
 
     def _block(self, rows: np.ndarray, weight: np.ndarray, size: int) -> MixtureBlock:
@@ -121,3 +149,24 @@ class MixtureRows:
 @jax.jit
 def _expect(model: LatentModel, values: Sites, stack: MixtureBlock) -> Tally:
     return jax.tree.map(lambda parts: parts.sum(0), jax.lax.map(lambda block: block.tally(model, values), stack))
+
+
+@functools.partial(jax.jit, static_argnames="site")
+def _expect_expanded(center: AnyArray, form: AnyArray, mean: AnyArray, stack: MixtureBlock, site: str) -> Tally:
+    """The E step of complete rows as two matrix products over the products of all pairs of columns."""
+    left, right = np.triu_indices(form.shape[1])
+    coefficients = form[:, left, right] * np.where(left == right, 1, 2)
+
+    def of_block(block: MixtureBlock) -> tuple[AnyArray, AnyArray]:
+        z = jnp.concatenate([block.cells.x - center[:, None], jnp.ones((1, len(block.weight)))])
+        z = jax.lax.optimization_barrier(z)  # or XLA would build it anew for every pair
+        products = z[left] * z[right]
+        total, shares = block.shares(coefficients @ products)
+        return total, products @ shares.T
+
+    total, packed = (parts.sum(0) for parts in jax.lax.map(of_block, stack))
+    raw = jnp.zeros(form.shape).at[:, left, right].set(packed.T).at[:, right, left].set(packed.T)
+    count, first, gap = raw[:, -1, -1:], raw[:, -1, :-1], mean - center
+    cross = first[..., None] * gap[:, None]
+    second = raw[:, :-1, :-1] - cross - cross.mT + count[..., None] * outer(gap)
+    return Tally(total, {site: count[:, 0]}, (count, first - count * gap, second))

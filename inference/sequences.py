@@ -16,10 +16,13 @@ from pgm.core.records import AnyArray, Record, Sites
 from .blocks import bucket, in_threads, pad
 from .emissions import Cells, Emission
 from .keyed_random import KeyedRandom
-from .latent import LatentModel, Tally, rule_out
+from .latent import LatentModel, Tally, add_tallies, rule_out
 from .markov import Trellis, draw_path, forward_backward, forward_in_logs, simulate_path, viterbi
 
 _STEPS_A_CALL = 2**15  # over all the draws, or all the sequences, that one call takes
+_PIECE, _MARGIN = 8192, 256  # steps in a piece of long data, and those at each end that only give it context
+_AGREEMENT = 1e-12
+_MOST_MISMATCHES = 3
 
 
 class Steps(Record):
@@ -32,9 +35,15 @@ class Steps(Record):
 
     @classmethod
     def of(
-        cls, emission: Emission, X: np.ndarray, first: np.ndarray, known: np.ndarray | None, weight: np.ndarray
+        cls,
+        emission: Emission,
+        X: np.ndarray,
+        first: np.ndarray,
+        known: np.ndarray | None,
+        weight: np.ndarray,
+        size: int | None = None,
     ) -> "Steps":
-        size = padded_length(len(X))
+        size = size or padded_length(len(X))
         extra = (0, size - len(X))
         return cls(
             emission.cells(pad(X, size)),
@@ -89,20 +98,49 @@ class SequenceRows:
     ) -> None:
         self.X, self.first, self.weight, self._emission = model.read(X), first, weight, model.emission
         self.known = None if known is None or (known < 0).all() else known
+        self._mismatches = 0
 
     def expect(self, model: LatentModel, values: Sites) -> Tally:
-        def tally(steps: Steps) -> Tally:
-            found, exact = to_host(_expect(model, values, steps, False))
-            return found if exact else to_host(_expect(model, values, steps, True))[0]
+        if len(self.X) > 2 * _PIECE and self._mismatches < _MOST_MISMATCHES:
+            if (found := self._expect_in_pieces(model, values)) is not None:
+                return found
+            self._mismatches += 1
 
-        tallies = list(in_threads(tally, self._groups))
-        return jax.tree.map(lambda *parts: sum(parts), *tallies) if len(tallies) > 1 else tallies[0]
+        def tally(steps: Steps) -> Tally:
+            found, exact, _ = to_host(_expect(model, values, steps, steps.weight, False))
+            return found if exact else to_host(_expect(model, values, steps, steps.weight, True))[0]
+
+        return add_tallies(in_threads(tally, self._groups))
+
+    def _expect_in_pieces(self, model: LatentModel, values: Sites) -> Tally | None:
+        """Overlapping pieces, each in the cache and on any core, or ``None`` if that would change the answer.
+
+        A chain that mixes forgets a margin's distant end. Where two pieces meet, both then find the same
+        filtered and smoothed probabilities, which proves each piece's messages right, from the ends inward.
+        """
+        values = jax.device_put(values)
+        found = list(in_threads(lambda piece: to_host(_expect(model, values, *piece, False)), self._pieces))
+        tallies, exact, seams = zip(*found, strict=True)
+        before, after = np.array(seams)[:-1, 1], np.array(seams)[1:, 0]
+        return add_tallies(tallies) if all(exact) and np.allclose(before, after, rtol=_AGREEMENT, atol=0) else None
 
     def whole(self) -> Steps:
         """Each sequence as often as its weight says, since every copy has its own path."""
         sequences = np.split(np.arange(len(self.X)), np.flatnonzero(self.first)[1:])
         rows = np.concatenate([np.tile(own, int(self.weight[own[0]])) for own in sequences])
         return self._steps(rows, np.ones(len(rows)))
+
+    @functools.cached_property
+    def _pieces(self) -> list[tuple[Steps, AnyArray]]:
+        """Each with the weights of the steps that it counts."""
+        pieces = []
+        for start in range(0, len(self.X) - _MARGIN, _PIECE - 2 * _MARGIN):
+            rows = slice(start, start + _PIECE)
+            steps = self._steps(rows, self.weight[rows], _PIECE)
+            counted = steps.weight.copy()
+            counted[: _MARGIN if start else 0] = counted[-_MARGIN:] = 0
+            pieces.append((steps, counted))
+        return jax.device_put(pieces)
 
     @functools.cached_property
     def _groups(self) -> list[Steps]:
@@ -114,9 +152,9 @@ class SequenceRows:
         spans = [slice(*span) for span in itertools.pairwise(edges)]
         return jax.device_put([self._steps(span, self.weight[span]) for span in spans])
 
-    def _steps(self, rows: Any, weight: np.ndarray) -> Steps:
+    def _steps(self, rows: Any, weight: np.ndarray, size: int | None = None) -> Steps:
         known = None if self.known is None else self.known[rows]
-        return Steps.of(self._emission, self.X[rows], self.first[rows], known, weight)
+        return Steps.of(self._emission, self.X[rows], self.first[rows], known, weight, size)
 
 
 def padded_length(n_steps: int) -> int:
@@ -159,12 +197,14 @@ def simulate_steps(
 
 
 @functools.partial(jax.jit, static_argnames="in_logs")
-def _expect(model: LatentModel, values: Sites, steps: Steps, in_logs: bool) -> tuple[Tally, jax.Array]:
-    found = forward_backward(steps.trellis(model.emission, model.initial(values), values), steps.weight, in_logs)
-    shares = found.smoothed.T * steps.weight
+def _expect(model: LatentModel, values: Sites, steps: Steps, weight: AnyArray, in_logs: bool) -> Any:
+    """The tally, whether it is exact, and the state probabilities at the two steps where a piece meets others."""
+    found = forward_backward(steps.trellis(model.emission, model.initial(values), values), weight, in_logs)
+    shares = found.smoothed.T * weight
     counts = {"initial": shares @ steps.first, "transition": found.moves}
-    sums = model.emission.sums(values, steps.cells, shares)
-    return Tally((found.log_predictive * steps.weight).sum(), counts, sums), found.exact
+    tally = Tally(found.log_predictive @ weight, counts, model.emission.sums(values, steps.cells, shares))
+    ends = (_MARGIN - 1, -_MARGIN - 1) if len(weight) == _PIECE else ()
+    return tally, found.exact, jnp.array([[found.filtered[step], found.smoothed[step]] for step in ends])
 
 
 @functools.partial(jax.jit, static_argnames=("field", "in_logs"))
