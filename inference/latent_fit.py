@@ -15,7 +15,7 @@ from .em import Ascent, run_em
 from .generic import fit_generic
 from .gibbs import run_gibbs
 from .kmeans import draw_starts
-from .latent import LatentModel, log_prior, maximize
+from .latent import LatentModel, Tally, log_prior, maximize
 from .mixtures import MixtureRows
 from .model import Data
 from .relabel import aligned, are_distinct, best_naming, exchangeable
@@ -36,6 +36,7 @@ class LatentFit:
         self.model, self.rows, self.settings, self.noun = model, rows, settings, noun
         self.kind = "mle" if isinstance(settings, MLE) else "map"
         self._on_device = jax.device_put(model)
+        self._latest: tuple[Sites, Tally] | None = None  # of the last E step
 
     def solve(self, init: Sites, program_data: Callable[[], Data], rng: np.random.Generator) -> Result:
         model, settings = self.model, self.settings
@@ -44,7 +45,10 @@ class LatentFit:
         fast = settings.solver == "auto" and not lacking
         if fast and isinstance(settings, PointMethod):
             best = self._climb(model, starts, settings, bool(init))[0]
-            return self._with_sizes(self._named(best.result()))
+            values, tally = self._latest or ({}, None)
+            named = self._named(best.result())
+            unmoved = values is best.values and all((v == values[site]).all() for site, v in _first(named).items())
+            return self._with_sizes(named, tally if unmoved else None)
 
         stand_in = model.replace(priors=model.priors | {site: model.conjugate[site] for site in lacking})
         modes = starts[:1] if init else self._modes(stand_in, starts, renamed=bool(lacking))
@@ -79,6 +83,7 @@ class LatentFit:
 
         def step(values: Sites) -> tuple[float, Sites]:
             tally = self.rows.expect(on_device, values)
+            self._latest = values, tally
             prior = 0.0 if self.kind == "mle" else float(log_prior(on_device, values))
             return tally.log_likelihood + prior, to_host(maximize(on_device, values, tally, self.kind))
 
@@ -138,10 +143,10 @@ class LatentFit:
             f"the column's. Use method='map', or fewer {self.noun}s."
         ]
 
-    def _with_sizes(self, result: Result) -> Result:
+    def _with_sizes(self, result: Result, tally: Tally | None = None) -> Result:
         """With each component's expected weight of rows, and a word on those that have none."""
         values = _first(result)
-        counts = self.rows.expect(self._on_device, values).counts
+        counts = (tally or self.rows.expect(self._on_device, values)).counts
         sizes = sum(np.atleast_2d(table).sum(0) for table in counts.values())
         by_mle, notes = self.kind == "mle", []
         if by_mle and len(collapsed := self.model.emission.collapsed(values)) and self._flaws(values):

@@ -136,16 +136,7 @@ class SequenceEstimator(LatentEstimator):
         each symbol's probability instead. The index is ``step``, from 1, with ``sequence`` before it if there
         are several and ``feature`` after it if there are several.
         """
-        fit, steps, (own, data) = self._fitted, check_count("steps", steps), self._sequences(X, None, lengths, states)
-        ends = own.ends
-        current = np.concatenate(
-            [some[:, ends] for some in hmm_states.fields(fit.model, self._draws, data, "filtered")]
-        )
-        tables = [
-            hmm_states.forecast(fit.model, self._draws, fit.encoding.schema, last, steps, prob)
-            for last in current.swapaxes(0, 1)
-        ]
-        return tables[0] if len(tables) == 1 else pd.concat(dict(enumerate(tables)), names=["sequence"])
+        return self._forecast(self._sequences(X, None, lengths, states)[1], check_count("steps", steps), prob)
 
     @in_float64
     def sample(self, n: int = 1, given: Any = None, *, random_state: Seed = None) -> tuple[Any, np.ndarray]:
@@ -235,6 +226,17 @@ class SequenceEstimator(LatentEstimator):
     @property
     def _draws(self) -> Sites:
         return self._fitted.result.flat()
+
+    def _smoothed(self, data: Data, n_draws: int) -> np.ndarray:
+        """State probabilities from about this many of the draws."""
+        every = slice(None, None, -(-self._fitted.result.n_draws // n_draws))
+        return mean_field(self._fitted.model, some_draws(self._draws, every), data, "smoothed")
+
+    def _forecast(self, data: Data, steps: int, prob: float) -> pd.DataFrame:
+        model, schema, last = self._fitted.model, self._fitted.encoding.schema, np.roll(data.y[:, 0] == 1, -1)
+        current = np.concatenate([some[:, last] for some in hmm_states.fields(model, self._draws, data, "filtered")])
+        tables = [hmm_states.forecast(model, self._draws, schema, own, steps, prob) for own in current.swapaxes(0, 1)]
+        return tables[0] if len(tables) == 1 else pd.concat(dict(enumerate(tables)), names=["sequence"])
 
     def _only(self, state: Any) -> np.ndarray:
         return np.eye(size := self._fitted.model.size)[position(state, range(size), "state")]

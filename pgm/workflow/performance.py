@@ -19,6 +19,7 @@ from .subject import Subject
 
 _LEAST_DRAWS = 100
 _MOST_CLASSES = 6
+_MOST_VALUES = 20_000_000  # of the pointwise log likelihood; rows that depend on each other cannot be sampled
 
 
 def loo_section(subject: Subject) -> Section | None:
@@ -31,7 +32,9 @@ def loo_section(subject: Subject) -> Section | None:
         return Section(title, ["The training rows were weighted, so a row is not one observation to leave out."])
     if fit.result.n_draws < _LEAST_DRAWS:
         return Section(title, [f"Leave-one-out needs at least {_LEAST_DRAWS} draws. Raise num_samples."])
-    result = thinned(fit.result, 1000)
+    result = thinned(
+        fit.result, int(np.clip(_MOST_VALUES // (len(data.weight) * fit.result.shape[0]), _LEAST_DRAWS, 1000))
+    )
     try:
         pointwise = subject.model._log_likelihood(fit, data, result.flat()).reshape(*result.shape, -1)
     except InputError as error:
@@ -54,6 +57,7 @@ def loo_section(subject: Subject) -> Section | None:
         if isinstance(subject.model, GenerativeClassifier)
         else "a row's observation"
     )
+    unit = getattr(subject.model, "_likelihood_unit", unit)
     figures = {
         "elpd_loo (higher is better)": found.elpd,
         "its standard error": found.se,
@@ -64,7 +68,8 @@ def loo_section(subject: Subject) -> Section | None:
     text = f"The expected log density of {unit}, had the row been left out of the fit." + subject.sample_notice
     section = Section(title, [text, _figures(figures), panels([None], draw, "Pareto k of each row", columns=1)])
     if high.any():
-        rows = "" if subject.sample_notice else f" (row {listing(Table(subject.X).index[high], 6)})"
+        names = Table(subject.X).index if subject.model._independent_rows else np.arange(n_rows)
+        rows = "" if subject.sample_notice else f" (row {listing(names[high], 6)})"
         section.cautions.append(
             f"Pareto k is above {found.good_k:.2f} for {high.sum()} of {n_rows} rows{rows}. Each sways the fit, "
             "so the leave-one-out estimate is unreliable. Check them for errors, or use cross_val_score."

@@ -13,6 +13,7 @@ from .page import Image
 
 T = TypeVar("T")
 BLUE, GREY, ORANGE, INK = "#1f5fa8", "#9aa5b4", "#c8641b", "#1c2430"
+PALETTE = (BLUE, ORANGE, "#2a9d8f", "#8e5ea2", "#c9a227", "#b23a48", "#5fb0dd", "#6b705c")
 
 _STYLE = {
     "font.size": 9,

@@ -7,6 +7,7 @@ import numpy as np
 
 from pgm.core.errors import listing
 from pgm.core.records import Sites
+from pgm.models import HiddenMarkovModel
 
 from .page import Section
 from .plots import against_replicates, panels, short
@@ -16,6 +17,8 @@ _REPLICATES = 300
 _MOST_PANELS = 9
 _MOST_LEVELS = 12
 _MOST_FEATURES = 200
+_MOST_LAGS = 15
+_MOST_VALUES = 30_000_000  # simulated; a long sequence cannot be sampled, so it gets fewer replicates
 
 
 class Check(NamedTuple):
@@ -40,7 +43,7 @@ class Check(NamedTuple):
 def prior_checks_section(subject: Subject) -> Section | None:
     if not subject.fit.is_posterior or subject.prior_draws is None:
         return None
-    draws = {site: value[:_REPLICATES] for site, value in subject.prior_draws.items()}
+    draws = {site: value[: _replicates(subject)] for site, value in subject.prior_draws.items()}
     checks = list(_checks(subject, draws))
     text = (
         "Data simulated from the priors alone. The bands should be wide, and cover what you would have called "
@@ -55,7 +58,7 @@ def posterior_checks_section(subject: Subject) -> Section | None:
     if not subject.fit.is_posterior:
         return None
     flat = subject.fit.result.flat()
-    picks = np.linspace(0, subject.fit.result.n_draws - 1, _REPLICATES).astype(int)
+    picks = np.linspace(0, subject.fit.result.n_draws - 1, _replicates(subject)).astype(int)
     checks = sorted(_checks(subject, {site: value[picks] for site, value in flat.items()}), key=lambda c: -c.misfit)
     text = "Data simulated from the fitted model. Where the data run far outside the band, the model misses something."
     blocks = [text + subject.sample_notice, *_figure(checks[:_MOST_PANELS], len(checks), "worst-fitting")]
@@ -63,10 +66,16 @@ def posterior_checks_section(subject: Subject) -> Section | None:
     if failed := [check.title for check in checks if check.misfit > 1.1]:
         section.cautions.append(
             f"The model does not reproduce {listing(failed, 5)}: the data lie further out than any of "
-            f"{_REPLICATES} simulated data sets. Try another family or a transform of those columns, or add the "
+            f"{len(picks)} simulated data sets. Try another family or a transform of those columns, or add the "
             "missing terms."
         )
     return section
+
+
+def _replicates(subject: Subject) -> int:
+    if not isinstance(subject.model, HiddenMarkovModel):
+        return _REPLICATES
+    return int(np.clip(_MOST_VALUES // subject.data.X.size, 30, _REPLICATES))
 
 
 def _figure(shown: list[Check], total: int, which: str) -> list[Any]:
@@ -90,6 +99,8 @@ def _checks(subject: Subject, draws: Sites) -> Iterator[Check]:
             own, simulated = (array if inner is None else array[..., i] for array in (value, replicated[name]))
             if (seen := ~np.isnan(own)).any():
                 yield _distribution(str(title), own[seen], simulated[:, seen], levels.get(name))
+                if isinstance(model, HiddenMarkovModel):
+                    yield from _autocorrelation(str(title), own, simulated, data.y[:, 0].cumsum(), name in levels)
     if fit.encoding.design is not None and np.shape(observed.get("y", ())) == data.weight.shape:
         for j, feature in enumerate(fit.encoding.design.names[:_MOST_FEATURES]):
             yield from _by_feature(feature, data.X[:, j], observed["y"], replicated["y"], fit.encoding.classes)
@@ -109,6 +120,25 @@ def _distribution(title: str, observed: np.ndarray, replicated: np.ndarray, leve
     edges = np.arange(low, high + width, width)
     shares = np.array([np.histogram(values, edges)[0] for values in (observed, *replicated)]) / len(observed)
     return Check(title, edges[:-1] + width / 2, None, shares[0], shares[1:], "share of rows")
+
+
+def _autocorrelation(
+    title: str, observed: np.ndarray, replicated: np.ndarray, sequence: np.ndarray, symbols: bool
+) -> Iterator[Check]:
+    """Over pairs of observed steps within a sequence. For symbols it is the share of pairs that are equal."""
+    seen, values = ~np.isnan(observed), np.vstack([observed, replicated])
+    if not symbols:
+        values -= values[:, seen].mean(1, keepdims=True)
+        spread = values[:, seen].std(1, keepdims=True)
+        values /= np.where(spread > 0, spread, 1)
+    curves = {}
+    for lag in range(1, min(_MOST_LAGS, len(observed) // 4) + 1):
+        if len(pairs := np.flatnonzero(seen[lag:] & seen[:-lag] & (sequence[lag:] == sequence[:-lag]))):
+            earlier, later = values[:, pairs], values[:, pairs + lag]
+            curves[lag] = (earlier == later if symbols else earlier * later).mean(1)
+    if curves:
+        found, measure = np.column_stack(list(curves.values())), "share equal" if symbols else "autocorrelation"
+        yield Check(f"{title} by lag", np.array(list(curves)), None, found[0], found[1:], measure)
 
 
 def _by_feature(name: Any, feature: np.ndarray, y: np.ndarray, replicated: np.ndarray, classes: Any) -> Iterator[Check]:

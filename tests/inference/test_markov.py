@@ -1,0 +1,71 @@
+"""The recursions of a hidden chain, against the sum over every path."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+
+from pgm.inference.markov import Trellis, draw_path, forward_backward, stationary_distribution, viterbi
+
+PATHS = np.array(list(itertools.product(range(3), repeat=5)))
+smooth = jax.jit(forward_backward, static_argnums=2)
+best = jax.jit(viterbi)
+
+
+def random_trellis(seed, spread, zeros):
+    rng = np.random.default_rng(seed)
+    transition = rng.gamma(1, size=(3, 3)) * (np.triu(np.ones((3, 3))) if zeros else 1)
+    first = np.append(True, rng.random(4) < 0.2)
+    return Trellis(
+        rng.dirichlet(np.ones(3)), transition / transition.sum(1)[:, None], rng.normal(0, spread, (5, 3)), first
+    )
+
+
+def path_scores(trellis):
+    moves = np.where(trellis.first, trellis.initial[PATHS], trellis.transition[np.roll(PATHS, 1, 1), PATHS])
+    with np.errstate(divide="ignore"):
+        return np.log(moves).sum(1), trellis.log_emission[np.arange(5), PATHS]
+
+
+@given(st.integers(0, 10_000), st.sampled_from([1, 30, 1000]), st.booleans())
+def test_the_recursions_equal_enumeration_whenever_they_claim_to(seed, spread, zeros):
+    trellis = random_trellis(seed, spread, zeros)
+    prior, emitted = path_scores(trellis)
+    joint = prior + emitted.sum(1)
+    probs, visits = np.exp(joint - logsumexp(joint)), np.eye(3)[PATHS]
+    with jax.enable_x64(True):
+        results = [jax.tree.map(np.asarray, smooth(trellis, np.ones(5), in_logs)) for in_logs in (True, False)]
+        np.testing.assert_array_equal(best(trellis), PATHS[joint.argmax()])
+    assert results[1].exact or spread > 1
+    for found in filter(lambda result: result.exact, results):
+        np.testing.assert_allclose(found.log_predictive.sum(), logsumexp(joint), atol=1e-9)
+        np.testing.assert_allclose(found.smoothed, np.tensordot(probs, visits, 1), atol=1e-9)
+        moves = np.einsum("p,t,pti,ptj->ij", probs, ~trellis.first[1:], visits[:, :-1], visits[:, 1:])
+        np.testing.assert_allclose(found.moves, moves, atol=1e-9)
+        for t in range(5):
+            so_far, others = prior + emitted[:, : t + 1].sum(1), prior + np.delete(emitted, t, 1).sum(1)
+            np.testing.assert_allclose(found.filtered[t], np.exp(so_far - logsumexp(so_far)) @ visits[:, t], atol=1e-9)
+            np.testing.assert_allclose(found.log_held_out[t], logsumexp(joint) - logsumexp(others), atol=1e-8)
+
+
+@pytest.mark.parametrize("in_logs", [False, True])
+def test_drawn_paths_have_their_posterior_probabilities(in_logs):
+    trellis, n = random_trellis(3, 1, zeros=True), 40_000
+    prior, emitted = path_scores(trellis)
+    probs = np.exp(prior + emitted.sum(1) - logsumexp(prior + emitted.sum(1)))
+    with jax.enable_x64(True):
+        draw = jax.jit(jax.vmap(lambda uniform: draw_path(trellis, uniform, in_logs)[0]))
+        paths = np.asarray(draw(np.random.default_rng(0).random((n, 5))))
+    counts = np.bincount(paths @ 3 ** np.arange(5)[::-1], minlength=len(PATHS))
+    assert not counts[probs == 0].any()
+    assert (np.abs(counts - n * probs) <= 4.5 * np.sqrt(n * probs) + 2).all()
+
+
+def test_the_stationary_distribution_is_accurate_when_states_are_almost_never_left():
+    np.testing.assert_allclose(stationary_distribution(np.array([[1, 3e-20], [1e-20, 1]])), [0.25, 0.75])
+    transitions = np.random.default_rng(0).dirichlet(np.ones(4), (10, 4))
+    np.testing.assert_allclose(stationary_distribution(transitions), np.linalg.matrix_power(transitions, 500)[:, 0])
