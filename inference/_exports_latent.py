@@ -1,8 +1,9 @@
 # ruff: noqa: F401
 from .correlated import CorrelatedPopulation, mixture_quantile
-from .emissions import CategoricalEmission, DiagonalGaussian, Emission, FullGaussian, PoissonEmission, SphericalGaussian
+from .emissions import CategoricalEmission, Emission, PoissonEmission
 from .families.categorical import draw_dirichlet
 from .families.multivariate import NormalInverseWishart, Scatter
+from .gaussian_emissions import DiagonalGaussian, FullGaussian, SphericalGaussian
 from .latent import LatentModel
 from .latent_fit import LatentFit
 from .markov import stationary_distribution

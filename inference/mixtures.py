@@ -12,9 +12,10 @@ from pgm.core.precision import to_host
 from pgm.core.records import AnyArray, Record, Sites
 
 from .blocks import block_rows, bucket, in_threads, pad
-from .emissions import Cells, Emission, FullGaussian, choose, gap_patterns
+from .emissions import Cells, Emission, choose, gap_patterns
 from .families.categorical import log_of
 from .families.multivariate import diagonal, outer, whitening
+from .gaussian_emissions import FullGaussian
 from .keyed_random import KeyedRandom
 from .latent import LatentModel, Tally, add_tallies, rule_out
 from .markov import log_sum

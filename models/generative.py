@@ -155,7 +155,7 @@ def with_rows(schema: Schema, table: Table, X: Matrix, rows: np.ndarray, pieces:
             values.data[own] = schema.decode_column(j, filled[np.searchsorted(rows, coo.row[own]), j])
         return values
     frame = pd.DataFrame(values)
-    for j in np.flatnonzero(np.isnan(dense(X[rows])).any(0)):
+    for j in np.flatnonzero(np.isnan(dense(X[rows])).any(0)).tolist():
         column = table.column(order[j])
         gaps = column.isna().to_numpy()  # a level unseen in training is the user's value, and stays
         frame.isetitem(order[j], _filled(column, gaps, schema.decode_column(j, filled[gaps[rows], j])))

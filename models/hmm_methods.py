@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pgm.core.arguments import Seed, check_count, generator, position, tails
+from pgm.core.errors import warn
 from pgm.core.precision import detached, in_float64
 from pgm.core.records import Sites
 from pgm.core.settings import MAP, settings_for
@@ -55,6 +56,11 @@ class SequenceEstimator(LatentEstimator):
             A weight of 2 equals a repeated sequence, and 0 an absent one.
         """
         own = read_sequences(X, y, lengths, states, sample_weight, check_count("n_states", self.n_states))
+        if isinstance(X, list | tuple) and not own.is_list and len(own.table) < len(own.table.names):
+            warn(
+                f"X is a list of lists of one length, and is read as {len(own.table)} steps of "
+                f"{len(own.table.names)} columns. If each is a sequence, make each a NumPy array."
+            )
         problem = self._problem(own.table, own.marks, own.weight, settings_for(self.method))
         self._keep(problem, self._result(problem, generator(self.random_state)))
         return self

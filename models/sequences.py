@@ -130,7 +130,7 @@ def _joined(sequences: Any) -> tuple[Table, np.ndarray, bool]:
 
 def _checked_lengths(lengths: Any, n_rows: int) -> np.ndarray:
     array = np.asarray(lengths, dtype=object)
-    if array.ndim != 1 or not all(isinstance(n, numbers.Real) and n >= 1 and n % 1 == 0 for n in array):
+    if array.ndim != 1 or not all(isinstance(n, numbers.Real) and float(n) >= 1 and n % 1 == 0 for n in array):
         raise InputError(f"lengths must be a list of whole numbers of at least 1, one a sequence, not {lengths!r}.")
     if array.sum() != n_rows:
         raise InputError(f"lengths add up to {int(array.sum())}, but X has {n_rows} rows.")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm.inference import CategoricalEmission, FullGaussian
+from pgm.inference import CategoricalEmission, FullGaussian, take
 from pgm.models import HiddenMarkovModel, LatentEstimator
 
 from .page import Grid, Section
@@ -123,7 +123,7 @@ def forecast_section(subject: Subject) -> Section | None:
     if not isinstance(model, HiddenMarkovModel):
         return None
     start = np.flatnonzero(subject.data.y[:, 0])[-1]
-    last = subject.data._make(array[start:] for array in subject.data)
+    last = take(subject.data, slice(start, None))
     horizon, names = int(np.clip(len(last.X) // 5, 5, 20)), subject.fit.encoding.schema.names
     table, past = model._forecast(last, horizon, 0.9), last.X[-4 * horizon :]
     ahead = np.arange(1, horizon + 1)

@@ -281,6 +281,11 @@ def test_every_form_of_sequences_and_weights_gives_the_same_fit():
             np.testing.assert_allclose(value, expected[site], atol=1e-5)
 
 
+def test_plain_lists_that_may_be_sequences_of_one_length_are_questioned():
+    with pytest.warns(pgm.InputWarning, match="read as 2 steps of 3 columns"):
+        known().fit([[0, 1, 2], [2, 1, 0]])
+
+
 def test_units_change_no_state_and_an_outlier_leaves_valid_rows():
     x, model = observed("gaussian"), HiddenMarkovModel(2, method="mle", random_state=0)
     np.testing.assert_array_equal(model.fit(x).predict(x), model.fit(x * 1e-3).predict(x * 1e-3))
