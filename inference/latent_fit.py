@@ -89,7 +89,10 @@ class LatentFit:
 
         groups = self._groups(starts[:1])
         named = [best_naming(model, start, groups, self._objective) for start in starts[keep_first:]]
-        return run_em(step, starts[:keep_first] + named, settings, self._flaws)
+        runs = run_em(step, starts[:keep_first] + named, settings, self._flaws)
+        # A start has even tables, so a belief about them shows which naming is best only at the optimum.
+        renamed = best_naming(model, runs[0].values, [] if keep_first else groups, self._objective)
+        return runs if renamed is runs[0].values else run_em(step, [renamed], settings, self._flaws) + runs
 
     def _modes(self, stand_in: LatentModel, starts: list[Sites], renamed: bool) -> list[Sites]:
         """The distinct optima that rival the best, best first."""

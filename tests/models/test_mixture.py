@@ -91,35 +91,37 @@ def test_many_gappy_rows_in_blocks_give_the_likelihood_that_scoring_gives():
     assert model.diagnostics_["trace"][-1] == pytest.approx(model.score_samples(X).sum(), rel=1e-12)
 
 
-def test_gibbs_with_gaps_agrees_with_nuts():
-    X = with_gaps(blobs(100), 0.15)
-    gibbs = pgm.GaussianMixture(2, method="mcmc", random_state=0).fit(X)
-    nuts = pgm.GaussianMixture(2, method=pgm.MCMC(600, 300, 2, solver="generic"), random_state=0).fit(X)
+def test_gibbs_agrees_with_nuts():
+    X, shared = blobs(100), {"covariance_type": "spherical", "random_state": 0}
+    gibbs = pgm.GaussianMixture(2, method="mcmc", **shared).fit(X)
+    nuts = pgm.GaussianMixture(2, method=pgm.MCMC(600, 200, 2, solver="generic"), **shared).fit(X)
     assert (gibbs.diagnostics_["solver"], nuts.diagnostics_["solver"]) == ("gibbs", "nuts")
     for site, draws in gibbs.draws_.items():
         assert_same_posterior(draws, nuts.draws_[site])
 
 
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
-def test_gibbs_is_calibrated():
-    """Quantities that no naming of the components changes, under the default priors held fixed."""
-    rng, ranks = np.random.default_rng(0), []
-    priors = pgm.GaussianMixture(2, covariance_type="spherical", random_state=0).fit(blobs()).priors_
-    scale, mean = priors["scale"], priors["mean"]
-    model = pgm.GaussianMixture(2, covariance_type="spherical", priors=priors, method=pgm.MCMC(200, 50, 1))
-    for seed in range(60):
-        truth = {
-            "weights": rng.dirichlet([1, 1]),
-            "scale": scale.scale * (scale.count / rng.chisquare(scale.count)) ** 0.5,
-        }
-        truth["mean"] = rng.normal(mean.loc, truth["scale"][:, None] / mean.count**0.5)
-        labels = rng.choice(2, 12, p=truth["weights"])
-        model.set_params(random_state=seed).fit(rng.normal(truth["mean"][labels], truth["scale"][labels, None]))
+def test_gibbs_with_gaps_is_calibrated():
+    """On quantities that no naming of the components changes, under default priors held fixed."""
 
-        def summaries(v):
-            return np.stack([v["weights"].max(-1), v["scale"].min(-1), (v["weights"] * v["mean"][..., 0]).sum(-1)], -1)
+    def summaries(v):
+        averaged = [(v["weights"] * own).sum(-1) for own in (v["mean"][..., 0], v["covariance"][..., 0, 1])]
+        return np.stack([v["weights"].max(-1), v["covariance"][..., 1, 1].min(-1), *averaged], -1)
 
-        ranks.append((summaries(model.draws_)[0] < summaries(truth)).mean(0))
+    rng, ranks, priors = np.random.default_rng(0), [], pgm.GaussianMixture(2, random_state=0).fit(blobs()).priors_
+    loc, count, wishart = priors["mean"].loc[0], priors["mean"].count[0], priors["covariance"]
+    model = pgm.GaussianMixture(2, priors=priors, method=pgm.MCMC(150, 50, 1))
+    for seed in range(40):
+        covariance = scipy.stats.invwishart(wishart.dof[0], wishart.squares[0]).rvs(2, rng)
+        mean, weights = (
+            np.array([rng.multivariate_normal(loc, own / count) for own in covariance]),
+            rng.dirichlet([1, 1]),
+        )
+        X = np.array([rng.multivariate_normal(mean[k], covariance[k]) for k in rng.choice(2, 20, p=weights)])
+        draws = model.set_params(random_state=seed).fit(with_gaps(X, 0.25)).draws_
+        ranks.append(
+            (summaries(draws)[0] < summaries({"weights": weights, "mean": mean, "covariance": covariance})).mean(0)
+        )
     assert_uniform_ranks(ranks)
 
 
