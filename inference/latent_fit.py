@@ -87,11 +87,12 @@ class LatentFit:
             prior = 0.0 if self.kind == "mle" else float(log_prior(on_device, values))
             return tally.log_likelihood + prior, to_host(maximize(on_device, values, tally, self.kind))
 
-        groups = self._groups(starts[:1])
+        groups = self._groups(starts[:2])  # the second is uneven, so that it shows any prior that is
         named = [best_naming(model, start, groups, self._objective) for start in starts[keep_first:]]
         runs = run_em(step, starts[:keep_first] + named, settings, self._flaws)
         # A start has even tables, so a belief about them shows which naming is best only at the optimum.
-        renamed = best_naming(model, runs[0].values, [] if keep_first else groups, self._objective)
+        groups = [] if keep_first else self._groups([runs[0].values])
+        renamed = best_naming(model, runs[0].values, groups, self._objective)
         return runs if renamed is runs[0].values else run_em(step, [renamed], settings, self._flaws) + runs
 
     def _modes(self, stand_in: LatentModel, starts: list[Sites], renamed: bool) -> list[Sites]:

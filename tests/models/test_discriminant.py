@@ -59,8 +59,8 @@ def test_exact_draws_follow_the_inverse_wishart_update(kind):
     assert model.diagnostics_["solver"] == "exact"
     squares, counts, imagined = [], np.bincount(FEW_SPECIES), mean.count[0, 0]
     for k, n in enumerate(counts):
-        gap = FEW[FEW_SPECIES == k].mean(0) - mean.loc[k]
-        squares.append((n - 1) * np.cov(FEW[FEW_SPECIES == k].T) + n * imagined / (n + imagined) * np.outer(gap, gap))
+        gap = FEW[k == FEW_SPECIES].mean(0) - mean.loc[k]
+        squares.append((n - 1) * np.cov(FEW[k == FEW_SPECIES].T) + n * imagined / (n + imagined) * np.outer(gap, gap))
     n, own = (counts.sum(), sum(squares)) if kind == "tied" else (counts[0], squares[0])
     known = scipy.stats.invwishart(5 + n, np.eye(2) + own)
     assert_moments(

@@ -266,6 +266,8 @@ def test_known_states_name_the_states_and_all_known_give_counts():
 def test_a_duration_is_a_dirichlet_row_with_that_mean_stay():
     model = HiddenMarkovModel(2, beliefs=[pgm.Duration(1, 20, strength=100)], random_state=0).fit(observed("gaussian"))
     np.testing.assert_allclose(model.priors_["transition"].concentration, [[1, 1], [5, 95]])
+    x = np.tile([0, 0.1, -0.1, 0.2, -0.2, 0, 0.1, 0, 9, 9.2], 6)
+    assert model.fit(x).means_[:, 0].argmin() == 1
 
 
 def test_every_form_of_sequences_and_weights_gives_the_same_fit():
