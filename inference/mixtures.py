@@ -1,0 +1,173 @@
+"""Independent rows from a mixture: their distribution, their E step and their Gibbs assignments."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from pgm.core.precision import to_host
+from pgm.core.records import AnyArray, Record, Sites
+
+from .blocks import block_rows, bucket, in_threads, pad
+from .emissions import Cells, Emission, choose, gap_patterns
+from .families.categorical import log_of
+from .families.multivariate import diagonal, outer, whitening
+from .gaussian_emissions import FullGaussian
+from .keyed_random import KeyedRandom
+from .latent import LatentModel, Tally, add_tallies, rule_out
+from .markov import log_sum
+
+_ROWS_A_CALL, _FEW_ROWS = 16384, 1024
+_WIDEST_EXPANSION = 32  # columns; above it the products of all pairs no longer stay in the cache
+_MOST_CANCELLATION = 1e5  # the size of the terms that cancel in an expanded square; rounding grows in proportion
+
+
+class Mixture(dist.Distribution):
+    """Rows from a mixture, with the component summed out. ``log_weights`` has shape (components, 1 or rows).
+
+    The cells that are gaps in ``cells`` are marginalised, whatever a value holds there.
+    """
+
+    support = dist.constraints.real_vector
+
+    def __init__(self, log_weights: AnyArray, emission: Emission, values: Sites, cells: Cells) -> None:
+        self.log_weights, self.emission, self.values, self.cells = log_weights, emission, values, cells
+        super().__init__(cells.x.shape[1:], cells.x.shape[:1], validate_args=False)
+
+    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+        def of_table(table: AnyArray) -> AnyArray:
+            return log_sum(self.log_weights + self.emission.log_density(self.values, self.cells._replace(x=table.T)), 0)
+
+        return jnp.vectorize(of_table, signature="(n,d)->(n)")(value)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+        first, second = jax.random.split(key)
+        uniform = jax.random.uniform(first, (*sample_shape, *self.batch_shape))
+        labels = jnp.vectorize(lambda own: choose(jnp.exp(self.log_weights), own), signature="(n)->(n)")(uniform)
+        return self.emission.sample(self.values, labels.ravel(), second).reshape(self.shape(sample_shape))
+
+
+class MixtureBlock(Record):
+    """Rows of weight 0 are padding. ``known`` holds a component or -1, and is ``None`` if none is known."""
+
+    cells: Cells
+    known: AnyArray | None
+    weight: AnyArray
+
+    def tally(self, model: LatentModel, values: Sites, rng: KeyedRandom | None = None) -> Tally:
+        """The E step, or with an ``rng`` one draw of the assignments."""
+        (site,) = model.tables
+        total, shares = self.shares(log_of(values[site])[:, None] + model.emission.log_density(values, self.cells), rng)
+        return Tally(total, {site: shares.sum(1)}, model.emission.sums(values, self.cells, shares, rng))
+
+    def shares(self, log_joint: AnyArray, rng: KeyedRandom | None = None) -> tuple[AnyArray, AnyArray]:
+        """The log likelihood, and each row's weight shared out or drawn, shape (components, rows)."""
+        log_joint = rule_out(log_joint, self.known)
+        peak = log_joint.max(0)
+        odds = jnp.exp(log_joint - peak)
+        total = odds.sum(0)
+        if rng is None:
+            shares = odds * (self.weight / total)
+        else:
+            shares = (choose(odds, rng.random(total.shape)) == jnp.arange(len(odds))[:, None]) * self.weight
+        return ((jnp.log(total) + peak) * self.weight).sum(), shares
+
+    def assign(self, model: LatentModel, values: Sites, rng: KeyedRandom, in_logs: bool) -> tuple[Tally, AnyArray]:
+        return self.tally(model, values, rng), jnp.ones((), bool)
+
+
+class MixtureRows:
+    """The training rows of a mixture, on the host. ``known`` is each row's component, or -1."""
+
+    def __init__(self, model: LatentModel, X: np.ndarray, known: np.ndarray | None, weight: np.ndarray) -> None:
+        self.X, self.weight, self._model = model.read(X), weight, model
+        self.known = None if known is None or (known < 0).all() else known
+
+    def expect(self, model: LatentModel, values: Sites) -> Tally:
+        quadratic = self._quadratic(to_host(values))
+
+        def tally(stack: MixtureBlock) -> Tally:
+            if quadratic is None or stack.cells.observed is not None:
+                return to_host(_expect(model, values, stack))
+            return to_host(_expect_expanded(*quadratic, values["mean"], stack, model.tables[0]))
+
+        return add_tallies(in_threads(tally, self._stacks))
+
+    def whole(self) -> MixtureBlock:
+        """All rows as one block, each as often as its weight says, since every copy has its own component."""
+        rows = np.repeat(np.arange(len(self.X)), self.weight.astype(int))
+        return self._block(rows, np.ones(len(rows)), bucket(len(rows)))
+
+    def _quadratic(self, values: Sites) -> tuple[np.ndarray, np.ndarray] | None:
+        """A centre, and each log joint density as a quadratic form in (x - centre, 1), if that pays and is accurate."""
+        emission, (n_rows, width) = self._model.emission, self.X.shape
+        if not isinstance(emission, FullGaussian) or n_rows <= _ROWS_A_CALL // 2 or width > _WIDEST_EXPANSION:
+            return None
+        weights, covariance = values[self._model.tables[0]], emission.covariances(values)
+        try:
+            whitener, log_det = whitening(covariance)
+        except np.linalg.LinAlgError:
+            return None
+        center = weights @ values["mean"]
+        gap = (values["mean"] - center)[..., None]
+        reach = np.abs(whitener) @ (np.abs(gap) + np.sqrt(diagonal(covariance))[..., None])
+        if not (weights.all() and (reach**2).sum(1).max() < _MOST_CANCELLATION):
+            return None
+        affine = np.concatenate([whitener, -whitener @ gap], 2)
+        form = -affine.mT @ affine / 2
+        form[:, -1, -1] += np.log(weights) + log_det - width * np.log(2 * np.pi) / 2
+        return center, form
+
+    @functools.cached_property
+    def _stacks(self) -> list[MixtureBlock]:
+        """Blocks that fit in the cache, stacked for one call. Complete rows are kept apart from the others."""
+        n_rows, width = self.X.shape
+        size = min(block_rows(8 * self._model.size * width), bucket(n_rows))
+        complete = ~np.isnan(self.X @ np.zeros(width))
+        if n_rows <= size:
+            complete[:] = complete.all()
+        stacks, rows = [], np.flatnonzero(complete)
+        step = max(size, min(bucket(n_rows), _FEW_ROWS) if len(rows) <= _ROWS_A_CALL // 2 else _ROWS_A_CALL)
+        for start in range(0, len(rows), step):
+            flat = self._block(rows[start : start + step], self.weight[rows[start : start + step]], step)
+            stacks.append(jax.tree.map(lambda a: np.moveaxis(a.reshape(*a.shape[:-1], -1, size), -2, 0), flat))
+        rows = np.flatnonzero(~complete)
+        rows = rows[np.argsort(gap_patterns(self.X[rows])[1], kind="stable")]
+        for start in range(0, len(rows), size):
+            block = self._block(rows[start : start + size], self.weight[rows[start : start + size]], size)
+            stacks.append(jax.tree.map(lambda array: array[None], block))
+        return jax.device_put(stacks)
+
+    def _block(self, rows: np.ndarray, weight: np.ndarray, size: int) -> MixtureBlock:
+        padded = pad(rows, size)
+        known = None if self.known is None else self.known[padded]
+        return MixtureBlock(self._model.emission.cells(self.X[padded]), known, np.pad(weight, (0, size - len(rows))))
+
+
+@jax.jit
+def _expect(model: LatentModel, values: Sites, stack: MixtureBlock) -> Tally:
+    return jax.tree.map(lambda parts: parts.sum(0), jax.lax.map(lambda block: block.tally(model, values), stack))
+
+
+@functools.partial(jax.jit, static_argnames="site")
+def _expect_expanded(center: AnyArray, form: AnyArray, mean: AnyArray, stack: MixtureBlock, site: str) -> Tally:
+    """The E step of complete rows as two matrix products over the products of all pairs of columns."""
+    left, right = np.triu_indices(form.shape[1])
+    coefficients = form[:, left, right] * np.where(left == right, 1, 2)
+
+    def of_block(block: MixtureBlock) -> tuple[AnyArray, AnyArray]:
+        z = jnp.concatenate([block.cells.x - center[:, None], jnp.ones((1, len(block.weight)))])
+        z = jax.lax.optimization_barrier(z)  # or XLA would build it anew for every pair
+        products = z[left] * z[right]
+        total, shares = block.shares(coefficients @ products)
+        return total, products @ shares.T
+
+    total, packed = (parts.sum(0) for parts in jax.lax.map(of_block, stack))
+    raw = jnp.zeros(form.shape).at[:, left, right].set(packed.T).at[:, right, left].set(packed.T)
+    count, first, gap = raw[:, -1, -1:], raw[:, -1, :-1], mean - center
+    cross = first[..., None] * gap[:, None]
+    second = raw[:, :-1, :-1] - cross - cross.mT + count[..., None] * outer(gap)
+    return Tally(total, {site: count[:, 0]}, (count, first - count * gap, second))
