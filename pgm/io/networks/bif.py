@@ -1,0 +1,165 @@
+"""BIF, in the dialects of bnlearn, JavaBayes and aGrUM."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm.core.errors import listing
+from pgm.core.graphs import row_name
+
+from .content import Builder, Network, as_text, fail, labelled_rows, number, quoted, spelled, unsupported, whole
+from .tokens import Tokens
+
+_WORD = r'(?:[^\s{}()\[\],;|"/]|/(?![/*]))++'
+_TOKEN = re.compile(
+    rf'(?P<skip>\s+|//[^\n]*|/\*.*?\*/)|(?P<mark>[{{}}()\[\],;|])|"(?P<text>[^"]*)"|(?P<word>{_WORD})', re.DOTALL
+)
+
+
+class _Entry(NamedTuple):
+    key: str | tuple[str, ...]  # "table", "default", or the parents' states
+    values: list[float]
+    line: int
+
+
+def read(source: str, normalize: bool) -> Network:
+    tokens, builder, blocks = Tokens(source, _TOKEN), Builder(normalize), []
+    while not tokens.done:
+        line = tokens.line
+        if tokens.accept("network"):
+            while not tokens.accept("{"):
+                tokens.name("'{'")
+            while not tokens.accept("}"):
+                tokens.expect("property")
+                _property(tokens)
+        elif tokens.accept("variable"):
+            node = tokens.name()
+            builder.declare(node, _states(tokens, node), line)
+        elif tokens.accept("probability"):
+            blocks.append((*_probability(tokens), line))
+        elif not tokens.accept(";"):
+            tokens.refuse("'network', 'variable' or 'probability'")
+    for scope, entries, line in blocks:
+        _define(builder, scope, entries, line)
+    return builder.finish()
+
+
+def write(network: Network) -> str:
+    network = as_text(network, "BIF", _WORD, _WORD)
+    lines = ["network unknown {", "}"]
+    for node, states in network.states.items():
+        lines += [f"variable {node} {{", f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};", "}"]
+    for scope, table in network.factors:
+        lines.append(f"probability ( {scope[-1]}{' | ' * (len(scope) > 1)}{', '.join(scope[:-1])} ) {{")
+        for given, row in labelled_rows(network, scope, table):
+            key = f"({', '.join(given)})" if given else "table"
+            lines.append(f"  {key} {spelled(row, ', ')};")
+        lines.append("}")
+    return "\n".join(lines) + "\n"
+
+
+def _property(tokens: Tokens) -> list[str]:
+    """The words of a property. One that lacks its semicolon ends with its line, and so hides nothing after it."""
+    line, words = tokens.line, []
+    while not tokens.accept(";") and tokens.line == line and not tokens.at("}"):
+        words.append(tokens.take("';'").text)
+    return " ".join(words).replace("=", " ").split()
+
+
+def _names(tokens: Tokens, closing: str) -> list[str]:
+    """With commas between the names, a name may have spaces in it; without, spaces separate names."""
+    groups: list[list[str]] = [[]]
+    while not tokens.accept(closing):
+        if tokens.accept(","):
+            groups.append([])
+        else:
+            groups[-1].append(tokens.name(f"a name or {closing!r}"))
+    return groups[0] if len(groups) == 1 else [" ".join(group) for group in groups if group]
+
+
+def _states(tokens: Tokens, node: str) -> list[str]:
+    states: list[str] = []
+    tokens.expect("{")
+    while not tokens.accept("}"):
+        line = tokens.line
+        if tokens.accept("property"):
+            _property(tokens)
+            continue
+        if states:
+            tokens.refuse("'property' or '}'")
+        tokens.expect("type")
+        if not tokens.accept("discrete"):
+            unsupported(line, f"the type {quoted(tokens.name())} of node {node!r}")
+        tokens.expect("[")
+        count = whole(tokens.name(), line, "the number of states")
+        tokens.expect("]")
+        tokens.expect("{")
+        states = _names(tokens, "}")
+        tokens.accept(";")
+        if len(states) != count:
+            fail(line, f"node {node!r} declares {count} states, but lists {len(states)}: {listing(states)}.")
+    return states
+
+
+def _probability(tokens: Tokens) -> tuple[list[str], list[_Entry]]:
+    tokens.expect("(")
+    node = tokens.name()
+    if not tokens.accept("|"):
+        tokens.accept(",")
+    parents, entries = _names(tokens, ")"), []
+    tokens.expect("{")
+    while not tokens.accept("}"):
+        line = tokens.line
+        key: str | tuple[str, ...]
+        if tokens.accept("property"):
+            if (words := _property(tokens))[:1] == ["function"]:
+                unsupported(line, f"'property {' '.join(words[:2])}', which leaves rows of node {node!r} unlisted,")
+            continue
+        if tokens.accept("("):
+            key = tuple(_names(tokens, ")"))
+        elif tokens.at("table") or tokens.at("default"):
+            key = tokens.take().text.lower()
+        else:
+            tokens.refuse(f"'table', 'default', a row or '}}' for node {node!r}")
+        values = []
+        while not tokens.accept(";"):
+            if not tokens.accept(","):
+                values.append(number(tokens.name("a number or ';'"), line))
+        entries.append(_Entry(key, values, line))
+    return [*parents, node], entries
+
+
+def _define(builder: Builder, scope: list[str], entries: list[_Entry], line: int) -> None:
+    *parents, node = scope
+    shape = builder.reserve(scope, line)
+    codes = [{state: i for i, state in enumerate(builder.states[parent])} for parent in parents]
+    table, row_lines = np.zeros(shape), np.zeros(shape[:-1], int)
+    defaults = [entry for entry in entries if entry.key == "default"]
+    if len(defaults) > 1:
+        fail(defaults[1].line, f"node {node!r} has a second default row.")
+    for key, values, own_line in entries:
+        if key == "table":
+            if row_lines.any():
+                fail(own_line, f"node {node!r} has a 'table' beside other rows.")
+            # The node's own state varies slowest in this form.
+            table = np.moveaxis(builder.shaped(node, values, (shape[-1], *shape[:-1]), own_line), 0, -1)
+            row_lines[...] = own_line
+        elif key != "default":
+            given = [" ".join(key)] if len(parents) == 1 else key
+            if len(given) != len(parents):
+                fail(own_line, f"a row of node {node!r} names {len(given)} states for {len(parents)} parents.")
+            for parent, state, known in zip(parents, given, codes, strict=True):
+                if state not in known:
+                    fail(own_line, f"parent {parent!r} has no state {state!r}. Its states are {listing(known)}.")
+            row = tuple(known[state] for state, known in zip(given, codes, strict=True))
+            if row_lines[row]:
+                fail(own_line, f"the row of {row_name(node, parents, builder.states, row)} is given twice.")
+            table[row], row_lines[row] = builder.shaped(node, values, shape[-1:], own_line), own_line
+    unlisted = row_lines == 0
+    for _, values, own_line in defaults:
+        table[unlisted], row_lines[unlisted] = builder.shaped(node, values, shape[-1:], own_line), own_line
+    if not row_lines.all():
+        row = tuple(map(int, np.unravel_index(row_lines.argmin(), row_lines.shape)))
+        fail(line, f"the row of {row_name(node, parents, builder.states, row)} is missing.")
+    builder.define(scope, table, line, row_lines)

@@ -1,0 +1,151 @@
+"""What a network file holds, and the checks that every format shares."""
+
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from pgm.core.errors import InputError, listing
+from pgm.core.graphs import faulty_row, parents_first, row_name
+
+MOST_BYTES = 2**26  # of a file, after decompression
+MOST_CELLS = 2**24  # in all of a file's tables, after default rows and noisy-max nodes are expanded
+MOST_SCOPE = 32  # variables in one table
+MOST_DEPTH = 64  # of brackets or XML elements
+
+IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+class Network(NamedTuple):
+    """Variables with their states, and tables with an axis for each variable of their scope.
+
+    In a directed network each variable has one table, whose scope is its parents and then itself.
+    """
+
+    states: dict[Any, tuple[Any, ...]]
+    factors: list[tuple[tuple[Any, ...], np.ndarray]]
+    directed: bool = True
+
+
+def fail(line: int, message: str) -> NoReturn:
+    raise InputError(f"line {line}: {message}")
+
+
+def unsupported(line: int, construct: str) -> NoReturn:
+    fail(line, f"{construct} is not supported. pgm reads discrete chance nodes with full tables.")
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else f"{text[:60]}...")
+
+
+def number(word: str, line: int) -> float:
+    if not _NUMBER.fullmatch(word):
+        hint = " Write decimals with a point." if re.fullmatch(r"[0-9]+,[0-9]+", word) else ""
+        fail(line, f"expected a number, but found {quoted(word)}.{hint}")
+    return float(word)
+
+
+def whole(word: str, line: int, what: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,12}", word):
+        fail(line, f"expected {what}, a whole number, but found {quoted(word)}.")
+    return int(word)
+
+
+class Builder:
+    """Gathers a directed network, and refuses what is wrong with it by line."""
+
+    def __init__(self, normalize: bool) -> None:
+        self.normalize = normalize
+        self.states: dict[Any, tuple[Any, ...]] = {}
+        self._lines: dict[Any, int] = {}
+        self._tables: dict[Any, tuple[tuple[Any, ...], np.ndarray]] = {}
+        self._cells = 0
+
+    def declare(self, node: Any, states: Sequence[Any], line: int) -> None:
+        if node in self.states:
+            fail(line, f"node {node!r} was already declared on line {self._lines[node]}.")
+        if node == "" or not states:
+            fail(line, f"node {node!r} has no {'name' if states else 'states'}.")
+        if twice := [state for state, count in Counter(states).items() if count > 1]:
+            fail(line, f"node {node!r} has the state {listing(twice)} more than once.")
+        self.states[node], self._lines[node] = tuple(states), line
+
+    def reserve(self, scope: Sequence[Any], line: int) -> tuple[int, ...]:
+        """The shape of a table over these variables, once it is known to fit."""
+        for node in scope:
+            if node not in self.states:
+                fail(line, f"node {node!r} is not declared. The nodes are {listing(self.states)}.")
+        if len(scope) > MOST_SCOPE:
+            fail(line, f"a table has {len(scope)} variables, and the limit is {MOST_SCOPE}.")
+        if len(set(scope)) < len(scope):
+            fail(line, f"the table over {listing(scope)} names a node twice.")
+        shape = tuple(len(self.states[node]) for node in scope)
+        self._cells += math.prod(shape)
+        if self._cells > MOST_CELLS:
+            fail(line, f"the table over {listing(scope)} takes the file past the limit of {MOST_CELLS:,} entries.")
+        return shape
+
+    def shaped(self, node: Any, values: Sequence[float], shape: tuple[int, ...], line: int) -> np.ndarray:
+        if len(values) != math.prod(shape):
+            fail(line, f"node {node!r} needs {math.prod(shape)} probabilities here, but has {len(values)}.")
+        return np.array(values, dtype=float).reshape(shape)
+
+    def define(self, scope: Sequence[Any], table: np.ndarray, line: int, row_lines: np.ndarray | None = None) -> None:
+        """Set the table of the scope's last node. ``row_lines`` holds the line of each row."""
+        *parents, node = scope
+        if node in self._tables:
+            fail(line, f"node {node!r} has a second table.")
+        if fault := faulty_row(table, self.normalize):
+            row, why = fault
+            hint = " If the rows are counts or weights, pass normalize=True." if why.startswith("sum") else ""
+            fail(
+                line if row_lines is None else row_lines[row],
+                f"the probabilities of {row_name(node, parents, self.states, row)} {why}.{hint * (not self.normalize)}",
+            )
+        totals = table.sum(-1, keepdims=True)
+        # Rows that are right to the last digit are left alone, so that a file we wrote reads back exactly.
+        self._tables[node] = tuple(scope), table / np.where(np.abs(totals - 1) < 1e-14, 1, totals)
+
+    def finish(self) -> Network:
+        if not self.states:
+            fail(1, "the file declares no node.")
+        for node, line in self._lines.items():
+            if node not in self._tables:
+                fail(line, f"node {node!r} has no probability table.")
+        parents_first({node: scope[:-1] for node, (scope, _) in self._tables.items()})
+        return Network(self.states, [self._tables[node] for node in self.states])
+
+
+def as_text(network: Network, format_name: str, node_pattern: str, state_pattern: str) -> Network:
+    """The network with its names as text, if the format can hold them all."""
+    if not network.directed:
+        raise InputError(f"{format_name} holds only Bayesian networks. Write a field as .uai.")
+
+    def checked(names: Sequence[Any], pattern: str, what: str) -> tuple[str, ...]:
+        texts = tuple(map(str, names))
+        if unfit := [text for text in texts if not (text.isprintable() and re.fullmatch(pattern, text))]:
+            other = "" if format_name == "XMLBIF" else "write XMLBIF (.xml), "
+            raise InputError(f"{format_name} cannot hold the {what} {listing(unfit)}. Rename it, {other}or use save.")
+        if len(set(texts)) < len(texts):
+            raise InputError(f"The names {listing(names)} are not distinct as text. Rename one, or use save.")
+        return texts
+
+    nodes = dict(zip(network.states, checked(list(network.states), node_pattern, "node name"), strict=True))
+    states = {nodes[n]: checked(own, state_pattern, f"node {n!r} with the state") for n, own in network.states.items()}
+    return Network(states, [(tuple(nodes[n] for n in scope), table) for scope, table in network.factors])
+
+
+def spelled(values: np.ndarray, separator: str = " ") -> str:
+    """Numbers with every digit, and without exponents, which some readers reject."""
+    return separator.join(np.format_float_positional(value, trim="0") for value in values.ravel())
+
+
+def labelled_rows(network: Network, scope: Sequence[Any], table: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
+    labels = itertools.product(*(network.states[parent] for parent in scope[:-1]))
+    return zip(labels, table.reshape(-1, table.shape[-1]), strict=True)

@@ -1,0 +1,98 @@
+"""From a path to a network and back: compression, text encoding and the choice of format."""
+
+import codecs
+import gzip
+import io
+import os
+import re
+import zlib
+from pathlib import Path
+
+from pgm.core.errors import InputError, listing
+
+from ..archive import PathLike, replacing
+from . import bif, elements, hugin, uai, xdsl, xmlbif
+from .content import MOST_BYTES, Network, fail
+
+_WRITERS = {
+    ".bif": bif.write,
+    ".xml": xmlbif.write,
+    ".xmlbif": xmlbif.write,
+    ".bifxml": xmlbif.write,
+    ".net": hugin.write,
+    ".xdsl": xdsl.write,
+    ".uai": uai.write,
+}
+_FIRST_WORD = re.compile(r"(?:\s+|(?://|%|#)[^\n]*|/\*.*?\*/)*+(<|\w*)", re.DOTALL)
+_READERS = {
+    **dict.fromkeys(("network", "variable", "probability"), bif.read),
+    **dict.fromkeys(("net", "node", "discrete", "continuous", "class", "potential"), hugin.read),
+    **dict.fromkeys(("markov", "bayes"), uai.read),
+}
+
+
+def read_network(path: PathLike, normalize: bool = False) -> Network:
+    """The format and the compression are told from the content, whatever the file is called."""
+    if os.path.isdir(path):
+        raise InputError(f"Cannot read {os.fspath(path)}: it is a folder. Give a file name.")
+    with open(path, "rb") as file:
+        content = file.read(MOST_BYTES + 1)
+    try:
+        return _parse(_decode(_inflate(content)), normalize)
+    except InputError as error:
+        raise InputError(f"{os.fspath(path)}: {error}") from None
+
+
+def write_network(path: PathLike, network: Network) -> None:
+    """In the format of the path's suffix, gzipped if ``.gz`` follows it."""
+    name = Path(path).name.lower()
+    write = _WRITERS.get(Path(name.removesuffix(".gz")).suffix)
+    if write is None:
+        raise InputError(f"Cannot tell a format from the name {os.fspath(path)}. End it in one of {listing(_WRITERS)}.")
+    content = write(network).encode()
+    with replacing(path) as file:
+        file.write(gzip.compress(content, mtime=0) if name.endswith(".gz") else content)
+
+
+def _inflate(content: bytes) -> bytes:
+    if content.startswith(b"\x1f\x8b") and len(content) <= MOST_BYTES:
+        try:
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MOST_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"the gzip data are truncated or damaged ({error}).") from None
+    if len(content) > MOST_BYTES:
+        raise InputError(f"the file holds more than the limit of {MOST_BYTES // 2**20} MiB.")
+    return content
+
+
+def _decode(content: bytes) -> str:
+    """By the byte-order mark; else UTF-8 if it is valid; else as an XML file declares, or as Windows-1252."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    elif declared := re.match(rb"""<\?xml[^>]{0,80}encoding=["']([\w.-]{1,30})["']""", content):
+        encodings = ["utf-8-sig", declared[1].decode(), "cp1252"]
+    else:
+        encodings = ["utf-8-sig", "cp1252"]
+    for encoding in encodings:
+        try:
+            text = content.decode(encoding)
+            text.encode()  # some codecs can yield lone surrogates
+        except (UnicodeError, LookupError):
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    raise InputError("the file is not text in a known encoding. Save it as UTF-8.")
+
+
+def _parse(source: str, normalize: bool) -> Network:
+    found = _FIRST_WORD.match(source)
+    assert found is not None
+    if found[1] == "<":
+        root = elements.parse(source)
+        if root.tag not in ("bif", "smile"):
+            fail(root.line, f"the root element is <{root.tag}>, and neither XMLBIF's <BIF> nor XDSL's <smile>.")
+        return (xmlbif if root.tag == "bif" else xdsl).read(root, normalize)
+    if found[1].lower() not in _READERS:
+        what = "this is not the start of" if source.strip() else "the file is empty, and so not"
+        fail(source.count("\n", 0, found.end()) + 1, f"{what} a BIF, XMLBIF, Hugin NET, XDSL or UAI network.")
+    return _READERS[found[1].lower()](source, normalize)
