@@ -1,1 +1,1 @@
-NAMES: list[str] = []
+NAMES: list[str] = ["BayesianNetwork", "MarkovRandomField", "learn_structure"]

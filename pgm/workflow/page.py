@@ -16,6 +16,14 @@ class Image(NamedTuple):
     kind: str = "image"
 
 
+class Picture(NamedTuple):
+    """An image that keeps its own size, and scrolls if it is wider than the page."""
+
+    uri: str
+    description: str
+    kind: str = "picture"
+
+
 class Lines(NamedTuple):
     lines: Sequence[str]
     kind: str = "lines"

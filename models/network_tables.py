@@ -1,0 +1,149 @@
+"""What an expert says about a network: its edges, tables and beliefs, brought to Dirichlet concentrations."""
+
+import itertools
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pgm.core.beliefs import Claims, Proportions, pseudo_counts
+from pgm.core.errors import InputError, listing, plain
+from pgm.core.graphs import faulty_row, parents_first, row_name
+from pgm.core.schema import Schema
+
+from .node_states import States, encode_assignment, is_list, node_at, read_scopes, read_states, state_code
+
+
+class Statement(NamedTuple):
+    """The arguments of a network. ``states`` includes those that the tables imply."""
+
+    parents: dict[Hashable, list[Hashable]]
+    states: States
+    tables: dict[Hashable, Any]
+
+    @classmethod
+    def read(cls, edges: Any, states: Any, tables: Any) -> "Statement":
+        if tables is not None and not isinstance(tables, Mapping):
+            raise InputError(f"tables must be a dict of node to its table, not {tables!r}.")
+        states, edges = read_states(states), read_scopes("edges", edges)
+        parents: dict[Hashable, list[Hashable]] = {node: [] for node in itertools.chain(states, *edges)}
+        for parent, child in edges:
+            if parent in parents[child]:
+                raise InputError(f"The edge {parent} -> {child} is given twice.")
+            parents[child].append(parent)
+        tables = {plain(node): table for node, table in (tables or {}).items()}
+        if edges and (strays := [node for node in tables if node not in parents]):
+            raise InputError(
+                f"tables names {listing(strays)}, which no edge does. The nodes are {listing(parents, 40)}; "
+                "list a node without edges in states."
+            )
+        parents |= {node: [] for node in tables if node not in parents}
+        tables = {node: _plain_table(node, parents[node], table) for node, table in tables.items()}
+        for node in parents_first(parents):
+            if node in tables:
+                states = _implied_states(node, parents[node], tables[node]) | states
+        for node, table in tables.items():
+            if isinstance(table, np.ndarray) and (unnamed := [n for n in (*parents[node], node) if n not in states]):
+                raise InputError(f"tables[{node!r}] is an array, so list the states of {listing(unnamed)} in states.")
+        return cls(parents, states, tables)
+
+    def scopes(self, schema: Schema) -> tuple[tuple[int, ...], ...]:
+        place = {node: j for j, node in enumerate(schema.names)}
+        return tuple(tuple(place[n] for n in (*self.parents.get(node, ()), node)) for node in schema.names)
+
+
+def stated_table(schema: Schema, scope: tuple[int, ...], table: Any) -> np.ndarray:
+    """A node's table, with an axis for each parent and then its own. Rows that a dict leaves out are NaN."""
+    *parents, node = (schema.names[j] for j in scope)
+    states = {schema.names[j]: schema.levels[j] for j in scope}
+    shape = tuple(map(len, states.values()))
+    if isinstance(table, Mapping):
+        array, listed = np.full(shape, np.nan), np.zeros(shape[:-1], bool)
+        for key, row in table.items():
+            if len(key) != len(parents):
+                raise InputError(f"Each key of tables[{node!r}] must give a state of {listing(parents)}, not {key!r}.")
+            at = tuple(state_code(parent, states[parent], state) for parent, state in zip(parents, key, strict=True))
+            array[at], listed[at] = _row(node, states[node], row), True
+    else:
+        flat = (int(np.prod(shape[:-1])), shape[-1])
+        if table.shape not in (shape, flat):
+            raise InputError(
+                f"tables[{node!r}] has shape {table.shape}, but needs {shape}: an axis for each of "
+                f"{listing(states)}, in that order."
+            )
+        array, listed = table.reshape(shape), np.ones(shape[:-1], bool)
+    if fault := faulty_row(np.where(listed[..., None], array, 1 / shape[-1])):
+        raise InputError(
+            f"The probabilities of {row_name(node, parents, states, fault[0])} {fault[1]}. A table's last axis runs "
+            "over the node's own states."
+        )
+    totals = array.sum(-1, keepdims=True)
+    return array / np.where(np.abs(totals - 1) < 1e-14, 1, totals)
+
+
+def add_belief(belief: Proportions, schema: Schema, scopes: Any, concentrations: Any, claims: Claims) -> None:
+    """Write the belief into each row that it is about. A parent that ``given`` leaves out may be in any state."""
+    j = node_at(schema, belief.column)
+    node, parents, states = schema.names[j], scopes[j][:-1], schema.levels[j]
+    given = encode_assignment(schema, f"given in {belief}", belief.given)
+    if strays := [schema.names[i] for i in given if i not in parents]:
+        valid = listing(schema.names[i] for i in parents) or "none"
+        raise InputError(f"{belief}: {listing(strays)} is no parent of {node!r}. Its parents are {valid}.")
+    shares = {states[state_code(node, states, state)]: p for state, p in belief.proportions.items()}
+    counts = pseudo_counts(belief.replace(proportions=shares), states)
+    for row in itertools.product(*([given[i]] if i in given else range(len(schema.levels[i])) for i in parents)):
+        claims.add(belief, f"probs_{node}", row)
+        if not np.isnan(concentrations[j][row]).all():
+            raise InputError(
+                f"tables[{node!r}] and {belief} are two statements about the same parameter. Keep one: a table "
+                "given as a dict may leave rows out."
+            )
+        concentrations[j][row] = counts
+
+
+def _plain_table(node: Hashable, parents: list[Hashable], table: Any) -> Any:
+    """An array, or a dict from a tuple of the parents' states to a row."""
+    if isinstance(table, pd.DataFrame):
+        if not parents and len(table) == 1:
+            return {(): table.iloc[0].to_dict()}
+        names = list(table.index.names)
+        if any(name is not None for name in names) and set(names) != set(parents):
+            raise InputError(f"The index of tables[{node!r}] is named {listing(names)}, not after {listing(parents)}.")
+        if table.index.has_duplicates:
+            raise InputError(f"tables[{node!r}] has a row twice.")
+        table = (table.reorder_levels(parents) if len(parents) > 1 and None not in names else table).to_dict("index")
+    table = table.to_dict() if isinstance(table, pd.Series) else table
+    if not isinstance(table, Mapping):
+        return _numbers(node, table)
+    if not parents and list(table) != [()]:
+        return {(): table}
+    return {tuple(map(plain, key if isinstance(key, tuple) else (key,))): row for key, row in table.items()}
+
+
+def _implied_states(node: Hashable, parents: list[Hashable], table: Any) -> States:
+    """A dict names a node's states. An array names none, so those that it orders are the integers from 0."""
+    if not isinstance(table, Mapping):
+        axes = [*parents, node] if table.ndim == len(parents) + 1 else [node]
+        return {name: tuple(range(size)) for name, size in zip(axes[::-1], table.shape[::-1], strict=False) if size}
+    for row in table.values():
+        if isinstance(row, Mapping | pd.Series):
+            return {node: tuple(map(plain, row.keys()))}
+        return {node: tuple(range(len(row)))} if is_list(row) else {}
+    return {}
+
+
+def _row(node: Hashable, states: tuple[Any, ...], row: Any) -> np.ndarray:
+    if isinstance(row, Mapping | pd.Series):
+        shares = {state_code(node, states, state): p for state, p in row.items()}
+        row = [shares[code] for code in sorted(shares)]
+    if (values := _numbers(node, row)).shape != (len(states),):
+        raise InputError(f"Each row of tables[{node!r}] needs a probability for each of {listing(states, 30)}.")
+    return values
+
+
+def _numbers(node: Hashable, values: Any) -> np.ndarray:
+    try:
+        return np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"tables[{node!r}] must hold numbers, in rows of one length ({error}).") from error

@@ -1,0 +1,92 @@
+"""A network or field as an SVG picture, with a bar for each state of each node."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+from .layout import lay_out
+
+_MOST_STATES = 8
+_LINE, _HEAD, _BAR = 15, 24, 44
+_INK, _GREY, _BLUE = "#1c2430", "#5a6675", "#2f6fb8"
+_FILLS = {"": "#fff", "observed": "#d5e3f4", "set": "#fde7c8"}
+
+
+class Card(NamedTuple):
+    node: Any
+    bars: list[tuple[Any, float]]  # each state with its probability
+    role: str  # "observed", "set" by an intervention, or ""
+
+
+class Drawing(str):
+    """SVG text, which a notebook shows as a picture."""
+
+    def _repr_svg_(self) -> str:
+        return str(self)
+
+
+def short(label: Any, most: int = 40) -> str:
+    """A label on one printable line, with its middle cut if it is long."""
+    text = "".join(char if char.isprintable() else " " for char in str(label))
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def draw_graph(cards: Sequence[Card], edges: Sequence[tuple[int, int]], directed: bool) -> Drawing:
+    """An undirected edge must name its earlier card first."""
+    titles = [short(f"do({card.node})" if card.role == "set" else card.node, 24) for card in cards]
+    bars = [_shown(card.bars) for card in cards]
+    sizes = [
+        (
+            max(8.6 * len(title), 6.8 * max(len(state) for state, _ in own) + _BAR + 48) + 16,
+            _HEAD + _LINE * len(own) + 4,
+        )
+        for title, own in zip(titles, bars, strict=True)
+    ]
+    layout = lay_out(sizes, edges)
+    root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
+    _set(root, width=layout.width, height=layout.height, viewBox=f"0 0 {layout.width} {layout.height}")
+    _set(root, font_family="system-ui, sans-serif", font_size=11, fill=_INK, aria_label="The graph and its marginals")
+    _add(root, "rect", width="100%", height="100%", fill="#fff")
+    marker = _add(root, "marker", id="head", viewBox="0 0 10 10", refX=9, refY=5, markerWidth=7, markerHeight=7)
+    _set(marker, orient="auto")
+    _add(marker, "path", d="M0 0L10 5L0 10z", fill=_GREY)
+    for path in layout.paths:
+        _add(root, "path", d=path, fill="none", stroke=_GREY, marker_end="url(#head)" if directed else "none")
+    for i, (card, (width, height)) in enumerate(zip(cards, sizes, strict=True)):
+        group = _add(root, "g", transform=f"translate({layout.centres[i] - width / 2:.1f} {layout.tops[i]:.0f})")
+        _add(group, "title", short(card.node, 200))
+        _add(group, "rect", width=width, height=height, rx=7, fill=_FILLS[card.role], stroke=_INK)
+        _add(group, "text", titles[i], x=width / 2, y=17, font_size=12.5, font_weight=600, text_anchor="middle")
+        for line, (state, probability) in enumerate(bars[i]):
+            y, left = _HEAD + _LINE * line + 10, width - _BAR - 50
+            _add(group, "text", state, x=8, y=y)
+            _add(group, "rect", x=left, y=y - 8, width=_BAR, height=9, fill="#e8ebf0")
+            _add(group, "rect", x=left, y=y - 8, width=_BAR * probability, height=9, fill=_BLUE)
+            _add(group, "text", _percent(probability), x=width - 6, y=y, text_anchor="end")
+    return Drawing(ElementTree.tostring(root, encoding="unicode"))
+
+
+def _shown(bars: list[tuple[Any, float]]) -> list[tuple[str, float]]:
+    """Of many states the most probable, in their own order, and then the rest together."""
+    kept = sorted(sorted(range(len(bars)), key=lambda i: -bars[i][1])[: _MOST_STATES - (len(bars) > _MOST_STATES)])
+    shown = [(short(bars[i][0], 16), bars[i][1]) for i in kept]
+    rest = (f"{len(bars) - len(kept)} others", max(0.0, 1 - sum(p for _, p in shown)))
+    return shown if len(kept) == len(bars) else [*shown, rest]
+
+
+def _percent(probability: float) -> str:
+    if 1e-12 < probability < 0.0005:
+        return "<0.1%"
+    return "100%" if probability > 1 - 1e-12 else f"{min(probability, 0.999):.1%}"
+
+
+def _set(element: ElementTree.Element, **attributes: Any) -> None:
+    for name, value in attributes.items():
+        element.set(name.replace("_", "-"), f"{value:.1f}" if isinstance(value, float) else str(value))
+
+
+def _add(parent: ElementTree.Element, tag: str, text: str | None = None, **attributes: Any) -> ElementTree.Element:
+    element = ElementTree.SubElement(parent, tag)
+    element.text = text
+    _set(element, **attributes)
+    return element
