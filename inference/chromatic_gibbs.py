@@ -74,14 +74,17 @@ def local_logs(colour: Neighbourhoods, logs: jax.Array, state: jax.Array) -> jax
 
     ``logs`` and ``state`` end with their padding.
     """
-    first = colour.starts[..., None]
-    for others, strides in zip(colour.others, colour.other_strides, strict=True):
-        first = first + state[others] * strides[..., None]
-    cells = (
-        first[:, None] + (jnp.arange(len(colour.sizes), dtype=jnp.int32)[:, None] * colour.strides[:, None])[..., None]
-    )
-    read = logs.at[cells].get(mode="clip")
-    total = read.sum(0) if len(read) > 8 else sum(read[1:], read[0])
+    steps = jnp.arange(len(colour.sizes), dtype=jnp.int32)[:, None, None]
+
+    def read(f: AnyArray) -> jax.Array:
+        cells = colour.starts[f, :, None] + steps * colour.strides[f, :, None]
+        for j in range(len(colour.others)):
+            cells = cells + state.at[colour.others[j, f]].get(mode="clip") * colour.other_strides[j, f, :, None]
+        return logs.at[cells].get(mode="clip")
+
+    # A few factors are added in one fused loop, without a table of all their terms.
+    n_factors = len(colour.starts)
+    total = jax.vmap(read)(jnp.arange(n_factors)).sum(0) if n_factors > 8 else sum(map(read, range(n_factors)))
     return jnp.where(colour.sizes[..., None], total, -jnp.inf)
 
 
@@ -146,13 +149,19 @@ def _colours(others: np.ndarray, first: np.ndarray, degree: np.ndarray) -> np.nd
     return np.array(colour[:-1])
 
 
+def _softmax(logs: jax.Array) -> jax.Array:
+    """Along the first axis, slice by slice, which XLA fuses as it does not a reduction."""
+    weights = jnp.exp(logs - functools.reduce(jnp.maximum, list(logs)))
+    return weights / sum(list(weights))
+
+
 def _sweep(context: Any, carry: Any, key: jax.Array, iteration: jax.Array) -> Any:
     groups, logs, free, coldness = context
     (state, totals), _ = carry
 
     def update(state: jax.Array, inputs: Any) -> Any:
         colour, uniform = inputs
-        probs, old = jax.nn.softmax(coldness * local_logs(colour, logs, state), 0), state[colour.variables]
+        probs, old = _softmax(coldness * local_logs(colour, logs, state)), state[colour.variables]
         moves = free[colour.variables][:, None]
         new = jnp.where(moves, pick_state(probs, uniform).astype(state.dtype), old)
         probs = jnp.where(moves, probs, old == jnp.arange(len(probs))[:, None, None])

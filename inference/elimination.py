@@ -174,13 +174,14 @@ def tally(cells: AnyArray, weights: AnyArray, n_values: int) -> AnyArray:
     return jax.numpy.zeros(n_values).at[cells.ravel()].add(weights.ravel())
 
 
-def complete(plan: Plan, batch: Batch, uniforms: AnyArray | None) -> tuple[AnyArray, AnyArray]:
+def complete(plan: Plan, batch: Batch, uniforms: AnyArray | None, linear: bool = False) -> tuple[AnyArray, AnyArray]:
     """Fill the gaps with an exact draw, given ``uniforms`` of shape (variables, items), else with the best states.
 
     Returns the log mass of the evidence, or of the best state, and the codes. Pruned variables stay gaps.
+    With ``linear`` the values and the mass are probabilities, as in ``linear_joint``.
     """
     xp = namespace(batch.values)
-    log_mass, tables = _forward(plan, batch, _MAX if uniforms is None else _LOG, remember=True)
+    log_mass, tables = _forward(plan, batch, _MAX if uniforms is None else _LINEAR if linear else _LOG, remember=True)
     n_items = len(log_mass) if uniforms is None else uniforms.shape[1]
     chosen: dict[int, AnyArray] = {}
     for bucket, table in zip(plan.buckets[-2::-1], tables[::-1], strict=True):
@@ -190,8 +191,11 @@ def complete(plan: Plan, batch: Batch, uniforms: AnyArray | None) -> tuple[AnyAr
             position = position * size + chosen[v]
         if table.shape[-1] > 1:
             position = position * n_items + xp.arange(n_items)
-        logs = table.reshape(len(table), -1)[:, position]
-        chosen[variable] = logs.argmax(0) if uniforms is None else pick_state(xp.exp(logs), uniforms[variable])
+        own = table.reshape(len(table), -1)[:, position]
+        if uniforms is None:
+            chosen[variable] = own.argmax(0)
+        else:
+            chosen[variable] = pick_state(own if linear else xp.exp(own), uniforms[variable])
     rows = [chosen[v] if v in chosen else xp.broadcast_to(batch.codes[v], n_items) for v in range(len(plan.status))]
     return log_mass, xp.stack(rows)
 
@@ -218,7 +222,7 @@ def _cells(entry: _Input, codes: AnyArray, shift: AnyArray) -> AnyArray:
 
 
 def _forward(plan: Plan, batch: Batch, ring: _Semiring, remember: bool = False) -> tuple[AnyArray, list[AnyArray]]:
-    """The last bucket's table and, if asked, each other's as a log distribution of its first variable."""
+    """The last bucket's table and, if asked, each other's. Sums of logs are normalised on the first axis."""
     xp, sizes, codes = namespace(batch.values), plan.graph.sizes.tolist(), batch.codes
     values, shift = batch.values.ravel(), 0 if batch.picks is None else batch.picks * plan.graph.n_values
     messages: dict[int, AnyArray] = {}
@@ -239,7 +243,7 @@ def _forward(plan: Plan, batch: Batch, ring: _Semiring, remember: bool = False) 
         table = product(bucket, bucket.scope[:1])
         messages[b] = ring.total(table)
         if remember:
-            conditionals.append(table - xp.where(messages[b] > -np.inf, messages[b], 0))
+            conditionals.append(table - xp.where(messages[b] > -np.inf, messages[b], 0) if ring is _LOG else table)
     joint = product(plan.buckets[-1], plan.keep)
     if len(plan.constants):
         read = values[plan.graph.cells(codes, plan.constants) + shift]

@@ -22,7 +22,7 @@ from .em import EMStep
 from .factor_graph import GAP, FactorGraph
 from .families.categorical import draw_dirichlet, log_of
 from .keyed_random import KeyedRandom
-from .queries import block_items, logs_of, plans_for, runner
+from .queries import TINY, block_items, logs_of, plans_for, runner
 
 _MOST_SWEEPS = 16  # for each kept draw
 _MOST_SETS = 1000  # in the predictive mixture
@@ -173,20 +173,36 @@ def sample_tables(
     counted = relevant(graph, padded) & (np.arange(padded.shape[1]) < n_rows)
     blocks = (array.reshape(len(array), -1, size).swapaxes(0, 1) for array in (padded, counted))
     context = _Augmentation(concentration + evidence.counts, fixed, *blocks, np.int64(1))  # type: ignore[call-arg]
-    step, num_warmup = _sweeper(plan), 500 if settings.num_warmup is None else settings.num_warmup
+    # Plain products are faster than logarithms, and the chains note whether any row came near underflow.
+    run = functools.partial(_run, plan, context, starts, settings, rng)
+    draws, totals, sweeps = run(linear=True) or run(linear=False)
+    totals = totals[:, :: -(-settings.num_chains * settings.num_samples // _MOST_SETS)].reshape(-1, graph.n_values)
+    return TableDraws(draws, np.where(np.isnan(fixed), rows.normalized(totals), fixed), sweeps)
+
+
+def _run(
+    plan: Plan, context: _Augmentation, starts: np.ndarray, settings: MCMC, rng: np.random.Generator, linear: bool
+) -> Any:
+    """The draws, the concentrations they came from and the sweeps for each; or ``None`` after an underflow."""
+    num_warmup = 500 if settings.num_warmup is None else settings.num_warmup
     chains = [
-        Chain(step, context, ((), (start, np.zeros_like(start))), own)
+        Chain(_sweeper(plan, linear), context, (np.float64(1), (start, np.zeros_like(start))), own)
         for start, own in zip(starts, rng.spawn(len(starts)), strict=True)
     ]
+
+    def underflowed() -> bool:
+        return linear and not all(float(chain.state[0]) > TINY for chain in chains)
+
     with progress_bar(settings.progress, len(chains) * (num_warmup + settings.num_samples), "Gibbs") as bar:
         run_chains(chains, num_warmup // 4, bar, keep=False)
+        if underflowed():
+            return None
         warmup = run_chains(chains, num_warmup - num_warmup // 4, bar)
         sweeps = 1 if num_warmup < 20 else _sweeps_a_draw(warmup[0])
         for chain in chains:
             chain.context = chain.context.replace(sweeps=jax.device_put(np.int64(sweeps)))
-        draws, totals = run_chains(chains, settings.num_samples, bar)
-    totals = totals[:, :: -(-settings.num_chains * settings.num_samples // _MOST_SETS)].reshape(-1, graph.n_values)
-    return TableDraws(draws, np.where(np.isnan(fixed), rows.normalized(totals), fixed), sweeps)
+        records = run_chains(chains, settings.num_samples, bar)
+    return None if underflowed() else (*records, sweeps)
 
 
 def _dot(weights: np.ndarray, logs: np.ndarray) -> float:
@@ -202,25 +218,27 @@ def _sweeps_a_draw(draws: np.ndarray) -> int:
 
 
 @functools.lru_cache(maxsize=16)
-def _sweeper(plan: Plan) -> Any:
+def _sweeper(plan: Plan, linear: bool) -> Any:
     """The same function for the same plan, so that a second fit compiles nothing."""
-    return functools.partial(_sweep, plan)
+    return functools.partial(_sweep, plan, linear)
 
 
-def _sweep(plan: Plan, context: _Augmentation, state: Any, key: jax.Array, iteration: jax.Array) -> Any:
+def _sweep(plan: Plan, linear: bool, context: _Augmentation, state: Any, key: jax.Array, iteration: jax.Array) -> Any:
+    """The state is the least mass of any row so far, and the tables with the concentration they were drawn from."""
     graph, rows = plan.graph, table_rows(plan.graph)
 
-    def once(i: jax.Array, previous: Any) -> Any:
-        rng, logs = KeyedRandom(jax.random.fold_in(key, i)), log_of(previous[0])[None]
+    def once(i: jax.Array, state: Any) -> Any:
+        least, (tables, _) = state
+        rng, values = KeyedRandom(jax.random.fold_in(key, i)), tables if linear else log_of(tables)
 
         def count(totals: jax.Array, block: Any) -> Any:
             codes, counted, uniforms = block
-            filled = complete(plan, Batch(logs, codes), uniforms)[1].clip(0)
-            return totals + tally(graph.cells(filled), counted * 1.0, graph.n_values), None
+            mass, filled = complete(plan, Batch(values[None], codes), uniforms, linear)
+            return totals + tally(graph.cells(filled.clip(0)), counted * 1.0, graph.n_values), mass.min()
 
         blocks = context.codes, context.counted, rng.random(context.codes.shape)
-        totals = jax.lax.scan(count, context.concentration, blocks)[0]
+        totals, masses = jax.lax.scan(count, context.concentration, blocks)
         drawn = rows.flatten(draw_dirichlet(rng, rows.stack(totals)))
-        return jnp.where(jnp.isnan(context.fixed), drawn, context.fixed), totals
+        return jnp.minimum(least, masses.min()), (jnp.where(jnp.isnan(context.fixed), drawn, context.fixed), totals)
 
-    return (), jax.lax.fori_loop(0, context.sweeps, once, state[1])
+    return jax.lax.fori_loop(0, context.sweeps, once, state)

@@ -18,7 +18,7 @@ from .factor_graph import GAP, FactorGraph
 
 _BLOCK_ENTRIES = 2**22
 _WORTH_COMPILING = 3e6  # entries for each bucket, which NumPy handles in about the time that XLA compiles one
-_TINY = 1e-200  # above this total, whatever underflowed on the way is below 1e-100 of it
+TINY = 1e-200  # above this total, whatever underflowed on the way is below 1e-100 of it
 _CANDIDATES = 64
 
 
@@ -51,9 +51,9 @@ def plans_for(graph: FactorGraph, codes: np.ndarray, limit: int, **options: Any)
     try:
         return [(np.arange(codes.shape[1]), make_plan(graph, status_of(codes), limit, **options))]
     except TooLargeError:
-        patterns, which = np.unique(codes == GAP, axis=1, return_inverse=True)
-        if patterns.shape[1] == 1:
+        if ((codes == GAP) == (codes[:, :1] == GAP)).all():
             raise
+    _, which = np.unique(np.packbits(codes == GAP, axis=0), axis=1, return_inverse=True)
     groups = np.split(np.argsort(which.ravel(), kind="stable"), np.bincount(which.ravel()).cumsum()[:-1])
     return [(rows, make_plan(graph, status_of(codes[:, rows[:1]]), limit, **options)) for rows in groups]
 
@@ -183,7 +183,7 @@ class TableSets(NamedTuple):
         if probs is None:
             return self._map(elimination.log_joint, plan, self.logs, codes, rows, picks, total)
         joint = self._map(elimination.linear_joint, plan, probs, codes, rows, picks, total)
-        lost, logs = np.flatnonzero(joint.reshape(-1, len(rows)).sum(0) < _TINY), logs_of(joint)
+        lost, logs = np.flatnonzero(joint.reshape(-1, len(rows)).sum(0) < TINY), logs_of(joint)
         if len(lost):
             redone = (rows[lost], picks[lost], total * len(lost) // len(rows))
             logs[..., lost] = self._map(elimination.log_joint, plan, self.logs, codes, *redone)

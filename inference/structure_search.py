@@ -3,7 +3,6 @@
 A graph is a boolean matrix in which ``edges[a, b]`` makes ``a`` a parent of ``b``.
 """
 
-import collections
 import itertools
 import math
 from typing import NamedTuple
@@ -18,7 +17,9 @@ from .network_learning import Evidence, em_step, expectation, table_rows
 from .queries import TableSets, logs_of
 
 _MOST_CELLS = 2**22  # in one family's table
-_TABU_LENGTH = 50
+_TOO_LARGE = -1e100  # the score of a larger one; finite, so that differences are numbers
+_GAIN = 1e-5  # above rounding
+_RESTARTS = 30
 _PATIENCE = 100  # moves without a new best graph
 _ROUNDS, _EM_STEPS = 5, 5  # of structural EM, and of EM for the tables in each
 _COMPLETED_ROWS, _MOST_COMPLETIONS = 20_000, 20
@@ -44,10 +45,13 @@ class FamilyScore:
 
     def gains(self, node: int, parents: frozenset[int], others: np.ndarray) -> np.ndarray:
         """The change in the node's score from adding or removing each of ``others`` as a parent."""
-        shared = self._configurations(parents)
-        for other in others.tolist():
-            if other not in parents and (key := (node, parents | {other})) not in self._known:
-                self._known[key] = self._of(*key, shared * self.sizes[other] + self.codes[other])
+        new = [
+            other for other in others.tolist() if other not in parents and (node, parents | {other}) not in self._known
+        ]
+        shared = self._configurations(parents) if new else 0
+        for other in new:
+            key = node, parents | {other}
+            self._known[key] = self._of(*key, shared * self.sizes[other] + self.codes[other])
         return np.array([self(node, parents ^ {other}) for other in others.tolist()]) - self(node, parents)
 
     def _configurations(self, parents: frozenset[int]) -> np.ndarray:
@@ -59,7 +63,7 @@ class FamilyScore:
     def _of(self, node: int, parents: frozenset[int], configuration: np.ndarray) -> float:
         size, n_rows = self.sizes[node], math.prod(self.sizes[parent] for parent in parents)
         if size * n_rows > _MOST_CELLS:
-            return -1e300
+            return _TOO_LARGE
         counts = np.bincount(configuration * size + self.codes[node], self.weight, n_rows * size)
         totals = counts.reshape(n_rows, size).sum(1)
         counts, totals = counts[counts > 0], totals[totals > 0]
@@ -71,8 +75,25 @@ class FamilyScore:
 
 
 def tabu_search(score: FamilyScore, rules: Rules, start: np.ndarray | None = None) -> np.ndarray:
-    """Take the best addition, removal or reversal, even downhill, unless it undoes a recent one."""
-    edges, n = (rules.required if start is None else start).copy(), len(rules.required)
+    """The best graph of a walk, and of shorter ones that restart from it with one node's edges turned round."""
+
+    def total(edges: np.ndarray) -> float:
+        return sum(score(node, frozenset(np.flatnonzero(own).tolist())) for node, own in enumerate(edges.T))
+
+    best = _walk(score, rules, rules.required if start is None else start, _PATIENCE)
+    for node in np.argsort(-best.sum(0), kind="stable")[:_RESTARTS]:
+        turned = best.copy()
+        turned[:, node] = rules.required[:, node]
+        if not turned[:, node].any():  # a node without parents can be anyone's parent
+            turned[node] |= best[:, node] & ~rules.forbidden[node] & (best.sum(0) < rules.max_parents)
+        if total(found := _walk(score, rules, turned, _PATIENCE // 5)) > total(best) + _GAIN:
+            best = found
+    return best
+
+
+def _walk(score: FamilyScore, rules: Rules, start: np.ndarray, patience: int) -> np.ndarray:
+    """Take the best addition, removal or reversal, even downhill, that leads to a graph not yet visited."""
+    edges, n = start.copy(), len(start)
     open_to_change = ~(rules.required | rules.forbidden | np.eye(n, dtype=bool))
     gains = np.full((n, n), -np.inf)
 
@@ -84,35 +105,29 @@ def tabu_search(score: FamilyScore, rules: Rules, start: np.ndarray | None = Non
 
     for node in range(n):
         refresh(node)
-    recent: collections.deque[tuple[int, int, int]] = collections.deque(maxlen=_TABU_LENGTH)
-    best, height, top, waited = edges.copy(), 0.0, 0.0, 0
-    while waited < _PATIENCE:
+    visited, best, height, top, waited = {np.packbits(edges).tobytes()}, edges, 0.0, 0.0, 0
+    while waited < patience:
         leads_to = np.isfinite(shortest_path(edges, unweighted=True)) & ~np.eye(n, dtype=bool)
         detour = edges.astype(np.float32) @ leads_to.astype(np.float32) > 0
+        toggles = np.where(edges | ~leads_to.T, gains, -np.inf)
+        reversals = np.where(edges & ~detour, gains + gains.T, -np.inf)
         # Rounded, so that moves which tie in theory are taken in the same order on every machine.
-        moves = (
-            np.stack(
-                [np.where(edges | ~leads_to.T, gains, -np.inf), np.where(edges & ~detour, gains + gains.T, -np.inf)]
-            )
-            .clip(-1e200)
-            .round(7)
-        )
-        for move in recent:
-            if height + moves[move] <= top + 1e-5:
-                moves[move] = -np.inf
-        reverse, a, b = map(int, np.unravel_index(moves.argmax(), moves.shape))
-        if moves[reverse, a, b] < -1e100:
-            break
-        height += moves[reverse, a, b]
-        edges[a, b] ^= True
-        refresh(b)
-        if reverse:
-            edges[b, a] = True
-            refresh(a)
-        recent.append((1, b, a) if reverse else (0, a, b))
-        waited += 1
-        if height > top + 1e-5:
-            best, top, waited = edges.copy(), height, 0
+        moves = np.stack([toggles, reversals]).round(7)
+        while True:
+            reverse, a, b = map(int, np.unravel_index(moves.argmax(), moves.shape))
+            if moves[reverse, a, b] < _TOO_LARGE / 2:
+                return best
+            following = edges.copy()
+            following[a, b], following[b, a] = not edges[a, b], reverse
+            if (key := np.packbits(following).tobytes()) not in visited:
+                break
+            moves[reverse, a, b] = -np.inf
+        visited.add(key)
+        edges, height, waited = following, height + moves[reverse, a, b], waited + 1
+        for node in (a, b) if reverse else (b,):
+            refresh(node)
+        if height > top + _GAIN:
+            best, top, waited = edges, height, 0
     return best
 
 

@@ -82,7 +82,7 @@ class FieldModel(Model):
             unary, coupling = tables
             unary = unary[..., None, None, :] if unary.ndim == leading + 1 else unary
             pixels = namespace(unary).broadcast_to(unary, (*coupling.shape, *self.shape, *self.sizes))
-            tables = [pixels, coupling[..., None, None] * np.eye(*self.sizes)]
+            tables = [pixels, coupling[..., None, None] * np.eye(self.sizes[0])]
         return join_tables(tables, leading)
 
 
@@ -206,7 +206,8 @@ class MarkovRandomField(GraphicalModel):
         """The field in a UAI file, or the tables of any file that :meth:`BayesianNetwork.read` opens as factors."""
         network = read_network(path, normalize)
         states = {node: list(own) for node, own in network.states.items()}
-        return cls.from_factors(network.factors, **{"states": states} | arguments)
+        arguments.setdefault("states", states)
+        return cls.from_factors(network.factors, **arguments)
 
     @property
     def params_(self) -> dict[str, np.ndarray]:

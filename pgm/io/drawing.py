@@ -37,7 +37,7 @@ def draw_graph(cards: Sequence[Card], edges: Sequence[tuple[int, int]], directed
     bars = [_shown(card.bars) for card in cards]
     sizes = [
         (
-            max(8.6 * len(title), 6.8 * max(len(state) for state, _ in own) + _BAR + 48) + 16,
+            max(8.6 * len(title), 7.8 * max(len(state) for state, _ in own) + _BAR + 48) + 16,
             _HEAD + _LINE * len(own) + 4,
         )
         for title, own in zip(titles, bars, strict=True)

@@ -39,13 +39,13 @@ def lay_out(sizes: Sequence[tuple[float, float]], edges: Sequence[tuple[int, int
     for turn in range(_PASSES):
         for layer in layers[:: -1 if turn % 2 else 1]:
             sides = (above, below) if turn >= _PASSES - 4 else ((above, below)[turn % 2],)
-            wishes = np.array([x[[u for side in sides for u in side[v]] or [v]].mean() for v in layer])
+            wishes = np.array([x[[u for side in sides for u in side[v]] or [v]].mean() for v in layer.tolist()])
             order = np.argsort(wishes, kind="stable")
             layer[:] = layer[order]
             packed = room[layer].cumsum() - room[layer] / 2
             x[layer] = isotonic_regression(wishes[order] - packed).x + packed  # nearest to the wishes without overlap
     x += _MARGIN - (x - room / 2).min()
-    heights = np.array([max((sizes[v][1] for v in layer if v < n), default=0) for layer in layers])
+    heights = np.array([max((sizes[v][1] for v in layer.tolist() if v < n), default=0) for layer in layers])
     tops = _MARGIN + (heights + _GAP_DOWN).cumsum() - heights - _GAP_DOWN
 
     def port(box: int, toward: int, others: list[int]) -> float:
