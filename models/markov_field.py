@@ -189,7 +189,7 @@ class MarkovRandomField(GraphicalModel):
         >>> import pgm
         >>> field = pgm.MarkovRandomField.grid((3, 3), coupling=1.0)
         >>> field.marginal_array({4: 1})[..., 1].round(2).tolist()[1]
-        [0.8, 1.0, 0.8]
+        [0.81, 1.0, 0.81]
         """
         if not is_list(shape) or len(shape) != 2:
             raise InputError(f"shape must be (rows, columns), not {shape!r}.")
