@@ -18,6 +18,7 @@ from .factor_graph import GAP, FactorGraph
 
 _BLOCK_ENTRIES = 2**22
 _WORTH_COMPILING = 3e6  # entries for each bucket, which NumPy handles in about the time that XLA compiles one
+_MOST_COMPILED = 200  # buckets; XLA takes minutes over larger programs
 TINY = 1e-200  # above this total, whatever underflowed on the way is below 1e-100 of it
 _CANDIDATES = 64
 
@@ -41,7 +42,7 @@ def block_items(plan: Plan) -> int:
 
 def runner(kernel: Callable[..., Any], plan: Plan, n_items: float) -> tuple[Callable[..., Any], bool]:
     """The kernel for a plan, and whether it is compiled: only if that repays itself over this many items."""
-    if n_items * plan.cost < _WORTH_COMPILING * len(plan.buckets):
+    if n_items * plan.cost < _WORTH_COMPILING * len(plan.buckets) or len(plan.buckets) > _MOST_COMPILED:
         return functools.partial(kernel, plan), False
     return lambda *arguments: to_host(_compiled(kernel, plan, *arguments)), True
 
