@@ -31,6 +31,10 @@ class Likelihood(Record):
         """Minus the second derivative: its diagonal, and ``v`` such that it is ``-v[i] * v[j]`` off it."""
         raise NotImplementedError
 
+    def baseline(self, y: Any, weight: np.ndarray) -> float:
+        """A predictor that does for all rows, roughly."""
+        return 0.0
+
 
 class Logit(Likelihood):
     """Two classes. Written in the margin, so that a nearly certain row keeps its small residual."""
@@ -72,6 +76,47 @@ class Softmax(Likelihood):
         xp = namespace(predictor)
         top = xp.maximum(predictor.max(-2, keepdims=True), 0)
         return top + xp.log(xp.exp(-top) + xp.exp(predictor - top).sum(-2, keepdims=True))
+
+
+class UnitNormal(Likelihood):
+    """Least squares: a normal response of variance 1, up to a constant."""
+
+    def log_prob(self, predictor: AnyArray, y: Any) -> AnyArray:
+        return -((y - predictor[..., 0, :]) ** 2) / 2
+
+    def residual(self, predictor: AnyArray, y: Any) -> AnyArray:
+        return y - predictor
+
+    def curvature(self, predictor: AnyArray, y: Any) -> tuple[AnyArray, None]:
+        return namespace(predictor).ones_like(predictor), None
+
+    def baseline(self, y: Any, weight: np.ndarray) -> float:
+        return float(y[0] + np.average(y - y[0], weights=weight))
+
+
+class LogRate(Likelihood):
+    """Poisson counts with exposure. Written as a deviance, which stays small and accurate for large counts."""
+
+    @staticmethod
+    def response(counts: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+        """What the methods take as ``y``: each count, and the log rate at which the mean equals it (or 1)."""
+        return np.column_stack([counts, np.log(np.maximum(counts, 1)) - np.log(exposure)])
+
+    def log_prob(self, predictor: AnyArray, y: Any) -> AnyArray:
+        counts, gap = y[:, 0], predictor[..., 0, :] - y[:, 1]
+        xp = namespace(predictor)
+        return counts * gap - xp.maximum(counts, 1) * xp.expm1(gap)
+
+    def residual(self, predictor: AnyArray, y: Any) -> AnyArray:
+        return y[:, 0].astype(predictor.dtype) - self.curvature(predictor, y)[0]
+
+    def curvature(self, predictor: AnyArray, y: Any) -> tuple[AnyArray, None]:
+        xp, (counts, saturated) = namespace(predictor), y.T.astype(predictor.dtype)
+        return xp.maximum(counts, 1) * xp.exp(predictor - saturated), None
+
+    def baseline(self, y: Any, weight: np.ndarray) -> float:
+        """The overall log rate, with half a count added so that it is finite."""
+        return float(np.log((weight @ y[:, 0] + 0.5) / (weight @ (np.maximum(y[:, 0], 1) * np.exp(-y[:, 1])))))
 
 
 def _log1p_below_one(x: AnyArray) -> AnyArray:
@@ -154,6 +199,12 @@ class Regression(NamedTuple):
     def from_user_units(self, intercept: np.ndarray, coef: np.ndarray) -> np.ndarray:
         return np.column_stack([intercept + coef @ self.center, coef * self.spread])[self.free]
 
+    def blank_position(self) -> np.ndarray:
+        """Where a search begins: no effects, and an intercept that suits the response."""
+        weights = np.zeros(self.free.shape)
+        weights[:, 0] = self.likelihood.baseline(self.data.y, self.data.weight)
+        return weights[self.free]
+
     def thinned(self, n_rows: int) -> "Regression":
         """About ``n_rows`` rows at even steps, weighted up to stand for all."""
         step = len(self.data.weight) // n_rows | 1  # odd, in case classes alternate
@@ -171,7 +222,7 @@ class Regression(NamedTuple):
 
         def block(rows: slice) -> Any:
             if small:
-                with np.errstate(over="ignore"):
+                with np.errstate(over="ignore", invalid="ignore"):
                     return _block_terms(self.likelihood, take(self.data, rows), *constants)
             return to_host(_compiled_terms(self.likelihood, pad_data(take(self.data, rows), size), *constants))
 

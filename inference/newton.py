@@ -30,12 +30,12 @@ class Mode(NamedTuple):
 def find_mode(problem: Regression, start: np.ndarray | None, max_iter: int | None, tol: float | None, bar: Any) -> Mode:
     """Newton's method; L-BFGS if the problem is wide and its prior guarantees an answer."""
     tol = _TOL if tol is None else tol
-    size = int(problem.free.sum())
+    size, blank = int(problem.free.sum()), problem.blank_position()
     if size > WIDE and not problem.prior.flat[1:].any():
-        return _limited_memory(problem, np.zeros(size) if start is None else start, max_iter or 5000, tol, bar)
+        return _limited_memory(problem, blank if start is None else start, max_iter or 5000, tol, bar)
     check_fits(4 * size**2, f"The Hessian of {size} coefficients", "Use method='map' with proper priors.")
     if start is None:
-        start = np.zeros(size)
+        start = blank
         if len(problem.data.weight) > 4 * _PILOT_ROWS:
             pilot = newton(problem.thinned(_PILOT_ROWS), start, 15, 1.0, bar)
             start = start if pilot.problems or pilot.runaway is not None else pilot.position
@@ -85,7 +85,8 @@ def dependent_columns(problem: Regression) -> dict[int, list[int]]:
     free = problem.free[:1]
     columns, size = np.flatnonzero(free), free.shape[1]
     check_fits(4 * size**2, f"The Hessian of {size} coefficients", "Use method='map' with proper priors.")
-    whole = problem._replace(likelihood=Logit(), prior=NormalPrior.none(1, size), free=free)
+    data = problem.data._replace(y=np.zeros(len(problem.data.weight), np.int32))
+    whole = problem._replace(likelihood=Logit(), data=data, prior=NormalPrior.none(1, size), free=free)
     # At weights of 0 the Hessian is the Gram matrix. Full rank in some rows is full rank in all.
     for rows in [whole.thinned(_PILOT_ROWS), whole] if len(whole.data.weight) > 4 * _PILOT_ROWS else [whole]:
         gram = rows.terms(np.zeros(len(columns)), "float64").hessian

@@ -38,13 +38,16 @@ class Design(Record):
     fill: np.ndarray | None
 
     @classmethod
-    def learn(cls, schema: Schema, X: Matrix, weight: np.ndarray, mark_gaps: bool) -> "Design":
-        X = _densified(X)
+    def learn(
+        cls, schema: Schema, X: Matrix, weight: np.ndarray, mark_gaps: bool, every_level: bool = False
+    ) -> "Design":
+        X = densified(X)
         has_gaps = np.isnan(X).any(0) if mark_gaps else np.zeros(X.shape[1], bool)
         features: list[tuple[Hashable, int, int]] = []
         for j, name in enumerate(schema.names):
             if j in schema.levels:
-                features += [(f"{name}[{level}]", j, code) for code, level in enumerate(schema.levels[j]) if code]
+                levels = enumerate(schema.levels[j])
+                features += [(f"{name}[{level}]", j, code) for code, level in levels if code or every_level]
             else:
                 features.append((name, j, _NUMBER))
             if has_gaps[j]:
@@ -71,7 +74,7 @@ class Design(Record):
 
     def apply(self, X: Matrix) -> np.ndarray:
         """Features of shape (rows, features)."""
-        X = _densified(X)
+        X = densified(X)
         if self.fill is None:
             return X
         expanded = self._expand(X)
@@ -125,7 +128,7 @@ def unique_names(names: Iterable[Hashable], taken: Iterable[str] = ()) -> tuple[
     return tuple(unique)
 
 
-def _densified(X: Matrix) -> np.ndarray:
+def densified(X: Matrix) -> np.ndarray:
     if sparse.issparse(X):
         remedy = "Keep fewer columns, or use NaiveBayes(families='multinomial'), which stays sparse."
         check_fits(X.shape[0] * X.shape[1], f"A dense copy of this {X.shape[0]} x {X.shape[1]} matrix", remedy)

@@ -16,7 +16,6 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 
-from pgm.core.arguments import tails
 from pgm.core.beliefs import OddsRatio
 from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
@@ -29,7 +28,7 @@ from pgm.inference import Likelihood, Logit, Model, Softmax
 from .base import Encoding
 from .classifier import Classifier, Scores
 from .program import Fit
-from .regression import BaseRegression, FeatureEstimator
+from .regression import BaseRegression, FeatureEstimator, ratio_table
 
 
 class LogisticModel(Model):
@@ -89,12 +88,6 @@ class LogisticRegression(DiscriminativeClassifier, BaseRegression):
         return np.atleast_1d(self.params_.get("intercept", np.zeros(len(self.coef_))))
 
     @property
-    def coef_names_(self) -> np.ndarray:
-        """The name of each feature, such as ``age`` or ``sex[male]``."""
-        names = self._fitted.encoding.design.names
-        return np.fromiter(names, dtype=object, count=len(names))
-
-    @property
     def n_iter_(self) -> np.ndarray:
         """Iterations of the optimiser, or draws in a chain; shape (1,), as in scikit-learn."""
         return np.array([super().n_iter_])
@@ -122,10 +115,7 @@ class LogisticRegression(DiscriminativeClassifier, BaseRegression):
         if coef.ndim == 3:
             coef = (coef[:, 1:] - coef[:, :1]).reshape(len(coef), -1)
             index = pd.MultiIndex.from_product([self.classes_[1:], index], names=["class", "feature"])
-        with np.errstate(over="ignore"):
-            values = np.exp(np.quantile(coef, [0.5, *tails(0.9 if prob is None else prob)], axis=0))
-        table = pd.DataFrame(values.T, index=index, columns=["odds_ratio", "low", "high"])
-        return table if fit.is_posterior else table[["odds_ratio"]]
+        return ratio_table("odds_ratio", coef, index, fit, prob)
 
     def _new_model(self, **arguments: Any) -> Model:
         return LogisticModel(**arguments)

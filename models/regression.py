@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 
-from pgm.core.arguments import Seed, check_choice, position
+from pgm.core.arguments import Seed, check_choice, position, tails
 from pgm.core.distributions import CenteredIntercept, ContrastNormal, SumToZero
 from pgm.core.errors import InputError, listing, warn
 from pgm.core.priors import Priors, is_flat
 from pgm.core.progress import progress_bar
 from pgm.core.records import Sites
-from pgm.core.schema import Schema
 from pgm.core.settings import MCMC, MLE, Method, PointMethod
 from pgm.core.tables import Table
 from pgm.core.targets import require_target
@@ -25,7 +25,6 @@ from pgm.inference import (
     NormalPrior,
     Regression,
     Result,
-    collect_moments,
     dependent_columns,
     find_mode,
     judge_chains,
@@ -33,46 +32,16 @@ from pgm.inference import (
 )
 
 from .base import Encoding
-from .design import Design, state_effect
+from .design import state_effect
 from .export import Axes
+from .features import ReadsFeatures, feature_moments, named
 from .program import Fit, Problem, ProgramEstimator, Stated
 
-_GAP_ADVICE = "Pass missing='indicator', impute the gaps first, or use a generative model such as NaiveBayes."
 _PRIOR_SCALE = 2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
 
 
-class FeatureEstimator(ProgramEstimator):
+class FeatureEstimator(ReadsFeatures, ProgramEstimator):
     """An estimator whose program sees ``X`` as a matrix of features."""
-
-    missing: str = "error"
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "indicator"
-        return tags
-
-    def _classes(self, y: Any) -> np.ndarray | None:
-        return None
-
-    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
-        raise NotImplementedError
-
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        check_choice("missing", self.missing, ("error", "indicator"))
-        encoding = Encoding(Schema.learn(table), self._classes(y))
-        X = self._columns(encoding, table)
-        design = Design.learn(encoding.schema, X, weight, self.missing == "indicator")
-        response = None if y is None else self._response(encoding, y, table)
-        return encoding.replace(design=design), Data(design.apply(X), response, weight), None
-
-    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
-        assert encoding.design is not None
-        response = None if y is None else self._response(encoding, y, table)
-        return Data(encoding.design.apply(self._columns(encoding, table)), response, weight)
-
-    def _columns(self, encoding: Encoding, table: Table) -> Any:
-        allowed = self.missing == "indicator" and (encoding.design is None or encoding.design.fill is not None)
-        return encoding.schema.encode(table, owner=type(self).__name__, gaps=None if allowed else _GAP_ADVICE)
 
 
 class BaseRegression(FeatureEstimator):
@@ -97,6 +66,12 @@ class BaseRegression(FeatureEstimator):
         self.fixed = fixed
         self.random_state = random_state
 
+    @property
+    def coef_names_(self) -> np.ndarray:
+        """The name of each feature, such as ``age`` or ``sex[male]``."""
+        names = self._fitted.encoding.design.names
+        return np.fromiter(names, dtype=object, count=len(names))
+
     def _likelihood(self, encoding: Encoding) -> Likelihood:
         raise NotImplementedError
 
@@ -106,22 +81,30 @@ class BaseRegression(FeatureEstimator):
     def _refuse_runaway(self, columns: str, settings: Method) -> None:
         raise NotImplementedError
 
+    def _predictor_scale(self, data: Data) -> tuple[float, float]:
+        """The centre and the unit of the linear predictor, for the default priors."""
+        return 0.0, 1.0
+
+    def _other_priors(self, unit: float) -> Priors:
+        return {}
+
+    def _likelihood_data(self, data: Data) -> Data:
+        """Encoded rows in the form that the ``Likelihood`` takes."""
+        return data
+
     def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
         check_choice("fit_intercept", self.fit_intercept, (True, False))
         encoding, data, _ = super()._learn(table, require_target(y, type(self).__name__), weight)
-        moments = collect_moments(lambda rows: data.X[rows], np.zeros(len(weight), np.int32), weight, 1)
-        if not np.isfinite(moments.squares + moments.mean**2).all():
-            huge = _named(encoding, np.flatnonzero(~np.isfinite(moments.squares + moments.mean**2)[0]))
-            raise InputError(f"The values of column {huge} are too large to square in float64. Rescale them.")
-        return encoding, data, moments
+        return encoding, data, feature_moments(encoding, data)
 
     def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
         assert encoding.design is not None
         design, claims = encoding.design, stated.claims()
         center, spread, constant = self._standardization(statistics)
         is_indicator = design.is_indicator | (encoding.schema.domains[design.sources] == "binary")
+        baseline, unit = self._predictor_scale(data)
         loc = np.zeros((_n_outputs(encoding), len(center)))
-        scale = loc + _PRIOR_SCALE / np.where(is_indicator, 1, spread)
+        scale = loc + _PRIOR_SCALE * unit / np.where(is_indicator, 1, spread)
         # A level that never occurred keeps its prior, which has no units to depend on.
         ignored = constant & (design.codes < 0)
         for belief in stated.beliefs:
@@ -133,11 +116,13 @@ class BaseRegression(FeatureEstimator):
         defaults: Priors = {"coef": ContrastNormal(loc, scale) if several else dist.Normal(loc[0], scale[0])}
         if self.fit_intercept:
             zero = np.zeros(len(loc) if several else ())
-            defaults["intercept"] = CenteredIntercept(zero, zero + _PRIOR_SCALE, np.where(ignored, 0, center), "coef")
-        model = self._new_model(**stated.settle(defaults))
+            defaults["intercept"] = CenteredIntercept(
+                zero + baseline, zero + _PRIOR_SCALE * unit, np.where(ignored, 0, center), "coef"
+            )
+        model = self._new_model(**stated.settle(defaults | self._other_priors(unit)))
         if "coef" in model.fixed:
             return model
-        if _is_unpenalized(model, stated.settings):
+        if is_unpenalized(model, stated.settings):
             ignored = constant
         elif "coef" in stated.priors:
             ignored[:] = False
@@ -149,8 +134,8 @@ class BaseRegression(FeatureEstimator):
         assert encoding.design is not None
         if "coef" in model.fixed:
             return problem
-        regression, unpenalized = self._regression(problem, None), _is_unpenalized(model, settings)
-        if ignored := _named(encoding, np.flatnonzero(~regression.free[0, 1:])):
+        regression, unpenalized = self._regression(problem, None), is_unpenalized(model, settings)
+        if ignored := named(encoding, np.flatnonzero(~regression.free[0, 1:])):
             if unpenalized and not isinstance(settings, PointMethod):
                 raise InputError(f"Column {ignored} is constant, so a flat prior leaves no posterior. Drop it.")
             warn(f"Column {ignored} is constant in the training data, so it is ignored.")
@@ -164,9 +149,9 @@ class BaseRegression(FeatureEstimator):
         if not dependent:
             return problem
         first = min(dependent)
-        others = _named(encoding, [j - 1 for j in dependent[first] if j])
-        message = f"Collinear columns: {_named(encoding, [first - 1])} is a linear function of {others}"
-        if more := _named(encoding, [j - 1 for j in dependent if j != first]):
+        others = named(encoding, [j - 1 for j in dependent[first] if j])
+        message = f"Collinear columns: {named(encoding, [first - 1])} is a linear function of {others}"
+        if more := named(encoding, [j - 1 for j in dependent if j != first]):
             message += f", and earlier columns also determine {more}"
         if not unpenalized:
             warn(f"{message}. Only the prior tells their coefficients apart; consider dropping one.")
@@ -182,7 +167,7 @@ class BaseRegression(FeatureEstimator):
         regression = None if model.fixed else self._normal_regression(problem)
         size = 0 if regression is None else regression.free.sum()
         fast = problem.may_use_fast_path and size > 0 and (isinstance(settings, PointMethod) or size <= WIDE)
-        if regression is None or not (fast or (size and _is_unpenalized(model, settings))):
+        if regression is None or not (fast or (size and is_unpenalized(model, settings))):
             return super()._solve(problem, rng)
         mode = self._mode(
             problem,
@@ -204,11 +189,13 @@ class BaseRegression(FeatureEstimator):
         return result
 
     def _start(self, problem: Problem) -> Sites:
-        """Just off zero, where the derivatives of NumPyro's Bernoulli likelihood are wrong."""
+        """Coefficients just off zero, where the derivatives of NumPyro's Bernoulli likelihood are wrong."""
         moments, priors = problem.statistics, problem.model.priors
         size = np.sqrt(moments.variance[0] + moments.mean[0] ** 2)
         start = {site: np.zeros(prior.shape()) for site, prior in priors.items()}
-        return start | {"coef": start["coef"] + 1e-3 / np.where(size > 0, size, 1)}
+        baseline, unit = self._predictor_scale(problem.data)
+        shifts = {"coef": 1e-3 * unit / np.where(size > 0, size, 1), "intercept": baseline, "sigma": unit}
+        return {site: value + shifts[site] for site, value in start.items()}
 
     def _mode(self, problem: Problem, regression: Regression, settings: PointMethod) -> Mode:
         start = None
@@ -224,7 +211,8 @@ class BaseRegression(FeatureEstimator):
             mode = find_mode(regression, start, settings.max_iter, settings.tol, bar)
         if mode.runaway is not None:
             sizes = np.abs(regression.weights(mode.runaway)[:, 1:]).max(0)
-            self._refuse_runaway(_named(problem.encoding, np.flatnonzero(sizes > 1e-3 * sizes.max())), problem.settings)
+            moving = np.flatnonzero(sizes > max(1e-3 * sizes.max(), 1e-6 * np.abs(mode.runaway).max()))
+            self._refuse_runaway(named(problem.encoding, moving), problem.settings)
         return mode
 
     def _standardization(self, moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -238,7 +226,9 @@ class BaseRegression(FeatureEstimator):
         pinned = np.atleast_2d(problem.model.pinned.get("coef", np.full(len(center), np.nan)))[0]
         free = np.tile(np.append(bool(self.fit_intercept), np.isnan(pinned)), (_n_outputs(problem.encoding), 1))
         prior = prior or NormalPrior.none(*free.shape)
-        return Regression(self._likelihood(problem.encoding), problem.data, center, spread, prior, free)
+        return Regression(
+            self._likelihood(problem.encoding), self._likelihood_data(problem.data), center, spread, prior, free
+        )
 
     def _normal_regression(self, problem: Problem) -> Regression | None:
         """The problem in standardised form, or ``None`` if a prior is neither normal nor flat."""
@@ -272,6 +262,14 @@ class BaseRegression(FeatureEstimator):
         return Axes({"intercept": leading, "coef": [*leading, "feature"]}, coords)
 
 
+def ratio_table(name: str, coef: np.ndarray, index: pd.Index, fit: Fit, prob: float | None) -> pd.DataFrame:
+    """The exponential of each coefficient's median, and of a posterior's interval. ``coef`` is (draws, index)."""
+    with np.errstate(over="ignore"):
+        values = np.exp(np.quantile(coef, [0.5, *tails(0.9 if prob is None else prob)], axis=0))
+    table = pd.DataFrame(values.T, index=index, columns=[name, "low", "high"])
+    return table if fit.is_posterior else table[[name]]
+
+
 def _n_outputs(encoding: Encoding) -> int:
     return 1 if encoding.classes is None else len(encoding.classes) - 1
 
@@ -286,12 +284,7 @@ def _outputs_meant(belief: Any, encoding: Encoding) -> list[int]:
     return [k - 1]
 
 
-def _named(encoding: Encoding, features: Any) -> str:
-    assert encoding.design is not None
-    return listing(encoding.design.names[j] for j in features)
-
-
-def _is_unpenalized(model: Model, settings: Method) -> bool:
+def is_unpenalized(model: Model, settings: Method) -> bool:
     prior = model.priors["coef"]
     return isinstance(settings, MLE) or is_flat(prior.base_dist if isinstance(prior, SumToZero) else prior)
 

@@ -18,7 +18,10 @@ from pgm.inference import Data, Model, block_rows, map_rows, random_keys, run
 
 from .base import Encoding
 from .classifier import quantiles
-from .regression import FeatureEstimator
+from .program import Fit, Problem
+from .regression import BaseRegression, FeatureEstimator
+
+Responder = Callable[[np.ndarray, int], Any]  # a block and its first row's number, to responses (rows, draws)
 
 
 class Regressor(RegressorMixin, FeatureEstimator):
@@ -69,12 +72,43 @@ class Regressor(RegressorMixin, FeatureEstimator):
     ) -> np.ndarray:
         """``finish`` of each block's responses (means, without ``rng``), which have shape (rows, draws)."""
         X = self._encode(self._fitted.encoding, table, None, np.empty(0)).X
+        respond, size = self._responder(draws, rng), block_rows(X.shape[1] + len(next(iter(draws.values()))))
+        return map_rows(lambda block, rows: finish(respond(block, rows[0])), X, np.arange(len(X)), size=size)
+
+    def _responder(self, draws: Sites, rng: np.random.Generator | None) -> Responder:
         model, draws = jax.device_put((self._fitted.model, draws))
         key = None if rng is None else random_keys(rng, 1)[0]
-        size = block_rows(X.shape[1] + len(next(iter(draws.values()))))
-        return map_rows(
-            lambda block, rows: finish(_responses(model, draws, block, key, rows[0])), X, np.arange(len(X)), size=size
-        )
+        return lambda block, first_row: _responses(model, draws, block, key, first_row)
+
+
+class LinearPredictorRegressor(Regressor, BaseRegression):
+    """A regression of numbers. Its responses are a matrix product and NumPy's noise, with nothing to compile."""
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """Shape (features,)."""
+        return self.params_["coef"]
+
+    @property
+    def intercept_(self) -> float:
+        """0 without ``fit_intercept``."""
+        return float(self.params_.get("intercept", 0))
+
+    def _mean(self, X: np.ndarray, draws: Sites) -> np.ndarray:
+        """Shape (rows, draws)."""
+        return X @ draws["coef"].T + draws.get("intercept", 0)
+
+    def _scatter(self, mean: np.ndarray, draws: Sites, rng: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError
+
+    def _responder(self, draws: Sites, rng: np.random.Generator | None) -> Responder:
+        if rng is None:
+            return lambda block, _: self._mean(block, draws)
+        seed = rng.integers(2**63)  # blocks run in threads, so each has a generator of its own
+        return lambda block, row: self._scatter(self._mean(block, draws), draws, np.random.default_rng([seed, row]))
+
+    def _replicate(self, fit: Fit | Problem, data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
+        return {"y": self._scatter(self._mean(data.X, draws), draws, rng).T}
 
 
 def response_distribution(model: Model, values: Sites, X: jax.Array) -> Any:

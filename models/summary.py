@@ -39,7 +39,8 @@ def summarize(fit: "Fit", axes: Axes, prob: float, step: int = 1) -> pd.DataFram
     low, high = np.quantile(draws, levels, axis=(0, 1)) if len(index) else ([], [])
     spread = draws.std((0, 1), ddof=int(fit.result.n_draws > 1))
     table = pd.DataFrame({"mean": draws.mean((0, 1)), "sd": spread, "low": low, "high": high}, index=index)
-    if fit.result.diagnostics["method"] == "mcmc" and len(index):
+    # Chains that are judged on their predictions need not agree on any one parameter.
+    if fit.result.diagnostics["method"] == "mcmc" and len(index) and "judged_on" not in fit.result.diagnostics:
         table = table.assign(**flag_stuck(chain_statistics(draws), draws))
         enough = table[["ess_bulk", "ess_tail"]].min(axis=1) >= ESS_A_CHAIN * len(draws)
         table["ok"] = enough & ~(table["r_hat"] > R_HAT_LIMIT)

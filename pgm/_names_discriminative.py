@@ -1,1 +1,9 @@
-NAMES: list[str] = []
+NAMES: list[str] = [
+    "AdaBoostClassifier",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "LinearRegression",
+    "MLPClassifier",
+    "PoissonRegression",
+    "SupportVectorClassifier",
+]

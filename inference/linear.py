@@ -1,0 +1,126 @@
+"""The posterior of a linear model with normal or flat priors on its weights, and any prior on its noise.
+
+Given ``sigma`` the weights are normal. In a basis that diagonalises both the data's precision and the prior's,
+they can be maximised or integrated out for any ``sigma`` at the cost of a sum. That leaves one dimension,
+which a fine grid handles without a Markov chain.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+
+from pgm.core.memory import check_fits
+
+from .glm import Regression
+
+_GRID = 4096
+_FLOOR = 1e-12  # the least sigma, as a share of the response's spread
+_NEGLIGIBLE = 1e-13  # of the total precision in a direction
+
+
+class LinearPosterior(NamedTuple):
+    """The free weights are ``origin + basis @ z``, and ``origin`` is a least-squares fit.
+
+    The summed squared residuals are ``unit**2 * (squares + sum(seen * z**2))``, and the prior of each ``z`` is
+    normal with mean ``prior_mean`` and precision ``firmness``.
+    """
+
+    origin: np.ndarray
+    basis: np.ndarray
+    seen: np.ndarray
+    firmness: np.ndarray
+    prior_mean: np.ndarray
+    squares: float
+    count: float
+    unit: float
+    floor: float
+
+    @classmethod
+    def of(cls, problem: Regression, unit: float) -> "LinearPosterior | None":
+        """``unit`` is the response's spread. ``None`` if neither data nor prior determines some direction."""
+        size, free, (_, y, weight) = int(problem.free.sum()), problem.free.ravel(), problem.data
+        check_fits(8 * size**2, f"The covariance of {size} coefficients", "Keep fewer columns.")
+        likelihood = problem._replace(prior=problem.prior.none(*problem.free.shape))
+        origin = problem.blank_position()
+        terms = likelihood.terms(origin, "float64")
+        gram, prior = terms.hessian / unit**2, problem.prior.hessian()[np.ix_(free, free)]
+        scale = (gram + prior).diagonal().clip(min=1e-300) ** -0.5
+        try:
+            seen, basis = scipy.linalg.eigh(*(scale[:, None] * matrix * scale for matrix in (gram, gram + prior)))
+        except np.linalg.LinAlgError:
+            return None
+        basis = scale[:, None] * basis
+        # A long basis vector is a near-cancellation of columns, whose rounding error grows with its length.
+        noise = _NEGLIGIBLE * np.maximum(1, 1e-2 * (gram.diagonal() @ basis**2))
+        seen, firmness = np.where(seen > noise, seen, 0), (basis * (prior @ basis)).sum(0).clip(min=0)
+
+        def pull(position: np.ndarray) -> np.ndarray:
+            return -problem.prior.value_and_grad(problem.weights(position))[1][problem.free] @ basis
+
+        origin = origin + basis @ (pull(origin) - terms.gradient @ basis / unit**2)
+        for _ in range(2):  # the second pass refines what the normal equations lose to rounding
+            slope = likelihood.terms(origin, None).gradient @ basis / unit**2
+            origin = origin - basis @ (slope / np.where(seen > 0, seen, np.inf))
+        squares = 2 * likelihood.terms(origin, None).value / unit**2
+        prior_mean = pull(origin) / np.where(firmness > 1e-15, firmness, np.inf)
+        floor = max(_FLOOR, 4 * np.finfo(float).eps * np.abs(y).max() / unit)
+        return cls(origin, basis, seen, firmness, prior_mean, squares, weight.sum(), unit, floor)
+
+    @property
+    def fits_exactly(self) -> bool:
+        return self.squares <= self.count * self.floor**2
+
+    def least_squares_sigma(self) -> float:
+        return self.unit * float(np.sqrt(self.squares / self.count))
+
+    def at_floor(self, sigma: Any) -> bool:
+        return bool(np.min(sigma) < 1.1 * self.floor * self.unit)
+
+    def weights(self, sigma: Any, noise: Any = 0) -> np.ndarray:
+        """The mean of the free weights given each ``sigma``, plus ``noise`` standard deviations."""
+        precision = self.seen / (np.asarray(sigma)[..., None] / self.unit) ** 2 + self.firmness
+        return self.origin + (self.firmness * self.prior_mean / precision + noise / np.sqrt(precision)) @ self.basis.T
+
+    def mode_of_sigma(self, prior: Any) -> float | None:
+        """Of the joint density. ``None`` if the prior's range lies between the grid's points."""
+        grid = self._zoom(prior, False, lambda density: np.arange(_GRID) == density.argmax())
+        return None if grid is None else self.unit * float(np.exp(grid[0][grid[1].argmax()]))
+
+    def draw_sigma(self, prior: Any, uniform: np.ndarray) -> np.ndarray | None:
+        """Quantiles of the marginal posterior."""
+        if (grid := self._zoom(prior, True, lambda density: density > density.max() - 30)) is None:
+            return None
+        log_sigma, density = grid[0], np.exp(grid[1] - grid[1].max())
+        mass = np.append(0, np.cumsum(np.sqrt(density[1:] * density[:-1])))
+        return self.unit * np.exp(np.interp(uniform * mass[-1], mass, log_sigma))
+
+    def _zoom(self, prior: Any, marginal: bool, matters: Callable[[np.ndarray], np.ndarray]) -> Any:
+        """A grid of ``log(sigma / unit)`` narrowed to the points that matter, and the log density there."""
+        low, high = np.log(self.floor), -np.log(_FLOOR)
+        for _ in range(4):
+            grid = np.linspace(low, high, _GRID)
+            density = self._log_density(grid, marginal) + np.asarray(_log_prior(prior, self.unit * np.exp(grid)))
+            if not np.isfinite(density.max()):
+                return None
+            kept = np.flatnonzero(matters(density))
+            low, high = grid[max(kept[0] - 1, 0)], grid[min(kept[-1] + 1, _GRID - 1)]
+        return grid, density
+
+    def _log_density(self, log_sigma: np.ndarray, marginal: bool) -> np.ndarray:
+        """With the weights at their mode; or integrated out, and then as a density of ``log(sigma)``."""
+        inverse_variance = np.exp(-2 * log_sigma)
+        evidence = inverse_variance[:, None] * self.seen
+        precision = evidence + self.firmness
+        conflict = (evidence / precision) @ (self.firmness * self.prior_mean**2)
+        density = -self.count * log_sigma - (self.squares * inverse_variance + conflict) / 2
+        return density + log_sigma - np.log(precision).sum(1) / 2 if marginal else density
+
+
+@jax.jit
+def _log_prior(prior: Any, sigma: jax.Array) -> jax.Array:
+    log_prob = prior.log_prob(sigma)
+    return jnp.where(prior.support(sigma) & ~jnp.isnan(log_prob), log_prob, -jnp.inf)

@@ -1,0 +1,98 @@
+"""Scalar loops that XLA compiles to machine code, for algorithms that cannot be vectorised.
+
+XLA's CPU runtime dispatches each operation of a loop on its own, at a hundred times the cost of the
+arithmetic, unless it judges the loop small. ``native`` marks a function as XLA marks such loops. The function
+may not sort or scatter, and a loop should either read a large array or write it: one that does both is liable
+to copy the array in every iteration.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from pgm.core.records import AnyArray
+
+RUN = 8  # entries that one iteration handles together, which spreads the loop's own cost
+
+
+def native(function: Callable[..., Any], *arguments: Any) -> Any:
+    """``function(*arguments)`` as one piece of machine code. Call it inside ``jit``."""
+    outputs = jax.jit(function)(*arguments)
+    return set_xla_metadata(outputs, xla_cpu_small_call="true", inlineable="false")
+
+
+def get(array: AnyArray, i: AnyArray) -> jax.Array:
+    """``array[i]`` for an index that is not negative."""
+    return jax.lax.dynamic_index_in_dim(array, i, keepdims=False, allow_negative_indices=False)
+
+
+def get_run(array: AnyArray, i: AnyArray) -> jax.Array:
+    """``array[i : i + RUN]``, which must lie within the array."""
+    return jax.lax.dynamic_slice_in_dim(array, i, RUN, allow_negative_indices=False)
+
+
+def gather(array: AnyArray, indices: AnyArray) -> jax.Array:
+    """``array[indices]`` for indices that are not negative."""
+    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def running_sum(values: AnyArray) -> jax.Array:
+    """The cumulative sum over a last axis of length ``RUN``, by doubling."""
+    for shift in 2 ** np.arange(RUN.bit_length() - 1):
+        values = values + jnp.pad(values[..., :-shift], [(0, 0)] * (values.ndim - 1) + [(shift, 0)])
+    return values
+
+
+def put(array: AnyArray, i: AnyArray, value: AnyArray) -> jax.Array:
+    """``array.at[i].set(value)`` without a scatter."""
+    return jax.lax.dynamic_update_index_in_dim(
+        array, jnp.asarray(value, array.dtype), i, 0, allow_negative_indices=False
+    )
+
+
+def choose(condition: AnyArray, first: Any, second: Any) -> Any:
+    """One of two small pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)
+
+
+def copy_range(source: AnyArray, target: AnyArray, at: AnyArray, count: AnyArray) -> jax.Array:
+    """``target`` with the first ``count`` entries of ``source`` written from position ``at`` on."""
+
+    def copy_run(k: Any, target: Any) -> Any:
+        run = get_run(source, k * RUN)
+        return jax.lax.dynamic_update_slice(target, run, (at + k * RUN,), allow_negative_indices=False)
+
+    n_runs = jax.lax.div(count, RUN)
+    target = jax.lax.fori_loop(0, n_runs, copy_run, target)
+    return jax.lax.fori_loop(n_runs * RUN, count, lambda i, target: put(target, at + i, get(source, i)), target)
+
+
+def capacity(size: int, least: int) -> int:
+    """The power of two at which to allocate an array, so that nearby sizes share a kernel."""
+    return max(least, 1 << (int(size) - 1).bit_length())
+
+
+def merge_sort(key: Callable[[Any], Any], count: AnyArray, order: AnyArray, spare: AnyArray) -> tuple[Any, Any]:
+    """Fill the start of ``order`` with the first ``count`` integers, sorted stably by ``key``."""
+
+    def merge_runs(state: Any) -> Any:
+        width, order, spare = state
+
+        def emit(k: Any, state: Any) -> Any:
+            i, spare = state
+            start = k & -(2 * width)
+            i = jnp.where(k == start, start, i)
+            j = k - i + start + width
+            a, b = get(order, i), get(order, j)
+            first = (i < start + width) & ((j >= jnp.minimum(start + 2 * width, count)) | (key(a) <= key(b)))
+            return i + first, put(spare, k, jnp.where(first, a, b))
+
+        _, spare = jax.lax.fori_loop(0, count, emit, (0, spare))
+        return 2 * width, copy_range(spare, order, 0, count), spare
+
+    order = jax.lax.fori_loop(0, count, lambda i, order: put(order, i, i), order)
+    return jax.lax.while_loop(lambda state: state[0] < count, merge_runs, (1, order, spare))[1:]

@@ -1,0 +1,120 @@
+"""Linear regression.
+
+coef      ~ Normal(0, 2.5 * sd(y) / sd of each feature), unless a belief says otherwise
+intercept ~ Normal(mean(y) - coef . mean of the features, 2.5 * sd(y))
+sigma     ~ Exponential(mean = sd(y))
+y[i]      ~ Normal(intercept + coef . x[i], sigma)
+"""
+
+from typing import Any
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+
+from pgm.core.beliefs import Slope
+from pgm.core.errors import InputError, warn
+from pgm.core.priors import Priors
+from pgm.core.records import Sites
+from pgm.core.settings import MCMC, MLE
+from pgm.inference import Data, Likelihood, LinearPosterior, Model, Result, UnitNormal, judge_chains
+
+from .base import Encoding
+from .program import Problem, ProgramEstimator
+from .regressor import LinearPredictorRegressor
+
+_EXACT_FIT = "The features reproduce y exactly, so the data say nothing of the noise"
+_REMEDY = "State what you know of it with fixed={'sigma': ...} or a prior that keeps away from 0."
+
+
+class LinearModel(Model):
+    def program(self, X: Any, y: Any = None) -> None:
+        coef = numpyro.sample("coef", self.priors["coef"])
+        intercept = numpyro.sample("intercept", self.priors["intercept"]) if "intercept" in self.priors else 0.0
+        sigma = numpyro.sample("sigma", self.priors["sigma"])
+        with numpyro.plate("row", len(X)):
+            numpyro.sample("y", dist.Normal(intercept + X @ coef, sigma), obs=y)
+
+
+class LinearRegression(LinearPredictorRegressor):
+    """Linear regression with normal noise, on numbers and text.
+
+    Under normal or flat priors on the coefficients, and any prior on ``sigma``, "mcmc" gives independent draws.
+
+    Parameters
+    ----------
+    fit_intercept, missing, method, random_state
+        As for :class:`LogisticRegression`.
+    beliefs : sequence of Slope
+    priors : dict, optional
+        "intercept", "coef" or "sigma" to a NumPyro distribution, in the data's own units.
+    fixed : dict, optional
+        Site name to known value.
+
+    Examples
+    --------
+    >>> import pgm
+    >>> model = pgm.LinearRegression(method="mle").fit([[0], [0], [1], [1]], [1, 3, 4, 6])
+    >>> model.summary()["estimate"].round(6).to_dict()
+    {'coef[0]': 3.0, 'intercept': 2.0, 'sigma': 1.0}
+    """
+
+    _accepted_beliefs = (Slope,)
+
+    def _new_model(self, **arguments: Any) -> Model:
+        return LinearModel(**arguments)
+
+    def _likelihood(self, encoding: Encoding) -> Likelihood:
+        return UnitNormal()
+
+    def _predictor_scale(self, data: Data) -> tuple[float, float]:
+        if np.abs(data.y).max() > 1e150:
+            raise InputError("The values of y are too large to square in float64. Rescale them.")
+        center = UnitNormal().baseline(data.y, data.weight) * self.fit_intercept
+        spread = float(np.sqrt(np.average((data.y - center) ** 2, weights=data.weight)))
+        return center, spread or abs(center) or 1.0
+
+    def _other_priors(self, unit: float) -> Priors:
+        return {"sigma": dist.Exponential(np.array(1 / unit))}
+
+    def _scatter(self, mean: np.ndarray, draws: Sites, rng: np.random.Generator) -> np.ndarray:
+        return mean + draws["sigma"] * rng.standard_normal(mean.shape)
+
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
+        return self._solve_exactly(problem, rng) or ProgramEstimator._solve(self, problem, rng)
+
+    def _solve_exactly(self, problem: Problem, rng: np.random.Generator) -> Result | None:
+        """``None`` where the generic solver must run."""
+        model, settings = problem.model, problem.settings
+        if model.fixed.keys() - {"sigma"} or not (problem.may_use_fast_path or isinstance(settings, MLE)):
+            return None
+        regression = self._normal_regression(problem)
+        if regression is None or not regression.free.any():
+            return None
+        if (posterior := LinearPosterior.of(regression, self._predictor_scale(problem.data)[1])) is None:
+            return None
+        sigma: Any = model.fixed.get("sigma")
+        if sigma is None and isinstance(settings, MLE):
+            if posterior.fits_exactly:
+                raise InputError(f"{_EXACT_FIT}, and sigma has no maximum-likelihood estimate. {_REMEDY}")
+            sigma = posterior.least_squares_sigma()
+        if not problem.may_use_fast_path:
+            return None
+
+        if not isinstance(settings, MCMC):
+            if sigma is None and (sigma := posterior.mode_of_sigma(model.priors["sigma"])) is None:
+                return None
+            if "sigma" not in model.fixed and posterior.at_floor(sigma):
+                warn(f"{_EXACT_FIT}, and sigma is all but 0. {_REMEDY}")
+            return Result.point("closed_form", self._sites(regression, posterior.weights(sigma)) | {"sigma": sigma})
+
+        shape = (settings.num_chains, settings.num_samples)
+        if sigma is None and (sigma := posterior.draw_sigma(model.priors["sigma"], rng.random(shape))) is None:
+            return None
+        sigma = np.broadcast_to(sigma, shape).copy()
+        # With no more rows than coefficients an exact fit is no surprise, and the posterior is proper.
+        collapsed = "sigma" not in model.fixed and posterior.fits_exactly and np.median(sigma) < 1e-9 * posterior.unit
+        weights = posterior.weights(sigma, rng.standard_normal((*shape, len(posterior.origin))))
+        problems = [f"{_EXACT_FIT}, and the posterior of sigma collapses to 0. {_REMEDY}"] if collapsed else []
+        result = Result.of("exact", self._sites(regression, weights) | {"sigma": sigma}, problems)
+        return judge_chains(result, model, exact=True)

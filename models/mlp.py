@@ -1,0 +1,216 @@
+"""A Bayesian multilayer perceptron. With h[0] = x, and layers l = 0, ..., L:
+
+    weight_l ~ Normal(0, 3 / sqrt(inputs of layer l)); for l = 0, over the sd of each feature
+    bias_l   ~ Normal(0, 1); for l = 0, about -mean of the features . weight_0
+    h[l + 1] = activation(h[l] . weight_l + bias_l)
+    y        ~ Categorical(logits = h[L] . weight_L + bias_L)
+
+Two classes have one output, the log odds of the second.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro.distributions import constraints
+
+from pgm.core.arguments import Seed, check_choice, check_count
+from pgm.core.distributions import Conditional
+from pgm.core.errors import warn
+from pgm.core.priors import Priors
+from pgm.core.records import AnyArray, Sites
+from pgm.core.settings import MCMC, MLE
+from pgm.core.tables import Table
+from pgm.inference import Data, Model, Result, fit_generic, fit_network
+
+from .base import Encoding
+from .classifier import Scores
+from .export import Axes
+from .features import feature_moments, named
+from .logistic import DiscriminativeClassifier
+from .program import Fit, Problem, Stated
+
+_ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
+_PRIOR_SCALE = 3.0  # of a unit's input, when the layer's own inputs have variance 1
+
+
+class CenteredBias(Conditional):
+    """Each unit's input at the row ``center`` is Normal(0, scale), wherever the origin lies."""
+
+    pytree_data_fields = ("scale", "center")
+    support = constraints.real_vector
+
+    def __init__(self, scale: AnyArray, center: AnyArray, parent: str) -> None:
+        self.scale, self.center, self.parent = scale, center, parent
+        super().__init__((), np.shape(scale), validate_args=False)
+
+    def given(self, value: AnyArray) -> dist.Distribution:
+        return dist.Normal(-self.center @ value, self.scale)
+
+
+class PerceptronModel(Model):
+    n_layers: int
+    activation: str
+
+    def program(self, X: Any, y: Any = None) -> None:
+        names = [f"{kind}_{layer}" for layer in range(self.n_layers) for kind in ("weight", "bias")]
+        sites = {name: numpyro.sample(name, self.priors[name]) for name in names}
+        with numpyro.plate("row", len(X)):
+            numpyro.sample("y", dist.Categorical(logits=self.logits(sites, X)), obs=y)
+
+    def logits(self, sites: Sites, X: Any) -> jax.Array:
+        """Shape (rows, classes)."""
+        units = X @ sites["weight_0"] + sites["bias_0"]
+        for layer in range(1, self.n_layers):
+            units = _ACTIVATIONS[self.activation](units) @ sites[f"weight_{layer}"] + sites[f"bias_{layer}"]
+        return units * jnp.arange(2) if units.shape[1] == 1 else units
+
+
+class MLPClassifier(DiscriminativeClassifier):
+    """A neural network with priors on its weights, on numbers and text. The columns need no scaling.
+
+    "map" and "mle" run Adam on minibatches, "svi" fits independent normals the same way, and "mcmc" runs NUTS,
+    which suits small networks and data. Weights are not identified, so convergence is judged on predictions,
+    and a posterior's mean weights in ``params_`` are not themselves a fitted network.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of int
+    activation : {"tanh", "relu"}
+    missing, random_state
+        As for :class:`LogisticRegression`.
+    method : {"map", "mle", "mcmc", "svi"} or a settings object
+        For a point estimate, an iteration is one pass over the rows (at least 32 steps), and ``tol`` bounds the
+        root mean square change of the predicted probabilities over three iterations.
+    beliefs : ()
+        No belief applies to a network.
+    priors, fixed : dict, optional
+        "weight_0", "bias_0", "weight_1" and so on, to a NumPyro distribution or a known value.
+
+    Examples
+    --------
+    >>> import pgm
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 10, [0, 1, 1, 0] * 10
+    >>> pgm.MLPClassifier(8, random_state=0).fit(X, y).predict(X[:4]).tolist()
+    [0, 1, 1, 0]
+    """
+
+    _every_level = True
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (32,),
+        *,
+        activation: str = "tanh",
+        missing: str = "error",
+        method: Any = "map",
+        beliefs: Any = (),
+        priors: Any = None,
+        fixed: Any = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.missing = missing
+        self.method = method
+        self.beliefs = beliefs
+        self.priors = priors
+        self.fixed = fixed
+        self.random_state = random_state
+
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        """A point estimate's weights for each layer, of shape (inputs, outputs)."""
+        return self._layers("weight")
+
+    @property
+    def intercepts_(self) -> list[np.ndarray]:
+        """A point estimate's biases for each layer."""
+        return self._layers("bias")
+
+    def _layers(self, kind: str) -> list[np.ndarray]:
+        if self._fitted.is_posterior:
+            raise AttributeError("A posterior has no single set of weights. Use draws_.")
+        return [self.params_[f"{kind}_{layer}"] for layer in range(self._fitted.model.n_layers)]
+
+    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+        encoding, data, _ = super()._learn(table, y, weight)
+        return encoding, data, feature_moments(encoding, data)
+
+    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
+        assert encoding.classes is not None
+        check_choice("activation", self.activation, tuple(_ACTIVATIONS))
+        hidden = self.hidden_layer_sizes
+        hidden = hidden if isinstance(hidden, list | tuple | np.ndarray) else [hidden]
+        outputs = [check_count("Each of hidden_layer_sizes", size) for size in hidden]
+        outputs.append(1 if len(encoding.classes) == 2 else len(encoding.classes))
+        center, spread, ignored = _standardization(encoding, statistics)
+        if stated.priors.keys() & {"weight_0"} or "weight_0" in stated.fixed:
+            ignored[:] = False
+        defaults: Priors = {}
+        for layer, shape in enumerate(zip([len(center), *outputs], outputs, strict=False)):
+            zeros, ones = np.zeros(shape), np.ones(shape[1])
+            unit = shape[0] ** 0.5 if layer else max((~ignored).sum(), 1) ** 0.5 * spread[:, None]
+            defaults[f"weight_{layer}"] = dist.Normal(zeros, zeros + _PRIOR_SCALE / unit)
+            defaults[f"bias_{layer}"] = dist.Normal(0 * ones, ones) if layer else CenteredBias(ones, center, "weight_0")
+        pinned = np.where(ignored[:, None], np.zeros(outputs[0]), np.nan)
+        return PerceptronModel(
+            len(outputs),
+            self.activation,
+            pinned={"weight_0": pinned} if ignored.any() else {},
+            **stated.settle(defaults),
+        )
+
+    def _check(self, problem: Problem) -> None:
+        if "weight_0" in problem.model.pinned:
+            ignored = named(problem.encoding, np.flatnonzero(problem.model.pinned["weight_0"][:, 0] == 0))
+            warn(f"Column {ignored} is constant in the training data, so it is ignored.")
+
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
+        model, settings = problem.model, problem.settings
+        center, spread, _ = _standardization(problem.encoding, problem.statistics)
+
+        def starts(attempt: int) -> Sites:
+            values = {}
+            for site, prior in model.priors.items():
+                values[site] = rng.normal(0, prior.shape()[0] ** -0.5, prior.shape())
+            values["weight_0"] /= spread[:, None]
+            values["bias_0"] -= center @ values["weight_0"]
+            return values | (problem.init if attempt == 0 else {})
+
+        if settings.solver == "generic" and not isinstance(settings, MCMC):
+            return fit_generic(model, self._padded(model, problem.data), settings, starts, rng)
+        result = fit_network(model, problem.data, center, spread, settings, starts, rng)
+        note = "Without priors a network can learn its training rows by heart, and is then far too sure of itself."
+        return result.saying(notes=[note] if isinstance(settings, MLE) else [])
+
+    def _axes(self, fit: Fit) -> Axes:
+        assert fit.encoding.design is not None and fit.encoding.classes is not None
+        classes = fit.encoding.classes
+        units = ["feature", *(f"unit_{layer}" for layer in range(1, fit.model.n_layers)), "class"]
+        dims: dict[str, Any] = {}
+        for layer in range(fit.model.n_layers):
+            dims[f"weight_{layer}"], dims[f"bias_{layer}"] = units[layer : layer + 2], [units[layer + 1]]
+        return Axes(dims, {"feature": fit.encoding.design.names, "class": classes[len(classes) == 2 :]})
+
+    def _scores_by_draw(self, fit: Fit) -> Scores:
+        model, draws = jax.device_put((fit.model, fit.result.flat()))
+        widest = max(max(value.shape[1:]) for value in draws.values())
+        return Scores(lambda X: _logits(model, draws, X), fit.result.n_draws * len(self.classes_) + widest)
+
+
+def _standardization(encoding: Encoding, moments: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each feature's centre and unit, and whether it is a number that never varied."""
+    assert encoding.design is not None
+    design, spread = encoding.design, np.sqrt(moments.variance[0])
+    ignored = (spread == 0) & (design.codes < 0)
+    is_indicator = design.is_indicator | (encoding.schema.domains[design.sources] == "binary")
+    return np.where(ignored, 0, moments.mean[0]), np.where(is_indicator | ignored, 1, spread), ignored
+
+
+@jax.jit
+def _logits(model: PerceptronModel, draws: Sites, X: jax.Array) -> jax.Array:
+    return jax.lax.map(lambda sites: model.logits(sites, X), draws).swapaxes(0, 1)

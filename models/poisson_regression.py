@@ -1,0 +1,213 @@
+"""Poisson regression.
+
+coef      ~ Normal(0, 2.5 / sd of each feature), unless a belief says otherwise
+intercept ~ Normal(log of the overall rate - coef . mean of the features, 2.5)
+y[i]      ~ Poisson(exposure[i] * exp(intercept + coef . x[i]))
+"""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+from sklearn.metrics import d2_tweedie_score
+
+from pgm.core.arguments import Seed
+from pgm.core.beliefs import RateRatio
+from pgm.core.errors import InputError
+from pgm.core.precision import in_float64
+from pgm.core.records import Sites
+from pgm.core.settings import MLE, Method
+from pgm.core.tables import Table
+from pgm.core.targets import read_numbers, read_rows, vector
+from pgm.inference import Data, Likelihood, LogRate, Model
+
+from .base import Encoding
+from .program import Stated
+from .regression import ratio_table
+from .regressor import LinearPredictorRegressor, Regressor
+
+_LARGEST_MEAN = 1e18  # NumPy's limit; a prior draw can go beyond it
+
+
+class PoissonModel(Model):
+    """The last column of ``X`` is the exposure. ``exposed`` records whether the fit was given any."""
+
+    exposed: bool = False
+
+    def program(self, X: Any, y: Any = None) -> None:
+        coef = numpyro.sample("coef", self.priors["coef"])
+        intercept = numpyro.sample("intercept", self.priors["intercept"]) if "intercept" in self.priors else 0.0
+        with numpyro.plate("row", len(X)):
+            numpyro.sample("y", dist.Poisson(X[:, -1] * jnp.exp(intercept + X[:, :-1] @ coef)), obs=y)
+
+
+class PoissonRegression(LinearPredictorRegressor):
+    """Poisson regression for counts, on numbers and text.
+
+    Every method that reads rows takes ``exposure``: each row's time at risk, area or population, as positive
+    numbers of shape (rows,), or one for all. Predictions without it are for one unit. After a fit with
+    exposure, the methods that also read ``y`` require it.
+
+    Parameters
+    ----------
+    fit_intercept, missing, method, priors, fixed, random_state
+        As for :class:`LogisticRegression`.
+    beliefs : sequence of RateRatio
+
+    Examples
+    --------
+    >>> import pgm
+    >>> model = pgm.PoissonRegression(method="mle").fit([[0], [1]], [10, 10], exposure=[5, 2])
+    >>> model.rate_ratios().round(6).values.tolist(), model.predict([[1]], exposure=4).round(6).tolist()
+    ([[2.5]], [20.0])
+    """
+
+    _accepted_beliefs = (RateRatio,)
+    _response_domain = "count"
+    _exposure: np.ndarray | None = None  # set only on the copies that ``_given`` makes
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, exposure: Any = None) -> Self:
+        """Fit the model by the estimator's ``method``.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of shape (rows, columns)
+        y : counts of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            A weight of 2 equals a repeated row, and 0 an absent one.
+        exposure : array of shape (rows,) or float, optional
+        """
+        self._state = Regressor.fit(self._given(X, exposure, sample_weight), X, y, sample_weight)._state
+        return self
+
+    def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+        """The expected count of each row, averaged over the posterior if there is one."""
+        return Regressor.predict(self._given(X, exposure), X)
+
+    def predict_draws(
+        self, X: Any, *, exposure: Any = None, kind: str = "observation", random_state: Seed = None
+    ) -> Any:
+        """An xarray with axes (chain, draw, row): new counts, or their means if ``kind="mean"``."""
+        return Regressor.predict_draws(self._given(X, exposure), X, kind=kind, random_state=random_state)
+
+    def predict_interval(
+        self, X: Any, prob: float = 0.9, *, exposure: Any = None, kind: str = "observation", random_state: Seed = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Equal-tailed ``(low, high)`` for a new count, in whole numbers; or for its mean if ``kind="mean"``."""
+        low, high = Regressor.predict_interval(self._given(X, exposure), X, prob, kind=kind, random_state=random_state)
+        return (np.floor(low), np.ceil(high)) if kind == "observation" else (low, high)
+
+    def sample_y(self, X: Any, n: int = 1, *, exposure: Any = None, random_state: Seed = None) -> np.ndarray:
+        """New counts of shape (n, rows). Each of the ``n`` sets comes from one draw of the parameters."""
+        return Regressor.sample_y(self._given(X, exposure), X, n, random_state=random_state)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
+        """The share of the Poisson deviance explained, against one rate for all rows, as in scikit-learn."""
+        given = self._given(X, exposure, sample_weight)
+        data = given._encode(self._fitted.encoding, *read_rows(X, y, sample_weight))
+        kept, size = slice(None) if sample_weight is None else np.flatnonzero(sample_weight), data.X[:, -1]
+        return d2_tweedie_score(data.y / size, self.predict(X)[kept], sample_weight=data.weight * size, power=1)
+
+    def program(self, X: Any, y: Any = None, *, exposure: Any = None) -> Callable[[], None]:
+        """The NumPyro model bound to this data: a function of no arguments, for your own inference."""
+        return Regressor.program(self._given(X, exposure), X, y)
+
+    def to_arviz(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        exposure: Any = None,
+        num_draws: int | None = None,
+        random_state: Seed = None,
+    ) -> Any:
+        """The fit in the installed ArviZ's own container, as for :class:`LogisticRegression`."""
+        if X is None and exposure is not None:
+            raise InputError("to_arviz was given exposure without X.")
+        return Regressor.to_arviz(self._given(X, exposure), X, y, num_draws=num_draws, random_state=random_state)
+
+    def sample_prior(
+        self, X: Any, y: Any = None, n: int = 100, *, exposure: Any = None, random_state: Seed = None
+    ) -> Any:
+        """Counts simulated from the priors and beliefs, shape (n, rows). It needs no fit."""
+        return Regressor.sample_prior(self._given(X, exposure), X, y, n, random_state=random_state)
+
+    @in_float64
+    def rate_ratios(self, prob: float | None = None) -> pd.DataFrame:
+        """The factor by which one unit of each feature multiplies the expected count.
+
+        A posterior gives its median as ``rate_ratio``, and the equal-tailed interval ``low`` to ``high``
+        that holds ``prob`` (0.9 by default). A point fit has no interval.
+        """
+        fit = self._fitted if prob is None else self._posterior("An interval")
+        index = pd.Index(self.coef_names_, name="feature")
+        return ratio_table("rate_ratio", fit.result.flat()["coef"], index, fit, prob)
+
+    def _given(self, X: Any, exposure: Any, sample_weight: Any = None) -> Self:
+        """A shallow copy that appends this exposure to the rows it encodes, for the shared methods to run on."""
+        given = copy.copy(self)
+        if exposure is not None:
+            table = Table(X)
+            values = vector("exposure", np.full(len(table), exposure) if np.isscalar(exposure) else exposure, table)
+            if sample_weight is not None:  # a row of weight 0 is absent, whatever its exposure
+                kept = read_numbers("sample_weight", vector("sample_weight", sample_weight, table), table) != 0
+                table.keep_rows(kept)
+                values = values[kept]
+            given._exposure = read_numbers("exposure", values, table, "positive")
+        return given
+
+    def _with_exposure(self, data: Data) -> Data:
+        exposure = np.ones(len(data.X)) if self._exposure is None else self._exposure
+        return data._replace(X=np.column_stack([data.X, exposure]))
+
+    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+        encoding, data, moments = super()._learn(table, y, weight)
+        return encoding, self._with_exposure(data), moments
+
+    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
+        if y is not None and self._exposure is None and self._fitted.model.exposed:
+            raise InputError("This model was fitted with exposure, so counts mean nothing without it. Pass exposure=.")
+        return self._with_exposure(super()._encode(encoding, table, y, weight))
+
+    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
+        return super()._model(encoding, data, statistics, stated).replace(exposed=self._exposure is not None)
+
+    def _new_model(self, **arguments: Any) -> Model:
+        return PoissonModel(**arguments)
+
+    def _likelihood(self, encoding: Encoding) -> Likelihood:
+        return LogRate()
+
+    def _likelihood_data(self, data: Data) -> Data:
+        return Data(data.X[:, :-1], LogRate.response(data.y, data.X[:, -1]), data.weight)
+
+    def _predictor_scale(self, data: Data) -> tuple[float, float]:
+        return LogRate().baseline(*self._likelihood_data(data)[1:]), 1.0
+
+    def _refuse_runaway(self, columns: str, settings: Method) -> None:
+        missing = (
+            "no maximum-likelihood estimate exists" if isinstance(settings, MLE) else "a flat prior gives no answer"
+        )
+        where = f"Every count is 0 in a group of rows that {columns} sets apart" if columns else "Every count is 0"
+        raise InputError(
+            f"{where}: the fit improves without end as their rate falls, so {missing}. Use method='map' or 'mcmc' "
+            "with a proper prior, such as the default."
+        )
+
+    def _mean(self, X: np.ndarray, draws: Sites) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return X[:, -1:] * np.exp(super()._mean(X[:, :-1], draws))
+
+    def _scatter(self, mean: np.ndarray, draws: Sites, rng: np.random.Generator) -> np.ndarray:
+        # JAX's own sampler works in float32, and has the wrong variance for large means.
+        return rng.poisson(np.minimum(mean, _LARGEST_MEAN))

@@ -1,0 +1,264 @@
+"""The soft-margin support vector machine. For each pair of classes, with labels y of -1 and 1:
+
+minimise    |w|^2 / 2 + C * sum of weight[i] * max(0, 1 - y[i] * f(x[i]))
+where       f(x) = w . features(x) + intercept = sum of coef[i] * kernel(x[i], x) + intercept
+"""
+
+import itertools
+from typing import Any, Self
+
+import numpy as np
+
+from pgm.core.arguments import Seed, check_choice, check_count, check_number, generator
+from pgm.core.errors import ConvergenceWarning, InputError, listing, warn
+from pgm.core.memory import check_fits
+from pgm.core.precision import in_float64
+from pgm.core.progress import progress_bar
+from pgm.core.records import Record
+from pgm.inference import Data, Kernel, kernel_products, solve_dual
+
+from .base import Encoding
+from .features import ReadsFeatures, feature_moments
+from .program import fingerprint
+from .supervised import ReadsLabels, Supervised, class_weighted
+
+_MOST_STEPS = 10_000_000  # or 100 a row if that is more, for max_iter=-1
+
+
+class MachineFit(Record):
+    """``coef`` has shape (support vectors, pairs); it and ``intercept`` favour the first class of a pair.
+
+    The kernel sees rows less ``center``. That changes no linear or RBF machine, and keeps distances accurate.
+    """
+
+    encoding: Encoding
+    kernel: Kernel
+    center: np.ndarray
+    support: np.ndarray
+    vectors: np.ndarray
+    labels: np.ndarray
+    coef: np.ndarray
+    intercept: np.ndarray
+    diagnostics: dict[str, Any]
+    fingerprint: tuple[int, int]
+
+
+class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
+    """A support vector machine with the hinge loss. More than two classes are decided by a vote of all pairs.
+
+    The answer depends on the columns' units, so bring them to one scale first. Text gets an indicator for
+    each level. There are no probabilities; scikit-learn's ``CalibratedClassifierCV`` can add them.
+
+    Parameters
+    ----------
+    C : float
+        The price of a unit of hinge loss.
+    kernel : {"rbf", "linear", "poly"}
+        ``exp(-gamma * |a - b|^2)``, ``a . b`` or ``(gamma * a . b + coef0) ** degree``.
+    degree : int
+    gamma : {"scale", "auto"} or float
+        "scale" is 1 / (features * the variance of all cells), and "auto" is 1 / features.
+    coef0 : float
+    tol : float
+        The largest violation of the optimality conditions that is left.
+    class_weight : dict or "balanced", optional
+        A factor on ``C`` for each label's rows.
+    max_iter : int
+        The most steps for a pair of classes. -1 allows ten million, or 100 a row if that is more.
+    decision_function_shape : {"ovr", "ovo"}
+    break_ties : bool
+        Whether the decision values settle a tied vote, which otherwise goes to the first class.
+    missing : {"error", "indicator"}
+        As for :class:`LogisticRegression`.
+    random_state : int, optional
+        Has no effect; it lets code written for scikit-learn run.
+
+    Examples
+    --------
+    >>> import pgm
+    >>> model = pgm.SupportVectorClassifier(kernel="linear").fit([[0], [1], [3], [5]], [0, 0, 1, 1])
+    >>> model.support_vectors_.tolist(), model.decision_function([[4]]).round(3).tolist()
+    ([[1.0], [3.0]], [2.0])
+    """
+
+    _every_level = True
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        class_weight: Any = None,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        missing: str = "error",
+        random_state: Seed = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.class_weight = class_weight
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.missing = missing
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the machine. A row's ``sample_weight`` multiplies ``C``: 2 equals a repeated row, 0 an absent one."""
+        super().fit(X, y, sample_weight)
+        if sample_weight is not None:
+            kept = np.flatnonzero(np.asarray(sample_weight, dtype=float))
+            self._state = self._state.replace(support=kept[self._state.support])
+        return self
+
+    @property
+    def support_(self) -> np.ndarray:
+        """The positions of the support vectors among the training rows, grouped by class."""
+        return self._fitted.support.copy()
+
+    @property
+    def support_vectors_(self) -> np.ndarray:
+        """Their features, shape (support vectors, features)."""
+        return self._fitted.vectors.copy()
+
+    @property
+    def n_support_(self) -> np.ndarray:
+        """The number of support vectors in each class."""
+        return np.bincount(self._fitted.labels, minlength=self.n_classes_)
+
+    @property
+    def dual_coef_(self) -> np.ndarray:
+        """Each support vector's coefficient against each other class, shape (classes - 1, support vectors)."""
+        fit, pairs = self._fitted, self._pairs()
+        own = np.array([np.flatnonzero((pairs == k).any(1)) for k in range(self.n_classes_)])
+        return self._sign() * np.take_along_axis(fit.coef, own[fit.labels], 1).T
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The weights of a linear kernel, shape (pairs, features)."""
+        fit = self._fitted
+        if fit.kernel.name != "linear":
+            raise AttributeError("coef_ exists only for kernel='linear'.")
+        return self._sign() * fit.coef.T @ (fit.vectors - fit.center)
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """Shape (pairs,)."""
+        fit = self._fitted
+        return self._sign() * fit.intercept - (self.coef_ @ fit.center if fit.kernel.name == "linear" else 0)
+
+    @property
+    def diagnostics_(self) -> dict[str, Any]:
+        """ "problems", and for each pair the dual "objective", the "violation" left and "n_iter"."""
+        return dict(self._fitted.diagnostics)
+
+    @property
+    def converged_(self) -> bool:
+        """Whether every pair of classes reached ``tol``."""
+        return not self.diagnostics_["problems"]
+
+    @property
+    def n_iter_(self) -> np.ndarray:
+        """The steps taken for each pair of classes."""
+        return self.diagnostics_["n_iter"].copy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label that wins most pairs."""
+        scores = self._by_class(self._by_pair(X))
+        return self.classes_[(scores if self.break_ties else scores.round()).argmax(1)]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """For two classes ``f(x)``, positive for ``classes_[1]``, of shape (rows,).
+
+        Above two, "ovo" gives a column a pair, positive for its first class; "ovr" gives each class its votes,
+        plus a fraction that grows with its decision values. Both are as in scikit-learn.
+        """
+        values = self._by_pair(X)
+        if self.n_classes_ == 2:
+            return -values[:, 0]
+        return values if self.decision_function_shape == "ovo" else self._by_class(values)
+
+    def _train(self, encoding: Encoding, data: Data) -> MachineFit:
+        assert encoding.classes is not None
+        check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        check_choice("break_ties", self.break_ties, (True, False))
+        generator(self.random_state)
+        tol, unlimited = check_number("tol", self.tol, above=0), self.max_iter == -1
+        max_steps = max(_MOST_STEPS, 100 * len(data.y)) if unlimited else check_count("max_iter", self.max_iter)
+        cost = check_number("C", self.C, above=0) * class_weighted(self.class_weight, encoding, data)
+        kernel, center = self._kernel(encoding, data)
+        pairs = list(itertools.combinations(range(len(encoding.classes)), 2))
+        check_fits(len(cost) * len(pairs), f"The coefficients of {len(pairs):,} pairs of classes", "Merge rare labels.")
+        coef, duals = np.zeros((len(cost), len(pairs))), []
+        with progress_bar(None, None, "SMO") as bar:
+            for p, (first, second) in enumerate(pairs):
+                rows = np.flatnonzero((data.y == first) | (data.y == second))
+                signs = np.where(data.y[rows] == first, 1, -1)
+                duals.append(solve_dual(kernel, data.X[rows] - center, signs, cost[rows], tol, max_steps, bar))
+                coef[rows, p] = duals[-1].coef
+                if np.isnan(duals[-1].violation):
+                    raise InputError("The kernel overflows float64. Scale the columns, or lower gamma or degree.")
+
+        _, intercept, objective, violation, n_iter = ([*field] for field in zip(*duals, strict=True))
+        problems = []
+        if failed := [
+            tuple(encoding.classes[[*pair]].tolist())
+            for pair, left in zip(pairs, violation, strict=True)
+            if left >= tol
+        ]:
+            problems.append(
+                f"The solver had not reached tol={tol:g} after {max_steps:,} steps for the classes "
+                f"{listing(failed, 3)}. Bring the columns to one scale, lower C, or raise max_iter."
+            )
+            warn(f"{type(self).__name__} did not converge. {problems[0]}", ConvergenceWarning)
+        figures = {"objective": np.array(objective), "violation": np.array(violation), "n_iter": np.array(n_iter)}
+        diagnostics = {"solver": "smo", "problems": problems, "notes": [], **figures}
+        support = np.flatnonzero(coef.any(1))
+        support = support[np.argsort(data.y[support], kind="stable")]
+        kept = (support, data.X[support], data.y[support], coef[support])
+        return MachineFit(encoding, kernel, center, *kept, np.array(intercept), diagnostics, fingerprint(data))
+
+    def _kernel(self, encoding: Encoding, data: Data) -> tuple[Kernel, np.ndarray]:
+        check_choice("kernel", self.kernel, ("rbf", "linear", "poly"))
+        moments = feature_moments(encoding, data)
+        if isinstance(self.gamma, str):
+            check_choice("gamma", self.gamma, ("scale", "auto"))
+            variance = moments.variance.mean() + moments.mean.var() if self.gamma == "scale" else 1
+            gamma = 1 / (data.X.shape[1] * variance) if variance else 1.0
+        else:
+            gamma = check_number("gamma", self.gamma, above=0)
+        degree, coef0 = check_count("degree", self.degree, 0), check_number("coef0", self.coef0)
+        return Kernel(self.kernel, float(gamma), degree, coef0), moments.mean[0] * (self.kernel != "poly")
+
+    def _pairs(self) -> np.ndarray:
+        return np.column_stack(np.triu_indices(self.n_classes_, 1))
+
+    def _sign(self) -> int:
+        """scikit-learn's convention: with two classes, positive values favour the second."""
+        return -1 if self.n_classes_ == 2 else 1
+
+    @in_float64
+    def _by_pair(self, X: Any) -> np.ndarray:
+        fit, rows = self._fitted, self._read(X).X - self._fitted.center
+        if fit.kernel.name == "linear":
+            values = rows @ (self._sign() * self.coef_).T
+        else:
+            values = kernel_products(fit.kernel, rows, fit.vectors - fit.center, fit.coef)
+        if not np.isfinite(values).all():
+            row = np.isfinite(values).all(1).argmin()
+            raise InputError(f"The kernel overflows float64 for the row at position {row}. Check its values.")
+        return values + fit.intercept
+
+    def _by_class(self, values: np.ndarray) -> np.ndarray:
+        first, second = np.eye(self.n_classes_)[self._pairs().T]
+        confidence = values @ (first - second)
+        return (values >= 0) @ first + (values < 0) @ second + confidence / (3 * (np.abs(confidence) + 1))
