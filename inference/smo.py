@@ -2,7 +2,8 @@
 
 In signed coefficients ``c = y * alpha`` it maximises ``y . c - c . K c / 2`` subject to ``sum(c) = 0`` and a box.
 Each round takes the rows that most violate optimality, solves for them a pair at a time (with the second-order
-choice of Fan, Chen and Lin), and updates every row's gradient. The kernel matrix exists only a block at a time.
+choice of Fan, Chen and Lin), and updates every row's gradient.
+The kernel matrix exists only a block at a time.
 """
 
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from .native import get, native
 
 _WORKING = 256  # rows in a round
 _BLOCK = 512  # rows whose kernel against the working set is held at once
-_STEPS_A_ROUND = 20_000
+_STEPS_A_ROUND = 1000  # pairwise steps; a round that needs more is ill-conditioned, and gets Newton steps
 
 
 class Kernel(Record):
@@ -65,7 +66,9 @@ def solve_dual(
         chosen = np.arange(_WORKING) if whole else _working_set(rising, falling, kept)
         goal, budget = max(tol / 2, 0 if whole else violation / 10), min(_STEPS_A_ROUND, max_steps - n_steps)
         box = (low[chosen], high[chosen])
-        own, change, steps = to_host(_round(kernel, rows, chosen, coef[chosen], slope[chosen], *box, goal, budget))
+        gram, own, own_slope, steps = _subproblem(kernel, rows, chosen, coef[chosen], slope[chosen], *box, goal, budget)
+        own = _newton(*to_host((gram, own, own_slope)), *box) if int(steps) == _STEPS_A_ROUND else np.asarray(own)
+        change = np.asarray(_change(kernel, rows, chosen, own - coef[chosen]))
         inside = (box[0] < own) & (own < box[1])
         kept = chosen[np.lexsort((own == coef[chosen], ~inside))[: min(inside.sum(), 3 * _WORKING // 4)]]
         coef[chosen], slope, n_steps = own, slope - change, n_steps + max(int(steps), 1)
@@ -102,16 +105,46 @@ def _products(kernel: Kernel, X: jax.Array, support: jax.Array, coef: jax.Array)
     return kernel(X, support) @ coef
 
 
+def _newton(gram: np.ndarray, coef: np.ndarray, slope: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Optimise the coefficients inside their boxes together, setting aside each one that reaches a bound.
+
+    On columns of very different scales, pairwise steps need millions of iterations to do the same.
+    """
+    coef = coef.copy()
+    while len(free := np.flatnonzero((low < coef) & (coef < high))) > 2:
+        own, pull = gram[np.ix_(free, free)], slope[free] - slope[free].mean()
+        own = own - own.mean(0) - own.mean(1, keepdims=True) + own.mean()  # keeps the sum of the coefficients
+        if not 0 < (ridge := 1e-12 * own.trace()) < np.inf:
+            break
+        direction = np.linalg.solve(own + ridge * np.eye(len(free)), pull)
+        direction -= direction.mean()
+        if not pull @ direction > 0:
+            break
+        bound = np.where(direction > 0, high[free], low[free])
+        with np.errstate(all="ignore"):
+            room = np.where(direction == 0, np.inf, (bound - coef[free]) / direction)
+            length = min(room.min(), pull @ direction / max(direction @ own @ direction, 0))
+        coef[free] = np.where(room == length, bound, (coef[free] + length * direction).clip(low[free], high[free]))
+        slope = slope - length * direction @ gram[free]
+        if length < room.min():
+            break
+    return coef
+
+
 @jax.jit
-def _round(kernel: Kernel, X: jax.Array, chosen: jax.Array, coef: jax.Array, *subproblem: Any) -> Any:
-    """The chosen rows' new coefficients, the fall in every row's gradient, and the steps taken."""
+def _subproblem(kernel: Kernel, X: jax.Array, chosen: jax.Array, *state: Any) -> Any:
+    """The chosen rows' kernel matrix, new coefficients and gradient, and the steps taken."""
+    gram = kernel(X[chosen], X[chosen])
+    return gram, *native(_pairwise, gram, gram.diagonal(), *state)
+
+
+@jax.jit
+def _change(kernel: Kernel, X: jax.Array, chosen: jax.Array, move: jax.Array) -> jax.Array:
+    """The fall in every row's gradient when the chosen rows' coefficients move."""
     working = X[chosen]
-    gram = kernel(working, working)
-    new, n_steps = native(_pairwise, gram, gram.diagonal(), coef, *subproblem)
     if kernel.name == "linear":
-        return new, X @ ((new - coef) @ working), n_steps
-    change = jax.lax.map(lambda block: kernel(block, working) @ (new - coef), X.reshape(-1, _BLOCK, X.shape[1]))
-    return new, change.ravel(), n_steps
+        return X @ (move @ working)
+    return jax.lax.map(lambda block: kernel(block, working) @ move, X.reshape(-1, _BLOCK, X.shape[1])).ravel()
 
 
 def _pairwise(gram: Any, diagonal: Any, coef: Any, slope: Any, low: Any, high: Any, goal: Any, budget: Any) -> Any:
@@ -130,8 +163,9 @@ def _pairwise(gram: Any, diagonal: Any, coef: Any, slope: Any, low: Any, high: A
         coef = jnp.where(rows == i, raised, jnp.where(rows == j, lowered, coef))
         return coef, slope - move * (get(gram, i) - get(gram, j)), (move > 0) & (gaps >= goal).any(), n_steps + 1
 
-    coef, _, _, n_steps = jax.lax.while_loop(lambda state: state[2] & (state[3] < budget), step, (coef, slope, True, 0))
-    return coef, n_steps
+    start = (coef, slope, True, 0)
+    coef, slope, _, n_steps = jax.lax.while_loop(lambda state: state[2] & (state[3] < budget), step, start)
+    return coef, slope, n_steps
 
 
 def _near_argmax(values: jax.Array) -> jax.Array:

@@ -1,5 +1,6 @@
 # ruff: noqa: F401
 from .boosting import AdaBoostClassifier
+from .export import Axes
 from .linear import LinearRegression
 from .mlp import MLPClassifier
 from .poisson_regression import PoissonRegression

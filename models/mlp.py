@@ -1,7 +1,9 @@
 """A Bayesian multilayer perceptron. With h[0] = x, and layers l = 0, ..., L:
 
-    weight_l ~ Normal(0, 3 / sqrt(inputs of layer l)); for l = 0, over the sd of each feature
-    bias_l   ~ Normal(0, 1); for l = 0, about -mean of the features . weight_0
+    weight_0 ~ Normal(0, 1 / sd of each feature)
+    bias_0   ~ Normal(-mean of the features . weight_0, 1)
+    weight_l ~ Normal(0, 2 / sqrt(inputs of layer l))
+    bias_l   ~ Normal(0, 1)
     h[l + 1] = activation(h[l] . weight_l + bias_l)
     y        ~ Categorical(logits = h[L] . weight_L + bias_L)
 
@@ -24,7 +26,7 @@ from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites
 from pgm.core.settings import MCMC, MLE
 from pgm.core.tables import Table
-from pgm.inference import Data, Model, Result, fit_generic, fit_network
+from pgm.inference import Data, Model, Result, fit_generic, fit_perceptron
 
 from .base import Encoding
 from .classifier import Scores
@@ -34,7 +36,8 @@ from .logistic import DiscriminativeClassifier
 from .program import Fit, Problem, Stated
 
 _ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
-_PRIOR_SCALE = 3.0  # of a unit's input, when the layer's own inputs have variance 1
+_FIRST_SCALE = 1.0  # of a first-layer unit's input, for one standard deviation of a feature
+_LATER_SCALE = 2.0  # of a later unit's input, when the layer's own inputs are of size 1
 
 
 class CenteredBias(Conditional):
@@ -79,7 +82,7 @@ class MLPClassifier(DiscriminativeClassifier):
     Parameters
     ----------
     hidden_layer_sizes : int or sequence of int
-    activation : {"tanh", "relu"}
+    activation : {"relu", "tanh"}
     missing, random_state
         As for :class:`LogisticRegression`.
     method : {"map", "mle", "mcmc", "svi"} or a settings object
@@ -104,7 +107,7 @@ class MLPClassifier(DiscriminativeClassifier):
         self,
         hidden_layer_sizes: Any = (32,),
         *,
-        activation: str = "tanh",
+        activation: str = "relu",
         missing: str = "error",
         method: Any = "map",
         beliefs: Any = (),
@@ -148,13 +151,13 @@ class MLPClassifier(DiscriminativeClassifier):
         outputs = [check_count("Each of hidden_layer_sizes", size) for size in hidden]
         outputs.append(1 if len(encoding.classes) == 2 else len(encoding.classes))
         center, spread, ignored = _standardization(encoding, statistics)
-        if stated.priors.keys() & {"weight_0"} or "weight_0" in stated.fixed:
+        if "weight_0" in stated.priors or "weight_0" in stated.fixed:
             ignored[:] = False
         defaults: Priors = {}
         for layer, shape in enumerate(zip([len(center), *outputs], outputs, strict=False)):
             zeros, ones = np.zeros(shape), np.ones(shape[1])
-            unit = shape[0] ** 0.5 if layer else max((~ignored).sum(), 1) ** 0.5 * spread[:, None]
-            defaults[f"weight_{layer}"] = dist.Normal(zeros, zeros + _PRIOR_SCALE / unit)
+            scale = _LATER_SCALE / shape[0] ** 0.5 if layer else _FIRST_SCALE / spread[:, None]
+            defaults[f"weight_{layer}"] = dist.Normal(zeros, zeros + scale)
             defaults[f"bias_{layer}"] = dist.Normal(0 * ones, ones) if layer else CenteredBias(ones, center, "weight_0")
         pinned = np.where(ignored[:, None], np.zeros(outputs[0]), np.nan)
         return PerceptronModel(
@@ -183,7 +186,7 @@ class MLPClassifier(DiscriminativeClassifier):
 
         if settings.solver == "generic" and not isinstance(settings, MCMC):
             return fit_generic(model, self._padded(model, problem.data), settings, starts, rng)
-        result = fit_network(model, problem.data, center, spread, settings, starts, rng)
+        result = fit_perceptron(model, problem.data, center, spread, settings, starts, rng)
         note = "Without priors a network can learn its training rows by heart, and is then far too sure of itself."
         return result.saying(notes=[note] if isinstance(settings, MLE) else [])
 

@@ -153,6 +153,8 @@ def _step(total: int) -> int:
 
 
 def _parameters(subject: Subject) -> list[_Parameter]:
+    if "judged_on" in subject.fit.result.diagnostics:
+        return []  # a network's weights mean nothing one by one
     every = [
         _Parameter(label, site, cell)
         for site, free, labels in labelled_cells(subject.fit, subject.axes)

@@ -5,8 +5,10 @@ from typing import Any
 
 from pgm import __version__
 from pgm.core.arguments import Seed
+from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.io.archive import PathLike, replacing
+from pgm.models import PoissonRegression, SupportVectorClassifier
 
 from . import discriminative_sections, graphical_sections, latent_sections
 from .page import render
@@ -31,12 +33,13 @@ _SECTIONS = (
 
 
 @in_float64
-def report(model: Any, X: Any, y: Any = None, path: PathLike = "report.html", *, random_state: Seed = None) -> Path:
+def report(model: Any, X: Any, y: Any = None, path: PathLike = "report.html", *, exposure: Any = None, random_state: Seed = None) -> Path:
     """Write a diagnostics report as one HTML file that opens offline.
 
     It leads with whether the fit converged and what to do about each problem. A posterior gets the model's
     graph, priors against posteriors, the summary, trace and rank plots, predictive checks, leave-one-out
-    and calibration; a point fit gets the graph, the estimates and calibration.
+    and calibration; a point fit gets the graph, the estimates and calibration. Trees, boosting and the support
+    vector machine get their rules, rounds or margins, and how well they predict.
 
     Parameters
     ----------
@@ -45,6 +48,8 @@ def report(model: Any, X: Any, y: Any = None, path: PathLike = "report.html", *,
         The training data; or other data, for which leave-one-out is left out.
     path : str or path
         The file to write. An existing one is replaced only once the new one is complete.
+    exposure : array of shape (rows,), optional
+        For a :class:`PoissonRegression`.
     random_state : int or Generator, optional
         By default the estimator's own.
 
@@ -61,15 +66,19 @@ def report(model: Any, X: Any, y: Any = None, path: PathLike = "report.html", *,
     True
     """
     with replacing(path) as file:  # opened first, so that a bad path fails before the work
-        subject = Subject(model, X, y, random_state)
-        sections = [section for build in _SECTIONS if (section := build(subject))]
-        diagnostics = model.diagnostics_
+        if exposure is not None and not isinstance(model, PoissonRegression):
+            raise InputError(f"exposure applies to a PoissonRegression, not to a {type(model).__name__}.")
+        subject = Subject(model if exposure is None else model._given(X, exposure), X, y, random_state)
+        builders = _SECTIONS if subject.is_program else discriminative_sections.SECTIONS
+        sections = [section for build in builders if (section := build(subject))]
+        iterative = hasattr(model, "diagnostics_")
+        diagnostics = model.diagnostics_ if iterative else {"problems": [], "notes": []}
         problems = diagnostics["problems"] + [problem for section in sections for problem in section.problems]
         page = render(
             "report.html.jinja",
-            title=f"{type(model).__name__} by {diagnostics['method'].upper()}",
+            title=type(model).__name__ + (f" by {diagnostics['method'].upper()}" if subject.is_program else ""),
             about=f"{subject.n_rows:,} rows, {model.n_features_in_:,} columns. Written by pgm {__version__}.",
-            headline="Not converged" if problems else "Converged",
+            headline="Not converged" if problems else "Converged" if iterative else "Fitted",
             basis=_basis(subject),
             problems=problems,
             cautions=[caution for section in sections for caution in section.cautions],
@@ -82,6 +91,14 @@ def report(model: Any, X: Any, y: Any = None, path: PathLike = "report.html", *,
 
 def _basis(subject: Subject) -> str:
     """What the verdict rests on, in a sentence or two."""
+    if isinstance(subject.model, SupportVectorClassifier):
+        found = subject.model.diagnostics_
+        return (
+            f"The solver took {found['n_iter'].sum():,} steps, and the largest violation of the optimality "
+            f"conditions is {max(found['violation'].max(), 0):.2g}."
+        )
+    if not subject.is_program:
+        return "Each split comes from a search that always ends, so there is no convergence to check."
     found, (n_chains, n_draws) = subject.fit.result.diagnostics, subject.fit.result.shape
     solver = found["solver"]
     if solver == "fixed":
@@ -89,8 +106,9 @@ def _basis(subject: Subject) -> str:
     if solver == "exact":
         return f"The {n_chains * n_draws:,} draws are independent and come straight from the posterior."
     if found["method"] == "mcmc":
+        of = f" of the {found['judged_on']}" if "judged_on" in found else ""
         return (
-            f"Sampler {solver!r} ran {n_chains} chains of {n_draws:,} draws. The largest R-hat is "
+            f"Sampler {solver!r} ran {n_chains} chains of {n_draws:,} draws. The largest R-hat{of} is "
             f"{found['r_hat']:.3f}, the smallest bulk effective sample size is {found['ess_bulk']:,.0f}, and "
             f"{found['divergences']} transitions diverged."
         )

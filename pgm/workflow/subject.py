@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from pgm.core.arguments import generator
 from pgm.core.errors import InputError
 from pgm.core.records import Sites
 from pgm.core.tables import Table
 from pgm.inference import Data, take
-from pgm.models import Fit, ProgramEstimator, fingerprint
+from pgm.models import Axes, ProgramEstimator, Supervised, fingerprint
 
 _MOST_ROWS = 5000
 _MOST_CELLS = 100_000
@@ -17,19 +18,21 @@ _MOST_CELLS = 100_000
 
 class Subject:
     def __init__(self, model: Any, X: Any, y: Any, random_state: Any) -> None:
-        if not isinstance(model, ProgramEstimator):
+        if not isinstance(model, ProgramEstimator | Supervised):
             raise InputError(
                 f"pgm.report takes a fitted pgm estimator, not {type(model).__name__}. For a Pipeline, pass its "
                 "last step and the transformed X."
             )
-        self.model, self.X, self.y = model, X, y
-        self.fit: Fit = model._fitted
+        self.model: Any = model
+        self.X, self.y = X, y
+        self.is_program = isinstance(model, ProgramEstimator)
+        self.fit: Any = model._fitted  # a program's Fit; otherwise a record with an encoding and a fingerprint
         self.data: Data = model._read(X, y)
         if y is None and model.__sklearn_tags__().target_tags.required:
             raise InputError(f"The report of a {type(model).__name__} needs y as well as X.")
         self.n_rows = len(Table(X))
-        self.axes = model._axes(self.fit)
-        self.rng = model._rng(random_state)
+        self.axes = self.model._axes(self.fit) if self.is_program else Axes({}, {})
+        self.rng = self.model._rng(random_state) if self.is_program else generator(random_state or 0)
 
     @property
     def is_training_data(self) -> bool:

@@ -108,7 +108,7 @@ class _Schedule(NamedTuple):
     total_weight: AnyArray
 
 
-def fit_network(
+def fit_perceptron(
     model: Model,
     data: Data,
     center: np.ndarray,
