@@ -55,7 +55,7 @@ class LinearPosterior(NamedTuple):
             return None
         basis = scale[:, None] * basis
         # A long basis vector is a near-cancellation of columns, whose rounding error grows with its length.
-        noise = _NEGLIGIBLE * np.maximum(1, 1e-2 * (gram.diagonal() @ basis**2))
+        noise = np.clip(1e-15 * size * (gram.diagonal() @ basis**2), _NEGLIGIBLE, 0.01)
         seen, firmness = np.where(seen > noise, seen, 0), (basis * (prior @ basis)).sum(0).clip(min=0)
 
         def pull(position: np.ndarray) -> np.ndarray:

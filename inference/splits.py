@@ -62,7 +62,7 @@ class Split(NamedTuple):
 
 
 class Criterion(Record):
-    """ "gini" or "entropy" over ``n_classes`` labels, or "squared_error" with ``n_classes`` of 0.
+    """Either "gini" or "entropy" over ``n_classes`` labels, or "squared_error" with ``n_classes`` of 0.
 
     Gini impurity is the squared error of the class indicators. Both sum deviations from the node's mean, so
     that the gain is no difference of large numbers.

@@ -158,7 +158,7 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
 
     @property
     def diagnostics_(self) -> dict[str, Any]:
-        """ "problems", and for each pair the dual "objective", the "violation" left and "n_iter"."""
+        """Any "problems", and for each pair the dual "objective", the "violation" left and "n_iter"."""
         return dict(self._fitted.diagnostics)
 
     @property
