@@ -188,7 +188,8 @@ def _carry_out(problem: _Problem, progress: _Progress, spare: Any) -> tuple[Any,
     splits, parent = stop > start, progress.n_nodes - 1
 
     def partition(j: Any, state: Any) -> Any:
-        return _partition(*state, progress.goes_left, j * problem.n_rows + start, stop - start, middle - start)
+        cells, spare = state
+        return _partition(cells, spare, progress.goes_left, j * problem.n_rows + start, stop - start, middle - start)
 
     def push(i: Any, stack: Any) -> Any:
         return put(stack, progress.n_waiting - 2 + i, get(children, i))

@@ -35,7 +35,7 @@ class LinearPosterior(NamedTuple):
     firmness: np.ndarray
     prior_mean: np.ndarray
     squares: float
-    count: float
+    n_rows: float  # their total weight
     unit: float
     floor: float
 
@@ -72,10 +72,10 @@ class LinearPosterior(NamedTuple):
 
     @property
     def fits_exactly(self) -> bool:
-        return self.squares <= self.count * self.floor**2
+        return self.squares <= self.n_rows * self.floor**2
 
     def least_squares_sigma(self) -> float:
-        return self.unit * float(np.sqrt(self.squares / self.count))
+        return self.unit * float(np.sqrt(self.squares / self.n_rows))
 
     def at_floor(self, sigma: Any) -> bool:
         return bool(np.min(sigma) < 1.1 * self.floor * self.unit)
@@ -116,7 +116,7 @@ class LinearPosterior(NamedTuple):
         evidence = inverse_variance[:, None] * self.seen
         precision = evidence + self.firmness
         conflict = (evidence / precision) @ (self.firmness * self.prior_mean**2)
-        density = -self.count * log_sigma - (self.squares * inverse_variance + conflict) / 2
+        density = -self.n_rows * log_sigma - (self.squares * inverse_variance + conflict) / 2
         return density + log_sigma - np.log(precision).sum(1) / 2 if marginal else density
 
 

@@ -43,7 +43,7 @@ def gather(array: AnyArray, indices: AnyArray) -> jax.Array:
 def running_sum(values: AnyArray) -> jax.Array:
     """The cumulative sum over a last axis of length ``RUN``, by doubling."""
     for shift in 2 ** np.arange(RUN.bit_length() - 1):
-        values = values + jnp.pad(values[..., :-shift], [(0, 0)] * (values.ndim - 1) + [(shift, 0)])
+        values = values + jnp.pad(values[..., :-shift], [(0, 0)] * (values.ndim - 1) + [(int(shift), 0)])
     return values
 
 

@@ -157,11 +157,13 @@ def _descend(task: _Task, z: np.ndarray, max_iter: int, tol: float, bar: Any) ->
     chain, n_steps = task.chain(_point_step, z), max(_LEAST_STEPS, -(-len(task.data.y) // _BATCH))
     trace: list[float] = []
     recent, change, rate, stalls = [task.probabilities(z[None])], np.inf, _RATE, 0
-    least_gain = 1e-4 * task.data.weight.sum()
+    # A tighter tol must also keep the rate up for longer, or the weights would freeze where they were.
+    care = max(_TOL / (tol or _TOL), 1)
+    least_gain, patience = 1e-4 * task.data.weight.sum() / care**2, min(3 * care, 30)
     while len(trace) < max_iter and not change < tol:
         value = float(run_chains([chain], n_steps, progress_bar(False, None, "")).mean())
         stalls = 0 if value < min(trace, default=np.inf) - least_gain else stalls + 1
-        if stalls == 3:
+        if stalls >= patience:
             rate, stalls = rate / 2, 0
             chain.context = (*chain.context[:2], chain.context[2]._replace(rate=jax.device_put(np.array(rate))))
         trace.append(value)

@@ -104,7 +104,7 @@ class LinearPredictorRegressor(Regressor, BaseRegression):
     def _responder(self, draws: Sites, rng: np.random.Generator | None) -> Responder:
         if rng is None:
             return lambda block, _: self._mean(block, draws)
-        seed = rng.integers(2**63)  # blocks run in threads, so each has a generator of its own
+        seed = int(rng.integers(2**63))  # blocks run in threads, so each has a generator of its own
         return lambda block, row: self._scatter(self._mean(block, draws), draws, np.random.default_rng([seed, row]))
 
     def _replicate(self, fit: Fit | Problem, data: Data, draws: Sites, rng: np.random.Generator) -> Sites:

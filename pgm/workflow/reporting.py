@@ -33,7 +33,15 @@ _SECTIONS = (
 
 
 @in_float64
-def report(model: Any, X: Any, y: Any = None, path: PathLike = "report.html", *, exposure: Any = None, random_state: Seed = None) -> Path:
+def report(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    path: PathLike = "report.html",
+    *,
+    exposure: Any = None,
+    random_state: Seed = None,
+) -> Path:
     """Write a diagnostics report as one HTML file that opens offline.
 
     It leads with whether the fit converged and what to do about each problem. A posterior gets the model's

@@ -16,7 +16,9 @@ def response(column):
 
 
 CASES = [
-    Case("DecisionTreeClassifier", lambda: pgm.DecisionTreeClassifier(max_depth=3, class_weight={"bee": 2}), mixed_table),
+    Case(
+        "DecisionTreeClassifier", lambda: pgm.DecisionTreeClassifier(max_depth=3, class_weight={"bee": 2}), mixed_table
+    ),
     Case("DecisionTreeRegressor", lambda: pgm.DecisionTreeRegressor(ccp_alpha=0.005), response("mass"), predict),
     Case(
         "AdaBoostClassifier",

@@ -70,7 +70,9 @@ def test_map_is_a_stationary_point_of_the_program(arguments):
 )
 def test_posteriordb(name, arguments):
     reference = posteriordb(name)
-    model = pgm.LinearRegression(method="mcmc", random_state=0, **arguments).fit(*table(f"posteriordb/{reference['data']}"))
+    model = pgm.LinearRegression(method="mcmc", random_state=0, **arguments).fit(
+        *table(f"posteriordb/{reference['data']}")
+    )
     draws = np.dstack([model.draws_[site] for site in ("intercept", "coef", "sigma") if site in model.draws_])
     assert model.diagnostics_["solver"] == "exact"
     assert_moments(draws, *([p[key] for p in reference["parameters"].values()] for key in ("mean", "sd", "mcse_mean")))
@@ -80,7 +82,9 @@ def test_posteriordb(name, arguments):
 def test_exact_draws_match_nuts_on_few_rows_under_a_bounded_prior():
     X, y = line(10)
     exact, nuts = (
-        pgm.LinearRegression(method=pgm.MCMC(2000, solver=s), priors={"sigma": dist.Uniform(1, 3)}, random_state=0).fit(X, y)
+        pgm.LinearRegression(method=pgm.MCMC(2000, solver=s), priors={"sigma": dist.Uniform(1, 3)}, random_state=0).fit(
+            X, y
+        )
         for s in ("auto", "generic")
     )
     for site in nuts.draws_:
@@ -124,7 +128,9 @@ def test_units_and_offsets_change_no_prediction(method, power, y_power, offset):
     moved, unit = (X + offset) * 10.0**power, 10.0**y_power
     model = pgm.LinearRegression(method=method)
     expected, sigma = model.fit(X, y).predict(X), model.params_["sigma"]
-    np.testing.assert_allclose(model.fit(moved, (y + offset) * unit).predict(moved) / unit - offset, expected, atol=1e-5)
+    np.testing.assert_allclose(
+        model.fit(moved, (y + offset) * unit).predict(moved) / unit - offset, expected, atol=1e-5
+    )
     assert model.params_["sigma"] / unit == pytest.approx(sigma, rel=1e-5)
 
 

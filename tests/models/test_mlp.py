@@ -60,7 +60,9 @@ def test_without_hidden_layers_it_is_logistic_regression():
 def test_without_hidden_layers_its_posterior_is_that_of_logistic_regression():
     prior, rows = dist.Normal(0, 2), X * [1, 10] + 3
     ours = network(hidden_layer_sizes=(), method="mcmc", priors={"weight_0": prior, "bias_0": prior}).fit(rows, y)
-    peer = pgm.LogisticRegression(method="mcmc", priors={"coef": prior, "intercept": prior}, random_state=0).fit(rows, y)
+    peer = pgm.LogisticRegression(method="mcmc", priors={"coef": prior, "intercept": prior}, random_state=0).fit(
+        rows, y
+    )
     assert_same_posterior(ours.draws_["weight_0"], peer.draws_["coef"])
     assert_same_posterior(ours.draws_["bias_0"], peer.draws_["intercept"])
 

@@ -100,7 +100,9 @@ def test_prior_counts_scale_with_exposure():
     np.testing.assert_allclose(draws.mean(0), [100, 400], rtol=0.03)
 
 
-@pytest.mark.parametrize(("y", "message"), [([0, 0, 2, 3], "rows that 0 sets apart"), ([0, 0, 0, 0], "Every count is 0:")])
+@pytest.mark.parametrize(
+    ("y", "message"), [([0, 0, 2, 3], "rows that 0 sets apart"), ([0, 0, 0, 0], "Every count is 0:")]
+)
 def test_counts_that_are_all_zero_have_no_mle_but_a_default_answer(y, message):
     X = [[0], [0], [1], [1]]
     with pytest.raises(pgm.InputError, match=message):

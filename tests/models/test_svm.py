@@ -65,7 +65,8 @@ def test_three_weighted_classes_give_scikit_learns_machine(kernel, shape):
     X, y, weight = surface(3)
     arguments = {"kernel": kernel, "C": 2, "coef0": 1, "gamma": 0.3, "tol": 1e-7, "class_weight": {1: 1.5}}
     ours, theirs = (
-        kind(decision_function_shape=shape, **arguments).fit(X, y, weight) for kind in (pgm.SupportVectorClassifier, SVC)
+        kind(decision_function_shape=shape, **arguments).fit(X, y, weight)
+        for kind in (pgm.SupportVectorClassifier, SVC)
     )
     np.testing.assert_array_equal(ours.support_, theirs.support_)
     np.testing.assert_array_equal(ours.n_support_, theirs.n_support_)
