@@ -13,7 +13,7 @@ from sklearn.datasets import make_moons
 import pgm
 
 BLUE, ORANGE = "#1f5fa8", "#c8641b"
-posterior = {"method": pgm.MCMC(num_samples=500, num_chains=2), "random_state": 0}
+posterior = {"method": pgm.MCMC(num_samples=1000, num_chains=2), "random_state": 0}
 classifiers = {
     "Naive Bayes": pgm.GaussianNB(**posterior),
     "Gaussian discriminant": pgm.GaussianDiscriminant(**posterior),
@@ -44,7 +44,7 @@ for (name, model), (top, bottom) in zip(classifiers.items(), panels.T, strict=Tr
         bottom.scatter(*X.T, s=2, color="0.3", lw=0)
     else:
         top.pcolormesh(across, up, labels, cmap=shades)
-        bottom.text(0.5, 0.5, "labels only:\nno intervals", ha="center", va="center", color="0.4")
+        bottom.text(0.5, 0.5, "no intervals", ha="center", va="center", color="0.4")
         bottom.set_axis_off()
     top.contour(across, up, labels, [0.5], colors="0.15", linewidths=0.8)
     top.scatter(*X.T, c=y, s=9, cmap=ListedColormap([BLUE, ORANGE]), edgecolors="white", lw=0.3)
