@@ -26,7 +26,7 @@ class TreeView:
         self.is_end = (tree.feature == LEAF) | (tree.depth == deepest)
         self.winners = tree.winners
 
-    def condition(self, node: int, left: bool) -> str:
+    def condition(self, node: int, left: bool, brief: bool = False) -> str:
         """What sends a row to one side of a node."""
         j, threshold = int(self.tree.feature[node]), self.tree.threshold[node]
         name = self.schema.names[j]
@@ -40,7 +40,7 @@ class TreeView:
         elif self.schema.dtypes.get(j) == "bool":
             test = f"is {not left}"
         else:
-            test = f"{'<=' if left else '>'} {threshold:.15g}"
+            test = f"{'<=' if left else '>'} {threshold:.{6 if brief and abs(threshold) < 1e4 else 15}g}"
         return f"{name} {test}{', or missing' * bool(takes_gaps)}"
 
     def outcome(self, node: int) -> str:
@@ -92,7 +92,7 @@ class TreeView:
             if not self.is_end[node]:
                 children = {"yes": node + 1, "no": int(self.tree.children_right[node])}
                 x[node] = sum(x[child] for child in children.values()) / 2
-                lines.insert(0, f"{self.condition(node, left=True)}?")
+                lines.insert(0, f"{self.condition(node, left=True, brief=True)}?")
                 for answer, child in children.items():
                     axes.plot([x[node], x[child]], [depth[node], depth[child]], color="0.6", lw=0.8)
                     patch = {"fc": "white", "ec": "none", "pad": 1}

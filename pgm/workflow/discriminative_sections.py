@@ -83,7 +83,7 @@ def margin_section(subject: Subject) -> Section | None:
     margins = np.where(signs != 0, signs * values, np.inf).min(1)
 
     def draw(axes: Any, _: None) -> None:
-        axes.hist(margins, 40, (min(margins.min(), -0.1), max(margins.max(), 1.1)), color=BLUE, alpha=0.7)
+        axes.hist(margins, 40, range=(min(margins.min(), -0.1), max(margins.max(), 1.1)), color=BLUE, alpha=0.7)
         axes.axvline(0, color=ORANGE, lw=1, label="boundary")
         axes.axvline(1, color=GREY, lw=1, ls="--", label="edge of the margin")
         axes.set(xlabel="decision value for the row's own class, against its closest rival", ylabel="rows")
