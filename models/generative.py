@@ -158,11 +158,11 @@ def with_rows(schema: Schema, table: Table, X: Matrix, rows: np.ndarray, pieces:
     for j in np.flatnonzero(np.isnan(dense(X[rows])).any(0)).tolist():
         column = table.column(order[j])
         gaps = column.isna().to_numpy()  # a level unseen in training is the user's value, and stays
-        frame.isetitem(order[j], _filled(column, gaps, schema.decode_column(j, filled[gaps[rows], j])))
+        frame.isetitem(order[j], filled_column(column, gaps, schema.decode_column(j, filled[gaps[rows], j])))
     return frame if table.form == "frame" else frame.to_numpy(copy=True)
 
 
-def _filled(column: pd.Series, gaps: np.ndarray, values: Any) -> Any:
+def filled_column(column: pd.Series, gaps: np.ndarray, values: Any) -> Any:
     """The column keeps its type if the new values fit it."""
     cells = column.to_numpy(dtype=object, copy=True)
     cells[gaps] = np.asarray(values, dtype=object)

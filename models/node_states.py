@@ -10,11 +10,11 @@ import pandas as pd
 
 from pgm.core.arguments import check_count
 from pgm.core.errors import InputError, listing, plain, warn
-from pgm.core.schema import Schema, _factorize, sorted_levels
+from pgm.core.schema import Schema, factorize, sorted_levels
 from pgm.core.tables import Table
 from pgm.inference import GAP
 
-from .generative import _filled
+from .generative import filled_column
 
 States = dict[Hashable, tuple[Any, ...]]
 
@@ -163,7 +163,7 @@ def with_gaps_filled(schema: Schema, table: Table, codes: np.ndarray, filled: np
             column, states = table.column(source), schema.levels[j]
             _, seen = _distinct(column, schema.names[j])
             spellings = flat_index([_like(state, seen) for state in states]).to_numpy(object)
-            frame.isetitem(source, _filled(column, gaps, spellings[filled[j, gaps]]))
+            frame.isetitem(source, filled_column(column, gaps, spellings[filled[j, gaps]]))
     return frame if table.form == "frame" else frame.to_numpy(copy=True)
 
 
@@ -208,8 +208,8 @@ def _has_types(table: Table, node: Hashable, declared: States) -> bool:
 def _distinct(column: pd.Series, node: Hashable) -> tuple[np.ndarray, list[Any]]:
     if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "python":
         # pandas would first copy the column to find its gaps.
-        return _factorize(np.asarray(column.array), node)
-    return _factorize(column, node)
+        return factorize(np.asarray(column.array), node)
+    return factorize(column, node)
 
 
 def _levels(node: Hashable, column: pd.Series) -> tuple[Any, ...]:

@@ -11,17 +11,30 @@ if not os.path.isdir(os.path.join(__path__[0], "models")):
     __path__.append(os.path.dirname(__path__[0]))
 
 if TYPE_CHECKING:
-    from pgm.core.beliefs import Between, OddsRatio, Prevalence, Proportions, RateRatio, Slope
+    from pgm.core.beliefs import Between, Duration, OddsRatio, Prevalence, Proportions, RateRatio, Slope
     from pgm.core.errors import ConvergenceWarning, InputError, InputWarning
     from pgm.core.settings import MAP, MCMC, MLE, SVI
     from pgm.inference import Model
     from pgm.models import (
+        AdaBoostClassifier,
+        BayesianNetwork,
         CustomClassifier,
         CustomEstimator,
         CustomRegressor,
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+        GaussianDiscriminant,
+        GaussianMixture,
         GaussianNB,
+        HiddenMarkovModel,
+        LinearRegression,
         LogisticRegression,
+        MarkovRandomField,
+        MLPClassifier,
         NaiveBayes,
+        PoissonRegression,
+        SupportVectorClassifier,
+        learn_structure,
         load,
     )
     from pgm.workflow import report
@@ -31,22 +44,36 @@ __all__ = [
     "MCMC",
     "MLE",
     "SVI",
+    "AdaBoostClassifier",
+    "BayesianNetwork",
     "Between",
     "ConvergenceWarning",
     "CustomClassifier",
     "CustomEstimator",
     "CustomRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "Duration",
+    "GaussianDiscriminant",
+    "GaussianMixture",
     "GaussianNB",
+    "HiddenMarkovModel",
     "InputError",
     "InputWarning",
+    "LinearRegression",
     "LogisticRegression",
+    "MLPClassifier",
+    "MarkovRandomField",
     "Model",
     "NaiveBayes",
     "OddsRatio",
+    "PoissonRegression",
     "Prevalence",
     "Proportions",
     "RateRatio",
     "Slope",
+    "SupportVectorClassifier",
+    "learn_structure",
     "load",
     "report",
 ]
@@ -65,10 +92,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*__all__, "__version__"})
-
-
-__all__ += importlib.import_module("pgm._names_latent").NAMES
-
-__all__ += importlib.import_module("pgm._names_graphical").NAMES
-
-__all__ += importlib.import_module("pgm._names_discriminative").NAMES

@@ -144,7 +144,7 @@ class Schema(Record):
             values = _numeric_column(table, series, name)
             self._check_finite(table, values[:, None], gaps, first_column=j)
             return values
-        codes, seen = _factorize(series, name)
+        codes, seen = factorize(series, name)
         if gaps and (codes < 0).any():
             raise InputError(_gap_message(name, table.row_name(int(np.argmin(codes))), gaps))
         if infinite := [i for i, value in enumerate(seen) if isinstance(value, float) and np.isinf(value)]:
@@ -210,7 +210,7 @@ def _kind(series: pd.Series, name: Hashable, declared: bool) -> str:
         raise InputError(f"Complex data not supported: column {name!r} must hold real numbers or text.")
     if inferred.startswith(("date", "time", "period")):
         raise InputError(f"Column {name!r} holds dates or times. Convert it to numbers, or drop it.")
-    _, seen = _factorize(series, name)
+    _, seen = factorize(series, name)
     if inferred in _TEXT or declared:
         return "text"
     if words := [value for value in seen if not isinstance(value, numbers.Real | Decimal)]:
@@ -221,7 +221,7 @@ def _kind(series: pd.Series, name: Hashable, declared: bool) -> str:
     return "number"
 
 
-def _factorize(series: pd.Series, name: Hashable) -> tuple[np.ndarray, list[Any]]:
+def factorize(series: pd.Series, name: Hashable) -> tuple[np.ndarray, list[Any]]:
     try:
         codes, seen = pd.factorize(series)
     except TypeError as error:
@@ -249,7 +249,7 @@ def _warn_if_numbers(name: Hashable, levels: tuple[Any, ...]) -> None:
 
 def _numeric_column(table: Table, series: pd.Series, name: Hashable) -> np.ndarray:
     if series.dtype.kind not in "biuf":
-        codes, seen = _factorize(series, name)
+        codes, seen = factorize(series, name)
         for i, value in enumerate(seen):
             if not isinstance(value, numbers.Real | Decimal):
                 row = table.row_name(int(np.argmax(codes == i)))

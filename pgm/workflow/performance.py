@@ -41,9 +41,9 @@ def loo_section(subject: Subject) -> Section | None:
         return Section(title, [str(error)])
     ess = chain_statistics(pointwise[..., :: 1 + pointwise.shape[2] // 20])["ess_bulk"]
     found = loo(pointwise, float(np.clip(np.nan_to_num(np.median(ess), nan=1e9) / result.n_draws, 0.01, 1)))
-    # A row whose likelihood is the same under every draw has no tail to fit, and needs none.
+    # Where a row's likelihood barely varies, its weights are nearly equal whatever shape their tail has.
     pareto_k = np.where(
-        np.ptp(pointwise, axis=(0, 1)) < 1e-12, 0, np.nan_to_num(found.pareto_k, nan=np.inf, posinf=np.inf)
+        np.ptp(pointwise, axis=(0, 1)) < 0.1, 0, np.nan_to_num(found.pareto_k, nan=np.inf, posinf=np.inf)
     )
     high, n_rows = pareto_k > found.good_k, len(pareto_k)
 

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pgm.io.drawing import short
+
 from .page import Image
 
 T = TypeVar("T")
@@ -25,12 +27,6 @@ _STYLE = {
     "svg.fonttype": "none",  # the browser has fonts for every script
     "svg.hashsalt": "pgm",
 }
-
-
-def short(label: Any, most: int = 40) -> str:
-    """A label on one printable line, with its middle cut if it is long."""
-    text = "".join(char if char.isprintable() else " " for char in str(label))
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 @contextlib.contextmanager

@@ -8,7 +8,6 @@ import numpy as np
 from pgm.core.arguments import generator
 from pgm.core.errors import InputError
 from pgm.core.records import Sites
-from pgm.core.tables import Table
 from pgm.inference import Data, take
 from pgm.models import Axes, ProgramEstimator, Supervised, fingerprint
 
@@ -30,7 +29,7 @@ class Subject:
         self.data: Data = model._read(X, y)
         if y is None and model.__sklearn_tags__().target_tags.required:
             raise InputError(f"The report of a {type(model).__name__} needs y as well as X.")
-        self.n_rows = len(Table(X))
+        self.n_rows = len(self.data.weight)
         self.axes = self.model._axes(self.fit) if self.is_program else Axes({}, {})
         self.rng = self.model._rng(random_state) if self.is_program else generator(random_state or 0)
 

@@ -1,9 +1,0 @@
-NAMES: list[str] = [
-    "AdaBoostClassifier",
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "LinearRegression",
-    "MLPClassifier",
-    "PoissonRegression",
-    "SupportVectorClassifier",
-]

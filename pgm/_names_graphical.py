@@ -1,1 +1,0 @@
-NAMES: list[str] = ["BayesianNetwork", "MarkovRandomField", "learn_structure"]

@@ -1,1 +1,0 @@
-NAMES: list[str] = ["Duration", "GaussianDiscriminant", "GaussianMixture", "HiddenMarkovModel"]
