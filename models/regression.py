@@ -189,12 +189,12 @@ class BaseRegression(FeatureEstimator):
         return result
 
     def _start(self, problem: Problem) -> Sites:
-        """Coefficients just off zero, where the derivatives of NumPyro's Bernoulli likelihood are wrong."""
+        """Just off zero, where the derivatives of NumPyro's Bernoulli likelihood are wrong."""
         moments, priors = problem.statistics, problem.model.priors
         size = np.sqrt(moments.variance[0] + moments.mean[0] ** 2)
         start = {site: np.zeros(prior.shape()) for site, prior in priors.items()}
         baseline, unit = self._predictor_scale(problem.data)
-        shifts = {"coef": 1e-3 * unit / np.where(size > 0, size, 1), "intercept": baseline, "sigma": unit}
+        shifts = {"coef": 1e-3 * unit / np.where(size > 0, size, 1), "intercept": baseline + 1e-3 * unit, "sigma": unit}
         return {site: value + shifts[site] for site, value in start.items()}
 
     def _mode(self, problem: Problem, regression: Regression, settings: PointMethod) -> Mode:

@@ -115,8 +115,8 @@ def calibration_section(subject: Subject) -> Section | None:
     )
     if off := [title for title, bins in curves.items() if bins["off"].any()]:
         section.cautions.append(
-            f"The predicted probabilities of {', '.join(off)} do not match the observed shares. Dependent columns "
-            "make naive Bayes overconfident, and a missing term bends a regression; compare the two, or recalibrate."
+            f"The predicted probabilities of {', '.join(off)} do not match the observed shares. Some assumption "
+            "of the model fails here, such as independent columns or linear log odds. Try another, or recalibrate."
         )
     return section
 

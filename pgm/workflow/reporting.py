@@ -39,6 +39,7 @@ def report(
     y: Any = None,
     path: PathLike = "report.html",
     *,
+    lengths: Any = None,
     exposure: Any = None,
     random_state: Seed = None,
 ) -> Path:
@@ -56,6 +57,8 @@ def report(
         The training data; or other data, for which leave-one-out is left out.
     path : str or path
         The file to write. An existing one is replaced only once the new one is complete.
+    lengths : sequence of int, optional
+        For a :class:`HiddenMarkovModel`, the lengths of the sequences in ``X``.
     exposure : array of shape (rows,), optional
         For a :class:`PoissonRegression`.
     random_state : int or Generator, optional
@@ -76,7 +79,7 @@ def report(
     with replacing(path) as file:  # opened first, so that a bad path fails before the work
         if exposure is not None and not isinstance(model, PoissonRegression):
             raise InputError(f"exposure applies to a PoissonRegression, not to a {type(model).__name__}.")
-        subject = Subject(model if exposure is None else model._given(X, exposure), X, y, random_state)
+        subject = Subject(model if exposure is None else model._given(X, exposure), X, y, random_state, lengths)
         builders = _SECTIONS if subject.is_program else discriminative_sections.SECTIONS
         sections = [section for build in builders if (section := build(subject))]
         iterative = hasattr(model, "diagnostics_")

@@ -9,14 +9,14 @@ from pgm.core.arguments import generator
 from pgm.core.errors import InputError
 from pgm.core.records import Sites
 from pgm.inference import Data, take
-from pgm.models import Axes, ProgramEstimator, Supervised, fingerprint
+from pgm.models import Axes, HiddenMarkovModel, ProgramEstimator, Supervised, fingerprint
 
 _MOST_ROWS = 5000
 _MOST_CELLS = 100_000
 
 
 class Subject:
-    def __init__(self, model: Any, X: Any, y: Any, random_state: Any) -> None:
+    def __init__(self, model: Any, X: Any, y: Any, random_state: Any, lengths: Any = None) -> None:
         if not isinstance(model, ProgramEstimator | Supervised):
             raise InputError(
                 f"pgm.report takes a fitted pgm estimator, not {type(model).__name__}. For a Pipeline, pass its "
@@ -26,7 +26,9 @@ class Subject:
         self.X, self.y = X, y
         self.is_program = isinstance(model, ProgramEstimator)
         self.fit: Any = model._fitted  # a program's Fit; otherwise a record with an encoding and a fingerprint
-        self.data: Data = model._read(X, y)
+        if lengths is not None and not isinstance(model, HiddenMarkovModel):
+            raise InputError(f"lengths applies to a HiddenMarkovModel, not to a {type(model).__name__}.")
+        self.data: Data = model._read(X, y) if lengths is None else self.model._sequences(X, y, lengths)[1]
         if y is None and model.__sklearn_tags__().target_tags.required:
             raise InputError(f"The report of a {type(model).__name__} needs y as well as X.")
         self.n_rows = len(self.data.weight)

@@ -15,7 +15,10 @@ def test_every_round_is_scikit_learns(n_classes, depth, rate):
     X, y, weight = surface(n_classes)
     ours, theirs = (
         ensemble.AdaBoostClassifier(
-            trees.DecisionTreeClassifier(max_depth=depth, min_samples_leaf=10), n_estimators=25, learning_rate=rate
+            trees.DecisionTreeClassifier(max_depth=depth, min_samples_leaf=10),
+            n_estimators=25,
+            learning_rate=rate,
+            random_state=0,
         ).fit(X, y, weight)
         for ensemble, trees in ((pgm, pgm), (sklearn.ensemble, sklearn.tree))
     )

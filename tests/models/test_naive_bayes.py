@@ -240,8 +240,10 @@ def test_a_sparse_matrix_too_large_to_be_dense_is_fitted_predicted_and_sampled()
 
 def test_penguins_fit_as_they_are():
     X, y = penguins()
+    numbers = X.select_dtypes("number").fillna(X.mean(numeric_only=True))
+    to_match = peer.GaussianNB().fit(numbers[::3], y[::3]).score(numbers[1::3], y[1::3])
     for method in ("map", "mle", "mcmc"):
-        assert pgm.NaiveBayes(method=method, random_state=0).fit(X[::3], y[::3]).score(X[1::3], y[1::3]) > 0.96
+        assert pgm.NaiveBayes(method=method, random_state=0).fit(X[::3], y[::3]).score(X[1::3], y[1::3]) >= to_match
 
 
 @pytest.mark.parametrize("method", ["map", "mcmc"])

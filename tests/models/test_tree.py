@@ -19,7 +19,9 @@ every_criterion = pytest.mark.parametrize(("criterion", "n_classes"), CRITERIA)
 
 def tree_of(module, criterion, **arguments):
     kind = module.DecisionTreeRegressor if criterion == "squared_error" else module.DecisionTreeClassifier
-    return kind(criterion=criterion, **arguments)
+    # Rounding can give a pure node an impurity, and scikit-learn then splits it for some orders of the columns.
+    steady = {} if module is pgm else {"random_state": 0, "min_impurity_decrease": 1e-12}
+    return kind(criterion=criterion, **steady | arguments)
 
 
 def surface(n_classes, n_rows=900, seed=0):

@@ -124,6 +124,16 @@ def test_leave_one_out_is_given_only_for_the_unweighted_training_rows(page_of):
     assert "were weighted" in page_of(model.fit(X, y, np.full(60, 2)), X, y).text
 
 
+def test_sequences_come_as_a_vector_with_lengths_or_as_a_list(tmp_path):
+    steps = np.tile([0.0, 0.3, -0.2, 5, 5.4, 4.9], 10) + np.sin(np.arange(60)) / 4
+    model = pgm.HiddenMarkovModel(2, random_state=0).fit(steps, lengths=[20, 40])
+    flat = pgm.report(model, steps, lengths=[20, 40], path=tmp_path / "flat.html")
+    listed = pgm.report(model, [steps[:20], steps[20:]], path=tmp_path / "listed.html")
+    assert "60 rows" in Page(flat).text and Page(flat).text == Page(listed).text
+    with pytest.raises(pgm.InputError, match="lengths applies to a HiddenMarkovModel"):
+        pgm.report(pgm.GaussianNB().fit(*numeric_table()), *numeric_table(), tmp_path / "other.html", lengths=[60])
+
+
 def test_names_stay_text(page_of):
     X, y = mixed_table()
     names = ["<script>alert(1)</script>", "$x^{2$", "a&b\x00", '"><img src=x>', "体重"]
