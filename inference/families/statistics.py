@@ -116,9 +116,10 @@ def _about(anchor: AnyArray, deviation: AnyArray, count: AnyArray, data: Data) -
 @functools.partial(jax.jit, static_argnames="n_groups")
 def _complete_moments(data: Data, n_groups: int) -> Moments:
     """About each group's heaviest row. A gap makes the result NaN."""
-    members = (data.y == np.arange(n_groups)[:, None]) * data.weight
-    anchor = data.X[members.argmax(1)]
-    return _about(anchor, data.X - anchor[data.y], members.sum(1, keepdims=True), data)
+    heaviest = data.weight == _max_by_group(data.weight, data.y, n_groups)[data.y]
+    anchor = data.X[_max_by_group(heaviest * np.arange(len(heaviest)), data.y, n_groups).clip(0)]
+    count = jax.ops.segment_sum(data.weight, data.y, n_groups)[:, None]
+    return _about(anchor, data.X - anchor[data.y], count, data)
 
 
 def _gappy_moments(data: Data, n_groups: int) -> Moments:
