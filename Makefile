@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint calibrate bench clean
 
 demo: $(VENV)/.has-pgm
 	$(BIN)/pgm demo
@@ -14,6 +14,9 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+calibrate: $(VENV)/.has-test
+	$(BIN)/python -m tests.calibration $(ARGS)
 
 # The peers pin versions of their own, so they get a separate environment.
 bench: $(VENV)-bench/.has-bench

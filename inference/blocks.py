@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from pgm.core.precision import on_worker
+from pgm.core.precision import without_lock
 from pgm.core.tables import Matrix
 
 from .model import Data
@@ -59,7 +59,7 @@ def in_threads(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T
         return
     pool = ThreadPoolExecutor(min(cores, len(items), 8))
     try:
-        yield from pool.map(on_worker(function), items)
+        yield from pool.map(without_lock(function), items)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -8,11 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from pgm.core.arguments import tails
 from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
+from pgm.core.partitions import in_memory
 from pgm.core.precision import in_float64
+from pgm.core.row_wise import row_wise
 from pgm.core.tables import Table
 from pgm.inference import block_rows, map_rows
 from pgm.io.arviz import coordinate
@@ -35,18 +38,18 @@ class Classifier(ClassifierMixin, ProgramEstimator):
         """The labels, sorted."""
         return self._fitted.encoding.classes.copy()
 
-    @in_float64
+    @row_wise
     def predict(self, X: Any) -> np.ndarray:
         """The most probable label of each row."""
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
-    @in_float64
+    @row_wise
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities, shape (rows, classes). For a posterior, those of the posterior predictive."""
         return self._by_row(Table(X), self._scores(self._fitted), _probabilities)
 
-    @in_float64
+    @row_wise
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of :meth:`predict_proba`, accurate where that underflows."""
         return self._by_row(Table(X), self._scores(self._fitted), _log_probabilities)
@@ -63,14 +66,14 @@ class Classifier(ClassifierMixin, ProgramEstimator):
         coords = {"row": table.index.to_flat_index().to_numpy(), "class": coordinate(self.classes_)}
         return xarray.DataArray(np.moveaxis(draws, 0, 2), coords, ("chain", "draw", "row", "class"), "probability")
 
-    @in_float64
+    @row_wise
     def predict_interval(self, X: Any, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Equal-tailed intervals of the class probabilities: ``(low, high)``, each (rows, classes)."""
         scores, levels = self._scores_by_draw(self._posterior("predict_interval")), tails(prob)
         ends = self._by_row(Table(X), scores, lambda block: quantiles(_softmax(block).swapaxes(1, 2), levels))
         return ends[..., 0].copy(), ends[..., 1].copy()
 
-    @in_float64
+    @row_wise
     def uncertainty(self, X: Any) -> pd.DataFrame:
         """Each row's entropy in nats: ``total``, its ``aleatoric`` part, and the ``epistemic`` rest.
 
@@ -79,6 +82,10 @@ class Classifier(ClassifierMixin, ProgramEstimator):
         scores, table = self._scores_by_draw(self._posterior("uncertainty")), Table(X)
         entropies = self._by_row(table, scores, _entropies)
         return pd.DataFrame(entropies, index=table.index, columns=["total", "aleatoric", "epistemic"])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of :meth:`predict`."""
+        return accuracy_score(in_memory(y), in_memory(self.predict(X)), sample_weight=in_memory(sample_weight))
 
     def _scores_by_draw(self, fit: Fit) -> Scores:
         """Log class probabilities under each draw, each up to a constant."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pgm.core.errors import ConvergenceWarning, InputError, InputWarning
     from pgm.core.settings import MAP, MCMC, MLE, SVI
     from pgm.inference import Model
+    from pgm.io.tables import read_table
     from pgm.models import (
         AdaBoostClassifier,
         BayesianNetwork,
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
         learn_structure,
         load,
     )
-    from pgm.workflow import report
+    from pgm.workflow import bias_variance, compare, learning_curves, report
 
 __all__ = [
     "MAP",
@@ -73,8 +74,12 @@ __all__ = [
     "RateRatio",
     "Slope",
     "SupportVectorClassifier",
+    "bias_variance",
+    "compare",
     "learn_structure",
+    "learning_curves",
     "load",
+    "read_table",
     "report",
 ]
 
@@ -84,7 +89,7 @@ _HOMES = ("core.errors", "core.beliefs", "core.settings", "models", "inference",
 def __getattr__(name: str) -> Any:
     """Import on first use, so that the command can answer ``--help`` without JAX."""
     if name in __all__:
-        for home in _HOMES:
+        for home in ("io.tables",) if name == "read_table" else _HOMES:
             if hasattr(module := importlib.import_module(f"pgm.{home}"), name):
                 return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'pgm' has no attribute {name!r}")

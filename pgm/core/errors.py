@@ -1,13 +1,17 @@
 """The errors and warnings that pgm raises, and helpers for wording them."""
 
+import contextlib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
 import numpy as np
 import sklearn.exceptions
+
+_COLLECTED: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("collected", default=None)
 
 
 class InputError(ValueError):
@@ -28,11 +32,25 @@ class ConvergenceWarning(sklearn.exceptions.ConvergenceWarning):
 
 def warn(message: str, category: type[Warning] = InputWarning) -> None:
     """Warn at the first line outside pgm, which is the one the user can change."""
+    if (collected := _COLLECTED.get()) is not None:
+        collected.append((message, category))
+        return
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "pgm":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def collecting_warnings() -> Iterator[list[tuple[str, type[Warning]]]]:
+    """Keep this thread's calls of ``warn`` in a list, to be given elsewhere. It touches no global filter."""
+    collected: list[tuple[str, type[Warning]]] = []
+    token = _COLLECTED.set(collected)
+    try:
+        yield collected
+    finally:
+        _COLLECTED.reset(token)
 
 
 def plain(value: Any) -> Any:

@@ -1,8 +1,9 @@
 """The float64 scope. pgm changes no global JAX setting."""
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -26,14 +27,30 @@ def in_float64(function: Callable[P, T]) -> Callable[P, T]:
     return scoped
 
 
-def on_worker(function: Callable[P, T]) -> Callable[P, T]:
-    """For a thread that works on behalf of the lock's holder: threads do not inherit the flag."""
+def without_lock(function: Callable[P, T]) -> Callable[P, T]:
+    """64-bit JAX for a thread that runs no program, on behalf of another: threads do not inherit the flag."""
 
+    @functools.wraps(function)
     def scoped(*args: P.args, **kwargs: P.kwargs) -> T:
         with jax.enable_x64(True):
             return function(*args, **kwargs)
 
     return scoped
+
+
+@contextlib.contextmanager
+def released() -> Iterator[None]:
+    """Let other threads into pgm while this one waits for them. No program may be running on it."""
+    depth = 0
+    with contextlib.suppress(RuntimeError):  # raised once this thread holds the lock no more
+        while True:
+            _LOCK.release()
+            depth += 1
+    try:
+        yield
+    finally:
+        for _ in range(depth):
+            _LOCK.acquire()
 
 
 def detached(tree: T) -> T:

@@ -67,6 +67,10 @@ def is_polars(value: Any) -> bool:
     return type(value).__module__.partition(".")[0] == "polars"
 
 
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "npartitions")
+
+
 def from_polars(series: Any) -> pd.Series:
     """Column by column, because polars' own conversion needs pyarrow."""
     if type(series.dtype).__name__ == "Enum":
@@ -83,6 +87,10 @@ def _convert(X: Any) -> tuple[Any, str]:
         return X, "frame"
     if is_polars(X) and hasattr(X, "get_columns"):
         return pd.DataFrame({series.name: from_polars(series) for series in X.get_columns()}), "frame"
+    if is_dask(X):
+        raise InputError(
+            "X is a Dask collection, and this call needs its rows in memory. Pass X.compute(), or a sample of it."
+        )
     if sparse.issparse(X):
         _check_array(X)
         matrix = sparse.csr_array(X, dtype=np.float64)

@@ -1,0 +1,73 @@
+"""Methods that answer each row on its own, and so can answer a Dask collection lazily."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from .partitions import Chunk, Partitions, in_partition
+from .precision import in_float64
+from .tables import is_dask
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_PER_ROW = ("exposure",)
+
+
+def row_wise(method: Callable[P, T]) -> Callable[P, T]:
+    """As ``in_float64``. Given a Dask ``X``, the method returns a Dask array or frame, partitioned like it."""
+    scoped = in_float64(method)
+
+    @functools.wraps(method)
+    def dispatch(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if not is_dask(args[1] if len(args) > 1 else kwargs.get("X")):
+            return scoped(*args, **kwargs)
+        arguments = inspect.signature(method).bind(*args, **kwargs).arguments
+        estimator = copy.copy(arguments.pop("self"))  # a later fit must not change the answer
+        partitions = Partitions(arguments.pop("X"), **{k: arguments.pop(k) for k in _PER_ROW if k in arguments})
+        return _lazily(functools.partial(_answer, dispatch, estimator, arguments), partitions)
+
+    return dispatch
+
+
+def _answer(method: Callable[..., Any], estimator: Any, arguments: dict[str, Any], chunk: Chunk) -> Any:
+    return method(estimator, chunk.X, **arguments, **chunk.beside)
+
+
+def _lazily(answer: Callable[[Chunk], Any], partitions: Partitions) -> Any:
+    """The first row is answered at once: it gives the result's form, and shows a mistake where it was made."""
+    import dask
+
+    sample = partitions.first(answer)
+    blank = tuple(own[:0] for own in sample) if isinstance(sample, tuple) else sample[:0]
+    shared = dask.delayed((answer, blank), traverse=False)
+    pieces = [dask.delayed(_answer_or_blank)(shared, chunk) for chunk in partitions.chunks]
+    if isinstance(blank, tuple):
+        return tuple(_joined([piece[i] for piece in pieces], own, partitions.X) for i, own in enumerate(blank))
+    return _joined(pieces, blank, partitions.X)
+
+
+def _answer_or_blank(shared: tuple[Callable[[Chunk], Any], Any], chunk: Chunk) -> Any:
+    answer, blank = shared
+    return blank if chunk.is_empty else in_partition(answer, chunk)
+
+
+def _joined(pieces: list[Any], blank: Any, X: Any) -> Any:
+    if isinstance(blank, pd.DataFrame):
+        import dask.dataframe
+
+        divisions = X.divisions if getattr(X, "known_divisions", False) else None
+        return dask.dataframe.from_delayed(pieces, meta=blank, divisions=divisions, verify_meta=False)
+    import dask.array
+
+    lengths = X.chunks[0] if hasattr(X, "numblocks") else [np.nan] * len(pieces)
+    blocks = [
+        dask.array.from_delayed(piece, (length, *blank.shape[1:]), meta=blank)
+        for piece, length in zip(pieces, lengths, strict=True)
+    ]
+    return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
