@@ -126,8 +126,8 @@ class NormalInverseWishart(Posterior):
         else:
             return None
         if prior.batch_shape:
-            return cls(loc, count, dof + statistics.count[:, 0], imagined + squares)
-        return cls(loc, count, dof + statistics.count.sum(), imagined + squares.sum(0))
+            return cls(loc, count, dof + statistics.count[..., 0], imagined + squares)
+        return cls(loc, count, dof + statistics.count.sum((-2, -1)), imagined + squares.sum(-3))
 
     def mode(self) -> Sites:
         if self.dof is None:
@@ -137,14 +137,14 @@ class NormalInverseWishart(Posterior):
         return {"covariance": self.squares / divisor[..., None, None], "mean": self.loc}
 
     def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
-        xp, width, size = namespace(self.loc, self.squares), self.loc.shape[1], (*shape, *self.squares.shape)
+        xp, width, size = namespace(self.loc, self.squares), self.loc.shape[-1], (*shape, *self.squares.shape)
         root = xp.broadcast_to(xp.linalg.cholesky(self.squares), size)
         if self.dof is not None:  # Bartlett's decomposition
             chi = xp.sqrt(2 * rng.standard_gamma((self.dof[..., None] - np.arange(width)) / 2, size[:-1]))
             root = root @ invert_lower(xp.tril(rng.standard_normal(size), -1) + chi[..., None] * xp.eye(width)).mT
         mean = xp.broadcast_to(self.loc, (*shape, *self.loc.shape))
         if self.count is not None:
-            by_group = root if self.squares.ndim == 3 else root[..., None, :, :]
+            by_group = root if self.squares.ndim > self.loc.ndim else root[..., None, :, :]
             mean = mean + (by_group * rng.standard_normal(mean.shape)[..., None, :]).sum(-1) / xp.sqrt(self.count)
         return {"covariance": root @ root.mT, "mean": mean}
 
