@@ -3,23 +3,17 @@
 ArviZ takes seconds to import, so each function imports it on demand.
 """
 
+import contextlib
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy.special import log_softmax
 
 from pgm.core.errors import plain
 
 _WITHOUT_DRAWS = ("observed_data", "constant_data")
-
-
-class Loo(NamedTuple):
-    elpd: float
-    se: float
-    p_loo: float
-    pareto_k: np.ndarray
-    good_k: float
 
 
 def _arviz() -> Any:
@@ -90,11 +84,26 @@ def chain_statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
         }
 
 
-def loo(log_likelihood: np.ndarray, relative_ess: float = 1.0) -> Loo:
-    """PSIS leave-one-out from a pointwise log likelihood of shape (chain, draw, row)."""
-    groups = {"posterior": {"total": log_likelihood.sum(-1)}, "log_likelihood": {"y": log_likelihood}}
+def pareto_smoothed(log_likelihood: np.ndarray, relative_ess: float) -> tuple[np.ndarray, np.ndarray]:
+    """The smoothed, normalised logs of the weights 1 / likelihood, shape (row, sample), and each row's Pareto k.
+
+    Where no Pareto tail can be fitted, the weights stay raw and k is infinite.
+    """
+    arviz = _arviz()
+
+    def smooth(row: np.ndarray) -> Any:
+        if arviz.__version__.startswith("0."):
+            return arviz.psislw(-row, relative_ess)
+        from arviz_stats.base import array_stats
+
+        return array_stats.psislw(row, relative_ess)  # this line negates its argument itself
+
+    log_weights, pareto_k = log_softmax(-log_likelihood, axis=1), np.full(len(log_likelihood), np.inf)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # the caller reads the Pareto k values itself
-        result = _arviz().loo(container(groups, {}, {}, {}), pointwise=True, reff=relative_ess)
-    elpd, p_loo = (result.elpd_loo, result.p_loo) if hasattr(result, "elpd_loo") else (result.elpd, result.p)
-    return Loo(float(elpd), float(result.se), float(p_loo), np.asarray(result.pareto_k), float(result.good_k))
+        for i, row in enumerate(log_likelihood):
+            with contextlib.suppress(ValueError):  # 1.x refuses a tail of equal values
+                smoothed, k = smooth(row)
+                if np.isfinite(k) and not np.isnan(smoothed).any():
+                    log_weights[i], pareto_k[i] = smoothed, k
+    return log_weights, pareto_k

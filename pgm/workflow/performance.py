@@ -10,14 +10,13 @@ from sklearn.base import is_classifier
 from pgm.core.errors import InputError, listing
 from pgm.core.tables import Table
 from pgm.core.targets import encode_labels, vector
-from pgm.io.arviz import chain_statistics, loo
 from pgm.models import GenerativeClassifier, thinned
 
+from .leave_one_out import LEAST_DRAWS, leave_one_out, obstacle, total_error
 from .page import Grid, Section
 from .plots import BLUE, GREY, ORANGE, panels, short
 from .subject import Subject
 
-_LEAST_DRAWS = 100
 _MOST_CLASSES = 6
 _MOST_VALUES = 20_000_000  # of the pointwise log likelihood; rows that depend on each other cannot be sampled
 
@@ -26,26 +25,14 @@ def loo_section(subject: Subject) -> Section | None:
     fit, data, title = subject.fit, subject.some_rows, "Leave-one-out"
     if not fit.is_posterior or fit.result.diagnostics["solver"] == "fixed":
         return None
-    if not subject.is_training_data:
-        return Section(title, ["These are not the training rows. Leave-one-out applies only to those."])
-    if fit.weighted:
-        return Section(title, ["The training rows were weighted, so a row is not one observation to leave out."])
-    if fit.result.n_draws < _LEAST_DRAWS:
-        return Section(title, [f"Leave-one-out needs at least {_LEAST_DRAWS} draws. Raise num_samples."])
-    result = thinned(
-        fit.result, int(np.clip(_MOST_VALUES // (len(data.weight) * fit.result.shape[0]), _LEAST_DRAWS, 1000))
-    )
+    if reason := obstacle(fit, subject.is_training_data):
+        return Section(title, [reason])
+    n_draws = int(np.clip(_MOST_VALUES // (len(data.weight) * fit.result.shape[0]), LEAST_DRAWS, 1000))
     try:
-        pointwise = subject.model._log_likelihood(fit, data, result.flat()).reshape(*result.shape, -1)
+        found = leave_one_out(subject.model, fit.replace(result=thinned(fit.result, n_draws)), data)
     except InputError as error:
         return Section(title, [str(error)])
-    ess = chain_statistics(pointwise[..., :: 1 + pointwise.shape[2] // 20])["ess_bulk"]
-    found = loo(pointwise, float(np.clip(np.nan_to_num(np.median(ess), nan=1e9) / result.n_draws, 0.01, 1)))
-    # Where a row's likelihood barely varies, its weights are nearly equal whatever shape their tail has.
-    pareto_k = np.where(
-        np.ptp(pointwise, axis=(0, 1)) < 0.1, 0, np.nan_to_num(found.pareto_k, nan=np.inf, posinf=np.inf)
-    )
-    high, n_rows = pareto_k > found.good_k, len(pareto_k)
+    pareto_k, high, n_rows = found.pareto_k, found.unreliable, len(found.elpd)
 
     def draw(axes: Any, _: None) -> None:
         axes.scatter(np.arange(n_rows), pareto_k.clip(max=3), s=7, c=np.where(high, ORANGE, BLUE), lw=0)
@@ -59,9 +46,9 @@ def loo_section(subject: Subject) -> Section | None:
     )
     unit = getattr(subject.model, "_likelihood_unit", unit)
     figures = {
-        "elpd_loo (higher is better)": found.elpd,
-        "its standard error": found.se,
-        "elpd_loo a row": found.elpd / n_rows,
+        "elpd_loo (higher is better)": found.elpd.sum(),
+        "its standard error": total_error(found.elpd),
+        "elpd_loo a row": found.elpd.mean(),
         "effective parameters, p_loo": found.p_loo,
         "rows with a high Pareto k": high.sum(),
     }

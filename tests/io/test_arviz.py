@@ -11,7 +11,6 @@ from numpyro.distributions import constraints
 from scipy import special
 
 import pgm
-from pgm.io.arviz import loo
 from tests.contract.cases import mixed_table, numeric_table
 from tests.support import run_python
 
@@ -103,7 +102,8 @@ def test_loo_equals_exact_leave_one_out_refits():
             numbers.drop(i), np.delete(y, i)
         )
         exact += refit.score_samples(numbers.loc[[i]])[0] + refit.predict_log_proba(numbers.loc[[i]])[0, i % 3]
-    assert loo(model.to_arviz(numbers, y).log_likelihood["joint"].to_numpy()).elpd == pytest.approx(exact, abs=0.25)
+    result = az.loo(model.to_arviz(numbers, y))
+    assert (result.elpd_loo if OLD else result.elpd) == pytest.approx(exact, abs=0.25)
 
 
 def test_predictive_draws_are_simulated_and_not_echoed():

@@ -1,0 +1,202 @@
+"""``pgm.compare``: fitted models ranked by how well they predict a row that was left out."""
+
+import contextlib
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+
+from pgm.core.errors import InputError, listing, warn
+from pgm.core.precision import in_float64
+from pgm.core.progress import progress_bar
+from pgm.core.tables import Table
+from pgm.core.targets import require_target, vector
+from pgm.inference import Data
+from pgm.models import (
+    GenerativeClassifier,
+    GraphicalModel,
+    HiddenMarkovModel,
+    PoissonRegression,
+    ProgramEstimator,
+    fingerprint,
+)
+
+from .leave_one_out import Pointwise, leave_one_label_out, leave_one_out, obstacle, total_error
+from .quantities import check_comparable, quantity_of
+
+
+class _Entry(NamedTuple):
+    """A model with the rows to score it on, and their names."""
+
+    model: Any
+    data: Data
+    index: pd.Index
+    is_training_data: bool
+
+
+@in_float64
+def compare(
+    models: Mapping[Hashable, Any],
+    X: Any,
+    y: Any = None,
+    *,
+    lengths: Any = None,
+    exposure: Any = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Rank posteriors by leave-one-out predictive accuracy, estimated without refitting.
+
+    Classifiers, generative or not, and regressions are scored on p(y | x), and may use different columns of
+    ``X``. Mixtures, networks and fields are scored on p(x), and hidden Markov models on a step given the other
+    steps. Models of different quantities are refused.
+
+    Parameters
+    ----------
+    models : dict
+        Name to estimator, fitted with ``method="mcmc"`` and without weights.
+    X, y
+        The training data of all of them. Rows without a label are not scored.
+    lengths : sequence of int, optional
+        For hidden Markov models, the lengths of the sequences in ``X``.
+    exposure : array of shape (rows,), optional
+        For the Poisson regressions that were fitted with it.
+    progress : bool, optional
+        By default a bar appears for long work in a terminal or notebook.
+
+    Returns
+    -------
+    DataFrame
+        A row for each model, best first: ``rank`` from 0; ``elpd_loo``, the sum of the left-out log densities,
+        with its standard error ``se``; ``elpd_diff``, that less the best model's and so never positive, with
+        its paired standard error ``dse``; ``p_loo``, the effective number of parameters; ``high_k``, the number
+        of rows whose Pareto k is too high; and ``warning``, true if the estimate is in doubt for a reason that a
+        warning gave. ``attrs`` holds the "quantity" and the number of "rows".
+
+    Examples
+    --------
+    >>> import pgm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> models = {c: pgm.GaussianNB(method="mcmc", random_state=0).fit(X[[c]], y) for c in X.columns[1:3]}
+    >>> pgm.compare(models, X, y).index.tolist()
+    ['petal length (cm)', 'sepal width (cm)']
+    """
+    _check_arguments(models, lengths, exposure)
+    any_needs_y = any(map(_needs_y, models.values()))
+    entries, quantities = {}, {}
+    for name, model in models.items():
+        with _about(name):
+            # Let a model of p(x) beside one of p(y | x) be refused for that, and not for being handed y.
+            takes_none = any_needs_y and isinstance(model, GraphicalModel | HiddenMarkovModel)
+            entries[name] = _read(model, X, None if takes_none else y, lengths, exposure)
+            quantities[name] = quantity_of(model, entries[name].data)
+    check_comparable(quantities)
+    for name, entry in entries.items():
+        if reason := obstacle(entry.model._fitted, entry.is_training_data):
+            raise InputError(f"Model {name!r}: {reason}")
+
+    found, doubted = {}, {}
+    with progress_bar(progress, sum(len(entry.index) for entry in entries.values()), "Leaving rows out") as bar:
+        for name, (model, data, *_) in entries.items():
+            generative = is_classifier(model) and isinstance(model, GenerativeClassifier)
+            with _about(name):
+                score = leave_one_label_out if generative else leave_one_out
+                found[name] = score(model, model._fitted, data, bar.update)
+    for name, entry in entries.items():
+        doubts = list(_doubts(entry, found[name], quantities[name].is_opaque))
+        if doubts:
+            warn(f"Model {name!r}: {' '.join(doubts)}")
+        doubted[name] = bool(doubts)
+    table = _ranked(found, doubted)
+    table.attrs = {"quantity": quantities[name].name, "rows": len(found[name].elpd)}
+    return table
+
+
+def _check_arguments(models: Any, lengths: Any, exposure: Any) -> None:
+    if not isinstance(models, Mapping) or not models:
+        raise InputError("models must be a dict of name to fitted model, such as {'a': first, 'b': second}.")
+    for name, model in models.items():
+        if not isinstance(model, ProgramEstimator):
+            raise InputError(
+                f"Model {name!r} is a {type(model).__name__}, which has no posterior to leave a row out of. Use "
+                "pgm.learning_curves for any estimator; for a Pipeline, pass its last step and the transformed X."
+            )
+    for argument, value, kind in (("lengths", lengths, HiddenMarkovModel), ("exposure", exposure, PoissonRegression)):
+        if value is not None and not any(isinstance(model, kind) for model in models.values()):
+            raise InputError(f"{argument} applies to a {kind.__name__}, and none of the models is one.")
+
+
+@contextlib.contextmanager
+def _about(name: Hashable) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Model {name!r}: {error}") from error
+
+
+def _needs_y(model: Any) -> bool:
+    return bool(model.__sklearn_tags__().target_tags.required)
+
+
+def _read(model: Any, X: Any, y: Any, lengths: Any, exposure: Any) -> _Entry:
+    fit = model._fitted
+
+    def is_training(data: Data) -> bool:
+        return bool(fingerprint(data) == fit.fingerprint)
+
+    if isinstance(model, HiddenMarkovModel):
+        data = model._sequences(X, y, lengths)[1]
+        return _Entry(model, data, pd.RangeIndex(len(data.weight)), is_training(data))
+    table = Table(X)
+    if _needs_y(model):
+        y = require_target(y, f"Comparing a {type(model).__name__}")
+    if is_classifier(model) and not (labelled := vector("y", y, table).notna().to_numpy()).all():
+        # A generative model may have learnt from the unlabelled rows too; either way only labels are scored.
+        if not labelled.any():
+            raise InputError("Every label in y is missing, so there is nothing to score.")
+        saw_all = isinstance(model, GenerativeClassifier) and is_training(model._read(X, y))
+        labels = vector("y", y, table)[labelled]
+        table.keep_rows(labelled)
+        data = model._encode(fit.encoding, table, labels, np.ones(len(table)))
+        return _Entry(model, data, table.index, saw_all or is_training(data))
+    exposed = isinstance(model, PoissonRegression) and fit.model.exposed
+    data = (model._given(X, exposure) if exposed else model)._read(X, y)
+    return _Entry(model, data, table.index, is_training(data))
+
+
+def _doubts(entry: _Entry, found: Pointwise, is_opaque: bool) -> Iterator[str]:
+    diagnostics = entry.model._fitted.result.diagnostics
+    if (high := found.unreliable).any():
+        yield (
+            f"Pareto k is above {found.good_k:.2f} for {high.sum()} of {len(high)} rows (row "
+            f"{listing(entry.index[high], 6)}). Each sways the fit, so elpd_loo is unreliable, and most often too "
+            "high. Check those rows for errors, or refit on held-out splits with pgm.learning_curves."
+        )
+    if diagnostics["problems"]:
+        yield f"The fit did not converge. {' '.join(diagnostics['problems'])}"
+    if diagnostics["method"] == "svi" and diagnostics["solver"] != "fixed":
+        yield "SVI only approximates the posterior, and leave-one-out inherits its error. Use method='mcmc'."
+    if is_opaque:
+        yield "Its likelihood has a numpyro.factor. Check yourself that all models give one normalised density."
+
+
+def _ranked(found: dict[Hashable, Pointwise], doubted: dict[Hashable, bool]) -> pd.DataFrame:
+    names = sorted(found, key=lambda name: -found[name].elpd.sum())
+    best = found[names[0]].elpd
+    rows = [
+        {
+            "rank": rank,
+            "elpd_loo": own.elpd.sum(),
+            "se": total_error(own.elpd),
+            "elpd_diff": own.elpd.sum() - best.sum(),
+            "dse": total_error(own.elpd - best),
+            "p_loo": own.p_loo,
+            "high_k": int(own.unreliable.sum()),
+            "warning": doubted[name],
+        }
+        for rank, name in enumerate(names)
+        for own in [found[name]]
+    ]
+    return pd.DataFrame(rows, index=pd.Index(names, name="model", tupleize_cols=False))

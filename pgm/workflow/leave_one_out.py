@@ -1,0 +1,146 @@
+"""Leave-one-out by Pareto-smoothed importance sampling, a block of rows at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax, logsumexp
+
+from pgm.core.errors import InputError
+from pgm.inference import Data, block_rows, pad, take
+from pgm.io.arviz import chain_statistics, pareto_smoothed
+from pgm.models import CustomClassifier, CustomRegressor, Fit, HiddenMarkovModel
+
+LEAST_DRAWS = 100
+_BLOCK_ROWS = 512
+_HELD_VALUES = 20_000_000  # of the likelihood of rows that depend on each other, where a block costs a whole pass
+_FLAT = 0.1  # a log likelihood that varies less gives nearly equal weights, whatever the shape of their tail
+
+
+class Pointwise(NamedTuple):
+    """For each row: its log predictive density when left out and when kept, and the Pareto k of its weights."""
+
+    elpd: np.ndarray
+    in_sample: np.ndarray
+    pareto_k: np.ndarray
+    good_k: float
+
+    @property
+    def p_loo(self) -> float:
+        return float((self.in_sample - self.elpd).sum())
+
+    @property
+    def unreliable(self) -> np.ndarray:
+        return self.pareto_k > self.good_k
+
+
+def total_error(pointwise: np.ndarray) -> float:
+    """The standard error of a sum over rows, as in ArviZ."""
+    return float(np.sqrt(len(pointwise) * pointwise.var()))
+
+
+def obstacle(fit: Fit, is_training_data: bool) -> str | None:
+    """Why leave-one-out does not apply to this fit and these rows, with the way out."""
+    if fit.result.diagnostics["solver"] == "fixed":  # nothing was learnt, so every row is as good as left out
+        return None
+    if not fit.is_posterior:
+        method = fit.result.diagnostics["method"]
+        return f"Leave-one-out needs a posterior, and method={method!r} gives a point estimate. Use method='mcmc'."
+    if not is_training_data:
+        return "These are not the training rows. Leave-one-out applies only to those; on new rows, use score."
+    if fit.weighted:
+        return (
+            "The training rows were weighted, so a row is not one observation to leave out. Fit without "
+            "sample_weight and forgetting (repeat rows that stand for several), or score on held-out rows."
+        )
+    if fit.result.n_draws < LEAST_DRAWS:
+        return f"Leave-one-out needs at least {LEAST_DRAWS} draws. Raise num_samples."
+    return None
+
+
+def leave_one_out(model: Any, fit: Fit, data: Data, advance: Callable[[int], Any] = int) -> Pointwise:
+    """For all that the model's likelihood covers in a row. ``advance`` is told the size of each finished block."""
+    independent = model._independent_rows or isinstance(model, CustomClassifier | CustomRegressor)
+    smoother, parts = _Smoother(fit), []
+    for block in (_independent_blocks if independent else _dependent_blocks)(model, fit, data):
+        parts.append((*smoother.held_out(block), _log_mean(block)))
+        advance(len(block))
+    return smoother.joined(parts)
+
+
+def leave_one_label_out(model: Any, fit: Fit, data: Data, advance: Callable[[int], Any] = int) -> Pointwise:
+    """p(y | x) under a generative classifier that has seen neither the row's label nor its columns.
+
+    Leaving the row out weights a draw by w = 1 / p(x, y), and the predictive is E[w p(x, y)] / E[w p(x)]. The
+    numerator is 1, and w p(x) = 1 / p(y | x), so those are the terms to smooth. Both they and w must have a light
+    tail: if w has not, the draws never visit the region where the label is in doubt.
+    """
+    population = model._population(fit, fit.result.flat())
+    smoother, parts, size = _Smoother(fit), [], block_rows(population.row_cost)
+    for start in range(0, len(data.weight), size):
+        X, labels, _ = take(data, slice(start, start + size))
+        scores = np.asarray(population.log_joint(pad(X, size)))[: len(labels)]
+        joint, marginal = scores[np.arange(len(labels)), :, labels], logsumexp(scores, 2)
+        _, joint_k = smoother.held_out(joint)
+        elpd, label_k = smoother.held_out(joint - marginal)
+        parts.append((elpd, np.maximum(joint_k, label_k), _log_mean(joint) - _log_mean(marginal)))
+        advance(len(labels))
+    return smoother.joined(parts)
+
+
+class _Smoother:
+    """Importance sampling from one fit's draws. The first rows that vary show how well the chains mixed."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.shape, self.n_draws = fit.result.shape, fit.result.n_draws
+        self.relative_ess: float | None = None
+
+    def held_out(self, log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's left-out log density and Pareto k, from log likelihoods of shape (row, sample)."""
+        if not np.isfinite(log_likelihood).all():
+            raise InputError(
+                "Some row has probability 0, or an invalid density, under a draw of the model, so it cannot be "
+                "scored. Check the rows against the model's zeros and fixed values."
+            )
+        log_weights, pareto_k = log_softmax(-log_likelihood, axis=1), np.zeros(len(log_likelihood))
+        if (varies := np.ptp(log_likelihood, axis=1) >= _FLAT).any():
+            rows = log_likelihood[varies]
+            self.relative_ess = self.relative_ess or self._mixing(rows)
+            log_weights[varies], pareto_k[varies] = pareto_smoothed(rows, self.relative_ess)
+        return logsumexp(log_weights + log_likelihood, 1), pareto_k
+
+    def joined(self, parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Pointwise:
+        elpd, pareto_k, in_sample = map(np.concatenate, zip(*parts, strict=True))
+        return Pointwise(elpd, in_sample, pareto_k, min(1 - 1 / np.log10(max(self.n_draws, LEAST_DRAWS)), 0.7))
+
+    def _mixing(self, rows: np.ndarray) -> float:
+        ess = chain_statistics(rows[:: 1 + len(rows) // 20].T.reshape(*self.shape, -1))["ess_bulk"]
+        return float(np.clip(np.nan_to_num(np.median(ess), nan=np.inf) / self.n_draws, 0.01, 1))
+
+
+def _log_mean(logs: np.ndarray) -> np.ndarray:
+    return logsumexp(logs, 1) - np.log(logs.shape[1])
+
+
+def _independent_blocks(model: Any, fit: Fit, data: Data) -> Iterator[np.ndarray]:
+    """Log likelihoods of shape (row, sample)."""
+    draws = fit.result.flat()
+    for start in range(0, len(data.weight), _BLOCK_ROWS):
+        yield model._log_likelihood(fit, take(data, slice(start, start + _BLOCK_ROWS)), draws).T
+
+
+def _dependent_blocks(model: Any, fit: Fit, data: Data) -> Iterator[np.ndarray]:
+    """The same where a row needs its neighbours: they are scored too, a few draws at a time, and then dropped."""
+    draws, n_draws, n_rows = fit.result.flat(), fit.result.n_draws, len(data.weight)
+    cuts = np.append(np.flatnonzero(data.y[:, 0]) if isinstance(model, HiddenMarkovModel) else 0, n_rows)
+    size = max(1, _HELD_VALUES // n_draws)
+    for start in range(0, n_rows, size):
+        stop = min(start + size, n_rows)
+        first, last = cuts[cuts <= start].max(), cuts[cuts >= stop].min()
+        context, step = take(data, slice(first, last)), max(1, _HELD_VALUES // (4 * (last - first)))
+        held = np.empty((stop - start, n_draws))
+        for i in range(0, n_draws, step):
+            some = {site: value[i : i + step] for site, value in draws.items()}
+            held[:, i : i + step] = model._log_likelihood(fit, context, some)[:, start - first : stop - first].T
+        yield from (held[i : i + _BLOCK_ROWS].copy() for i in range(0, len(held), _BLOCK_ROWS))
+        del held  # before the next is allocated
