@@ -1,6 +1,9 @@
-"""What a researcher does with fitted models."""
+"""What a researcher does with models: report on them, compare them and study their errors."""
 
 from .comparison import compare
+from .curves import learning_curves
+from .decomposition import bias_variance
 from .reporting import report
+from .study_plots import plot_bias_variance, plot_learning_curves
 
-__all__ = ["compare", "report"]
+__all__ = ["bias_variance", "compare", "learning_curves", "plot_bias_variance", "plot_learning_curves", "report"]

@@ -1,0 +1,176 @@
+"""The plots of learning curves and of bias and variance."""
+
+import contextlib
+import itertools
+import numbers
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm.core.arguments import check_choice
+from pgm.core.errors import InputError, listing, warn
+from pgm.io.archive import PathLike, replacing
+
+from .curves import METRICS
+from .decomposition import PARTS
+from .plots import BLUE, GREY, INK, ORANGE, PALETTE, house_style, short
+
+_ERRORS = {"squared": "mean squared error", "0-1": "share misclassified"}
+_DASHES = ("-", "--", ":", "-.")
+
+
+def plot_learning_curves(
+    curves: pd.DataFrame, path: PathLike | None = None, *, metric: str = "error", ax: Any = None
+) -> Any:
+    """Draw the result of :func:`learning_curves`, with bands of two standard errors, and mark the crossings.
+
+    Parameters
+    ----------
+    curves : DataFrame
+        The result, or some of its rows.
+    path : str or path, optional
+        A picture to write, in the format of its suffix.
+    metric : {"error", "log_loss"}
+    ax : matplotlib Axes, optional
+        By default those of a new figure, which is pyplot's unless there is a ``path``.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, pgm
+    >>> from sklearn.datasets import load_wine
+    >>> curves = pgm.learning_curves({"bayes": pgm.GaussianNB()}, *load_wine(return_X_y=True), repeats=5)
+    >>> pgm.plot_learning_curves(curves, pathlib.Path(tempfile.mkdtemp()) / "curves.png").get_xlabel()
+    'training rows'
+    """
+    check_choice("metric", metric, METRICS)
+    _check_table(curves, ["model", "size", metric, f"{metric}_se"], "learning_curves")
+    if (shown := curves.dropna(subset=metric).sort_values("size", kind="stable")).empty:
+        raise InputError(f"No model has any {metric}: a log loss needs predict_proba, and a failed fit has neither.")
+    names = list(dict.fromkeys(curves["model"]))
+    if "crossings" not in curves.attrs and len(names) > 1:
+        warn("This table has lost its attrs['crossings'], as in a CSV file, so no crossing can be marked.")
+    with _canvas(ax, path) as axes:
+        lines = {}
+        for name, (dashes, color) in zip(names, itertools.cycle(itertools.product(_DASHES, PALETTE))):
+            if len(own := _rows_of(shown, name)):
+                lines[name] = _banded(axes, own["size"], own, metric, color, dashes)
+        for crossing in curves.attrs.get("crossings", []):
+            in_view = shown["size"].min() <= crossing["size"] <= shown["size"].max()
+            if crossing["metric"] == metric and in_view and {crossing["before"], crossing["after"]} <= lines.keys():
+                _mark(axes, crossing["size"], lines[crossing["before"]])
+        _log_axis(axes, shown["size"].max() / shown["size"].min())
+        label = _ERRORS.get(curves.attrs.get("loss", ""), "error") if metric == "error" else "log loss, nats"
+        axes.set(xlabel="training rows", ylabel=label)
+        axes.legend(lines.values(), map(short, lines), loc="upper right")
+    return axes
+
+
+def plot_bias_variance(parts: pd.DataFrame, path: PathLike | None = None, *, ax: Any = None) -> Any:
+    """Draw the result of :func:`bias_variance` over the parameter that was varied, or else over the models.
+
+    ``path``, ``ax`` and the result are as for :func:`plot_learning_curves`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, pgm
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> parts = pgm.bias_variance(pgm.DecisionTreeRegressor(), X, y, {"max_depth": [1, 3]}, 30, random_state=0)
+    >>> pgm.plot_bias_variance(parts, pathlib.Path(tempfile.mkdtemp()) / "parts.png").get_xlabel()
+    'max_depth'
+    """
+    _check_table(parts, ["model", "error_se", *PARTS], "bias_variance")
+    parameter = parts.columns[parts.columns.get_loc("error") - 1]
+    names = [None] if parameter == "model" else list(dict.fromkeys(parts["model"]))
+    loss = parts.attrs.get("loss", "")
+    labels = {"bias": "squared bias and noise" if loss == "squared" else "bias and noise", "variance": "variance"}
+    if not np.allclose(parts["variance"], parts["net_variance"], atol=0, rtol=1e-6, equal_nan=True):
+        labels["net_variance"] = "net variance"
+    with _canvas(ax, path) as axes:
+        parts, lines = parts.assign(position=_positions(axes, parts[parameter].tolist())), {}
+        for name, dashes in zip(names, itertools.cycle(_DASHES)):
+            own = (parts if len(names) == 1 else _rows_of(parts, name)).sort_values("position")
+            prefix = f"{short(name, 24)}: " if len(names) > 1 else ""
+            lines[f"{prefix}error"] = _banded(axes, own["position"], own, "error", INK, dashes)
+            for (part, label), color in zip(labels.items(), (BLUE, ORANGE, GREY), strict=False):
+                (lines[prefix + label],) = axes.plot(own["position"], own[part], ".", color=color, ls=dashes)
+        axes.set(xlabel=short(parameter), ylabel=_ERRORS.get(loss, "loss"))
+        axes.legend(lines.values(), lines, ncols=min(len(names), 2))
+    return axes
+
+
+def _check_table(table: Any, columns: list[str], maker: str) -> None:
+    if not isinstance(table, pd.DataFrame) or table.empty or not set(columns) <= set(table.columns):
+        raise InputError(f"Pass the DataFrame that pgm.{maker} gives, with the columns {listing(columns)}.")
+
+
+def _rows_of(table: pd.DataFrame, name: Any) -> pd.DataFrame:
+    return table[[model == name for model in table["model"]]]  # pandas would compare a tuple element by element
+
+
+@contextlib.contextmanager
+def _canvas(ax: Any, path: PathLike | None) -> Iterator[Any]:
+    """Axes to draw on, saved afterwards. Only a picture that is ours alone is in the house style."""
+    import matplotlib
+    from matplotlib.backend_bases import FigureCanvasBase
+    from matplotlib.figure import Figure
+
+    if path is not None:
+        suffix = Path(path).suffix[1:].lower()
+        check_choice("The suffix of path", suffix, FigureCanvasBase.get_supported_filetypes())
+    is_ours = ax is None and path is not None
+    with house_style() if is_ours else matplotlib.rc_context({"text.parse_math": False}):
+        if is_ours:
+            ax = Figure((6, 3.8), layout="constrained").add_subplot()
+        elif ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.figure(layout="constrained").add_subplot()
+        yield ax
+        if path is not None:
+            with replacing(path) as file:
+                ax.figure.figure.savefig(file, format=suffix, dpi=150)
+
+
+def _banded(axes: Any, x: Any, table: pd.DataFrame, column: str, color: str, dashes: str) -> Any:
+    mean, reach = table[column], 2 * table[f"{column}_se"]
+    axes.fill_between(x, mean - reach, mean + reach, color=color, alpha=0.18, lw=0)
+    return axes.plot(x, mean, ".", color=color, ls=dashes)[0]
+
+
+def _mark(axes: Any, size: float, line: Any) -> None:
+    height = np.interp(np.log(size), np.log(line.get_xdata()), line.get_ydata())
+    axes.plot(size, height, "o", ms=9, mfc="none", color=INK)
+    axes.annotate(f"cross near {size:,.0f}", (size, height), (6, 8), textcoords="offset points", color=INK)
+
+
+def _log_axis(axes: Any, span: float) -> None:
+    """With plain numbers, since Matplotlib's own labels need mathtext."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 100 else (1, 3) if span < 1000 else (1,)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _positions(axes: Any, values: Sequence[Any]) -> Sequence[float]:
+    """Numbers stand at their values, on a log scale if they span a wide range; other values in their order."""
+    from matplotlib.ticker import MaxNLocator
+
+    if all(isinstance(v, numbers.Real) and not isinstance(v, bool) and np.isfinite(float(v)) for v in values):
+        if min(values) > 0 and max(values) >= 30 * min(values):
+            _log_axis(axes, max(values) / min(values))
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(integer=all(v % 1 == 0 for v in values)))
+        return values
+    labels = list(dict.fromkeys(map(str, values)))
+    axes.set_xticks(range(len(labels)), [short(label, 20) for label in labels], parse_math=False)
+    return [labels.index(str(value)) for value in values]
