@@ -1,0 +1,187 @@
+"""The type of each column: numbers, booleans or labels, as its cells, the user or a fitted model say."""
+
+import functools
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm.core.errors import InputError, listing, warn
+
+from .numbers import ANY_NUMBER, EITHER_WAY, NUMBER, fits, in_ascii, marks_that_fit, values_of, without_unit
+from .options import Options
+from .sheet import Sheet, as_text, cell_text, label_key, tidy
+
+_GAPS_AMONG_NUMBERS = ["NULL", "null", "Null", "na", "N/a", "NAN"]
+_TRUTHS = {"true": True, "false": False}
+
+
+class Columns:
+    """Each method takes a column's position, and gives it with the lines of the file as its index."""
+
+    def __init__(self, sheet: Sheet, options: Options) -> None:
+        self.sheet, self.options, self.spell = sheet, options, options.spell
+
+    def infer(self, j: int) -> pd.Series:
+        if isinstance(self.sheet.columns[j].dtype, pd.CategoricalDtype):
+            return self.sheet.columns[j]
+        if self._is_typed(j):
+            return self.numeric(j)
+        text = self._text(j)
+        if len(text) and fits(text, "(?i:true|false)").all():
+            truths = self._spread(j, text.str.lower().map(_TRUTHS), "boolean")
+            return truths if truths.hasnans else truths.astype(bool)
+        digits = _digits(text)
+        is_number = fits(digits, ANY_NUMBER)
+        if is_number.all() and (len(digits) or not len(text)):
+            is_code = fits(digits, "(?:0[0-9]+|[0-9]{16,})").any() and fits(digits, "[0-9]+").all()
+            return self.categorical(j) if is_code else self._numbers(j, digits)
+        words, numbers = digits[~is_number], digits[is_number]
+        if len(numbers) and (len(numbers) >= len(words) or numbers.nunique() > words.nunique()):
+            raise InputError(
+                f"{self._cell(j, words)} among numbers. Correct it; or pass {self.spell('gaps', words.iloc[0])} if it "
+                f"marks a gap, or {self._as('categorical', j)} if the numbers are labels."
+            )
+        if (bare := without_unit(digits)) is not None and (bare.nunique() > 2 or bare.str.contains("[.,]").any()):
+            raise InputError(
+                f"{self._cell(j, words)}, a number with a unit. Pass {self._as('numeric', j)} to read the numbers "
+                f"as they stand, without it, or {self._as('categorical', j)} if they are labels."
+            )
+        return self._spread(j, self._spelled_once(j, text), object).infer_objects()
+
+    def numeric(self, j: int) -> pd.Series:
+        if self._is_typed(j):
+            return _narrowed(self.sheet.columns[j].astype(float))
+        digits = _digits(self._text(j))
+        if len(words := digits[~fits(digits, ANY_NUMBER)]) == 0:
+            return self._numbers(j, digits)
+        if (bare := without_unit(digits)) is not None and j in self.sheet.positions(self.options.numeric):
+            return self._numbers(j, bare)
+        remedy = self.spell("gaps", words.iloc[0]) + " if it marks a gap"
+        if bare is not None:
+            remedy = f"{self._as('numeric', j)} to read the numbers without their unit"
+        raise InputError(f"{self._cell(j, words)}, but must hold numbers. Correct it, or pass {remedy}.")
+
+    def categorical(self, j: int) -> pd.Series:
+        """Plain whole numbers stay numbers, so that they sort as such. Other labels stay as they are written."""
+        if isinstance(self.sheet.columns[j].dtype, pd.CategoricalDtype):
+            return self.sheet.columns[j]
+        text = self._text(j)
+        if fits(text, r"-?(?:0|[1-9][0-9]{0,14})(?:\.0)?").all():
+            labels = pd.Series(values_of(text, ".").astype(np.int64), text.index)
+        else:
+            labels = self._spelled_once(j, text).astype(object)
+        return self._spread(j, labels, "category")
+
+    def among(self, j: int, levels: Sequence[Any]) -> pd.Series:
+        """Each cell as the level of a model that it spells. The model deals with those that spell none."""
+        written = {tidy(cell_text(level)): level for level in levels}
+        text = self._text(j, not_gaps=list(written))
+        others = in_ascii(text[~text.isin(list(written))].drop_duplicates())
+        by_value = {level: level for level in levels if isinstance(level, int | float)}
+        digits = others[fits(others, ANY_NUMBER) & bool(by_value)]
+        values = dict(zip(text[digits.index], values_of(digits, self._decimal_mark(j, digits)).tolist(), strict=True))
+        found = dict(written)
+        for cell in text[others.index]:
+            value = values.get(cell, _TRUTHS.get(cell.lower()))
+            found[cell] = by_value[value] if value in by_value else self._alike(j, cell, written)
+        return self._spread(j, pd.Series([found[cell] for cell in text], text.index, dtype=object), object)
+
+    def verbatim(self, j: int) -> pd.Series:
+        return as_text(self.sheet.columns[j]).astype(object)
+
+    def _alike(self, j: int, cell: str, written: dict[str, Any]) -> Any:
+        alike = {level for text, level in written.items() if label_key(text) == label_key(cell)}
+        if len(alike) != 1 or self.options.spellings == "keep":
+            return cell
+        if self.options.spellings is None:
+            warn(
+                f"Column {self.sheet.names[j]!r} has {cell!r}, which is read as the model's {listing(alike)}. Pass "
+                f"{self.spell('spellings', 'keep')} if it is another label."
+            )
+        return alike.pop()
+
+    def _spelled_once(self, j: int, text: pd.Series) -> pd.Series:
+        if self.options.spellings == "keep":
+            return text
+        usual: dict[str, str] = {}
+        counts = text.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        merged = {label: usual.setdefault(label_key(label), label) for label in counts.index}
+        if len(usual) == len(merged):
+            return text
+        if self.options.spellings == "merge":
+            return text.map(merged)
+        rare = text[~text.isin(list(usual.values()))]
+        raise InputError(
+            f"{self._cell(j, rare)}, and elsewhere {merged[rare.iloc[0]]!r}. Pass {self.spell('spellings', 'merge')} "
+            f"if they are one label, or {self.spell('spellings', 'keep')} if they are two."
+        )
+
+    def _numbers(self, j: int, digits: pd.Series) -> pd.Series:
+        values = pd.Series(values_of(digits, self._decimal_mark(j, digits)), digits.index)
+        return _narrowed(self._spread(j, values, float))
+
+    def _decimal_mark(self, j: int, digits: pd.Series) -> str:
+        """From the user; else from the column's own cells; else from the file's other columns."""
+        stated = "." if self._stores_fractions(j) else self.options.decimal
+        marks = [mark for mark in marks_that_fit(digits) if stated in (None, mark)]
+        if not marks:
+            mark = stated or max(NUMBER, key=lambda mark: fits(digits, NUMBER[mark]).sum())
+            raise InputError(
+                f"{self._cell(j, digits[~fits(digits, NUMBER[mark])])}, which is no number where the decimal mark is "
+                f"{mark!r}. Correct it, or pass {self._as('categorical', j)} if the column holds labels."
+            )
+        if len(marks) == 1 or len(open_cells := digits[fits(digits, EITHER_WAY)]) == 0:
+            return marks[0]
+        # 3.750 beside a bare 950 is not how decimals are written, whatever the rest of the file does.
+        pointed = open_cells.str.contains(".", regex=False)
+        padded = open_cells[pointed].str.endswith("0").any() and fits(digits, "[+-]?[1-9][0-9]{1,2}").any()
+        if self.sheet.point_is_usual and pointed.all() and not padded and "," not in self._marks_elsewhere:
+            return "."
+        if len(self._marks_elsewhere) == 1 and not (padded and "." in self._marks_elsewhere):
+            return next(iter(self._marks_elsewhere))
+        readings = [f"{self.spell('decimal', mark)} for {values_of(open_cells.iloc[:1], mark)[0]:g}" for mark in NUMBER]
+        raise InputError(f"{self._cell(j, open_cells)}, which can be read in two ways. Pass {' or '.join(readings)}.")
+
+    @functools.cached_property
+    def _marks_elsewhere(self) -> set[str]:
+        """The decimal marks that some column of the file leaves no doubt about."""
+        written = (j for j in range(len(self.sheet.names)) if not self._stores_fractions(j))
+        fitting = (marks_that_fit(_digits(self._text(j))) for j in written)
+        return {marks[0] for marks in fitting if len(marks) == 1}
+
+    def _text(self, j: int, not_gaps: Sequence[str] = ()) -> pd.Series:
+        """The cells that are not gaps."""
+        text = as_text(self.sheet.columns[j])
+        return text[~text.isin([mark for mark in self.options.gap_marks if mark not in not_gaps or not mark])]
+
+    def _is_typed(self, j: int) -> bool:
+        """Parquet's numbers need no reading, unless one of them may mark a gap."""
+        return self.sheet.columns[j].dtype.kind in "iuf" and not self.options.gaps
+
+    def _stores_fractions(self, j: int) -> bool:
+        """The numbers of a workbook, Parquet or JSON have no decimal mark until they are turned to text here."""
+        cells = self.sheet.columns[j]
+        if pd.api.types.infer_dtype(cells) == "string":
+            return False
+        return any(isinstance(cell, float | Decimal) for cell in cells.dropna())
+
+    def _spread(self, j: int, values: pd.Series, dtype: Any) -> pd.Series:
+        return values.astype(dtype).reindex(self.sheet.columns[j].index)
+
+    def _cell(self, j: int, cells: pd.Series) -> str:
+        return f"Column {self.sheet.names[j]!r} has {cells.iloc[0][:60]!r} on line {cells.index[0]}"
+
+    def _as(self, option: str, j: int) -> str:
+        return self.spell(option, self.sheet.names[j])
+
+
+def _digits(text: pd.Series) -> pd.Series:
+    return in_ascii(text[~text.isin(_GAPS_AMONG_NUMBERS)])
+
+
+def _narrowed(values: pd.Series) -> pd.Series:
+    """Integers if all are whole, however they were written."""
+    return values.astype(np.int64) if (values.abs() < 2**53).all() and (values % 1 == 0).all() else values

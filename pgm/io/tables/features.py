@@ -1,0 +1,49 @@
+"""Columns that describe no individual, and would mislead a model: identifiers and dates."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from .options import Options
+from .sheet import cell_text
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|no|nr)\.?|id[\W_].*|index|row|rownames|unnamed: 0|#[0-9]*)|.*[a-z](Id|ID)"
+)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?( ?(z|utc|[+-]\d\d:?\d\d))?"
+_DAY = (
+    r"\d{4}([-/.])\d{1,2}\2\d{1,2}|\d{1,2}([-/.])\d{1,2}\3(\d\d){1,2}|(19|20)\d\d-(0\d|1[0-2])"
+    rf"|(\d{{1,2}}\.?[ -])?{_MONTH}[ -](\d{{1,2}}, )?(\d\d){{1,2}}"
+)
+_DATE = re.compile(rf"({_DAY})([ t]{_TIME})?|{_TIME}", re.IGNORECASE)
+_ENOUGH = 20  # rows, for all to differ by more than chance
+
+
+def doubt_about(name: str, column: pd.Series, options: Options) -> str | None:
+    """Why the column may be no feature, with the options that settle it."""
+    values = column.dropna()
+    if values.empty or values.dtype.kind == "b":
+        return None
+    is_numeric = values.dtype.kind in "iuf"
+    if not is_numeric and all(_DATE.fullmatch(cell_text(value)) for value in values.iloc[:100]):
+        what = "holds dates or times"
+    elif _is_identifier(name, values, is_numeric):
+        what = "looks like an identifier or a row number"
+    else:
+        return None
+    return (
+        f"Column {name!r} {what} ({cell_text(values.iloc[0])[:60]!r} on line {values.index[0]}). Pass "
+        f"{options.spell('drop', name)} to leave it out, or "
+        f"{options.spell('numeric' if is_numeric else 'categorical', name)} to use it as it is."
+    )
+
+
+def _is_identifier(name: str, values: pd.Series, is_numeric: bool) -> bool:
+    if is_numeric and not (values % 1 == 0).all():
+        return False
+    share, many = values.nunique() / len(values), len(values) >= _ENOUGH
+    if _ID_NAME.fullmatch(name) and len(values) > 2 and (share == 1 or (is_numeric and "id" in name.lower())):
+        return True
+    return many and (bool((np.diff(values) == 1).all()) if is_numeric else share > 0.9)

@@ -1,0 +1,183 @@
+"""From a file's bytes to a sheet. The format is told from the content, whatever the file is called."""
+
+import csv
+import gzip
+import io
+import itertools
+import json
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from pgm.core.errors import InputError, listing
+from pgm.core.memory import available_bytes
+
+from ..text import decode_text
+from .header import Row, sheet_of_rows
+from .options import Options
+from .sheet import Sheet, tidy
+
+_SEPARATORS = "\t;|,"  # the first wins a tie, since commas also occur within numbers and names
+_ONE_COLUMN = "\x1f"
+_FENCE = re.compile(r"\A\s*```\w*(?=[\r\n])|(?<=[\r\n])```\s*\Z")
+
+
+def parse(content: bytes, options: Options) -> Sheet:
+    if content.startswith(b"\x1f\x8b"):
+        content = _by_library("gzip data", _inflate, content)
+    if content.startswith(b"PK\x03\x04"):
+        return sheet_of_rows(_by_library("an xlsx workbook", _workbook_rows, content, options), options)
+    if options.sheet is not None:
+        raise InputError(f"{options.spell('sheet', options.sheet)} applies only to an xlsx workbook.")
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError("This is an old .xls workbook, or one with a password. Save it as .xlsx or CSV.")
+    if content.startswith(b"PAR1\x15"):
+        return _sheet_of_frame(_by_library("a Parquet file", _parquet, content), options)
+    remedy = f"Name its encoding, as in {options.spell('encoding', 'cp1251')}."
+    text = _FENCE.sub("", decode_text(content, options.encoding, remedy))
+    if re.match(r'\s*(\[\s*)?\{\s*["}]', text):
+        return _sheet_of_frame(_records(text), options)
+    return _delimited(text, options)
+
+
+def _by_library(what: str, read: Any, *arguments: Any) -> Any:
+    try:
+        return read(*arguments)
+    except InputError:
+        raise
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise InputError(f"The file starts as {what}, but cannot be read as that ({error!r}).") from error
+
+
+def _inflate(content: bytes) -> bytes:
+    most, pieces = available_bytes() // 16, []
+    with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
+        while piece := stream.read(2**24):
+            pieces.append(piece)
+            if stream.tell() > most:
+                raise InputError(f"The file unpacks to over {most / 1e9:.1f} GB, which is too much to read here.")
+    return b"".join(pieces)
+
+
+def _delimited(text: str, options: Options) -> Sheet:
+    separator = options.separator
+    if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's way to name it
+        separator, text = separator or hint[1], text[hint.end() :]
+    separator = separator or _likely_separator(text[:200_000])
+    sheet = sheet_of_rows(list(_split(text, separator, strict=True)), options, same_length=True)
+    sheet.point_is_usual = separator in (",", " ", _ONE_COLUMN)
+    return sheet
+
+
+def _split(text: str, separator: str, strict: bool) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise InputError(f"Line {line} has a quotation mark that is not closed at the end of its cell.") from error
+
+
+def _likely_separator(text: str) -> str:
+    """The one that gives the most lines the same number of cells."""
+    if re.fullmatch(
+        r"[^,;|\t\r\n]*(?:[\r\n]++(?:[+-]?[0-9]++(?:,[0-9]++)?|NA|\?))+\s*", text.strip()[:2000].rstrip(",-")
+    ):
+        return _ONE_COLUMN  # a name above numbers that may have decimal commas
+
+    def agreement(separator: str) -> int:
+        rows = itertools.islice((row for row in _split(text, separator, strict=False) if not row.is_blank), 200)
+        return max((n for width, n in Counter(len(row.cells) for row in rows).items() if width > 1), default=0)
+
+    best = max(_SEPARATORS, key=agreement)
+    return best if agreement(best) else ","
+
+
+def _workbook_rows(content: bytes, options: Options) -> list[Row]:
+    cells = _worksheet(content, options, values=False)
+    formulas = [(i, j) for i, row in enumerate(cells) for j, cell in enumerate(row) if cell.data_type == "f"]
+    if formulas:
+        cells = _worksheet(content, options, values=True)
+    for i, j in formulas:
+        if cells[i][j].value is None and cells[i][j].data_type == "n":
+            raise InputError(
+                f"Cell {cells[i][j].coordinate} has a formula that was never calculated. Open the workbook in a "
+                "spreadsheet program, and save it."
+            )
+    return [Row(line, [_shown(cell) for cell in row]) for line, row in enumerate(cells, 1)]
+
+
+def _worksheet(content: bytes, options: Options, values: bool) -> list[Any]:
+    import openpyxl
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
+        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=values)
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        for sheet in sheets.values():
+            sheet.reset_dimensions()  # some programs record them wrongly
+        if options.sheet is not None:
+            if options.sheet not in sheets:
+                raise InputError(f"There is no sheet {options.sheet!r}. The sheets are {listing(sheets)}.")
+            return list(sheets[options.sheet].rows)
+        filled = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible" and _has_values(sheet)]
+        if len(filled) > 1:
+            raise InputError(
+                f"The workbook has the sheets {listing(filled)}. Choose one, as in {options.spell('sheet', filled[0])}."
+            )
+        return list(sheets[filled[0]].rows) if filled else []
+
+
+def _has_values(worksheet: Any) -> bool:
+    return any(value is not None for row in worksheet.values for value in row)
+
+
+def _shown(cell: Any) -> Any:
+    """A code such as 007 is stored as the number 7 with the format 000."""
+    if type(cell.value) is int and re.fullmatch("00+", cell.number_format):
+        return str(cell.value).zfill(len(cell.number_format))
+    return "" if cell.value is None else cell.value
+
+
+def _parquet(content: bytes) -> pd.DataFrame:
+    frame = pd.read_parquet(io.BytesIO(content))
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
+def _records(text: str) -> pd.DataFrame:
+    """JSON Lines, or one JSON list of records."""
+    is_list, records = text.lstrip().startswith("["), {}
+    for line, source in enumerate([text] if is_list else io.StringIO(text, newline=None), 1):
+        try:
+            if source.strip():
+                records[line] = json.loads(source, object_pairs_hook=_record)
+        except (ValueError, RecursionError) as error:
+            where = getattr(error, "lineno", line) if is_list else line
+            raise InputError(f"Line {where} is not a JSON record: {getattr(error, 'msg', error)}.") from error
+    if is_list:
+        records = dict(enumerate(records[1], 1))
+    for line, record in records.items():
+        if not isinstance(record, dict):
+            raise InputError(f'Line {line} is not a JSON record such as {{"mass": 3750, "sex": "male"}}.')
+    return pd.DataFrame(list(records.values()), index=list(records), dtype=object)
+
+
+def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError(f"it has {listing(key for key, n in Counter(key for key, _ in pairs).items() if n > 1)} twice")
+    return record
+
+
+def _sheet_of_frame(frame: pd.DataFrame, options: Options) -> Sheet:
+    frame = frame.loc[options.first_line : options.last_line]
+    if frame.empty:
+        raise InputError("The file has no rows of data.")
+    return Sheet([tidy(str(name)) for name in frame.columns], [column for _, column in frame.items()])

@@ -1,0 +1,185 @@
+"""Where the table is among a file's rows: titles above it, its header, and rows that are not data."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pgm.core.errors import InputError, listing, warn
+
+from .numbers import is_number
+from .options import Options
+from .sheet import Sheet, cell_text, tidy
+
+_LOOKED_AT = 200  # rows
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|mean|average)\b.{0,12}", re.IGNORECASE)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[Any]
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(str(cell).strip() for cell in self.cells)
+
+    @property
+    def text(self) -> list[str]:
+        return [tidy(cell_text(cell)) for cell in self.cells]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.text if cell]
+
+    def __str__(self) -> str:
+        return f"{self.line} ({listing([cell[:40] for cell in self.filled], 4)})"
+
+
+def sheet_of_rows(rows: list[Row], options: Options, same_length: bool = False) -> Sheet:
+    """With ``same_length``, a row must have a cell for each column, as in CSV."""
+    filled = [row for row in rows if not row.is_blank]
+    if not filled:
+        raise InputError("The file is empty.")
+    header = _header(filled, options)
+    first, last = max(options.first_line or 0, header.line + 1), options.last_line or filled[-1].line
+    # In a single column, a blank line is how a gap is saved.
+    body = [row for row in (rows if len(header.cells) == 1 else filled) if first <= row.line <= last]
+    body = _without_repeats(body, header)
+    if all(row.is_blank for row in body):
+        raise InputError(f"The file has no rows of data below the header on line {header.line}.")
+    if same_length:
+        _check_lengths(body, header, options)
+    width = max(len(row.cells) for row in (header, *body))
+    cells = np.array([row.cells + [""] * (width - len(row.cells)) for row in body], dtype=object)
+    names = header.text + [""] * (width - len(header.cells))
+    used = [j for j in range(width) if names[j] or not Row(0, cells[:, j].tolist()).is_blank]
+    _check_ends(body, options)
+    lines = pd.Index([row.line for row in body])
+    return Sheet(
+        [names[j] or f"#{i}" for i, j in enumerate(used, 1)],
+        [pd.Series(cells[:, j], lines, dtype=object) for j in used],
+        header_line=header.line,
+    )
+
+
+def _header(rows: list[Row], options: Options) -> Row:
+    if options.header_line == 0:
+        start = next((row for row in rows if row.line >= (options.first_line or 0)), rows[0])
+        return Row(0, [""] * len(start.cells))
+    if options.header_line is not None:
+        for row in rows:
+            if row.line == options.header_line:
+                return row
+        raise InputError(f"Line {options.header_line} is blank or past the end, so it cannot be the header.")
+    # A header is as wide as nearly every row. pandas and R leave the name of their first column out.
+    rows = rows[:_LOOKED_AT]
+    widths = [len(row.filled) for row in rows]
+    full = sorted(widths)[-1 - len(rows) // 10]
+    at = next(i for i, row in enumerate(rows) if widths[i] + (not row.text[0] and widths[i] > full / 3) >= full)
+    after_blank = at > 0 and rows[at].line > rows[at - 1].line + 1
+    if not after_blank and (wide := [i for i in range(at) if widths[i] > max(1, full / 2)]):
+        raise InputError(
+            f"The header could be line {rows[wide[0]]} or line {rows[at]}. Say which, with "
+            f"{options.spell('header_line', rows[wide[0]].line)} or {options.spell('header_line', rows[at].line)}."
+        )
+    if _is_like_data(rows[at], rows[at + 1 :], options):
+        raise InputError(
+            f"Line {rows[at]} looks like data rather than column names. Add a header; or pass "
+            f"{options.spell('header_line', 0)} if there is none, or {options.spell('header_line', rows[0].line)} "
+            f"if line {rows[0].line} is one."
+        )
+    return rows[at]
+
+
+def _is_like_data(row: Row, below: list[Row], options: Options) -> bool:
+    columns = _columns_of(below, len(row.cells))
+    return all(
+        is_number(cell) or cell in options.gap_marks or cell in column
+        for cell, column in zip(row.text, columns, strict=True)
+    )
+
+
+def _columns_of(rows: Sequence[Row], width: int) -> list[list[str]]:
+    texts = [row.text for row in rows]
+    return [[text[j] for text in texts if j < len(text) and text[j]] for j in range(width)]
+
+
+def _without_repeats(body: list[Row], header: Row) -> list[Row]:
+    """Files that were joined end to end have their header more than once."""
+    if len(header.filled) > 1 and (again := [row.line for row in body if row.cells == header.cells]):
+        warn(f"The header is repeated on line {listing(again)}, which is left out.")
+        return [row for row in body if row.cells != header.cells]
+    return body
+
+
+def _check_lengths(body: list[Row], header: Row, options: Options) -> None:
+    most = len(header.cells)
+    least = max((j + 1 for j, name in enumerate(header.text) if name), default=most)
+    for row in body:
+        if least <= len(row.cells) <= most or row.is_blank:
+            continue
+        if len(row.cells) < least or not Row(0, row.cells[most:]).is_blank:
+            raise InputError(
+                f"Line {row} has {len(row.cells)} cells, but the table has {least} columns. Give it one for each, "
+                "with quotation marks around any that holds the separator; or, if the table ends above it, pass "
+                f"{options.spell('last_line', row.line - 1)}."
+            )
+
+
+def _check_ends(body: list[Row], options: Options) -> None:
+    """A row of units or of totals would otherwise become one more observation."""
+    first, last = body[0], body[-1]
+    if options.first_line is None and _is_second_header(first, body[1:_LOOKED_AT], options):
+        raise InputError(
+            f"Line {first} looks like units or a second header. Pass {options.spell('first_line', first.line + 1)} "
+            f"to leave it out, {options.spell('header_line', first.line)} if it has the names, or "
+            f"{options.spell('first_line', first.line)} if it is data."
+        )
+    if options.last_line is None and len(body) > 3 and (_is_footer(last, body[:-1]) or _is_sum(last, body[:-1])):
+        raise InputError(
+            f"Line {last} looks like totals or a note. Pass {options.spell('last_line', last.line - 1)} to leave it "
+            f"out, or {options.spell('last_line', last.line)} if it is data."
+        )
+
+
+def _is_second_header(row: Row, below: list[Row], options: Options) -> bool:
+    """None of its cells is a number or occurs again, though at least two stand above numbers or a few labels."""
+    odd = 0
+    for cell, column in zip(row.text, _columns_of(below, len(row.cells)), strict=True):
+        values = [value for value in column if value not in options.gap_marks]
+        if cell in options.gap_marks or not values:
+            continue
+        if is_number(cell) or cell in values:
+            return False
+        odd += all(map(is_number, values)) or len(set(values)) <= len(values) / 10
+    return odd >= 2
+
+
+def _is_footer(row: Row, above: list[Row]) -> bool:
+    if not row.filled or is_number(word := row.filled[0]):
+        return False
+    is_note = len(row.filled) == 1 and len(above[-1].filled) > 2
+    if not (is_note or _SUMMARY.fullmatch(word)):
+        return False
+    j = row.text.index(word)
+    return all(other.cells[j : j + 1] != row.cells[j : j + 1] for other in above)
+
+
+def _is_sum(row: Row, above: list[Row]) -> bool:
+    """Each of its numbers is the sum of those above, which is no accident if they are many."""
+    totals = {j: _plain_number(cell) for j, cell in enumerate(row.cells) if _plain_number(cell)}
+    for j, total in totals.items():
+        terms = [term for other in above if j < len(other.cells) and (term := _plain_number(other.cells[j]))]
+        if len(terms) < 5 or min(terms) < 0 or not math.isclose(sum(terms), total, rel_tol=1e-6):
+            return False
+    return bool(totals)
+
+
+def _plain_number(cell: Any) -> float:
+    try:
+        return float(cell) if math.isfinite(float(cell)) else 0.0
+    except (TypeError, ValueError):
+        return 0.0

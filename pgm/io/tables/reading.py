@@ -1,0 +1,154 @@
+"""``pgm.read_table``: choosing the columns of a file, and giving each its type."""
+
+import contextlib
+import os
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pgm.core.errors import InputError, warn
+
+from ..archive import PathLike
+from .columns import Columns
+from .features import doubt_about
+from .formats import parse
+from .options import Options
+from .sheet import Sheet
+
+Expected = Mapping[Hashable, Sequence[Any] | None]  # a model's column to its levels, or to None for numbers
+Names = str | Iterable[str]
+
+
+def read_table(
+    path: PathLike,
+    *,
+    like: Any = None,
+    columns: Names = (),
+    drop: Names = (),
+    categorical: Names = (),
+    numeric: Names = (),
+    gaps: Names = (),
+    not_gaps: Names = (),
+    spellings: str | None = None,
+    decimal: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    header_line: int | None = None,
+    first_line: int | None = None,
+    last_line: int | None = None,
+) -> pd.DataFrame:
+    """Read a CSV, TSV, xlsx, Parquet or JSON Lines file, plain or gzipped, as people save them.
+
+    The separator, the decimal mark, the encoding and the header's line are told from the content. Where the
+    file can be read in two ways, an :class:`InputError` names the line and the keyword that settles it. A column
+    of identifiers or dates gets a warning, since a model would take it as a feature.
+
+    Parameters
+    ----------
+    path : str or path
+    like : fitted estimator, optional
+        Its columns get the names, types and levels that they had in training.
+    columns, drop : str or list of str
+        The only columns to read, and columns to leave out. ``"#3"`` is the third column.
+    categorical, numeric : str or list of str
+        Columns that hold labels, and columns that hold numbers, whatever they look like.
+    gaps, not_gaps : str or list of str
+        Cells that mark a gap besides the empty one, ``NA``, ``N/A``, ``NaN`` and ``?``; and those of these that
+        are labels.
+    spellings : {"merge", "keep"}, optional
+        Whether labels such as ``Male`` and ``male`` are one, or two.
+    decimal : {".", ","}, optional
+    separator, encoding : str, optional
+    sheet : str, optional
+        The sheet of a workbook that has several.
+    header_line, first_line, last_line : int, optional
+        The line with the names (0 if there is none), and the first and last with data. Lines count from 1.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, pgm
+    >>> path = pathlib.Path(tempfile.mkdtemp()) / "birds.csv"
+    >>> _ = path.write_text("Field notes\\n\\nsite;bill;mass\\n007;39,1;3.750\\n012;40,5;4.200\\n")
+    >>> pgm.read_table(path).to_dict("list")
+    {'site': ['007', '012'], 'bill': [39.1, 40.5], 'mass': [3750, 4200]}
+    """
+    options = Options(
+        *(columns, drop, categorical, numeric, gaps, not_gaps),
+        *(spellings, decimal, separator, encoding, sheet, header_line, first_line, last_line),
+    )
+    expected = {} if like is None else expected_by(like)
+    with about(path):
+        frame, doubts = typed_frame(read_sheet(path, options), options, expected)
+    for doubt in doubts.values() if like is None else ():
+        warn(f"{os.fspath(path)}: {doubt}")
+    return frame.reset_index(drop=True)
+
+
+@contextlib.contextmanager
+def about(path: PathLike) -> Iterator[None]:
+    """Name the file in any refusal."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{os.fspath(path)}: {error}") from error.__cause__
+
+
+def read_sheet(path: PathLike, options: Options) -> Sheet:
+    if os.path.isdir(path):
+        raise InputError("This is a folder. Give a file name.")
+    return parse(Path(path).read_bytes(), options)
+
+
+def expected_by(model: Any) -> dict[Hashable, Sequence[Any] | None]:
+    if not hasattr(type(model), "_fitted"):
+        raise InputError(f"like must be a fitted pgm estimator, not {type(model).__name__}.")
+    schema = model._fitted.encoding.schema
+    coded = {*schema.levels, *schema.dtypes}
+    return {name: schema.levels_of(j) if j in coded else None for j, name in enumerate(schema.names)}
+
+
+def typed_frame(
+    sheet: Sheet, options: Options, expected: Expected, only: Collection[int] | None = None
+) -> tuple[pd.DataFrame, dict[Hashable, str]]:
+    """The columns, indexed by line; and why any of them may be no feature. ``only`` overrides ``options.columns``."""
+    as_labels, as_numbers = sheet.positions(options.categorical), sheet.positions(options.numeric)
+    if both := [sheet.names[j] for j in as_labels if j in as_numbers]:
+        raise InputError(f"Column {both[0]!r} cannot be both categorical and numeric.")
+    reader, columns, doubts = Columns(sheet, options), {}, {}
+    for name, j in _named(sheet, options, expected, only).items():
+        if name in expected:
+            levels = expected[name]
+            columns[name] = reader.numeric(j) if levels is None else reader.among(j, levels)
+        elif j in as_labels or j in as_numbers:
+            columns[name] = reader.categorical(j) if j in as_labels else reader.numeric(j)
+        else:
+            columns[name] = reader.infer(j)
+            if doubt := doubt_about(str(name), columns[name], options):
+                doubts[name] = doubt
+    return pd.DataFrame(columns), doubts
+
+
+def _named(sheet: Sheet, options: Options, expected: Expected, only: Collection[int] | None) -> dict[Hashable, int]:
+    """Each column to read, under the model's name for it if it has one."""
+    chosen = (sheet.positions(options.columns) or range(len(sheet.names))) if only is None else only
+    dropped = sheet.positions(options.drop)
+    names: dict[int, Hashable] = {j: sheet.names[j] for j in chosen if j not in dropped}
+    for name in expected:
+        names |= {j: name for j in sheet.matches(name) if j in names and names[j] not in expected}
+    positions: dict[Hashable, int] = {}
+    for j, name in names.items():
+        if (first := positions.setdefault(name, j)) != j:
+            raise InputError(
+                f"Columns {first + 1} and {j + 1} are both called {name!r}. Rename one, or leave one out, as with "
+                f"{options.spell('drop', f'#{j + 1}')}."
+            )
+    if not positions:
+        raise InputError("No column is left to read.")
+    return positions
