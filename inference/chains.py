@@ -7,8 +7,8 @@ iterations, and returns to Python often enough for a progress bar and for Ctrl-C
 
 import functools
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +28,14 @@ _SECONDS_A_CALL = 0.25
 def random_keys(rng: np.random.Generator, count: int) -> np.ndarray:
     """Raw JAX keys, shape (count, 2). Made on the host, they need no kernel."""
     return rng.integers(2**32, size=(count, 2), dtype=np.uint32)
+
+
+class Running(Protocol):
+    """What ``run_chains`` needs of a ``Chain``, and so of a sampler that runs on the host."""
+
+    iteration: int
+
+    def advance(self, most: int) -> Any: ...
 
 
 class Chain:
@@ -58,12 +66,12 @@ class Chain:
         return records
 
 
-def run_chains(chains: list[Chain], count: int, bar: Any, keep: bool = True) -> Any:
+def run_chains(chains: Sequence[Running], count: int, bar: Any, keep: bool = True) -> Any:
     """Run each chain ``count`` iterations further. Records have shape (chain, iteration, ...)."""
     goals = {chain: chain.iteration + count for chain in chains}
-    kept: dict[Chain, list[Any]] = {chain: [] for chain in chains}
+    kept: dict[Running, list[Any]] = {chain: [] for chain in chains}
 
-    def work(chain: Chain) -> int:
+    def work(chain: Running) -> int:
         before, deadline = chain.iteration, time.perf_counter() + _SECONDS_A_CALL
         while chain.iteration < goals[chain] and time.perf_counter() < deadline:
             records = chain.advance(goals[chain] - chain.iteration)

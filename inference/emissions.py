@@ -1,7 +1,8 @@
 """What a hidden component or state emits: its density, and its statistics under soft or drawn assignments.
 
 Mixtures, discriminants and hidden Markov models share these. Inside a kernel the rows lie along the last
-axis, which is the one that XLA vectorises.
+axis, which is the one that gets vectorised. Densities, sums and updates run under either array library, and
+values may have leading axes, as for the chains of a sampler.
 """
 
 from collections.abc import Callable
@@ -10,13 +11,14 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammaln, xlogy
+import scipy.special
 
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Record, Sites
+from pgm.core.records import AnyArray, Record, Sites, namespace
 
+from .either import add_by, log_either
 from .families.base import Family, Posterior
-from .families.categorical import Categorical, log_of, normalized
+from .families.categorical import Categorical, normalized
 from .families.poisson import Poisson
 from .families.statistics import Counts, Moments, ratio
 
@@ -35,12 +37,12 @@ class Cells(NamedTuple):
 
     def seen(self, terms: AnyArray) -> AnyArray:
         """Terms of shape (..., columns, rows), with 0 in the gaps."""
-        return terms if self.observed is None else jnp.where(self.observed, terms, 0)
+        return terms if self.observed is None else namespace(terms, self.observed).where(self.observed, terms, 0)
 
     def count(self, shares: AnyArray) -> AnyArray:
-        """The weight of the observed cells, shape (components, columns)."""
+        """The weight of the observed cells, shape (..., components, columns)."""
         if self.observed is None:
-            return shares.sum(1, keepdims=True) * jnp.ones(len(self.x))
+            return shares.sum(-1, keepdims=True) * np.ones(len(self.x))
         return shares @ self.observed.T.astype(float)
 
 
@@ -62,14 +64,22 @@ class Emission(Record):
             return Cells(np.ascontiguousarray(X.T))
         return Cells(np.ascontiguousarray(np.where(gaps, 0, X.T)), np.ascontiguousarray(~gaps))
 
+    def cost(self, X: np.ndarray) -> int:
+        """The values that a kernel works on for these rows, in each component."""
+        return X.size
+
+    def noise(self, cells: Cells, rng: np.random.Generator, n_chains: int) -> np.ndarray | None:
+        """What ``sums`` needs to draw the gaps, if they matter."""
+        return None
+
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
-        """Of what is observed in each row, shape (components, rows)."""
+        """Of what is observed in each row, shape (..., components, rows)."""
         raise NotImplementedError
 
-    def sums(self, values: Sites, cells: Cells, shares: AnyArray, rng: Any = None) -> tuple[AnyArray, ...]:
-        """Sums that add up over blocks of rows, for weighted ``shares`` of shape (components, rows).
+    def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
+        """Sums that add up over blocks of rows, for weighted ``shares`` of shape (..., components, rows).
 
-        Where gaps matter they are averaged over, or drawn if there is an ``rng``.
+        Where gaps matter they are averaged over, or drawn if there is ``noise``.
         """
         raise NotImplementedError
 
@@ -121,16 +131,20 @@ class PoissonEmission(Emission):
 
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
         rate = values["rate"][..., None]
-        return add_columns(cells.seen(xlogy(cells.x, rate) - rate)) - gammaln(cells.x + 1).sum(0)
+        if namespace(rate, cells.x) is np:  # SciPy's xlogy would take the logarithm anew for every row
+            events, gammaln = np.where(cells.x > 0, log_either(rate), 0) * cells.x, scipy.special.gammaln
+        else:
+            events, gammaln = jax.scipy.special.xlogy(cells.x, rate), jax.scipy.special.gammaln
+        return add_columns(cells.seen(events - rate)) - gammaln(cells.x + 1).sum(0)
 
-    def sums(self, values: Sites, cells: Cells, shares: AnyArray, rng: Any = None) -> tuple[AnyArray, ...]:
+    def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
         return cells.count(shares), shares @ cells.x.T
 
     def statistics(self, values: Sites, sums: tuple[AnyArray, ...]) -> Moments:
         return Moments(sums[0], ratio(sums[1], sums[0]), 0.0)
 
     def mle(self, statistics: Moments, fixed: Sites, values: Sites) -> Sites:
-        return {"rate": jnp.where(statistics.count > NOBODY, statistics.mean, values["rate"])}
+        return {"rate": np.where(statistics.count > NOBODY, statistics.mean, values["rate"])}
 
     def start(self, centers: np.ndarray, variance: np.ndarray) -> Sites:
         return {"rate": centers.clip(min=0) + 0.05 * np.sqrt(variance)}  # EM cannot leave a rate of 0
@@ -154,10 +168,12 @@ class CategoricalEmission(Emission):
         return Categorical(self.n_levels)
 
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
-        return cells.seen(log_of(values["probs"])[:, cells.x.astype(int)])[:, 0]
+        return cells.seen(
+            namespace(cells.x, values["probs"]).take(log_either(values["probs"]), cells.x[0].astype(int), -1)
+        )
 
-    def sums(self, values: Sites, cells: Cells, shares: AnyArray, rng: Any = None) -> tuple[AnyArray, ...]:
-        return (jax.ops.segment_sum(cells.seen(shares).T, cells.x[0].astype(int), self.n_levels).T,)
+    def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
+        return (add_by(cells.seen(shares), cells.x[0].astype(int), self.n_levels),)
 
     def statistics(self, values: Sites, sums: tuple[AnyArray, ...]) -> Counts:
         return Counts(sums[0])
@@ -175,7 +191,7 @@ class CategoricalEmission(Emission):
 
 def frequencies(counts: AnyArray, otherwise: AnyArray) -> AnyArray:
     """Each row of counts as probabilities, or the row of ``otherwise`` if it has none."""
-    return jnp.where(counts.sum(-1, keepdims=True) > NOBODY, normalized(counts), otherwise)
+    return np.where(counts.sum(-1, keepdims=True) > NOBODY, normalized(counts), otherwise)
 
 
 def choose(weights: AnyArray, uniform: AnyArray) -> AnyArray:
@@ -186,12 +202,15 @@ def choose(weights: AnyArray, uniform: AnyArray) -> AnyArray:
     running = [weights[0]]
     for weight in weights[1:]:
         running.append(running[-1] + weight)
-    return sum((total <= uniform * running[-1]).astype(int) for total in running)
+    point = uniform * running[-1]
+    return sum((total <= point).astype(int) for total in running)
 
 
 def add_columns(terms: AnyArray) -> AnyArray:
-    """The sum over the middle axis. Written out, a short one stays in one vectorised loop."""
-    return terms.sum(1) if terms.shape[1] > 16 else sum(terms[:, j] for j in range(terms.shape[1]))
+    """The sum over the last axis but one. Written out, a short one stays in one of XLA's vectorised loops."""
+    if namespace(terms) is np or terms.shape[-2] > 16:
+        return terms.sum(-2)
+    return sum(terms[..., j, :] for j in range(terms.shape[-2]))
 
 
 def gap_patterns(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

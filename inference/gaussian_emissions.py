@@ -9,8 +9,9 @@ import numpyro.distributions as dist
 
 from pgm.core.distributions import NormalGivenSharedScale, RootInverseGamma
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites
+from pgm.core.records import AnyArray, Sites, namespace
 
+from .either import add_by
 from .emissions import NOBODY, Cells, Emission, Pick, add_columns, gap_patterns
 from .families.base import Family, Posterior
 from .families.gaussian import Gaussian
@@ -30,13 +31,18 @@ class DiagonalGaussian(Emission):
 
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
         scale = self.marginal(values)["scale"][..., None]
-        z = (cells.x - values["mean"][..., None]) * (1 / scale)
-        return add_columns(cells.seen(-(z**2) / 2 - (jnp.log(scale) + _HALF_LOG_2PI)))
+        xp = namespace(scale, values["mean"], cells.x)
+        terms = xp.asarray(cells.x) - values["mean"][..., None]
+        terms *= 0.5**0.5 / scale
+        terms *= terms
+        terms += xp.log(scale) + _HALF_LOG_2PI
+        return -add_columns(cells.seen(terms))
 
-    def sums(self, values: Sites, cells: Cells, shares: AnyArray, rng: Any = None) -> tuple[AnyArray, ...]:
+    def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
         deviation = cells.seen(cells.x - values["mean"][..., None])
-        weighted = deviation * shares[:, None]
-        return cells.count(shares), weighted.sum(-1), (weighted * deviation).sum(-1)
+        first = _add_rows(deviation, shares)
+        deviation *= deviation
+        return cells.count(shares), first, _add_rows(deviation, shares)
 
     def statistics(self, values: Sites, sums: tuple[AnyArray, ...]) -> Moments:
         count, first, second = sums
@@ -52,8 +58,8 @@ class DiagonalGaussian(Emission):
 
     def mle(self, statistics: Moments, fixed: Sites, values: Sites) -> Sites:
         found = Gaussian().mle(statistics, {site: fixed[site] for site in fixed.keys() & {"mean"}})
-        found["scale"] = jnp.maximum(found["scale"], jnp.sqrt(VARIANCE_FLOOR * self.variance))
-        return {site: jnp.where(statistics.count > NOBODY, found[site], values[site]) for site in self.sites}
+        found["scale"] = np.maximum(found["scale"], np.sqrt(VARIANCE_FLOOR * self.variance))
+        return {site: np.where(statistics.count > NOBODY, found[site], values[site]) for site in self.sites}
 
     def collapsed(self, values: Sites) -> np.ndarray:
         return np.flatnonzero((self.marginal(values)["scale"] ** 2 < 1.01 * VARIANCE_FLOOR * self.variance).any(1))
@@ -80,7 +86,7 @@ class SphericalGaussian(DiagonalGaussian):
         mean: Any = priors["mean"]
         scale: Any = priors["scale"]
         if "scale" in fixed:
-            known = {"scale": fixed["scale"][:, None]}
+            known = {"scale": fixed["scale"][..., None]}
             found = super().update(statistics, priors, known, values, pick)
             return None if found is None else found | fixed
         if not (isinstance(scale, RootInverseGamma) and ("mean" in fixed or isinstance(mean, NormalGivenSharedScale))):
@@ -90,14 +96,14 @@ class SphericalGaussian(DiagonalGaussian):
         else:
             merged = Moments(mean.count, mean.loc, 0.0).merge(statistics)
             loc, count, squares = merged.mean, merged.count, merged.squares
-        dof = scale.count + statistics.count.sum(1)
-        return pick(SharedScale(loc, count, dof, scale.count * scale.scale**2 + squares.sum(1)))
+        dof = scale.count + statistics.count.sum(-1)
+        return pick(SharedScale(loc, count, dof, scale.count * scale.scale**2 + squares.sum(-1)))
 
     def mle(self, statistics: Moments, fixed: Sites, values: Sites) -> Sites:
         count = statistics.count.sum(1)
         variance = ratio(_about(statistics, fixed.get("mean", statistics.mean)).sum(1), count)
-        scale = jnp.sqrt(jnp.maximum(variance, VARIANCE_FLOOR * self.variance.max()))
-        return {"scale": jnp.where(count > NOBODY, scale, values["scale"]), "mean": statistics.mean}
+        scale = np.sqrt(np.maximum(variance, VARIANCE_FLOOR * self.variance.max()))
+        return {"scale": np.where(count > NOBODY, scale, values["scale"]), "mean": statistics.mean}
 
     def start(self, centers: np.ndarray, variance: np.ndarray) -> Sites:
         return {"scale": np.sqrt(variance.mean(1)), "mean": centers}
@@ -149,31 +155,39 @@ class FullGaussian(DiagonalGaussian):
         size = max(4, 1 << (len(patterns) - 1).bit_length())
         return cells._replace(pattern=pattern, patterns=np.resize(patterns, (size, X.shape[1])))
 
-    def log_density(self, values: Sites, cells: Cells) -> AnyArray:
-        deviation = cells.x - values["mean"][..., None]
-        if cells.observed is None:
-            whitener, log_det = whitening(jnp.asarray(self.covariances(values)))
-            return (log_det - len(cells.x) * _HALF_LOG_2PI)[:, None] - add_columns((whitener @ deviation) ** 2) / 2
-        whitener, log_det = whitening(jnp.asarray(self.covariances(values)), cells.patterns[:, None])
-        constant = log_det.T - cells.patterns.sum(1) * _HALF_LOG_2PI
-        return constant[:, cells.pattern] - add_columns(_by_pattern(whitener, deviation, cells) ** 2) / 2
+    def cost(self, X: np.ndarray) -> int:
+        return X.size * (X.shape[1] if np.isnan(X).any() else 1)
 
-    def sums(self, values: Sites, cells: Cells, shares: AnyArray, rng: Any = None) -> tuple[AnyArray, ...]:
-        deviation = cells.x - values["mean"][..., None]
+    def noise(self, cells: Cells, rng: np.random.Generator, n_chains: int) -> np.ndarray | None:
+        return None if cells.observed is None else rng.standard_normal((n_chains, 1, *cells.x.shape))
+
+    def log_density(self, values: Sites, cells: Cells) -> AnyArray:
+        covariance = self.covariances(values)
+        xp = namespace(covariance, values["mean"], cells.x)
+        deviation, covariance = cells.x - values["mean"][..., None], xp.asarray(covariance)
+        if cells.observed is None:
+            whitener, log_det = whitening(covariance)
+            return (log_det - len(cells.x) * _HALF_LOG_2PI)[..., None] - add_columns((whitener @ deviation) ** 2) / 2
+        whitener, log_det = whitening(covariance[..., None, :, :], cells.patterns)
+        constant = log_det - cells.patterns.sum(1) * _HALF_LOG_2PI
+        return constant[..., cells.pattern] - add_columns(_by_pattern(whitener, deviation, cells) ** 2) / 2
+
+    def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
+        xp, deviation = namespace(shares), cells.x - values["mean"][..., None]
         unseen: AnyArray = 0.0
         if cells.observed is not None:
-            covariance = jnp.asarray(self.covariances(values))
-            slopes = regression(covariance, whitening(covariance, cells.patterns[:, None])[0])
-            if rng is None:
+            covariance = xp.asarray(self.covariances(values))[..., None, :, :]
+            slopes = regression(covariance, whitening(covariance, cells.patterns)[0])
+            if noise is None:
                 guess = _by_pattern(slopes, deviation, cells)
-                left = (covariance - slopes @ covariance) * outer(~cells.patterns[:, None])
-                unseen = jnp.einsum("pk,pkij->kij", jax.ops.segment_sum(shares.T, cells.pattern, len(slopes)), left)
+                left = (covariance - slopes @ covariance) * outer(~cells.patterns)
+                unseen = xp.einsum("...p,...pij->...ij", add_by(shares, cells.pattern, len(cells.patterns)), left)
             else:  # a free draw, moved by the regression until it agrees with the observed cells
-                free = jnp.linalg.cholesky(covariance) @ rng.standard_normal(cells.x.shape)
+                free = xp.linalg.cholesky(covariance[..., 0, :, :]) @ noise
                 guess = free + _by_pattern(slopes, deviation - free, cells)
-            deviation = jnp.where(cells.observed, deviation, guess)
-        weighted = deviation * shares[:, None]
-        return shares.sum(1, keepdims=True), weighted.sum(-1), weighted @ deviation.mT + unseen
+            deviation = xp.where(cells.observed, deviation, guess)
+        weighted = deviation * shares[..., None, :]
+        return shares.sum(-1, keepdims=True), weighted.sum(-1), weighted @ deviation.mT + unseen
 
     def statistics(self, values: Sites, sums: tuple[AnyArray, ...]) -> Any:
         count, first, second = sums
@@ -192,11 +206,11 @@ class FullGaussian(DiagonalGaussian):
 
     def mle(self, statistics: Any, fixed: Sites, values: Sites) -> Sites:
         """Raising the eigenvalues to the floor gives the best covariance above it, so EM still climbs."""
-        found, units = self.estimate(statistics, fixed), outer(jnp.sqrt(self.variance))
-        sizes, axes = jnp.linalg.eigh(found["covariance"] / units)
+        found, units = self.estimate(statistics, fixed), outer(np.sqrt(self.variance))
+        sizes, axes = np.linalg.eigh(found["covariance"] / units)
         covariance = found["covariance"] + (axes * (VARIANCE_FLOOR - sizes).clip(min=0)[..., None, :]) @ axes.mT * units
         if not self.tied:
-            covariance = jnp.where(statistics.count[..., None] > NOBODY, covariance, values["covariance"])
+            covariance = np.where(statistics.count[..., None] > NOBODY, covariance, values["covariance"])
         return found | {"covariance": covariance}
 
     def collapsed(self, values: Sites) -> np.ndarray:
@@ -217,14 +231,23 @@ class FullGaussian(DiagonalGaussian):
         return np.concatenate([super().position(values), correlation[(..., *pairs)]], -1)
 
 
+def _add_rows(terms: AnyArray, shares: AnyArray) -> AnyArray:
+    """Terms (..., columns, rows) summed under shares (..., rows), in the form that is faster in their library."""
+    shares = shares[..., None, :]
+    return np.vecdot(terms, shares) if namespace(terms, shares) is np else (terms * shares).sum(-1)
+
+
 def _by_pattern(matrices: AnyArray, vectors: AnyArray, cells: Cells) -> AnyArray:
-    """Each row's vector (components, columns, rows) times its pattern's matrix (patterns, components, ...)."""
-    by_column = jnp.moveaxis(matrices, (0, 3), (3, 0))
+    """Each row's vector (..., columns, rows) times its pattern's matrix (..., patterns, columns, columns)."""
+    xp = namespace(matrices, vectors)
+    columns = xp.moveaxis(matrices, (-1, -3), (0, -1)), xp.moveaxis(vectors, -2, 0)
 
-    def add(total: AnyArray, column: tuple[AnyArray, AnyArray]) -> tuple[AnyArray, None]:
-        return total + column[0][..., cells.pattern] * column[1][:, None], None
+    def term(column: AnyArray, entry: AnyArray) -> AnyArray:
+        return column[..., cells.pattern] * entry[..., None, :]
 
-    return jax.lax.scan(add, jnp.zeros(vectors.shape), (by_column, vectors.swapaxes(0, 1)), unroll=4)[0]
+    if xp is np:
+        return sum(map(term, *columns))
+    return jax.lax.scan(lambda total, own: (total + term(*own), None), jnp.zeros(vectors.shape), columns, unroll=4)[0]
 
 
 def _about(statistics: Moments, center: AnyArray) -> AnyArray:

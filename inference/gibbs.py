@@ -2,16 +2,15 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
+from pgm.core.errors import InputError
 from pgm.core.progress import progress_bar
-from pgm.core.records import AnyArray, Record, Sites
+from pgm.core.records import Sites
 from pgm.core.settings import MCMC
 
-from .chains import Chain, run_chains
+from .chains import run_chains
 from .diagnostics import rank_statistics
-from .keyed_random import KeyedRandom
 from .latent import LatentModel, resample
 from .relabel import aligned
 from .result import Result
@@ -22,11 +21,22 @@ _WANTED_SHARE = 0.35  # of effective draws among those kept
 _WATCHED = 48  # parameters whose autocorrelation sets the sweeps
 
 
-class _Sweeping(Record):
-    model: LatentModel
-    rows: Any  # with a method ``assign``
-    sweeps: AnyArray
-    in_logs: bool
+class _Team:
+    """Chains that sweep together, as the first axis of every array. ``rows`` has a method ``assign``."""
+
+    def __init__(self, model: LatentModel, rows: Any, starts: list[Sites], rng: np.random.Generator) -> None:
+        self.model, self.rows, self.rng = model, rows, rng
+        self.values = {site: np.stack([start[site] for start in starts]) for site in starts[0]}
+        self.iteration, self.sweeps = 0, 1
+
+    def advance(self, most: int) -> Sites:
+        """The next draw of each chain, shape (1, chain, ...)."""
+        with np.errstate(all="ignore"):
+            for _ in range(self.sweeps):
+                tally = self.rows.assign(self.model, self.values, self.rng)
+                self.values = resample(self.model, self.values, tally, self.rng)
+        self.iteration += 1
+        return {site: value[None] for site, value in self.values.items() if site not in self.model.fixed}
 
 
 def run_gibbs(
@@ -36,28 +46,34 @@ def run_gibbs(
     groups: list[list[int]],
     settings: MCMC,
     rng: np.random.Generator,
-    in_logs: bool = False,
 ) -> Result:
     """Draws that are not yet aligned or judged. The chains take the starts in turn.
 
     Overlapping components make successive sweeps alike, so the warm-up measures how many go into a draw.
+    Few rows cost NumPy little beside its calls, which all chains then share. Otherwise each chain has a thread.
     """
     num_warmup = _WARMUP if settings.num_warmup is None else settings.num_warmup
-    context = jax.device_put(_Sweeping(model, rows, np.array(1), in_logs))
-    chains = []
-    for i, own_rng in enumerate(rng.spawn(settings.num_chains)):
-        start = starts[i % len(starts)]
-        free = {site: value for site, value in start.items() if site not in model.fixed}
-        chains.append(Chain(_step, context, (start, (free, np.array(True))), own_rng))
-    with progress_bar(settings.progress, len(chains) * (num_warmup + settings.num_samples), "Gibbs") as bar:
-        early = run_chains(chains, num_warmup, bar)
-        sweeps = 1 if num_warmup < 100 or not early[1].all() else _sweeps_needed(model, early[0], groups)
-        for chain in chains:
-            chain.context = context.replace(sweeps=jax.device_put(np.array(sweeps)))
-        draws, exact = run_chains(chains, settings.num_samples, bar) if not early or early[1].all() else early
-    if not exact.all():
-        return run_gibbs(model, rows, starts, groups, settings, rng, in_logs=True)
-    return Result.of("gibbs", draws, sweeps_per_draw=sweeps)
+    starts = [starts[i % len(starts)] for i in range(settings.num_chains)]
+    members = [starts] if isinstance(rows.cells.x, np.ndarray) else [[start] for start in starts]
+    teams = [_Team(model, rows, *own) for own in zip(members, rng.spawn(len(members)), strict=True)]
+    with progress_bar(settings.progress, len(teams) * (num_warmup + settings.num_samples), "Gibbs") as bar:
+        early = _run(teams, num_warmup, bar)
+        sweeps = 1 if num_warmup < 100 else _sweeps_needed(model, early, groups)
+        for team in teams:
+            team.sweeps = sweeps
+        return Result.of("gibbs", _run(teams, settings.num_samples, bar), sweeps_per_draw=sweeps)
+
+
+def _run(teams: list[_Team], count: int, bar: Any) -> Sites:
+    """Draws of shape (chain, draw, ...)."""
+    try:
+        records = run_chains(teams, count, bar) or {}
+    except np.linalg.LinAlgError as error:
+        raise InputError(
+            "A covariance became singular in float64 during Gibbs sampling. Use a firmer prior for it, or drop "
+            "columns that repeat others."
+        ) from error
+    return {site: np.concatenate(value.swapaxes(1, 2)) for site, value in records.items()}
 
 
 def _sweeps_needed(model: LatentModel, draws: Sites, groups: list[list[int]]) -> int:
@@ -72,16 +88,3 @@ def _sweeps_needed(model: LatentModel, draws: Sites, groups: list[list[int]]) ->
     found = rank_statistics(columns - np.median(columns, axis=1, keepdims=True))
     share = np.nanmin([found["ess_bulk"], found["ess_tail"]]) / late.n_draws
     return int(np.clip(np.ceil(_WANTED_SHARE / max(share, 1e-6)), 1, _MOST_SWEEPS))
-
-
-def _step(context: _Sweeping, state: Any, key: jax.Array, iteration: jax.Array) -> Any:
-    model = context.model
-
-    def sweep(i: jax.Array, carry: Any) -> Any:
-        values, so_far = carry
-        rng = KeyedRandom(jax.random.fold_in(key, i))
-        tally, exact = context.rows.assign(model, values, rng, context.in_logs)
-        return resample(model, values, tally, rng), so_far & exact
-
-    values, exact = jax.lax.fori_loop(0, context.sweeps, sweep, (state[0], state[1][1]))
-    return values, ({site: values[site] for site in state[1][0]}, exact)

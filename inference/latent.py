@@ -5,20 +5,21 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from pgm.core.distributions import Conditional, MaskedDirichlet
+from pgm.core.distributions import MaskedDirichlet
+from pgm.core.precision import to_host
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites
+from pgm.core.records import AnyArray, Sites, namespace
 
+from .either import log_either
 from .emissions import Cells, Emission, Pick, frequencies
 from .families.categorical import draw_dirichlet, normalized
-from .keyed_random import KeyedRandom
 from .markov import improve_stationary, stationary_distribution
 from .model import Model
+from .prior_density import prior_density
 
 
 class Tally(NamedTuple):
@@ -78,13 +79,16 @@ class LatentModel(Model):
     def without_update(self, values: Sites) -> list[str]:
         """The free sites whose priors EM and Gibbs cannot use. ``values`` give the shapes."""
         sites = [site for site in self.tables if not isinstance(self.priors[site], dist.Dirichlet | MaskedDirichlet)]
-        sites += self.emission.sites if jax.eval_shape(_update_from_one_row, self, values) is None else ()
+        sums = self.emission.sums(values, Cells(np.zeros((len(self.columns), 1))), np.zeros((self.size, 1)))
+        sites += self.emission.sites if self.emitting(values, sums, lambda posterior: values) is None else ()
         return [site for site in sites if site not in self.fixed]
 
     def emitting(self, values: Sites, sums: tuple[AnyArray, ...], pick: Pick | None) -> Sites | None:
         """The emission's next values: picked from their posterior, or without ``pick`` the most likely."""
         emission = self.emission
-        fixed = {site: self.fixed[site] for site in emission.sites if site in self.fixed}
+        fixed = {
+            site: np.broadcast_to(self.fixed[site], values[site].shape) for site in self.fixed.keys() & emission.sites
+        }
         if len(fixed) == len(emission.sites):
             return fixed
         statistics = emission.statistics(values, sums)
@@ -103,65 +107,61 @@ class LatentModel(Model):
         return moved
 
 
-@jax.jit
-def _update_from_one_row(model: LatentModel, values: Sites) -> Sites | None:
-    sums = model.emission.sums(values, Cells(jnp.zeros((len(model.columns), 1))), jnp.ones((model.size, 1)))
-    return model.emitting(values, sums, lambda posterior: posterior.mode())
-
-
-@functools.partial(jax.jit, static_argnames="kind")
 def maximize(model: LatentModel, values: Sites, tally: Tally, kind: str) -> Sites:
-    """The M step, under "mle" or "map"."""
-    found: Any = model.emitting(values, tally.sums, None if kind == "mle" else lambda posterior: posterior.mode())
-    for site in set(model.tables) - model.fixed.keys():
-        prior: Any = model.priors[site]
-        counts = tally.counts[site] + (0 if kind == "mle" else prior.concentration)
-        if model.stationary:
-            found[site] = improve_stationary(values[site], counts, tally.counts["initial"])
-        else:
-            found[site] = frequencies(counts, values[site])
-    return found | model.fixed
+    """The M step, under "mle" or "map". A tally that is not finite gives NaN."""
+    model, pick = _on_host(model), None if kind == "mle" else lambda posterior: posterior.mode()
+    values, tally = to_host((values, tally))
+    with np.errstate(all="ignore"):
+        try:
+            found: Any = model.emitting(values, tally.sums, pick)
+        except np.linalg.LinAlgError:
+            found = {site: values[site] * np.nan for site in model.emission.sites}
+        for site in set(model.tables) - model.fixed.keys():
+            prior: Any = model.priors[site]
+            counts = tally.counts[site] + (0 if kind == "mle" else prior.concentration)
+            if model.stationary:
+                found[site] = np.asarray(improve_stationary(values[site], counts, tally.counts["initial"]))
+            else:
+                found[site] = frequencies(counts, values[site])
+    return dict(sorted((found | model.fixed).items()))
 
 
-def resample(model: LatentModel, values: Sites, tally: Tally, rng: KeyedRandom) -> Sites:
-    """The sites drawn given the assignments."""
+def resample(model: LatentModel, values: Sites, tally: Tally, rng: np.random.Generator) -> Sites:
+    """The sites drawn given the assignments. Every array has the chains as its first axis."""
     found: Any = model.emitting(values, tally.sums, lambda posterior: posterior.draw(rng, ()))
-    free = [site for site in model.tables if site not in model.fixed]
-    if free:  # all rows in one draw, since each sampler in a sweep adds to the time that it takes to compile
-        priors: Any = model.priors
-        rows = [jnp.atleast_2d(tally.counts[site] + priors[site].concentration) for site in free]
-        drawn = jnp.split(draw_dirichlet(rng, jnp.concatenate(rows)), np.cumsum([len(own) for own in rows])[:-1])
-        found |= {site: table.reshape(values[site].shape) for site, table in zip(free, drawn, strict=True)}
-    if free and model.stationary:  # the draw ignored the first states, so Metropolis and Hastings correct it
+    priors: Any = model.priors
+    for site in model.tables:
+        if site not in model.fixed:
+            found[site] = draw_dirichlet(rng, tally.counts[site] + priors[site].concentration)
+    if model.stationary and "transition" in found:  # the draw ignored the first states, so a Metropolis step follows
         starts = tally.counts["initial"]
-        odds = jnp.where(starts > 0, model.initial(found) / model.initial(values), 1)
-        accepted = -rng.standard_exponential(()) < (starts * jnp.log(odds)).sum()
-        found["transition"] = jnp.where(accepted, found["transition"], values["transition"])
-    return found | model.fixed
+        odds = np.where(starts > 0, model.initial(found) / model.initial(values), 1)
+        accepted = -rng.standard_exponential(len(starts)) < (starts * np.log(odds)).sum(1)
+        found["transition"] = np.where(accepted[:, None, None], found["transition"], values["transition"])
+    return values | found
 
 
-@jax.jit
-def log_prior(model: LatentModel, values: Sites) -> jax.Array:
+def log_prior(model: LatentModel, values: Sites) -> float:
     """As MAP counts it, with probabilities in the log-odds basis."""
-    total = jnp.zeros(())
+    model, values, total = _on_host(model), to_host(values), 0.0
     for site, prior in model.priors.items():
-        if site in model.fixed:
-            continue
-        prior = prior.given(values[prior.parent]) if isinstance(prior, Conditional) else prior
-        total += prior.log_prob(values[site]).sum()
-        if site in model.probabilities:
-            total += jnp.log(jnp.where(getattr(prior.support, "allowed", True), values[site], 1)).sum()
-        support: Any = prior.support
-        if support.event_dim == 0 or support is dist.constraints.ordered_vector:
-            total += jnp.where(jnp.all(support(values[site])), 0, -jnp.inf)
+        if site not in model.fixed:
+            total += prior_density(prior, site, values)
+            if site in model.probabilities:
+                total += float(log_either(values[site][model.allowed(site)]).sum())
     return total
 
 
 def rule_out(log_density: AnyArray, known: AnyArray | None) -> AnyArray:
-    """Densities (components, rows), with minus infinity wherever a row is known to be in another component."""
+    """Densities (..., components, rows), with minus infinity wherever a row is known to be in another component."""
     if known is None:
         return log_density
-    return jnp.where((known < 0) | (known == jnp.arange(len(log_density))[:, None]), log_density, -jnp.inf)
+    possible = (known < 0) | (known == np.arange(log_density.shape[-2])[:, None])
+    return namespace(log_density, known).where(possible, log_density, -np.inf)
+
+
+def _on_host(model: LatentModel) -> LatentModel:
+    return model if isinstance(model.columns, np.ndarray) else to_host(model)
 
 
 def start_tables(model: LatentModel, rng: np.random.Generator, scatter: bool) -> Sites:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
 from pgm.core.errors import listing
@@ -33,9 +32,8 @@ class LatentFit:
     """One fit. ``noun`` is what messages call a component."""
 
     def __init__(self, model: LatentModel, rows: MixtureRows | SequenceRows, settings: Method, noun: str) -> None:
-        self.model, self.rows, self.settings, self.noun = model, rows, settings, noun
+        self.model, self.rows, self.settings, self.noun = to_host(model), rows, settings, noun
         self.kind = "mle" if isinstance(settings, MLE) else "map"
-        self._on_device = jax.device_put(model)
         self._latest: tuple[Sites, Tally] | None = None  # of the last E step
 
     def solve(self, init: Sites, program_data: Callable[[], Data], rng: np.random.Generator) -> Result:
@@ -54,7 +52,8 @@ class LatentFit:
         modes = starts[:1] if init else self._modes(stand_in, starts, renamed=bool(lacking))
         weight = self.rows.weight
         if fast and isinstance(settings, MCMC) and (weight % 1 == 0).all() and (weight - 1).sum() <= _MOST_COPIES:
-            result = run_gibbs(model, self.rows.whole(), modes, self._groups(modes[:1]), settings, rng)
+            rows = self.rows.whole(settings.num_chains)
+            result = run_gibbs(model, rows, modes, self._groups(modes[:1]), settings, rng)
         else:
             result = fit_generic(model, program_data(), settings, lambda i: modes[i % len(modes)], rng)
         result = self._named(result)
@@ -75,17 +74,15 @@ class LatentFit:
         return exchangeable(self.model, self.rows.known, [] if self.kind == "mle" else probes)
 
     def _objective(self, values: Sites) -> float:
-        prior = 0.0 if self.kind == "mle" else log_prior(self._on_device, values)
-        return float(self.rows.expect(self._on_device, values).log_likelihood + prior)
+        prior = 0.0 if self.kind == "mle" else log_prior(self.model, values)
+        return float(self.rows.expect(self.model, values).log_likelihood + prior)
 
     def _climb(self, model: LatentModel, starts: list[Sites], settings: PointMethod, keep_first: bool) -> list[Ascent]:
-        on_device = jax.device_put(model)
-
         def step(values: Sites) -> tuple[float, Sites]:
-            tally = self.rows.expect(on_device, values)
+            tally = self.rows.expect(model, values)
             self._latest = values, tally
-            prior = 0.0 if self.kind == "mle" else float(log_prior(on_device, values))
-            return tally.log_likelihood + prior, to_host(maximize(on_device, values, tally, self.kind))
+            prior = 0.0 if self.kind == "mle" else log_prior(model, values)
+            return tally.log_likelihood + prior, maximize(model, values, tally, self.kind)
 
         groups = self._groups(starts[:2])  # the second is uneven, so that it shows any prior that is
         named = [best_naming(model, start, groups, self._objective) for start in starts[keep_first:]]
@@ -125,7 +122,7 @@ class LatentFit:
         result = judge_chains(result.replace(diagnostics=result.diagnostics | {"problems": []}), self.model)
         if result.diagnostics["r_hat"] > 1.1 and result.shape[0] > 1:
             middles = [{s: value[i].mean(0) for s, value in result.draws.items()} for i in range(result.shape[0])]
-            heights = ", ".join(f"{self.rows.expect(self._on_device, own).log_likelihood:.1f}" for own in middles)
+            heights = ", ".join(f"{self.rows.expect(self.model, own).log_likelihood:.1f}" for own in middles)
             return result.saying(
                 [
                     f"The chains lie in different modes even after their {self.noun} labels are aligned (log "
@@ -150,7 +147,7 @@ class LatentFit:
     def _with_sizes(self, result: Result, tally: Tally | None = None) -> Result:
         """With each component's expected weight of rows, and a word on those that have none."""
         values = _first(result)
-        counts = (tally or self.rows.expect(self._on_device, values)).counts
+        counts = (tally or self.rows.expect(self.model, values)).counts
         sizes = sum(np.atleast_2d(table).sum(0) for table in counts.values())
         by_mle, notes = self.kind == "mle", []
         if by_mle and len(collapsed := self.model.emission.collapsed(values)) and self._flaws(values):

@@ -1,8 +1,8 @@
 """Inference in a Markov chain seen through noise, on plain arrays.
 
 Sequences lie end to end: ``log_emission`` has shape (steps, states), and ``first`` marks the steps at which
-a sequence begins. Each recursion comes in two forms. The scaled one is several times as fast, and says
-whether it was ``exact``; the one in logs always is, and has finite gradients at structural zeros.
+a sequence begins. These recursions are in logs, so they never underflow, and they have finite gradients at
+structural zeros. The faster, scaled ones are in ``scaled``.
 """
 
 from typing import Any, NamedTuple
@@ -14,9 +14,6 @@ from pgm.core.records import AnyArray, namespace
 
 from .emissions import choose
 from .families.categorical import log_of, normalized
-
-# What underflow takes from a state is below 1e-308 / _SAFE, and so nothing beside the _SAFE that it keeps.
-_SAFE = 1e-100
 
 
 class Trellis(NamedTuple):
@@ -36,18 +33,12 @@ class Smoothed(NamedTuple):
     smoothed: AnyArray  # p(state[t] | all steps)
     moves: AnyArray  # the expected weighted count of each transition
     log_held_out: AnyArray  # log p(x[t] | all other steps)
-    exact: AnyArray
 
 
 def log_sum(terms: AnyArray, axis: int) -> AnyArray:
     """``logsumexp`` with a gradient of 0 rather than NaN where every term is minus infinity."""
     peak = _finite(jax.lax.stop_gradient(terms.max(axis, keepdims=True)))
     return log_of(jnp.exp(terms - peak).sum(axis)) + peak.squeeze(axis)
-
-
-def forward_backward(trellis: Trellis, weight: AnyArray, in_logs: bool) -> Smoothed:
-    """Under ``jit``, only the fields that are used get computed."""
-    return (_smooth_in_logs if in_logs else _smooth_scaled)(trellis, weight)
 
 
 def forward_in_logs(trellis: Trellis) -> tuple[AnyArray, AnyArray]:
@@ -80,27 +71,17 @@ def viterbi(trellis: Trellis) -> AnyArray:
     return jax.lax.scan(descend, jnp.zeros((), int), (scores, trellis.last), reverse=True)[1]
 
 
-def draw_path(trellis: Trellis, uniform: AnyArray, in_logs: bool) -> tuple[AnyArray, AnyArray, AnyArray]:
-    """Forward filtering and backward sampling: a path, each step's log predictive density, and ``exact``."""
-    if in_logs:
-        predicted, log_predictive = forward_in_logs(trellis)
-        filtered, exact = predicted + trellis.log_emission, jnp.ones((), bool)
-    else:
-        predicted, surprise, log_predictive, exact = _forward_scaled(trellis)
-        filtered = predicted * surprise
-    into = (log_of(trellis.transition) if in_logs else jnp.asarray(trellis.transition)).T
+def draw_path_in_logs(trellis: Trellis, uniform: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """Forward filtering and backward sampling: a path, and each step's log predictive density."""
+    (predicted, log_predictive), into = forward_in_logs(trellis), log_of(trellis.transition).T
 
     def step(later: AnyArray, inputs: Any) -> Any:
-        own, last, number = inputs
-        if in_logs:
-            logs = own + jnp.where(last, 0, into[later])
-            state = choose(jnp.exp(logs - logs.max()), number)
-        else:
-            state = choose(own * jnp.where(last, 1, into[later]), number)
+        logs = inputs[0] + jnp.where(inputs[1], 0, into[later])
+        state = choose(jnp.exp(logs - logs.max()), inputs[2])
         return state, state
 
-    path = jax.lax.scan(step, jnp.zeros((), int), (filtered, trellis.last, uniform), reverse=True)[1]
-    return path, log_predictive, exact
+    inputs = (predicted + trellis.log_emission, trellis.last, uniform)
+    return jax.lax.scan(step, jnp.zeros((), int), inputs, reverse=True)[1], log_predictive
 
 
 def simulate_path(initial: AnyArray, transition: AnyArray, first: AnyArray, uniform: AnyArray) -> AnyArray:
@@ -127,6 +108,7 @@ def stationary_distribution(transition: AnyArray) -> AnyArray:
     return weights
 
 
+@jax.jit
 def improve_stationary(transition: AnyArray, moves: AnyArray, starts: AnyArray) -> AnyArray:
     """Transitions under which these counts of moves and of stationary starts are no less probable.
 
@@ -150,39 +132,8 @@ def improve_stationary(transition: AnyArray, moves: AnyArray, starts: AnyArray) 
     return jax.lax.fori_loop(0, 4, improve, transition)
 
 
-def _forward_scaled(trellis: Trellis) -> tuple[AnyArray, AnyArray, AnyArray, AnyArray]:
-    """Predicted state probabilities, the factor that makes them filtered ones, log predictive and ``exact``."""
-    peak = _finite(trellis.log_emission.max(1))
-    emission = jnp.exp(trellis.log_emission - peak[:, None])
-
-    def step(ahead: AnyArray, inputs: Any) -> Any:
-        predicted = jnp.where(inputs[1], trellis.initial, ahead)
-        joint = predicted * inputs[0]
-        return (joint[:, None] * trellis.transition).sum(0) / joint.sum(), predicted
-
-    even = jnp.ones(len(trellis.initial)) / len(trellis.initial)  # for a piece cut from within a sequence
-    predicted = jax.lax.scan(step, even, (emission, trellis.first))[1]
-    total = (predicted * emission).sum(1)
-    exact = ((predicted > _SAFE) | trellis.first[:, None]).all() & (total > _SAFE).all()
-    return predicted, emission / total[:, None], jnp.log(total) + peak, exact
-
-
-def _smooth_scaled(trellis: Trellis, weight: AnyArray) -> Smoothed:
-    predicted, surprise, log_predictive, exact = _forward_scaled(trellis)
-
-    def step(behind: AnyArray, inputs: Any) -> Any:
-        backward = jnp.where(inputs[1], 1, behind)
-        return (trellis.transition * (backward * inputs[0])).sum(1), backward
-
-    backward = jax.lax.scan(step, jnp.ones(len(trellis.initial)), (surprise, trellis.last), reverse=True)[1]
-    filtered = predicted * surprise
-    arriving = surprise * backward * jnp.where(trellis.first, 0, weight)[:, None]
-    moves = trellis.transition * (filtered[:-1].T @ arriving[1:])
-    log_held_out = log_predictive - jnp.log((predicted * backward).sum(1))
-    return Smoothed(log_predictive, filtered, filtered * backward, moves, log_held_out, exact)
-
-
-def _smooth_in_logs(trellis: Trellis, weight: AnyArray) -> Smoothed:
+def smooth_in_logs(trellis: Trellis, weight: AnyArray) -> Smoothed:
+    """Under ``jit``, only the fields that are used get computed."""
     predicted, log_predictive = forward_in_logs(trellis)
     surprise, log_transition = trellis.log_emission - _finite(log_predictive)[:, None], log_of(trellis.transition)
 
@@ -198,7 +149,7 @@ def _smooth_in_logs(trellis: Trellis, weight: AnyArray) -> Smoothed:
     )
     log_held_out = log_predictive - log_sum(predicted + backward, 1)
     smoothed = normalized(jnp.exp(filtered + backward))
-    return Smoothed(log_predictive, jnp.exp(filtered), smoothed, moves, log_held_out, jnp.ones((), bool))
+    return Smoothed(log_predictive, jnp.exp(filtered), smoothed, moves, log_held_out)
 
 
 def _finite(values: AnyArray) -> AnyArray:

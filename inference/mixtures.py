@@ -9,14 +9,13 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.precision import to_host
-from pgm.core.records import AnyArray, Record, Sites
+from pgm.core.records import AnyArray, Record, Sites, namespace
 
-from .blocks import block_rows, bucket, in_threads, pad
+from .blocks import block_rows, bucket, in_threads, is_small, pad
+from .either import evaluate, log_either
 from .emissions import Cells, Emission, choose, gap_patterns
-from .families.categorical import log_of
 from .families.multivariate import diagonal, outer, whitening
 from .gaussian_emissions import FullGaussian
-from .keyed_random import KeyedRandom
 from .latent import LatentModel, Tally, add_tallies, rule_out
 from .markov import log_sum
 
@@ -57,26 +56,33 @@ class MixtureBlock(Record):
     known: AnyArray | None
     weight: AnyArray
 
-    def tally(self, model: LatentModel, values: Sites, rng: KeyedRandom | None = None) -> Tally:
-        """The E step, or with an ``rng`` one draw of the assignments."""
-        (site,) = model.tables
-        total, shares = self.shares(log_of(values[site])[:, None] + model.emission.log_density(values, self.cells), rng)
-        return Tally(total, {site: shares.sum(1)}, model.emission.sums(values, self.cells, shares, rng))
+    def tally(self, model: LatentModel, values: Sites) -> Tally:
+        """The E step."""
+        total, shares = self.shares(self.log_joint(model, values))
+        return Tally(total, {model.tables[0]: shares.sum(1)}, model.emission.sums(values, self.cells, shares))
 
-    def shares(self, log_joint: AnyArray, rng: KeyedRandom | None = None) -> tuple[AnyArray, AnyArray]:
-        """The log likelihood, and each row's weight shared out or drawn, shape (components, rows)."""
-        log_joint = rule_out(log_joint, self.known)
-        peak = log_joint.max(0)
-        odds = jnp.exp(log_joint - peak)
+    def assign(self, model: LatentModel, values: Sites, rng: np.random.Generator) -> Tally:
+        """One draw of the assignments for each chain, which is the first axis of the values. It has no likelihood."""
+        n_chains = len(values[model.tables[0]])
+        uniform, noise = rng.random((n_chains, len(self.weight))), model.emission.noise(self.cells, rng, n_chains)
+        return evaluate(_assign, self, model, values, uniform, noise)
+
+    def log_joint(self, model: LatentModel, values: Sites) -> AnyArray:
+        log_joint = model.emission.log_density(values, self.cells)
+        log_joint += log_either(values[model.tables[0]])[..., None]
+        return log_joint
+
+    def shares(self, log_joint: AnyArray) -> tuple[AnyArray, AnyArray]:
+        """The log likelihood, and each row's weight shared out, shape (components, rows)."""
+        odds, peak = self.odds(log_joint)
         total = odds.sum(0)
-        if rng is None:
-            shares = odds * (self.weight / total)
-        else:
-            shares = (choose(odds, rng.random(total.shape)) == jnp.arange(len(odds))[:, None]) * self.weight
-        return ((jnp.log(total) + peak) * self.weight).sum(), shares
+        return ((namespace(total).log(total) + peak[0]) * self.weight).sum(), odds * (self.weight / total)
 
-    def assign(self, model: LatentModel, values: Sites, rng: KeyedRandom, in_logs: bool) -> tuple[Tally, AnyArray]:
-        return self.tally(model, values, rng), jnp.ones((), bool)
+    def odds(self, log_joint: AnyArray) -> tuple[AnyArray, AnyArray]:
+        """Of each component against the row's most probable one, and the log joint density of that one."""
+        log_joint = rule_out(log_joint, self.known)
+        peak = log_joint.max(-2, keepdims=True)
+        return namespace(peak).exp(log_joint - peak), peak
 
 
 class MixtureRows:
@@ -87,7 +93,10 @@ class MixtureRows:
         self.known = None if known is None or (known < 0).all() else known
 
     def expect(self, model: LatentModel, values: Sites) -> Tally:
-        quadratic = self._quadratic(to_host(values))
+        values = to_host(values)
+        if self._small is not None:
+            return evaluate(MixtureBlock.tally, self._small, self._model, values)
+        quadratic = self._quadratic(values)
 
         def tally(stack: MixtureBlock) -> Tally:
             if quadratic is None or stack.cells.observed is not None:
@@ -96,10 +105,18 @@ class MixtureRows:
 
         return add_tallies(in_threads(tally, self._stacks))
 
-    def whole(self) -> MixtureBlock:
+    def whole(self, n_chains: int) -> MixtureBlock:
         """All rows as one block, each as often as its weight says, since every copy has its own component."""
         rows = np.repeat(np.arange(len(self.X)), self.weight.astype(int))
-        return self._block(rows, np.ones(len(rows)), bucket(len(rows)))
+        if is_small(n_chains * self._model.size * self._model.emission.cost(self.X[rows])):
+            return self._block(rows, np.ones(len(rows)), len(rows))
+        return jax.device_put(self._block(rows, np.ones(len(rows)), bucket(len(rows))))
+
+    @functools.cached_property
+    def _small(self) -> MixtureBlock | None:
+        """All rows, if NumPy is to take them."""
+        small = is_small(self._model.size * self._model.emission.cost(self.X))
+        return self._block(np.arange(len(self.X)), self.weight, len(self.X)) if small else None
 
     def _quadratic(self, values: Sites) -> tuple[np.ndarray, np.ndarray] | None:
         """A centre, and each log joint density as a quadratic form in (x - centre, 1), if that pays and is accurate."""
@@ -145,6 +162,12 @@ class MixtureRows:
         padded = pad(rows, size)
         known = None if self.known is None else self.known[padded]
         return MixtureBlock(self._model.emission.cells(self.X[padded]), known, np.pad(weight, (0, size - len(rows))))
+
+
+def _assign(block: MixtureBlock, model: LatentModel, values: Sites, uniform: AnyArray, noise: AnyArray) -> Tally:
+    labels = choose(block.odds(block.log_joint(model, values))[0].swapaxes(0, 1), uniform)
+    shares = (labels[:, None] == np.arange(model.size)[:, None]) * block.weight
+    return Tally(None, {model.tables[0]: shares.sum(-1)}, model.emission.sums(values, block.cells, shares, noise))
 
 
 @jax.jit

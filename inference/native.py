@@ -6,6 +6,7 @@ may not sort or scatter, and a loop should either read a large array or write it
 to copy the array in every iteration.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -25,9 +26,14 @@ def native(function: Callable[..., Any], *arguments: Any) -> Any:
     return set_xla_metadata(outputs, xla_cpu_small_call="true", inlineable="false")
 
 
-def get(array: AnyArray, i: AnyArray) -> jax.Array:
-    """``array[i]`` for an index that is not negative."""
-    return jax.lax.dynamic_index_in_dim(array, i, keepdims=False, allow_negative_indices=False)
+def native_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """``jit`` for a function that is ``native`` as a whole."""
+    return jax.jit(functools.wraps(function)(functools.partial(native, function)))
+
+
+def get(array: AnyArray, i: AnyArray, axis: int = 0) -> jax.Array:
+    """``array[i]`` along an axis, for an index that is not negative."""
+    return jax.lax.dynamic_index_in_dim(array, i, axis, keepdims=False, allow_negative_indices=False)
 
 
 def get_run(array: AnyArray, i: AnyArray) -> jax.Array:
@@ -47,10 +53,10 @@ def running_sum(values: AnyArray) -> jax.Array:
     return values
 
 
-def put(array: AnyArray, i: AnyArray, value: AnyArray) -> jax.Array:
-    """``array.at[i].set(value)`` without a scatter."""
+def put(array: AnyArray, i: AnyArray, value: AnyArray, axis: int = 0) -> jax.Array:
+    """``array.at[i].set(value)`` along an axis, without a scatter."""
     return jax.lax.dynamic_update_index_in_dim(
-        array, jnp.asarray(value, array.dtype), i, 0, allow_negative_indices=False
+        array, jnp.asarray(value, array.dtype), i, axis, allow_negative_indices=False
     )
 
 

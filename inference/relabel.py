@@ -27,12 +27,12 @@ def exchangeable(model: LatentModel, known: np.ndarray | None, probes: list[Site
     """
     named = set() if known is None else set(np.unique(known).tolist())
     stated = {site: model.allowed(site) for site in model.probabilities} | model.fixed
-    densities = [float(log_prior(model, probe)) for probe in probes]
+    densities = [log_prior(model, probe) for probe in probes]
 
     def alike(pair: tuple[int, int]) -> bool:
         if named & set(pair) or any((stated[site] != v).any() for site, v in swapped(model, stated, pair).items()):
             return False
-        others = [float(log_prior(model, swapped(model, probe, pair))) for probe in probes]
+        others = [log_prior(model, swapped(model, probe, pair)) for probe in probes]
         return bool(np.isfinite(densities).all() and np.allclose(others, densities, rtol=1e-11, atol=1e-9))
 
     groups: list[list[int]] = []

@@ -11,18 +11,22 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.precision import to_host
-from pgm.core.records import AnyArray, Record, Sites
+from pgm.core.records import AnyArray, Record, Sites, namespace
 
 from .blocks import bucket, in_threads, pad
+from .either import evaluate, placed
 from .emissions import Cells, Emission
 from .keyed_random import KeyedRandom
 from .latent import LatentModel, Tally, add_tallies, rule_out
-from .markov import Trellis, draw_path, forward_backward, forward_in_logs, simulate_path, viterbi
+from .markov import Trellis, forward_in_logs, simulate_path, viterbi
+from .scaled import Lanes, Smoothing, draw_paths, smooth
 
 _STEPS_A_CALL = 2**15  # over all the draws, or all the sequences, that one call takes
-_PIECE, _MARGIN = 8192, 256  # steps in a piece of long data, and those at each end that only give it context
+_ODD = 8  # added to a round length, as rows that are a power of two apart compete for the same lines of the cache
+_PIECE, _MARGIN = 8192 + _ODD, 256  # steps in a piece of long data, and those at each end that only give it context
 _AGREEMENT = 1e-12
 _MOST_MISMATCHES = 3
+_FOR_EM = ("log_predictive", "smoothed", "moves")
 
 
 class Steps(Record):
@@ -52,17 +56,40 @@ class Steps(Record):
             np.pad(weight, extra),
         )
 
-    def trellis(self, emission: Emission, initial: AnyArray, values: Sites) -> Trellis:
-        log_density = rule_out(emission.log_density(values, self.cells), self.known)
-        return Trellis(initial, values["transition"], jnp.where(self.weight > 0, log_density, 0).T, self.first)
+    def ready(self, emission: Emission, n_densities: int) -> "Steps":
+        """With the cells where this many densities of each step are best computed."""
+        gaps = self.cells.x if self.cells.observed is None else np.where(self.cells.observed, 0, np.nan)
+        return self.replace(cells=placed(self.cells, n_densities * emission.cost(gaps.T)))
 
-    def assign(self, model: LatentModel, values: Sites, rng: KeyedRandom, in_logs: bool) -> tuple[Tally, AnyArray]:
-        """One draw of the path, and whether the recursion was exact."""
-        trellis = self.trellis(model.emission, model.initial(values), values)
-        path, log_predictive, exact = draw_path(trellis, rng.random(self.weight.shape), in_logs)
-        shares = (path == jnp.arange(model.size)[:, None]) * self.weight
-        counts = {"initial": shares @ self.first, "transition": shares[:, :-1] @ (shares * ~self.first)[:, 1:].T}
-        return Tally(log_predictive @ self.weight, counts, model.emission.sums(values, self.cells, shares, rng)), exact
+    def trellis(self, emission: Emission, initial: AnyArray, values: Sites) -> Trellis:
+        log_emission = self._as_known(emission.log_density(values, self.cells))
+        return Trellis(initial, values["transition"], log_emission.T, self.first)
+
+    def lanes(self, model: LatentModel, values: Sites) -> Lanes:
+        """For values whose first axis is the lane."""
+        log_emission = self._as_known(evaluate(_log_density, self.cells, model.emission, values))
+        return Lanes(model.initial(values), values["transition"], log_emission, self.first)
+
+    def assign(self, model: LatentModel, values: Sites, rng: np.random.Generator) -> Tally:
+        """One draw of the path for each chain, which is the first axis of the values. It has no likelihood."""
+        n_chains = len(values["transition"])
+        paths = draw_paths(self.lanes(model, values), rng.random((n_chains, len(self.weight)))).path
+        shares = (paths[:, None] == np.arange(model.size)[:, None]) * self.weight
+        moves = shares[..., :-1] @ (shares * ~self.first)[..., 1:].mT
+        return self.tally(model, values, None, shares, moves, model.emission.noise(self.cells, rng, n_chains))
+
+    def tally(
+        self, model: LatentModel, values: Sites, total: Any, shares: AnyArray, moves: AnyArray, noise: AnyArray = None
+    ) -> Tally:
+        counts = {"initial": shares[..., self.first].sum(-1), "transition": moves}
+        return Tally(total, counts, evaluate(_sums, self.cells, model.emission, values, shares, noise))
+
+    def _as_known(self, log_density: AnyArray) -> AnyArray:
+        """Without the states that a step is known not to have, and with 0 for padding."""
+        log_density = rule_out(log_density, self.known)
+        if namespace(log_density, self.weight) is np and self.weight[-1] > 0:
+            return log_density
+        return namespace(log_density, self.weight).where(self.weight > 0, log_density, 0)
 
 
 class HiddenMarkov(dist.Distribution):
@@ -96,39 +123,55 @@ class SequenceRows:
     def __init__(
         self, model: LatentModel, X: np.ndarray, first: np.ndarray, known: np.ndarray | None, weight: np.ndarray
     ) -> None:
-        self.X, self.first, self.weight, self._emission = model.read(X), first, weight, model.emission
+        self.X, self.first, self.weight, self._model = model.read(X), first, weight, model
         self.known = None if known is None or (known < 0).all() else known
         self._mismatches = 0
 
     def expect(self, model: LatentModel, values: Sites) -> Tally:
+        values = to_host(values)
         if len(self.X) > 2 * _PIECE and self._mismatches < _MOST_MISMATCHES:
-            if (found := self._expect_in_pieces(model, values)) is not None:
+            if (found := self._expect_in_pieces(values)) is not None:
                 return found
             self._mismatches += 1
 
         def tally(steps: Steps) -> Tally:
-            found, exact, _ = to_host(_expect(model, values, steps, steps.weight, False))
-            return found if exact else to_host(_expect(model, values, steps, steps.weight, True))[0]
+            fields = smooth(self._lanes(steps, values), steps.weight, _FOR_EM)
+            return self._tally(steps, values, steps.weight, *fields)
 
         return add_tallies(in_threads(tally, self._groups))
 
-    def _expect_in_pieces(self, model: LatentModel, values: Sites) -> Tally | None:
+    def _expect_in_pieces(self, values: Sites) -> Tally | None:
         """Overlapping pieces, each in the cache and on any core, or ``None`` if that would change the answer.
 
         A chain that mixes forgets a margin's distant end. Where two pieces meet, both then find the same
         filtered and smoothed probabilities, which proves each piece's messages right, from the ends inward.
         """
-        values = jax.device_put(values)
-        found = list(in_threads(lambda piece: to_host(_expect(model, values, *piece, False)), self._pieces))
-        tallies, exact, seams = zip(*found, strict=True)
-        before, after = np.array(seams)[:-1, 1], np.array(seams)[1:, 0]
-        return add_tallies(tallies) if all(exact) and np.allclose(before, after, rtol=_AGREEMENT, atol=0) else None
 
-    def whole(self) -> Steps:
+        def of_piece(piece: tuple[Steps, np.ndarray]) -> tuple[Tally | None, Any]:
+            steps, counted = piece
+            if not (found := Smoothing(self._lanes(steps, values), counted)).exact:
+                return None, None
+            seams = [[found.filtered[0, :, t], found.smoothed[0, :, t]] for t in (_MARGIN - 1, -_MARGIN - 1)]
+            return self._tally(steps, values, counted, *(getattr(found, field) for field in _FOR_EM)), np.array(seams)
+
+        tallies, seams = zip(*in_threads(of_piece, self._pieces), strict=True)
+        if any(tally is None for tally in tallies):
+            return None
+        before, after = np.array(seams)[:-1, 1], np.array(seams)[1:, 0]
+        return add_tallies(tallies) if np.allclose(before, after, rtol=_AGREEMENT, atol=0) else None
+
+    def _lanes(self, steps: Steps, values: Sites) -> Lanes:
+        return steps.lanes(self._model, {site: value[None] for site, value in values.items()})
+
+    def _tally(self, steps: Steps, values: Sites, weight: np.ndarray, *fields: np.ndarray) -> Tally:
+        log_predictive, smoothed, moves = (field[0] for field in fields)
+        return steps.tally(self._model, values, (log_predictive * weight).sum(), smoothed * weight, moves)
+
+    def whole(self, n_chains: int) -> Steps:
         """Each sequence as often as its weight says, since every copy has its own path."""
         sequences = np.split(np.arange(len(self.X)), np.flatnonzero(self.first)[1:])
         rows = np.concatenate([np.tile(own, int(self.weight[own[0]])) for own in sequences])
-        return self._steps(rows, np.ones(len(rows)))
+        return self._steps(rows, np.ones(len(rows)), n_lanes=n_chains)
 
     @functools.cached_property
     def _pieces(self) -> list[tuple[Steps, AnyArray]]:
@@ -140,7 +183,7 @@ class SequenceRows:
             counted = steps.weight.copy()
             counted[: _MARGIN if start else 0] = counted[-_MARGIN:] = 0
             pieces.append((steps, counted))
-        return jax.device_put(pieces)
+        return pieces
 
     @functools.cached_property
     def _groups(self) -> list[Steps]:
@@ -150,16 +193,17 @@ class SequenceRows:
             furthest = np.searchsorted(starts, edges[-1] + _STEPS_A_CALL, side="right") - 1
             edges.append(starts[max(furthest, np.searchsorted(starts, edges[-1]) + 1)])
         spans = [slice(*span) for span in itertools.pairwise(edges)]
-        return jax.device_put([self._steps(span, self.weight[span]) for span in spans])
+        return [self._steps(span, self.weight[span]) for span in spans]
 
-    def _steps(self, rows: Any, weight: np.ndarray, size: int | None = None) -> Steps:
-        known = None if self.known is None else self.known[rows]
-        return Steps.of(self._emission, self.X[rows], self.first[rows], known, weight, size)
+    def _steps(self, rows: Any, weight: np.ndarray, size: int | None = None, n_lanes: int = 1) -> Steps:
+        emission, known = self._model.emission, None if self.known is None else self.known[rows]
+        steps = Steps.of(emission, self.X[rows], self.first[rows], known, weight, size)
+        return steps.ready(emission, n_lanes * self._model.size)
 
 
 def padded_length(n_steps: int) -> int:
     """As ``bucket``, from a lower size: a recursion pays for every step of padding in turn."""
-    return 128 if n_steps <= 128 else bucket(n_steps)
+    return (128 if n_steps <= 128 else bucket(n_steps)) + _ODD
 
 
 def by_draw(
@@ -171,14 +215,15 @@ def by_draw(
     """
     n_draws, length = len(draws["transition"]), len(steps.weight)
     size = 1 if n_draws == 1 else int(np.clip(_STEPS_A_CALL // length, 1, 64))
-    model, steps = jax.device_put((model, steps))
+    steps = steps.ready(model.emission, size * model.size)
     for start in range(0, n_draws, size):
-        some = {site: pad(value[start : start + size], size) for site, value in draws.items()}
-        uniform = None if rng is None else rng.random((size, length))
-        log_predictive, values, exact = to_host(_by_draw(model, some, steps, uniform, field, False))
-        if not exact.all():
-            log_predictive, values, _ = to_host(_by_draw(model, some, steps, uniform, field, True))
-        yield log_predictive[: n_draws - start], values[: n_draws - start]
+        lanes = steps.lanes(model, {site: pad(value[start : start + size], size) for site, value in draws.items()})
+        if rng is None:
+            log_predictive, values = smooth(lanes, steps.weight, ("log_predictive", field))
+        else:
+            found = draw_paths(lanes, rng.random((size, length)))
+            log_predictive, values = found.log_predictive, found.path
+        yield log_predictive[: n_draws - start], np.moveaxis(values[: n_draws - start], -1, 1)
 
 
 @jax.jit
@@ -196,26 +241,9 @@ def simulate_steps(
     return emission.sample(values, path, rng.next_key()), path
 
 
-@functools.partial(jax.jit, static_argnames="in_logs")
-def _expect(model: LatentModel, values: Sites, steps: Steps, weight: AnyArray, in_logs: bool) -> Any:
-    """The tally, whether it is exact, and the state probabilities at the two steps where a piece meets others."""
-    found = forward_backward(steps.trellis(model.emission, model.initial(values), values), weight, in_logs)
-    shares = found.smoothed.T * weight
-    counts = {"initial": shares @ steps.first, "transition": found.moves}
-    tally = Tally(found.log_predictive @ weight, counts, model.emission.sums(values, steps.cells, shares))
-    ends = (_MARGIN - 1, -_MARGIN - 1) if len(weight) == _PIECE else ()
-    return tally, found.exact, jnp.array([[found.filtered[step], found.smoothed[step]] for step in ends])
+def _log_density(cells: Cells, emission: Emission, values: Sites) -> AnyArray:
+    return emission.log_density(values, cells)
 
 
-@functools.partial(jax.jit, static_argnames=("field", "in_logs"))
-def _by_draw(model: LatentModel, draws: Sites, steps: Steps, uniform: AnyArray, field: str, in_logs: bool) -> Any:
-    def of_draw(inputs: tuple[Sites, AnyArray]) -> Any:
-        values, uniform = inputs
-        trellis = steps.trellis(model.emission, model.initial(values), values)
-        if field == "path":
-            path, log_predictive, exact = draw_path(trellis, uniform, in_logs)
-            return log_predictive, path, exact
-        found = forward_backward(trellis, steps.weight, in_logs)
-        return found.log_predictive, getattr(found, field), found.exact
-
-    return jax.lax.map(of_draw, (draws, uniform))
+def _sums(cells: Cells, emission: Emission, values: Sites, shares: AnyArray, noise: AnyArray) -> tuple[AnyArray, ...]:
+    return emission.sums(values, cells, shares, noise)

@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from pgm.inference.markov import Trellis, draw_path, forward_backward, stationary_distribution, viterbi
+from pgm.inference.markov import Smoothed, Trellis, draw_path_in_logs, smooth_in_logs, stationary_distribution, viterbi
+from pgm.inference.scaled import Lanes, Path, Smoothing, smooth
 
 PATHS = np.array(list(itertools.product(range(3), repeat=5)))
-smooth = jax.jit(forward_backward, static_argnums=2)
+in_logs = jax.jit(smooth_in_logs)
 best = jax.jit(viterbi)
 
 
@@ -25,6 +26,17 @@ def random_trellis(seed, spread, zeros):
     )
 
 
+def lanes_of(*trellises):
+    """They share the first one's sequences."""
+    initial, transition, log_emission, first = map(np.array, zip(*trellises, strict=True))
+    return Lanes(initial, transition, log_emission.mT, first[0])
+
+
+def last_lane(fields):
+    found = Smoothed(*(field[-1] for field in fields))
+    return found._replace(filtered=found.filtered.T, smoothed=found.smoothed.T)
+
+
 def path_scores(trellis):
     moves = np.where(trellis.first, trellis.initial[PATHS], trellis.transition[np.roll(PATHS, 1, 1), PATHS])
     with np.errstate(divide="ignore"):
@@ -32,16 +44,17 @@ def path_scores(trellis):
 
 
 @given(st.integers(0, 10_000), st.sampled_from([1, 30, 1000]), st.booleans())
-def test_the_recursions_equal_enumeration_whenever_they_claim_to(seed, spread, zeros):
+def test_the_recursions_equal_enumeration(seed, spread, zeros):
     trellis = random_trellis(seed, spread, zeros)
     prior, emitted = path_scores(trellis)
     joint = prior + emitted.sum(1)
     probs, visits = np.exp(joint - logsumexp(joint)), np.eye(3)[PATHS]
+    lanes = lanes_of(random_trellis(seed + 1, 1, zeros)._replace(first=trellis.first), trellis)
     with jax.enable_x64(True):
-        results = [jax.tree.map(np.asarray, smooth(trellis, np.ones(5), in_logs)) for in_logs in (True, False)]
+        results = [jax.device_get(in_logs(trellis, np.ones(5))), last_lane(smooth(lanes, np.ones(5), Smoothed._fields))]
         np.testing.assert_array_equal(best(trellis), PATHS[joint.argmax()])
-    assert results[1].exact or spread > 1
-    for found in filter(lambda result: result.exact, results):
+        assert Smoothing(lanes, np.ones(5)).exact or spread > 1
+    for found in results:
         np.testing.assert_allclose(found.log_predictive.sum(), logsumexp(joint), atol=1e-9)
         np.testing.assert_allclose(found.smoothed, np.tensordot(probs, visits, 1), atol=1e-9)
         moves = np.einsum("p,t,pti,ptj->ij", probs, ~trellis.first[1:], visits[:, :-1], visits[:, 1:])
@@ -52,14 +65,17 @@ def test_the_recursions_equal_enumeration_whenever_they_claim_to(seed, spread, z
             np.testing.assert_allclose(found.log_held_out[t], logsumexp(joint) - logsumexp(others), atol=1e-8)
 
 
-@pytest.mark.parametrize("in_logs", [False, True])
-def test_drawn_paths_have_their_posterior_probabilities(in_logs):
+@pytest.mark.parametrize("scaled", [False, True])
+def test_drawn_paths_have_their_posterior_probabilities(scaled):
     trellis, n = random_trellis(3, 1, zeros=True), 40_000
     prior, emitted = path_scores(trellis)
     probs = np.exp(prior + emitted.sum(1) - logsumexp(prior + emitted.sum(1)))
+    uniform = np.random.default_rng(0).random((n, 5))
     with jax.enable_x64(True):
-        draw = jax.jit(jax.vmap(lambda uniform: draw_path(trellis, uniform, in_logs)[0]))
-        paths = np.asarray(draw(np.random.default_rng(0).random((n, 5))))
+        if scaled:
+            paths = Path(lanes_of(*[trellis] * n), uniform).path
+        else:
+            paths = np.asarray(jax.jit(jax.vmap(lambda own: draw_path_in_logs(trellis, own)[0]))(uniform))
     counts = np.bincount(paths @ 3 ** np.arange(5)[::-1], minlength=len(PATHS))
     assert not counts[probs == 0].any()
     assert (np.abs(counts - n * probs) <= 4.5 * np.sqrt(n * probs) + 2).all()

@@ -1,0 +1,50 @@
+"""Kernels that are written for either array library. Where their rows lie decides which one runs them."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from pgm.core.precision import to_host
+from pgm.core.records import AnyArray, namespace
+
+from .blocks import is_small
+from .families.categorical import log_of
+
+T = TypeVar("T")
+
+_compiled = functools.cache(jax.jit)
+
+
+def placed(rows: T, n_values: int) -> T:
+    """The rows on the host if a kernel works on few values for them, and else on the device."""
+    return rows if is_small(n_values) else jax.device_put(rows)
+
+
+def evaluate(kernel: Callable[..., T], rows: Any, *arguments: Any) -> T:
+    """A module-level kernel's result, on the host. A degenerate argument gives NaN, under NumPy as under XLA."""
+    if isinstance(jax.tree.leaves(rows)[0], np.ndarray):
+        with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            return kernel(rows, *arguments)
+    return to_host(_compiled(kernel)(rows, *arguments))
+
+
+def log_either(probs: AnyArray) -> AnyArray:
+    """``log_of``, in the library of its argument."""
+    if namespace(probs) is not np:
+        return log_of(probs)
+    with np.errstate(divide="ignore"):
+        return np.log(probs)
+
+
+def add_by(values: AnyArray, index: AnyArray, size: int) -> AnyArray:
+    """Sums over the last axis, apart for each of the ``size`` values of ``index``."""
+    rows = values.reshape(-1, len(index))
+    if namespace(values) is np:
+        sums = np.stack([np.bincount(index, row, size) for row in rows])
+    else:
+        sums = jax.ops.segment_sum(rows.T, index, size).T
+    return sums.reshape(*values.shape[:-1], size)
