@@ -24,12 +24,15 @@ def placed(rows: T, n_values: int) -> T:
     return rows if is_small(n_values) else jax.device_put(rows)
 
 
-def evaluate(kernel: Callable[..., T], rows: Any, *arguments: Any) -> T:
-    """A module-level kernel's result, on the host. A degenerate argument gives NaN, under NumPy as under XLA."""
-    if isinstance(jax.tree.leaves(rows)[0], np.ndarray):
+def evaluate(kernel: Callable[..., T], rows: AnyArray, *arguments: Any) -> T:
+    """``kernel(*arguments)`` on the host, compiled if ``rows``, an array among them, is on the device.
+
+    A degenerate argument gives NaN, under NumPy as under XLA.
+    """
+    if isinstance(rows, np.ndarray):
         with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-            return kernel(rows, *arguments)
-    return to_host(_compiled(kernel)(rows, *arguments))
+            return kernel(*arguments)
+    return to_host(_compiled(kernel)(*arguments))
 
 
 def log_either(probs: AnyArray) -> AnyArray:

@@ -23,6 +23,7 @@ from .families.poisson import Poisson
 from .families.statistics import Counts, Moments, ratio
 
 NOBODY = 1e-200  # a total weight too small to estimate anything from
+WRITTEN_OUT = 16  # the most terms in a sum that a kernel spells out, rather than reduces
 
 Pick = Callable[[Posterior], Sites]  # the mode of a posterior, or a draw from it
 
@@ -196,7 +197,7 @@ def frequencies(counts: AnyArray, otherwise: AnyArray) -> AnyArray:
 
 def choose(weights: AnyArray, uniform: AnyArray) -> AnyArray:
     """The position on the first axis that uniform numbers pick. A weight of 0 is never picked."""
-    if len(weights) > 16:
+    if len(weights) > WRITTEN_OUT:
         cumulative = weights.cumsum(0)
         return ((cumulative > uniform * cumulative[-1]) & (weights > 0)).argmax(0)
     running = [weights[0]]
@@ -208,7 +209,7 @@ def choose(weights: AnyArray, uniform: AnyArray) -> AnyArray:
 
 def add_columns(terms: AnyArray) -> AnyArray:
     """The sum over the last axis but one. Written out, a short one stays in one of XLA's vectorised loops."""
-    if namespace(terms) is np or terms.shape[-2] > 16:
+    if namespace(terms) is np or terms.shape[-2] > WRITTEN_OUT:
         return terms.sum(-2)
     return sum(terms[..., j, :] for j in range(terms.shape[-2]))
 

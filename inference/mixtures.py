@@ -65,7 +65,7 @@ class MixtureBlock(Record):
         """One draw of the assignments for each chain, which is the first axis of the values. It has no likelihood."""
         n_chains = len(values[model.tables[0]])
         uniform, noise = rng.random((n_chains, len(self.weight))), model.emission.noise(self.cells, rng, n_chains)
-        return evaluate(_assign, self, model, values, uniform, noise)
+        return evaluate(_assign, self.cells.x, self, model, values, uniform, noise)
 
     def log_joint(self, model: LatentModel, values: Sites) -> AnyArray:
         log_joint = model.emission.log_density(values, self.cells)
@@ -95,7 +95,7 @@ class MixtureRows:
     def expect(self, model: LatentModel, values: Sites) -> Tally:
         values = to_host(values)
         if self._small is not None:
-            return evaluate(MixtureBlock.tally, self._small, self._model, values)
+            return evaluate(MixtureBlock.tally, self._small.cells.x, self._small, self._model, values)
         quadratic = self._quadratic(values)
 
         def tally(stack: MixtureBlock) -> Tally:

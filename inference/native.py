@@ -6,7 +6,6 @@ may not sort or scatter, and a loop should either read a large array or write it
 to copy the array in every iteration.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -24,11 +23,6 @@ def native(function: Callable[..., Any], *arguments: Any) -> Any:
     """``function(*arguments)`` as one piece of machine code. Call it inside ``jit``."""
     outputs = jax.jit(function)(*arguments)
     return set_xla_metadata(outputs, xla_cpu_small_call="true", inlineable="false")
-
-
-def native_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """``jit`` for a function that is ``native`` as a whole."""
-    return jax.jit(functools.wraps(function)(functools.partial(native, function)))
 
 
 def get(array: AnyArray, i: AnyArray, axis: int = 0) -> jax.Array:

@@ -6,6 +6,7 @@ Steps lie along the last axis, and each parameter value is a lane of the first.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -15,9 +16,9 @@ import numpy as np
 from pgm.core.precision import to_host
 from pgm.core.records import AnyArray
 
-from .emissions import choose
+from .emissions import WRITTEN_OUT, add_columns, choose
 from .markov import Trellis, draw_path_in_logs, smooth_in_logs
-from .native import get, native_kernel, put
+from .native import get, native, put
 
 # What underflow takes from a state is below 1e-308 / _SAFE, and so nothing beside the _SAFE that it keeps.
 _SAFE = 1e-100
@@ -121,8 +122,19 @@ def draw_paths(lanes: Lanes, uniform: np.ndarray) -> Path | _InLogs:
     return found if found.exact else _InLogs(*to_host(_draw_in_logs(lanes, uniform)))
 
 
+def _loop_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """``jit``, and ``native`` for few states. More need reductions, which XLA may hand to a library that it cannot
+    call from there, and their work hides the cost of an ordinary loop."""
+
+    @functools.wraps(function)
+    def kernel(initial: AnyArray, *others: AnyArray) -> Any:
+        return native(function, initial, *others) if initial.shape[1] <= WRITTEN_OUT else function(initial, *others)
+
+    return jax.jit(kernel)
+
+
 def _pass_on(joint: AnyArray, transition: AnyArray) -> AnyArray:
-    return (joint[..., None] * transition).sum(1) / joint.sum(1, keepdims=True)
+    return add_columns(joint[..., None] * transition) / add_columns(joint[..., None])
 
 
 def _forward_step(
@@ -138,7 +150,7 @@ def _start(emission: AnyArray) -> tuple[AnyArray, AnyArray]:
     return jnp.full(emission.shape[:2], 1 / emission.shape[1]), jnp.zeros(emission.shape)
 
 
-@native_kernel
+@_loop_kernel
 def _both_ways(initial: AnyArray, transition: AnyArray, emission: AnyArray, first: AnyArray) -> Any:
     """The backward recursion is the forward one, reversed. In one loop, each works while the other waits."""
     n_steps, last = len(first), jnp.roll(first, -1)
@@ -153,7 +165,7 @@ def _both_ways(initial: AnyArray, transition: AnyArray, emission: AnyArray, firs
     return forward[1], backward[1]
 
 
-@native_kernel
+@_loop_kernel
 def _filter_and_draw(
     initial: AnyArray, transition: AnyArray, emission: AnyArray, first: AnyArray, uniform: AnyArray
 ) -> Any:

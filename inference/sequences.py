@@ -67,7 +67,8 @@ class Steps(Record):
 
     def lanes(self, model: LatentModel, values: Sites) -> Lanes:
         """For values whose first axis is the lane."""
-        log_emission = self._as_known(evaluate(_log_density, self.cells, model.emission, values))
+        emission = model.emission
+        log_emission = self._as_known(evaluate(type(emission).log_density, self.cells.x, emission, values, self.cells))
         return Lanes(model.initial(values), values["transition"], log_emission, self.first)
 
     def assign(self, model: LatentModel, values: Sites, rng: np.random.Generator) -> Tally:
@@ -82,7 +83,8 @@ class Steps(Record):
         self, model: LatentModel, values: Sites, total: Any, shares: AnyArray, moves: AnyArray, noise: AnyArray = None
     ) -> Tally:
         counts = {"initial": shares[..., self.first].sum(-1), "transition": moves}
-        return Tally(total, counts, evaluate(_sums, self.cells, model.emission, values, shares, noise))
+        sums = evaluate(type(model.emission).sums, self.cells.x, model.emission, values, self.cells, shares, noise)
+        return Tally(total, counts, sums)
 
     def _as_known(self, log_density: AnyArray) -> AnyArray:
         """Without the states that a step is known not to have, and with 0 for padding."""
@@ -239,11 +241,3 @@ def simulate_steps(
     rng = KeyedRandom(key)
     path = simulate_path(initial, values["transition"], first, rng.random(first.shape))
     return emission.sample(values, path, rng.next_key()), path
-
-
-def _log_density(cells: Cells, emission: Emission, values: Sites) -> AnyArray:
-    return emission.log_density(values, cells)
-
-
-def _sums(cells: Cells, emission: Emission, values: Sites, shares: AnyArray, noise: AnyArray) -> tuple[AnyArray, ...]:
-    return emission.sums(values, cells, shares, noise)
