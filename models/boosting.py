@@ -21,6 +21,7 @@ from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
 from pgm.core.records import Record
+from pgm.core.row_wise import row_wise
 from pgm.inference import Data, Tree, samme
 from pgm.io.archive import PathLike
 
@@ -110,18 +111,22 @@ class AdaBoostClassifier(ReadsLabels, ReadsColumns):
         each = [tree.importances(self.n_features_in_) for tree in self._fitted.trees]
         return np.average(each, axis=0, weights=self._fitted.votes[: len(each)])
 
+    @row_wise
     def predict(self, X: Any) -> np.ndarray:
         """The label with the most votes."""
         return self._labels(self._final_shares(X))
 
+    @row_wise
     def decision_function(self, X: Any) -> np.ndarray:
         """Centred shares of the votes, shape (rows, classes); for two classes, the lead of ``classes_[1]``."""
         return _decision(self._final_shares(X))
 
+    @row_wise
     def predict_proba(self, X: Any) -> np.ndarray:
         """A softmax of the votes, as in scikit-learn. It ranks rows well, but is not calibrated."""
         return softmax(_logits(self._final_shares(X)), axis=1)
 
+    @row_wise
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of :meth:`predict_proba`."""
         return log_softmax(_logits(self._final_shares(X)), axis=1)

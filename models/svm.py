@@ -15,6 +15,7 @@ from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
 from pgm.core.records import Record
+from pgm.core.row_wise import row_wise
 from pgm.inference import Data, Kernel, kernel_products, solve_dual
 
 from .base import Encoding
@@ -171,11 +172,13 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         """The steps taken for each pair of classes."""
         return self.diagnostics_["n_iter"].copy()
 
+    @row_wise
     def predict(self, X: Any) -> np.ndarray:
         """The label that wins most pairs."""
         scores = self._by_class(self._by_pair(X))
         return self.classes_[(scores if self.break_ties else scores.round()).argmax(1)]
 
+    @row_wise
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes ``f(x)``, positive for ``classes_[1]``, of shape (rows,).
 

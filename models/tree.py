@@ -20,6 +20,7 @@ from pgm.core.arguments import Seed, check_choice, check_count, check_number, ge
 from pgm.core.errors import InputError
 from pgm.core.precision import detached, in_float64
 from pgm.core.records import Record
+from pgm.core.row_wise import row_wise
 from pgm.core.schema import Schema
 from pgm.core.tables import Table
 from pgm.inference import LEAF, Criterion, Data, Limits, SortedColumns, Tree, grow_tree
@@ -183,20 +184,24 @@ class DecisionTreeClassifier(ReadsLabels, BaseTree):
         self.class_weight = class_weight
         self.random_state = random_state
 
+    @row_wise
     def predict(self, X: Any) -> np.ndarray:
         """The heaviest label in each row's leaf."""
         leaves = self.apply(X)
         return self.classes_[self._fitted.tree.winners][leaves]
 
+    @row_wise
     def predict_proba(self, X: Any) -> np.ndarray:
         """The weighted share of each class in each row's leaf, unsmoothed; shape (rows, classes)."""
         return self._fitted.tree.value.take(self.apply(X), axis=0)
 
+    @row_wise
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of :meth:`predict_proba`; minus infinity for a class that a leaf lacks."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    @row_wise
     def predict_interval(self, X: Any, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Equal-tailed intervals of the class probabilities: ``(low, high)``, each (rows, classes).
 
@@ -248,10 +253,12 @@ class DecisionTreeRegressor(RegressorMixin, BaseTree):
         self.ccp_alpha = ccp_alpha
         self.random_state = random_state
 
+    @row_wise
     def predict(self, X: Any) -> np.ndarray:
         """The weighted mean response in each row's leaf."""
         return self._fitted.tree.value[:, 0][self.apply(X)]
 
+    @row_wise
     def predict_interval(
         self, X: Any, prob: float = 0.9, *, kind: str = "observation"
     ) -> tuple[np.ndarray, np.ndarray]:

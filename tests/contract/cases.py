@@ -1,8 +1,6 @@
 """What the contract suite runs over: every ``CASES`` list in the ``cases_*.py`` files beside this one."""
 
-import importlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +39,3 @@ def mixed_table(n_rows=60, gaps=True):
 def numeric_table(n_rows=60):
     X, y = mixed_table(n_rows, gaps=False)
     return X[["length", "mass", "visits"]], y
-
-
-def all_cases():
-    names = sorted(path.stem for path in Path(__file__).parent.glob("cases_*.py"))
-    return [case for name in names for case in importlib.import_module(f"tests.contract.{name}").CASES]

@@ -6,12 +6,12 @@ A fixture that exists is never written again, since it stands for a file that a 
 import numpy as np
 
 from pgm.io.archive import FORMAT_VERSION
-from tests.contract.cases import all_cases
+from tests.contract.suite import CASES
 from tests.support import ROOT
 
 folder = ROOT / "tests" / "fixtures" / f"format-{FORMAT_VERSION}"
 folder.mkdir(exist_ok=True)
-for case in all_cases():
+for case in CASES.values():
     if not (path := folder / f"{case.name}.npz").exists():
         X, y = case.data()
         model = case.make().fit(X, y)

@@ -1,6 +1,5 @@
 """What every estimator promises."""
 
-import functools
 import pickle
 
 import jax
@@ -12,30 +11,16 @@ from sklearn.exceptions import NotFittedError
 
 import pgm
 from pgm.io.archive import FORMAT_VERSION
-from tests.contract.cases import all_cases
+from tests.contract.suite import CASES, every_case, fitted
 from tests.support import ROOT, run_python
 
-CASES = {case.name: case for case in all_cases()}
 FIXTURES = ROOT / "tests" / "fixtures"
-every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-
-
-@functools.cache
-def fitted(case):
-    X, y = case.data()
-    return case.make().fit(X, y), X, y
 
 
 def test_every_public_estimator_has_a_case():
     public = {getattr(pgm, name) for name in pgm.__all__}
     estimators = {kind for kind in public if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
     assert {type(case.make()) for case in CASES.values()} == estimators
-
-
-@every_case
-def test_a_clone_with_the_same_seed_gives_the_same_answer(case):
-    model, X, y = fitted(case)
-    np.testing.assert_array_equal(case.answer(clone(model).fit(X, y), X), case.answer(model, X))
 
 
 @every_case
@@ -63,10 +48,10 @@ def test_columns_are_matched_by_name(case):
 
 
 @every_case
-def test_fitting_changes_neither_the_data_nor_the_settings_of_jax(case):
-    X, y = case.data()
+def test_a_clone_gives_the_same_answer_and_changes_neither_the_data_nor_the_settings_of_jax(case):
+    model, X, y = fitted(case)
     settings = dict(jax.config.values)
-    case.answer(case.make().fit(X, y), X)
+    np.testing.assert_array_equal(case.answer(clone(model).fit(X, y), X), case.answer(model, X))
     assert jax.config.values == settings
     assert jax.numpy.zeros(1).dtype == np.float32
     pd.testing.assert_frame_equal(pd.DataFrame(X), pd.DataFrame(case.data()[0]))
@@ -89,8 +74,8 @@ def test_saved_models_open_in_a_fresh_process(tmp_path):
         fitted(case)[0].save(tmp_path / f"{name}.npz")
     script = """
 import numpy as np, pgm
-from tests.contract.cases import all_cases
-for case in all_cases():
+from tests.contract.suite import CASES
+for case in CASES.values():
     np.save(case.name, case.answer(pgm.load(case.name + ".npz"), case.data()[0]))
 """
     run_python("-c", script, cwd=tmp_path)

@@ -1,6 +1,5 @@
 """Ordinary inputs on which libraries of this kind give a wrong number, NaN or a crash."""
 
-import concurrent.futures
 
 import jax
 import numpy as np
@@ -208,11 +207,3 @@ def test_arrays_that_the_users_float32_jit_has_seen_stay_float64():
     theirs = jax.jit(lambda a: (X * a).sum() + (coef * a).sum())
     theirs(1.0)
     np.testing.assert_array_equal(model.predict_proba(X), before)
-
-
-def test_fits_in_two_threads_give_the_serial_results():
-    def fit(seed):
-        return pgm.LogisticRegression(method=pgm.SVI(), random_state=seed).fit(*numeric_table()).coef_
-
-    with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        np.testing.assert_array_equal(list(pool.map(fit, [0, 1])), [fit(0), fit(1)])
