@@ -1,6 +1,7 @@
 """The estimator behind every NumPyro program: one ``fit``, and what follows from its draws."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -10,6 +11,7 @@ import pandas as pd
 from pgm.core.arguments import Seed, check_count, generator, position
 from pgm.core.beliefs import Belief, Claims, check_beliefs
 from pgm.core.errors import ConvergenceWarning, InputError, warn
+from pgm.core.memory import check_fits
 from pgm.core.precision import detached, in_float64
 from pgm.core.priors import Priors, describe, is_probability, resolve, site_mapping, site_value
 from pgm.core.records import Record, Sites
@@ -259,8 +261,10 @@ class ProgramEstimator(Estimator):
         return site_mapping("priors", self.priors), site_mapping("fixed", self.fixed)
 
     def _problem(self, table: Table, y: Any, weight: np.ndarray, settings: Method) -> Problem:
+        return self._posed(*self._learn(table, y, weight), settings)
+
+    def _posed(self, encoding: Encoding, data: Data, statistics: Any, settings: Method) -> Problem:
         stated = self._stated(settings)
-        encoding, data, statistics = self._learn(table, y, weight)
         if isinstance(settings, MLE) and (stated.beliefs or stated.priors):
             self._model(encoding, data, statistics, stated)  # a wrong belief is an error under any method
             warn("method='mle' ignores beliefs and priors. Use method='map' to take them into account.")
@@ -275,7 +279,8 @@ class ProgramEstimator(Estimator):
 
     def _result(self, problem: Problem, rng: np.random.Generator) -> Result:
         model, settings = problem.model, problem.settings
-        if self._site_priors(model, problem.data).keys() - model.fixed.keys():
+        if (priors := self._site_priors(model, problem.data)).keys() - model.fixed.keys():
+            _check_draws_fit(priors, settings)
             self._check(problem)
             result = self._solve(problem, rng)
         else:
@@ -320,6 +325,16 @@ class ProgramEstimator(Estimator):
                     f"{site} ~ {describe(model.priors[site]) if site in model.priors else 'as in the program'}"
                 )
         return lines + [f"belief: {belief}" for belief in self._fitted.beliefs]
+
+
+def _check_draws_fit(priors: Priors, settings: Method) -> None:
+    size = sum(math.prod(prior.shape()) for prior in priors.values())
+    n_draws = getattr(settings, "num_samples", 1) * getattr(settings, "num_chains", 1)
+    largest = max(priors, key=lambda site: math.prod(priors[site].shape()))
+    remedy = f"Most are in the site {largest!r}. If those are the levels of a column, drop or group them"
+    if n_draws > 1:
+        remedy = f"Lower num_samples, or use method='map'. {remedy}"
+    check_fits(3 * n_draws * size, f"{n_draws:,} draw(s) of {size:,} parameters", f"{remedy}.")
 
 
 def fingerprint(data: Data) -> tuple[int, int]:

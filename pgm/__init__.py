@@ -38,7 +38,7 @@ if TYPE_CHECKING:
         learn_structure,
         load,
     )
-    from pgm.workflow import bias_variance, compare, learning_curves, report
+    from pgm.workflow import bias_variance, compare, learning_curves, plot_bias_variance, plot_learning_curves, report
 
 __all__ = [
     "MAP",
@@ -79,6 +79,8 @@ __all__ = [
     "learn_structure",
     "learning_curves",
     "load",
+    "plot_bias_variance",
+    "plot_learning_curves",
     "read_table",
     "report",
 ]

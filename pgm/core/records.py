@@ -12,7 +12,10 @@ Sites = dict[str, AnyArray]
 
 def namespace(*arrays: AnyArray) -> Any:
     """``jax.numpy`` if any argument is JAX's, else NumPy, which has nothing to compile."""
-    return jax.numpy if any(isinstance(array, jax.Array) for array in arrays) else np
+    for array in arrays:
+        if type(array) is not np.ndarray and isinstance(array, jax.Array):  # the first test is ten times as fast
+            return jax.numpy
+    return np
 
 
 def _is_static(value: Any) -> bool:

@@ -10,7 +10,8 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import pgm
-from tests.contract.cases import all_cases, mixed_table, numeric_table
+from tests.contract.cases import mixed_table, numeric_table
+from tests.contract.suite import every_case
 
 pytestmark = pytest.mark.arviz
 
@@ -72,7 +73,7 @@ def test_a_point_fit_gets_the_short_form(page_of):
     assert "use method='mcmc'" in page.verdict
 
 
-@pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.name)
+@every_case
 def test_every_estimator_has_a_report(case, page_of):
     X, y = case.data()
     page = page_of(case.make().fit(X, y), X, y)
