@@ -4,6 +4,7 @@
 centring and scaling. Linear predictors have shape (..., outputs, rows).
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from pgm.core.precision import to_host
 from pgm.core.records import AnyArray, Record, namespace
 
 from .blocks import block_rows, is_small, pad_data, stream, take
+from .earlier_rows import EarlierRows, Summary
 from .model import Data
 
 
@@ -172,10 +174,14 @@ class Terms(NamedTuple):
     gradient: np.ndarray
     hessian: np.ndarray
     reach: float  # the most that a given step changes any row's linear predictor
+    summary: Summary  # of the likelihood alone, over all weights
 
 
 class Regression(NamedTuple):
-    """A fitting problem. ``free`` has the shape of the weights; those that are not free stay at 0."""
+    """A fitting problem. ``free`` has the shape of the weights; those that are not free stay at 0.
+
+    ``earlier`` stands for rows that came before ``data``.
+    """
 
     likelihood: Likelihood
     data: Data
@@ -183,6 +189,7 @@ class Regression(NamedTuple):
     spread: np.ndarray
     prior: NormalPrior
     free: np.ndarray
+    earlier: EarlierRows | None = None
 
     def weights(self, position: np.ndarray) -> np.ndarray:
         """Free weights of shape (..., free) laid out in full."""
@@ -212,7 +219,7 @@ class Regression(NamedTuple):
         return self._replace(data=Data(np.ascontiguousarray(X), y, weight * step))
 
     def terms(self, position: np.ndarray, hessian: str | None, step: np.ndarray | None = None) -> Terms:
-        """One pass over the rows. ``hessian`` is the precision of its products, or ``None`` to skip it."""
+        """One pass over the rows. ``hessian`` is the precision of its products, "diagonal", or ``None``."""
         both = self.weights(np.stack([position, np.zeros_like(position) if step is None else step]))
         n_rows = len(self.data.weight)
         small = is_small(n_rows * self.free.size)
@@ -222,18 +229,31 @@ class Regression(NamedTuple):
 
         def block(rows: slice) -> Any:
             if small:
-                with np.errstate(over="ignore", invalid="ignore"):
-                    return _block_terms(self.likelihood, take(self.data, rows), *constants)
+                return _block_terms(self.likelihood, take(self.data, rows), *constants)
             return to_host(_compiled_terms(self.likelihood, pad_data(take(self.data, rows), size), *constants))
 
-        value, gradient = self.prior.value_and_grad(both[0])
-        matrix, reach = self.prior.hessian() if hessian else np.empty((0, 0)), 0.0
-        for own_value, own_gradient, own_matrix, own_reach in stream(block, n_rows, size):
-            value, reach = value + own_value, max(reach, own_reach)
-            gradient += own_gradient
-            matrix += own_matrix
-        free = self.free.ravel()
-        return Terms(float(value), gradient[self.free], matrix[np.ix_(free, free)] if hessian else matrix, reach)
+        with np.errstate(over="ignore", invalid="ignore"):  # the line search backs away from an overflow
+            return self._with_prior(both[0], hessian, *functools.reduce(add_terms, stream(block, n_rows, size)))
+
+    def _with_prior(
+        self, weights: np.ndarray, hessian: str | None, value: Any, gradient: Any, matrix: Any, reach: float
+    ) -> Terms:
+        """From the sums over the rows. A diagonal goes into the summary only."""
+        total = float(self.data.weight.sum())
+        if self.earlier is not None:
+            own_value, own_gradient, own_matrix = self.earlier.terms(weights, hessian)
+            value, gradient, total = value + own_value, gradient + own_gradient, total + self.earlier.total
+            matrix = matrix + (np.diag(own_matrix) if own_matrix.ndim < matrix.ndim else own_matrix)
+        summary = Summary(self.center, self.spread, weights, gradient, matrix, total)
+        prior_value, prior_gradient = self.prior.value_and_grad(weights)
+        free, whole = self.free.ravel(), hessian not in (None, "diagonal")
+        matrix = (matrix + self.prior.hessian())[np.ix_(free, free)] if whole else np.empty((0, 0))
+        return Terms(float(value + prior_value), (gradient + prior_gradient)[self.free], matrix, reach, summary)
+
+
+def add_terms(first: Any, second: Any) -> Any:
+    """The value, gradient, Hessian and reach of two sets of rows together."""
+    return *(mine + theirs for mine, theirs in zip(first[:3], second[:3], strict=True)), max(first[3], second[3])
 
 
 def _block_terms(
@@ -247,9 +267,11 @@ def _block_terms(
     if hessian is None:
         return value, gradient, xp.zeros((0, 0)), abs(change).max()
 
+    diagonal, across = likelihood.curvature(predictor, data.y)
+    if hessian == "diagonal":
+        return value, gradient, ((diagonal * data.weight) @ Z**2).ravel(), abs(change).max()
     # Relative to the heaviest row, so that the products stay within the range of float32.
     heaviest = data.weight.max()
-    diagonal, across = likelihood.curvature(predictor, data.y)
     scaled = (xp.sqrt(diagonal * data.weight / heaviest)[..., None] * Z).astype(hessian)
     if across is None:
         matrix = scaled[0].T @ scaled[0]

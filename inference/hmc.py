@@ -21,7 +21,7 @@ from pgm.core.settings import MCMC
 from .blocks import bucket, pad_data
 from .chains import Chain, run_chains
 from .glm import Likelihood, Regression
-from .newton import Mode
+from .newton import Mode, laplace_basis
 
 _TURN = np.pi / 2
 _TARGET_ACCEPTANCE = 0.85
@@ -58,9 +58,7 @@ def sample_regression(
 ) -> tuple[np.ndarray, Sites]:
     """Free weights of shape (chain, draw, free), and the sampler's statistics of shape (chain, draw)."""
     n_chains, size = settings.num_chains, len(mode.position)
-    unit = mode.hessian.diagonal() ** -0.5
-    eigenvalues, vectors = np.linalg.eigh(unit[:, None] * mode.hessian * unit)
-    origin, basis = mode.position, (unit[:, None] * vectors / np.sqrt(eigenvalues.clip(min=1e-14))).T
+    origin, basis = mode.position, laplace_basis(mode)
 
     X, y, weight = pad_data(problem.data, bucket(len(problem.data.weight)))
     rows = np.column_stack([np.ones(len(X)), (X - problem.center) / problem.spread])

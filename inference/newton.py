@@ -7,6 +7,7 @@ import scipy.linalg
 
 from pgm.core.memory import check_fits
 
+from .earlier_rows import Summary
 from .glm import Logit, NormalPrior, Regression
 from .optimize import lbfgs
 from .result import out_of_iterations
@@ -24,13 +25,19 @@ class Mode(NamedTuple):
     hessian: np.ndarray
     trace: list[float]
     problems: list[str]
+    summary: Summary
     runaway: np.ndarray | None = None  # a direction in which the likelihood rises without end
 
 
 def find_mode(problem: Regression, start: np.ndarray | None, max_iter: int | None, tol: float | None, bar: Any) -> Mode:
     """Newton's method; L-BFGS if the problem is wide and its prior guarantees an answer."""
     tol = _TOL if tol is None else tol
-    size, blank = int(problem.free.sum()), problem.blank_position()
+    size, blank = problem.free.size, problem.blank_position()
+    if problem.earlier is not None:
+        # An estimate from few or narrow rows can be absurd for the next ones.
+        start = min(
+            blank, problem.earlier.weights[problem.free], key=lambda at: np.fmin(problem.terms(at, None).value, np.inf)
+        )
     if size > WIDE and not problem.prior.flat[1:].any():
         return _limited_memory(problem, blank if start is None else start, max_iter or 5000, tol, bar)
     check_fits(4 * size**2, f"The Hessian of {size} coefficients", "Use method='map' with proper priors.")
@@ -51,7 +58,8 @@ def newton(problem: Regression, position: np.ndarray, max_iter: int, tol: float,
     unit = min(1.0, problem.data.weight.mean())  # tiny weights make every gain tiny
     large = len(problem.data.weight) * len(position) ** 2 > 1e8
     unbounded = problem.prior.flat[problem.free[0]].any()
-    precision = "float32" if large else "float64"
+    # The summary must show exactly that a column which is held at 0 adds nothing.
+    precision = "float32" if large and problem.free[:, 1:].all() else "float64"
     terms = problem.terms(position, precision)
     trace, runaway_steps, settled = [terms.value], 0, False
     while True:
@@ -64,7 +72,7 @@ def newton(problem: Regression, position: np.ndarray, max_iter: int, tol: float,
         settled = not unbounded or (len(trace) > 1 and terms.reach < 0.1)
         runaway_steps = runaway_steps + 1 if not settled and len(trace) > 1 and gain < 1e-9 else 0
         if runaway_steps == 3:
-            return Mode("newton", position, terms.hessian, trace, [], runaway=step)
+            return Mode("newton", position, terms.hessian, trace, [], terms.summary, runaway=step)
         if (gain < tol and settled) or len(trace) > max_iter:
             break
         for _ in range(50):
@@ -76,8 +84,19 @@ def newton(problem: Regression, position: np.ndarray, max_iter: int, tol: float,
         trace.append(terms.value)
         bar.update()
     if gain < (tol or _TOL) and settled:
-        return Mode("newton", position + step, terms.hessian, trace, [])
-    return Mode("newton", position, terms.hessian, trace, [out_of_iterations(max_iter)])
+        return Mode("newton", position + step, terms.hessian, trace, [], terms.summary)
+    return Mode("newton", position, terms.hessian, trace, [out_of_iterations(max_iter)], terms.summary)
+
+
+def laplace_basis(mode: Mode) -> np.ndarray:
+    """Rows that take standard normal numbers to the Laplace approximation's deviations from the mode."""
+    unit = mode.hessian.diagonal() ** -0.5
+    eigenvalues, vectors = np.linalg.eigh(unit[:, None] * mode.hessian * unit)
+    return (unit[:, None] * vectors / np.sqrt(eigenvalues.clip(min=1e-14))).T
+
+
+def laplace_draws(mode: Mode, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    return mode.position + rng.standard_normal((*shape, len(mode.position))) @ laplace_basis(mode)
 
 
 def dependent_columns(problem: Regression) -> dict[int, list[int]]:
@@ -86,10 +105,11 @@ def dependent_columns(problem: Regression) -> dict[int, list[int]]:
     columns, size = np.flatnonzero(free), free.shape[1]
     check_fits(4 * size**2, f"The Hessian of {size} coefficients", "Use method='map' with proper priors.")
     data = problem.data._replace(y=np.zeros(len(problem.data.weight), np.int32))
-    whole = problem._replace(likelihood=Logit(), data=data, prior=NormalPrior.none(1, size), free=free)
+    whole = problem._replace(likelihood=Logit(), data=data, prior=NormalPrior.none(1, size), free=free, earlier=None)
+    earlier = 0 if problem.earlier is None else problem.earlier.products()[np.ix_(columns, columns)]
     # At weights of 0 the Hessian is the Gram matrix. Full rank in some rows is full rank in all.
     for rows in [whole.thinned(_PILOT_ROWS), whole] if len(whole.data.weight) > 4 * _PILOT_ROWS else [whole]:
-        gram = rows.terms(np.zeros(len(columns)), "float64").hessian
+        gram = rows.terms(np.zeros(len(columns)), "float64").hessian + earlier
         if not (found := _dependencies(gram)):
             break
     return {int(columns[j]): columns[others].tolist() for j, others in found.items()}
@@ -136,4 +156,5 @@ def _limited_memory(problem: Regression, start: np.ndarray, max_iter: int, tol: 
 
     z, trace, gain = lbfgs(scaled, start / unit, max_iter, tol, bar)
     problems = [] if gain < max(tol, 1e-6) else [out_of_iterations(len(trace))]
-    return Mode("lbfgs", unit * z, np.empty((0, 0)), [scaled(start / unit)[0], *trace], problems)
+    summary = problem.terms(unit * z, "diagonal").summary
+    return Mode("lbfgs", unit * z, np.empty((0, 0)), [scaled(start / unit)[0], *trace], problems, summary)

@@ -43,6 +43,18 @@ class Design(Record):
     ) -> "Design":
         X = densified(X)
         has_gaps = np.isnan(X).any(0) if mark_gaps else np.zeros(X.shape[1], bool)
+        design = cls.blank(schema, has_gaps, every_level)
+        if not (mark_gaps or schema.levels):
+            return design
+        expanded = design.expand(X)
+        known = weight @ ~np.isnan(expanded)
+        # About the largest value, so that a constant column's mean is exactly that constant.
+        anchor = np.nan_to_num(np.fmax.reduce(expanded, axis=0))
+        return design.replace(fill=anchor + weight @ np.nan_to_num(expanded - anchor) / np.where(known > 0, known, 1))
+
+    @classmethod
+    def blank(cls, schema: Schema, has_gaps: np.ndarray, every_level: bool) -> "Design":
+        """The features of a table in which these columns have gaps, with nothing yet to fill them."""
         features: list[tuple[Hashable, int, int]] = []
         for j, name in enumerate(schema.names):
             if j in schema.levels:
@@ -55,14 +67,7 @@ class Design(Record):
         if not features:
             raise InputError(f"Every column ({listing(schema.names)}) has a single level, so there is no feature.")
         names, sources, codes = zip(*features, strict=True)
-        design = cls(unique_names(names), np.array(sources), np.array(codes), None)
-        if not (mark_gaps or schema.levels):
-            return design
-        expanded = design._expand(X)
-        known = weight @ ~np.isnan(expanded)
-        # About the largest value, so that a constant column's mean is exactly that constant.
-        anchor = np.nan_to_num(np.fmax.reduce(expanded, axis=0))
-        return design.replace(fill=anchor + weight @ np.nan_to_num(expanded - anchor) / np.where(known > 0, known, 1))
+        return cls(unique_names(names), np.array(sources), np.array(codes), None)
 
     @property
     def is_indicator(self) -> np.ndarray:
@@ -72,13 +77,27 @@ class Design(Record):
     def marks_gap(self) -> np.ndarray:
         return self.codes == _GAP
 
+    @property
+    def gap_marker(self) -> np.ndarray:
+        """For each feature, the one that marks where it was filled, or -1."""
+        last = np.searchsorted(self.sources, self.sources, side="right") - 1
+        return np.where(self.marks_gap[last] & ~self.marks_gap, last, -1)
+
+    def places_in(self, wider: "Design") -> np.ndarray:
+        """The position of each feature in a design that marks the gaps of more columns."""
+        return np.flatnonzero(~wider.marks_gap | np.isin(wider.sources, self.sources[self.marks_gap]))
+
     def apply(self, X: Matrix) -> np.ndarray:
         """Features of shape (rows, features)."""
         X = densified(X)
         if self.fill is None:
             return X
-        expanded = self._expand(X)
-        np.copyto(expanded, self.fill, where=np.isnan(expanded))
+        return self.filled(self.expand(X))
+
+    def filled(self, expanded: np.ndarray) -> np.ndarray:
+        """In place."""
+        if self.fill is not None:
+            np.copyto(expanded, self.fill, where=np.isnan(expanded))
         return expanded
 
     def feature_meant(self, belief: Effect, schema: Schema) -> int:
@@ -96,7 +115,8 @@ class Design(Record):
             raise InputError(f"{belief}: column {belief.column!r} holds numbers, so it takes per= and no level=.")
         return int(np.flatnonzero((self.sources == j) & (self.codes == code))[0])
 
-    def _expand(self, X: np.ndarray) -> np.ndarray:
+    def expand(self, X: np.ndarray) -> np.ndarray:
+        """The features, with NaN where they are unknown."""
         if len(self.names) > X.shape[1]:
             widest = self.names[np.searchsorted(self.sources, np.bincount(self.sources).argmax())]
             remedy = f"Drop or group the levels of the column behind {widest!r}, which has the most."

@@ -12,19 +12,28 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
+from pgm.core.arguments import generator
 from pgm.core.beliefs import Slope
 from pgm.core.errors import InputError, warn
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
-from pgm.core.settings import MCMC, MLE
-from pgm.inference import Data, Likelihood, LinearPosterior, Model, Result, UnitNormal, judge_chains
+from pgm.core.settings import MCMC, MLE, Method
+from pgm.inference import Data, Likelihood, LinearPosterior, Model, Moments, Result, UnitNormal, judge_chains
+from pgm.inference.row_factor import equivalent_rows, joined_factor, scatter_factor
 
 from .base import Encoding
-from .program import Problem, ProgramEstimator
+from .batches import Resumable
+from .features import Batch, column_moments
+from .program import Fit, Problem, ProgramEstimator
+from .regression import RegressionStatistics
 from .regressor import LinearPredictorRegressor
 
 _EXACT_FIT = "The features reproduce y exactly, so the data say nothing of the noise"
 _REMEDY = "State what you know of it with fixed={'sigma': ...} or a prior that keeps away from 0."
+
+
+class _NoNoiseError(InputError):
+    least_squares: Result
 
 
 class LinearModel(Model):
@@ -67,11 +76,14 @@ class LinearRegression(LinearPredictorRegressor):
     def _likelihood(self, encoding: Encoding) -> Likelihood:
         return UnitNormal()
 
-    def _predictor_scale(self, data: Data) -> tuple[float, float]:
+    def _response_moments(self, data: Data) -> Moments:
         if np.abs(data.y).max() > 1e150:
             raise InputError("The values of y are too large to square in float64. Rescale them.")
-        center = UnitNormal().baseline(data.y, data.weight) * self.fit_intercept
-        spread = float(np.sqrt(np.average((data.y - center) ** 2, weights=data.weight)))
+        return column_moments(data.y[:, None], data.weight)
+
+    def _predictor_scale(self, response: Moments) -> tuple[float, float]:
+        center = response.mean.item() * self.fit_intercept
+        spread = float(np.sqrt(response.variance.item() + (response.mean.item() - center) ** 2))
         return center, spread or abs(center) or 1.0
 
     def _other_priors(self, unit: float) -> Priors:
@@ -79,6 +91,30 @@ class LinearRegression(LinearPredictorRegressor):
 
     def _scatter(self, mean: np.ndarray, draws: Sites, rng: np.random.Generator) -> np.ndarray:
         return mean + draws["sigma"] * rng.standard_normal(mean.shape)
+
+    def _memory(self, problem: Problem, result: Result) -> np.ndarray:
+        return _factor(problem.data, _means(problem.statistics))
+
+    def _update(
+        self, batch: Batch, statistics: RegressionStatistics, earlier: Fit | None, settings: Method
+    ) -> tuple[Problem, Result]:
+        """A few rows with the mean and scatter of all so far have their likelihood, so any solver can take those."""
+        mean, total = _means(statistics), statistics.features.count[0, 0]
+        factor = _factor(batch.data, mean)
+        if earlier is not None and (recoding := batch.recoding) is not None:
+            # The earlier rows' scatter about the new mean is that about their own, and their mean's distance.
+            old = np.vstack([_means(earlier.statistics), earlier.result.memory])
+            old = np.column_stack([recoding.features(old[:, :-1]), old[:, -1]])
+            old[0] = (old[0] - mean) * np.sqrt(earlier.statistics.features.count[0, 0])
+            factor = joined_factor([old, factor])
+        rows, weight = equivalent_rows(mean, factor, total)
+        problem = self._batch_problem(batch.encoding, Data(rows[:, :-1], rows[:, -1], weight), statistics, settings)
+        problem, notes = self._screened_batch(problem, None)
+        try:
+            result = ProgramEstimator._result(self, problem, generator(self.random_state))
+        except _NoNoiseError as error:  # as in the first rows of any stream, which must not be lost
+            result = error.least_squares.saying([str(error)])
+        return problem, Resumable.keeping(result.saying(notes=notes), factor)
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         return self._solve_exactly(problem, rng) or ProgramEstimator._solve(self, problem, rng)
@@ -91,12 +127,15 @@ class LinearRegression(LinearPredictorRegressor):
         regression = self._normal_regression(problem)
         if regression is None or not regression.free.any():
             return None
-        if (posterior := LinearPosterior.of(regression, self._predictor_scale(problem.data)[1])) is None:
+        if (posterior := LinearPosterior.of(regression, self._predictor_scale(problem.statistics.response)[1])) is None:
             return None
         sigma: Any = model.fixed.get("sigma")
         if sigma is None and isinstance(settings, MLE):
             if posterior.fits_exactly:
-                raise InputError(f"{_EXACT_FIT}, and sigma has no maximum-likelihood estimate. {_REMEDY}")
+                error = _NoNoiseError(f"{_EXACT_FIT}, and sigma has no maximum-likelihood estimate. {_REMEDY}")
+                sites = self._sites(regression, posterior.origin) | {"sigma": posterior.floor * posterior.unit}
+                error.least_squares = Result.point("closed_form", sites)
+                raise error
             sigma = posterior.least_squares_sigma()
         if not problem.may_use_fast_path:
             return None
@@ -118,3 +157,13 @@ class LinearRegression(LinearPredictorRegressor):
         problems = [f"{_EXACT_FIT}, and the posterior of sigma collapses to 0. {_REMEDY}"] if collapsed else []
         result = Result.of("exact", self._sites(regression, weights) | {"sigma": sigma}, problems)
         return judge_chains(result, model, exact=True)
+
+
+def _means(statistics: RegressionStatistics) -> np.ndarray:
+    """Of the features, then the response."""
+    assert statistics.response is not None
+    return np.append(statistics.features.mean, statistics.response.mean)
+
+
+def _factor(data: Data, center: np.ndarray) -> np.ndarray:
+    return scatter_factor(lambda rows: np.column_stack([data.X[rows], data.y[rows]]) - center, data.weight)

@@ -20,6 +20,7 @@ from pgm.core.beliefs import OddsRatio
 from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
+from pgm.core.row_wise import row_wise
 from pgm.core.settings import MLE, Method
 from pgm.core.tables import Table
 from pgm.core.targets import encode_labels, learn_classes, require_target
@@ -28,7 +29,8 @@ from pgm.inference import Likelihood, Logit, Model, Softmax
 from .base import Encoding
 from .classifier import Classifier, Scores
 from .program import Fit
-from .regression import BaseRegression, FeatureEstimator, ratio_table
+from .regression import FeatureEstimator, ratio_table
+from .regression_updates import UpdatingRegression
 
 
 class LogisticModel(Model):
@@ -51,7 +53,7 @@ class DiscriminativeClassifier(Classifier, FeatureEstimator):
         return encode_labels(y, encoding.classes, table, allow_missing=False)
 
 
-class LogisticRegression(DiscriminativeClassifier, BaseRegression):
+class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
     """Logistic regression for two or more classes, on numbers and text.
 
     Parameters
@@ -92,7 +94,7 @@ class LogisticRegression(DiscriminativeClassifier, BaseRegression):
         """Iterations of the optimiser, or draws in a chain; shape (1,), as in scikit-learn."""
         return np.array([super().n_iter_])
 
-    @in_float64
+    @row_wise
     def decision_function(self, X: Any) -> np.ndarray:
         """The predictive log odds of ``classes_[1]``; above two classes, centred log probabilities."""
         log_proba = self.predict_log_proba(X)
@@ -128,8 +130,9 @@ class LogisticRegression(DiscriminativeClassifier, BaseRegression):
         missing = (
             "no maximum-likelihood estimate exists" if isinstance(settings, MLE) else "a flat prior gives no answer"
         )
+        cause = f"The classes are separated by {columns}" if columns else "A class has no rows"
         raise InputError(
-            f"The classes are separated by {columns}: the fit improves without end as coefficients grow, so "
+            f"{cause}: the fit improves without end as coefficients grow, so "
             f"{missing}. Use method='map' or 'mcmc' with a proper prior, such as the default."
         )
 

@@ -21,12 +21,14 @@ from pgm.core.beliefs import RateRatio
 from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
+from pgm.core.row_wise import row_wise
 from pgm.core.settings import MLE, Method
 from pgm.core.tables import Table
 from pgm.core.targets import read_numbers, read_rows, vector
-from pgm.inference import Data, Likelihood, LogRate, Model
+from pgm.inference import Data, Likelihood, LogRate, Model, Moments
 
 from .base import Encoding
+from .features import Batch, column_moments
 from .program import Stated
 from .regression import ratio_table
 from .regressor import LinearPredictorRegressor, Regressor
@@ -90,6 +92,17 @@ class PoissonRegression(LinearPredictorRegressor):
         self._state = Regressor.fit(self._given(X, exposure, sample_weight), X, y, sample_weight)._state
         return self
 
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, exposure: Any = None
+    ) -> Self:
+        """Add a batch of rows, as for :class:`LogisticRegression`. Once a batch has had exposure, all need it."""
+        given = self._given(X, exposure, sample_weight)
+        if self.__sklearn_is_fitted__():
+            given._require_exposure()
+        self._state = LinearPredictorRegressor.partial_fit(given, X, y, classes, sample_weight)._state
+        return self
+
+    @row_wise
     def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
         """The expected count of each row, averaged over the posterior if there is one."""
         return Regressor.predict(self._given(X, exposure), X)
@@ -100,6 +113,7 @@ class PoissonRegression(LinearPredictorRegressor):
         """An xarray with axes (chain, draw, row): new counts, or their means if ``kind="mean"``."""
         return Regressor.predict_draws(self._given(X, exposure), X, kind=kind, random_state=random_state)
 
+    @row_wise
     def predict_interval(
         self, X: Any, prob: float = 0.9, *, exposure: Any = None, kind: str = "observation", random_state: Seed = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -170,13 +184,21 @@ class PoissonRegression(LinearPredictorRegressor):
         exposure = np.ones(len(data.X)) if self._exposure is None else self._exposure
         return data._replace(X=np.column_stack([data.X, exposure]))
 
+    def _require_exposure(self) -> None:
+        if self._exposure is None and self._fitted.model.exposed:
+            raise InputError("This model was fitted with exposure, so counts mean nothing without it. Pass exposure=.")
+
     def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        encoding, data, moments = super()._learn(table, y, weight)
-        return encoding, self._with_exposure(data), moments
+        encoding, data, statistics = super()._learn(table, y, weight)
+        return encoding, self._with_exposure(data), statistics
+
+    def _read_batch(self, *arguments: Any) -> Batch:
+        batch = super()._read_batch(*arguments)
+        return batch._replace(data=self._with_exposure(batch.data))
 
     def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
-        if y is not None and self._exposure is None and self._fitted.model.exposed:
-            raise InputError("This model was fitted with exposure, so counts mean nothing without it. Pass exposure=.")
+        if y is not None:
+            self._require_exposure()
         return self._with_exposure(super()._encode(encoding, table, y, weight))
 
     def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
@@ -191,8 +213,13 @@ class PoissonRegression(LinearPredictorRegressor):
     def _likelihood_data(self, data: Data) -> Data:
         return Data(data.X[:, :-1], LogRate.response(data.y, data.X[:, -1]), data.weight)
 
-    def _predictor_scale(self, data: Data) -> tuple[float, float]:
-        return LogRate().baseline(*self._likelihood_data(data)[1:]), 1.0
+    def _response_moments(self, data: Data) -> Moments:
+        exposure = np.ones(len(data.y)) if self._exposure is None else self._exposure
+        return column_moments(np.column_stack([data.y, exposure]), data.weight)
+
+    def _predictor_scale(self, response: Moments) -> tuple[float, float]:
+        count, exposure = response.total[0]
+        return float(np.log((count + 0.5) / exposure)), 1.0
 
     def _refuse_runaway(self, columns: str, settings: Method) -> None:
         missing = (

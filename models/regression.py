@@ -11,7 +11,7 @@ from pgm.core.distributions import CenteredIntercept, ContrastNormal, SumToZero
 from pgm.core.errors import InputError, listing, warn
 from pgm.core.priors import Priors, is_flat
 from pgm.core.progress import progress_bar
-from pgm.core.records import Sites
+from pgm.core.records import Record, Sites
 from pgm.core.settings import MCMC, MLE, Method, PointMethod
 from pgm.core.tables import Table
 from pgm.core.targets import require_target
@@ -30,14 +30,23 @@ from pgm.inference import (
     judge_chains,
     sample_regression,
 )
+from pgm.inference.earlier_rows import EarlierRows
 
 from .base import Encoding
+from .batches import Resumable
 from .design import state_effect
 from .export import Axes
 from .features import ReadsFeatures, feature_moments, named
 from .program import Fit, Problem, ProgramEstimator, Stated
 
 _PRIOR_SCALE = 2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
+
+
+class RegressionStatistics(Record):
+    """The moments behind the default priors, which merge. A classifier's need none of its ``response``."""
+
+    features: Moments
+    response: Moments | None
 
 
 class FeatureEstimator(ReadsFeatures, ProgramEstimator):
@@ -81,7 +90,10 @@ class BaseRegression(FeatureEstimator):
     def _refuse_runaway(self, columns: str, settings: Method) -> None:
         raise NotImplementedError
 
-    def _predictor_scale(self, data: Data) -> tuple[float, float]:
+    def _response_moments(self, data: Data) -> Moments | None:
+        return None
+
+    def _predictor_scale(self, response: Any) -> tuple[float, float]:
         """The centre and the unit of the linear predictor, for the default priors."""
         return 0.0, 1.0
 
@@ -95,14 +107,14 @@ class BaseRegression(FeatureEstimator):
     def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
         check_choice("fit_intercept", self.fit_intercept, (True, False))
         encoding, data, _ = super()._learn(table, require_target(y, type(self).__name__), weight)
-        return encoding, data, feature_moments(encoding, data)
+        return encoding, data, RegressionStatistics(feature_moments(encoding, data), self._response_moments(data))
 
     def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
         assert encoding.design is not None
         design, claims = encoding.design, stated.claims()
         center, spread, constant = self._standardization(statistics)
         is_indicator = design.is_indicator | (encoding.schema.domains[design.sources] == "binary")
-        baseline, unit = self._predictor_scale(data)
+        baseline, unit = self._predictor_scale(statistics.response)
         loc = np.zeros((_n_outputs(encoding), len(center)))
         scale = loc + _PRIOR_SCALE * unit / np.where(is_indicator, 1, spread)
         # A level that never occurred keeps its prior, which has no units to depend on.
@@ -129,23 +141,28 @@ class BaseRegression(FeatureEstimator):
         return _without(model, ignored)
 
     def _problem(self, table: Table, y: Any, weight: np.ndarray, settings: Method) -> Problem:
-        problem = super()._problem(table, y, weight, settings)
-        model, encoding = problem.model, problem.encoding
+        return self._screened(super()._problem(table, y, weight, settings))
+
+    def _warn_of_constants(self, problem: Problem) -> None:
+        if ignored := named(problem.encoding, np.flatnonzero(~self._free(problem)[0, 1:])):
+            if is_unpenalized(problem.model, problem.settings) and not isinstance(problem.settings, PointMethod):
+                raise InputError(f"Column {ignored} is constant, so a flat prior leaves no posterior. Drop it.")
+            warn(f"Column {ignored} is constant in the training data, so it is ignored.")
+
+    def _screened(self, problem: Problem, earlier: EarlierRows | None = None) -> Problem:
+        """After a look for constant and collinear columns."""
+        model, encoding, settings = problem.model, problem.encoding, problem.settings
         assert encoding.design is not None
         if "coef" in model.fixed:
             return problem
+        self._warn_of_constants(problem)
         regression, unpenalized = self._regression(problem, None), is_unpenalized(model, settings)
-        if ignored := named(encoding, np.flatnonzero(~regression.free[0, 1:])):
-            if unpenalized and not isinstance(settings, PointMethod):
-                raise InputError(f"Column {ignored} is constant, so a flat prior leaves no posterior. Drop it.")
-            warn(f"Column {ignored} is constant in the training data, so it is ignored.")
-        n_free = regression.free[0].sum()
-        if not unpenalized and (n_free > min(WIDE, len(weight))):
+        if not unpenalized and regression.free[0].sum() > min(WIDE, len(problem.data.weight)):
             return problem
         # Columns often share their gaps, and under a proper prior that does no harm.
         watched = ~self._standardization(problem.statistics)[2] & (unpenalized | ~encoding.design.marks_gap)
         varies = np.append(True, watched)
-        dependent = dependent_columns(regression._replace(free=regression.free & varies))
+        dependent = dependent_columns(regression._replace(free=regression.free & varies, earlier=earlier))
         if not dependent:
             return problem
         first = min(dependent)
@@ -165,7 +182,7 @@ class BaseRegression(FeatureEstimator):
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         model, settings = problem.model, problem.settings
         regression = None if model.fixed else self._normal_regression(problem)
-        size = 0 if regression is None else regression.free.sum()
+        size = regression.free.size if regression is not None and regression.free.any() else 0
         fast = problem.may_use_fast_path and size > 0 and (isinstance(settings, PointMethod) or size <= WIDE)
         if regression is None or not (fast or (size and is_unpenalized(model, settings))):
             return super()._solve(problem, rng)
@@ -175,8 +192,7 @@ class BaseRegression(FeatureEstimator):
             settings if fast and isinstance(settings, PointMethod) else MLE(progress=settings.progress),
         )
         if fast and isinstance(settings, PointMethod):
-            figures = {"trace": -np.array(mode.trace), "n_iter": max(1, len(mode.trace) - 1)}
-            return Result.point(mode.solver, self._sites(regression, mode.position), mode.problems, **figures)
+            return self._point(regression, mode)
         if not fast or mode.problems:
             return super()._solve(problem, rng)
         assert isinstance(settings, MCMC)
@@ -188,25 +204,22 @@ class BaseRegression(FeatureEstimator):
             return super()._solve(problem, rng).saying(notes=["Preconditioned HMC mixed poorly, so NUTS ran instead."])
         return result
 
+    def _point(self, regression: Regression, mode: Mode) -> Result:
+        figures = {"trace": -np.array(mode.trace), "n_iter": max(1, len(mode.trace) - 1)}
+        result = Result.point(mode.solver, self._sites(regression, mode.position), mode.problems, **figures)
+        return Resumable.keeping(result, mode.summary)
+
     def _start(self, problem: Problem) -> Sites:
         """Just off zero, where the derivatives of NumPyro's Bernoulli likelihood are wrong."""
-        moments, priors = problem.statistics, problem.model.priors
+        moments, priors = problem.statistics.features, problem.model.priors
         size = np.sqrt(moments.variance[0] + moments.mean[0] ** 2)
         start = {site: np.zeros(prior.shape()) for site, prior in priors.items()}
-        baseline, unit = self._predictor_scale(problem.data)
+        baseline, unit = self._predictor_scale(problem.statistics.response)
         shifts = {"coef": 1e-3 * unit / np.where(size > 0, size, 1), "intercept": baseline + 1e-3 * unit, "sigma": unit}
         return {site: value + shifts[site] for site, value in start.items()}
 
     def _mode(self, problem: Problem, regression: Regression, settings: PointMethod) -> Mode:
-        start = None
-        if problem.init:
-            values = (
-                {"intercept": np.zeros(problem.model.priors["coef"].shape()[:-1])} | self._start(problem) | problem.init
-            )
-            several = len(regression.free) > 1
-            start = regression.from_user_units(
-                *(v[1:] - v[0] if several else v[None] for v in (values["intercept"], values["coef"]))
-            )
+        start = self._position(regression, self._start(problem) | problem.init) if problem.init else None
         with progress_bar(settings.progress, None, "Optimising") as bar:
             mode = find_mode(regression, start, settings.max_iter, settings.tol, bar)
         if mode.runaway is not None:
@@ -215,16 +228,21 @@ class BaseRegression(FeatureEstimator):
             self._refuse_runaway(named(problem.encoding, moving), problem.settings)
         return mode
 
-    def _standardization(self, moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _standardization(self, statistics: RegressionStatistics) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each feature's centre and spread, and whether it says nothing."""
+        moments = statistics.features
         center = moments.mean[0] * self.fit_intercept
         spread = np.sqrt(moments.variance[0] + (moments.mean[0] - center) ** 2)
         return center, np.where(spread > 0, spread, 1), spread == 0
 
+    def _free(self, problem: Problem) -> np.ndarray:
+        """Which weights are estimated, shape (outputs, 1 + features)."""
+        pinned = problem.model.pinned.get("coef", np.full(problem.model.priors["coef"].shape(), np.nan))
+        free = np.append(bool(self.fit_intercept), np.isnan(np.atleast_2d(pinned)[0]))
+        return np.tile(free, (_n_outputs(problem.encoding), 1))
+
     def _regression(self, problem: Problem, prior: NormalPrior | None) -> Regression:
-        center, spread, _ = self._standardization(problem.statistics)
-        pinned = np.atleast_2d(problem.model.pinned.get("coef", np.full(len(center), np.nan)))[0]
-        free = np.tile(np.append(bool(self.fit_intercept), np.isnan(pinned)), (_n_outputs(problem.encoding), 1))
+        (center, spread, _), free = self._standardization(problem.statistics), self._free(problem)
         prior = prior or NormalPrior.none(*free.shape)
         return Regression(
             self._likelihood(problem.encoding), self._likelihood_data(problem.data), center, spread, prior, free
@@ -245,6 +263,12 @@ class BaseRegression(FeatureEstimator):
         mean = np.vstack([first[0], rest[0] * spread[:, None]])
         precision = np.concatenate([first[1], rest[1] / spread[:, None, None] ** 2])
         return self._regression(problem, NormalPrior(np.append(1, (anchor - center) / spread), mean, precision))
+
+    def _position(self, regression: Regression, sites: Sites) -> np.ndarray:
+        """The inverse of ``_sites``."""
+        values = (sites.get("intercept", np.zeros(sites["coef"].shape[:-1])), sites["coef"])
+        several = len(regression.free) > 1
+        return regression.from_user_units(*(v[1:] - v[0] if several else v[None] for v in values))
 
     def _sites(self, regression: Regression, position: np.ndarray) -> Sites:
         intercept, coef = regression.in_user_units(position)

@@ -12,6 +12,7 @@ from pgm.core.arguments import Seed, check_choice, check_count, tails
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
+from pgm.core.row_wise import row_wise
 from pgm.core.tables import Table
 from pgm.core.targets import read_numbers
 from pgm.inference import Data, Model, block_rows, map_rows, random_keys, run
@@ -19,7 +20,8 @@ from pgm.inference import Data, Model, block_rows, map_rows, random_keys, run
 from .base import Encoding
 from .classifier import quantiles
 from .program import Fit, Problem
-from .regression import BaseRegression, FeatureEstimator
+from .regression import FeatureEstimator
+from .regression_updates import UpdatingRegression
 
 Responder = Callable[[np.ndarray, int], Any]  # a block and its first row's number, to responses (rows, draws)
 
@@ -27,7 +29,7 @@ Responder = Callable[[np.ndarray, int], Any]  # a block and its first row's numb
 class Regressor(RegressorMixin, FeatureEstimator):
     _response_domain: ClassVar[str] = "real"
 
-    @in_float64
+    @row_wise
     def predict(self, X: Any) -> np.ndarray:
         """The mean response of each row, averaged over the posterior if there is one."""
         return self._by_row(Table(X), self._fitted.result.flat(), None, lambda means: np.asarray(means).mean(1))
@@ -43,7 +45,7 @@ class Regressor(RegressorMixin, FeatureEstimator):
         coords = {"row": table.index.to_flat_index().to_numpy()}
         return xarray.DataArray(draws.T.reshape(*result.shape, -1), coords, ("chain", "draw", "row"), "y")
 
-    @in_float64
+    @row_wise
     def predict_interval(
         self, X: Any, prob: float = 0.9, *, kind: str = "observation", random_state: Seed = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +83,7 @@ class Regressor(RegressorMixin, FeatureEstimator):
         return lambda block, first_row: _responses(model, draws, block, key, first_row)
 
 
-class LinearPredictorRegressor(Regressor, BaseRegression):
+class LinearPredictorRegressor(Regressor, UpdatingRegression):
     """A regression of numbers. Its responses are a matrix product and NumPy's noise, with nothing to compile."""
 
     @property

@@ -1,0 +1,82 @@
+"""What every ``partial_fit`` that continues from an estimate shares."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pgm.core.errors import ConvergenceWarning, InputError, listing, plain, warn
+from pgm.core.settings import MLE, Method
+from pgm.core.targets import learn_classes
+from pgm.inference import Data, Result
+
+from .program import Fit, Problem, ProgramEstimator, fingerprint
+
+
+class Resumable(Result):
+    """A result with the ``memory`` that the solver needs to take more rows."""
+
+    memory: Any = None
+
+    @classmethod
+    def keeping(cls, result: Result, memory: Any) -> Self:
+        return cls(result.draws, result.diagnostics, result.sample_stats, memory)
+
+
+class TakesBatches(ProgramEstimator):
+    """An estimator whose results are ``Resumable``."""
+
+    def _earlier_fit(self) -> Fit | None:
+        """The fit that a batch continues, if there is one."""
+        if not self.__sklearn_is_fitted__():
+            return None
+        if getattr(self._fitted.result, "memory", None) is None:
+            raise InputError(
+                f"This {type(self).__name__} has nothing for partial_fit to continue from: it was fitted with "
+                "settings that partial_fit does not take, or saved by an earlier release. Call fit again, or start "
+                "a stream with sklearn.base.clone(model)."
+            )
+        return self._fitted
+
+    def _refuse_for_batches(self, what: str, remedy: str) -> InputError:
+        return InputError(f"{type(self).__name__}.partial_fit does not take {what}. {remedy}")
+
+    def _keep_batch(self, problem: Problem, batch: Data, result: Result, earlier: Fit | None) -> None:
+        """As ``_keep``, for the earlier rows and this batch together."""
+        result = result.completed(problem.model).saying(method=problem.settings.name)
+        if problems := result.diagnostics["problems"]:
+            warn(f"{type(self).__name__} did not converge. {' '.join(problems)}", ConvergenceWarning)
+        (n_rows, checksum), weighted = fingerprint(batch), bool((batch.weight != 1).any())
+        if earlier is not None:
+            n_rows, checksum = n_rows + earlier.fingerprint[0], (checksum + earlier.fingerprint[1]) % 2**63
+            weighted |= earlier.weighted
+        beliefs = () if isinstance(problem.settings, MLE) else self._stated(problem.settings).beliefs
+        self._state = Fit(
+            problem.encoding, problem.model, problem.statistics, result, (n_rows, checksum), weighted, beliefs
+        )
+
+    def _batch_problem(self, encoding: Any, data: Data, statistics: Any, settings: Method) -> Problem:
+        """Its default priors follow the statistics of all rows so far, and so count once."""
+        reader: Any = copy.copy(self)
+        reader._learn = lambda *_: (encoding, data, statistics)
+        return ProgramEstimator._problem(reader, None, None, data.weight, settings)  # type: ignore[arg-type]
+
+
+def stream_classes(y: pd.Series, declared: Any, earlier: np.ndarray | None) -> np.ndarray:
+    """The classes of a whole stream, which its first batch settles."""
+    advice = "Name every class of the stream in the first call: partial_fit(X, y, classes=[...])."
+    if declared is not None:
+        labels = np.asarray(declared, dtype=object if isinstance(declared, list | tuple) else None)
+        if labels.ndim != 1 or len(set(labels.tolist())) < 2 or pd.isna(labels).any():
+            raise InputError(f"classes must be a list of at least two labels, not {declared!r}.")
+        classes = learn_classes(pd.Series(labels).infer_objects())
+        if earlier is not None and classes.tolist() != earlier.tolist():
+            raise InputError(f"classes is {listing(classes)}, but the model has {listing(earlier)}. {advice}")
+    elif earlier is None and y.nunique() < 2:
+        raise InputError(f"The first batch has only one class, or none. {advice}")
+    classes = earlier if earlier is not None else learn_classes(y) if declared is None else classes
+    known = set(map(plain, classes))
+    if new := [label for label in y.dropna().unique() if plain(label) not in known]:
+        raise InputError(f"y has the new label {listing(new)}, and the classes are {listing(classes)}. {advice}")
+    return classes
