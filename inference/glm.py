@@ -7,15 +7,15 @@ centring and scaling. Linear predictors have shape (..., outputs, rows).
 import functools
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from pgm.core.precision import to_host
 from pgm.core.records import AnyArray, Record, namespace
 
-from .blocks import block_rows, is_small, pad_data, stream, take
+from .blocks import stream, take
 from .earlier_rows import EarlierRows, Summary
 from .model import Data
+
+_BLOCK_VALUES = 250_000
 
 
 class Likelihood(Record):
@@ -221,19 +221,14 @@ class Regression(NamedTuple):
     def terms(self, position: np.ndarray, hessian: str | None, step: np.ndarray | None = None) -> Terms:
         """One pass over the rows. ``hessian`` is the precision of its products, "diagonal", or ``None``."""
         both = self.weights(np.stack([position, np.zeros_like(position) if step is None else step]))
-        n_rows = len(self.data.weight)
-        small = is_small(n_rows * self.free.size)
-        # A wide Hessian is worth adding up only over many rows.
-        size = n_rows if small else max(block_rows(self.free.size), 512 if hessian else 0)
-        constants = (self.center, 1 / self.spread, both, hessian)
+        size = max(_BLOCK_VALUES // self.free.size, 512)  # a wide Hessian is worth adding up only over many rows
 
         def block(rows: slice) -> Any:
-            if small:
-                return _block_terms(self.likelihood, take(self.data, rows), *constants)
-            return to_host(_compiled_terms(self.likelihood, pad_data(take(self.data, rows), size), *constants))
+            return _block_terms(self.likelihood, take(self.data, rows), self.center, 1 / self.spread, both, hessian)
 
         with np.errstate(over="ignore", invalid="ignore"):  # the line search backs away from an overflow
-            return self._with_prior(both[0], hessian, *functools.reduce(add_terms, stream(block, n_rows, size)))
+            sums = functools.reduce(add_terms, stream(block, len(self.data.weight), size))
+            return self._with_prior(both[0], hessian, *sums)
 
     def _with_prior(
         self, weights: np.ndarray, hessian: str | None, value: Any, gradient: Any, matrix: Any, reach: float
@@ -256,31 +251,35 @@ def add_terms(first: Any, second: Any) -> Any:
     return *(mine + theirs for mine, theirs in zip(first[:3], second[:3], strict=True)), max(first[3], second[3])
 
 
+@np.errstate(over="ignore", invalid="ignore")  # each thread has its own
 def _block_terms(
-    likelihood: Likelihood, data: Data, center: AnyArray, factor: AnyArray, both: AnyArray, hessian: str | None
+    likelihood: Likelihood, data: Data, center: np.ndarray, factor: np.ndarray, both: np.ndarray, hessian: str | None
 ) -> Any:
-    xp = namespace(data.X)
-    Z = xp.pad((data.X - center) * factor, ((0, 0), (1, 0)), constant_values=1)
-    predictor, change = xp.tensordot(both, Z, (2, 1))
-    value = -(likelihood.log_prob(predictor, data.y) * data.weight).sum()
-    gradient = -(likelihood.residual(predictor, data.y) * data.weight) @ Z
+    """On the host, where BLAS reads the rows in place and halves a symmetric product. XLA takes twice as long."""
+    deviation = data.X - center
+    predictor, change = (both[..., 1:] * factor) @ deviation.T + both[..., :1]
+    value = -likelihood.log_prob(predictor, data.y) @ data.weight
+    slope = likelihood.residual(predictor, data.y) * data.weight
+    gradient = -np.column_stack([slope.sum(1), slope @ deviation * factor])
     if hessian is None:
-        return value, gradient, xp.zeros((0, 0)), abs(change).max()
-
+        return value, gradient, np.zeros((0, 0)), abs(change).max()
+    deviation *= factor
+    Z = np.empty((len(deviation), 1 + len(factor)), float if hessian == "diagonal" else hessian)
+    Z[:, 0], Z[:, 1:] = 1, deviation
     diagonal, across = likelihood.curvature(predictor, data.y)
     if hessian == "diagonal":
         return value, gradient, ((diagonal * data.weight) @ Z**2).ravel(), abs(change).max()
-    # Relative to the heaviest row, so that the products stay within the range of float32.
-    heaviest = data.weight.max()
-    scaled = (xp.sqrt(diagonal * data.weight / heaviest)[..., None] * Z).astype(hessian)
+    return value, gradient, _hessian(Z, diagonal, across, data.weight), abs(change).max()
+
+
+def _hessian(Z: np.ndarray, diagonal: np.ndarray, across: np.ndarray | None, weight: np.ndarray) -> np.ndarray:
+    """From a likelihood's curvature, with products in the precision of ``Z``, which is overwritten."""
+    heaviest = weight.max()  # relative to it, the products stay within the range of float32
+    root = np.sqrt(diagonal * (weight / heaviest)).astype(Z.dtype)
     if across is None:
-        matrix = scaled[0].T @ scaled[0]
-    else:
-        mixed = ((across * xp.sqrt(data.weight / heaviest)).T[..., None] * Z[:, None]).astype(hessian)
-        same_output = np.eye(len(across), dtype=bool)[:, None, :, None]
-        own = (scaled.mT @ scaled)[:, :, None]
-        matrix = xp.where(same_output, own, -xp.tensordot(mixed, mixed, (0, 0)))
-    return value, gradient, heaviest * matrix.reshape(gradient.size, -1).astype(float), abs(change).max()
-
-
-_compiled_terms = jax.jit(_block_terms, static_argnames="hessian")
+        Z *= root.T
+        return heaviest * (Z.T @ Z).astype(float)
+    mixed = ((across * np.sqrt(weight / heaviest)).T.astype(Z.dtype)[..., None] * Z[:, None]).reshape(len(Z), -1)
+    matrix, scaled, outputs = -(mixed.T @ mixed), root[..., None] * Z, range(len(root))
+    matrix.reshape(2 * (len(root), Z.shape[1]))[outputs, :, outputs] = scaled.mT @ scaled
+    return heaviest * matrix.astype(float)

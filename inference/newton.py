@@ -8,7 +8,7 @@ import scipy.linalg
 from pgm.core.memory import check_fits
 
 from .earlier_rows import Summary
-from .glm import Logit, NormalPrior, Regression
+from .glm import Logit, NormalPrior, Regression, Terms
 from .optimize import lbfgs
 from .result import out_of_iterations
 
@@ -16,6 +16,8 @@ WIDE = 1000  # free weights above which a Hessian costs more than it saves
 
 _MAX_ITER, _TOL = 100, 1e-8
 _PILOT_ROWS = 16_384
+_MOST_STALE = 0.25  # the change in any predictor up to which a costly Hessian is reused
+_RIDGES = (0, *np.logspace(-14, 0, 8))
 _DEPENDENT = 1e-12  # share of a column's variance left unexplained, below which it adds nothing
 
 
@@ -41,46 +43,82 @@ def find_mode(problem: Regression, start: np.ndarray | None, max_iter: int | Non
     if size > WIDE and not problem.prior.flat[1:].any():
         return _limited_memory(problem, blank if start is None else start, max_iter or 5000, tol, bar)
     check_fits(4 * size**2, f"The Hessian of {size} coefficients", "Use method='map' with proper priors.")
-    if start is None:
-        start = blank
-        if len(problem.data.weight) > 4 * _PILOT_ROWS:
-            pilot = newton(problem.thinned(_PILOT_ROWS), start, 15, 1.0, bar)
-            start = start if pilot.problems or pilot.runaway is not None else pilot.position
-    return newton(problem, start, max_iter or _MAX_ITER, tol, bar)
+    if start is None and len(problem.data.weight) > 4 * _PILOT_ROWS:
+        pilot = newton(problem.thinned(_PILOT_ROWS), blank, 15, 1.0, bar)
+        if not pilot.problems and pilot.runaway is None:
+            return newton(problem, pilot.position, max_iter or _MAX_ITER, tol, bar, pilot)
+    return newton(problem, blank if start is None else start, max_iter or _MAX_ITER, tol, bar)
 
 
-def newton(problem: Regression, position: np.ndarray, max_iter: int, tol: float, bar: Any) -> Mode:
-    """Damped Newton steps with a float64 gradient, and a float32 Hessian where that is safe and pays.
+class _Passes:
+    """Passes over the rows. Where a Hessian is costly, it is float32 if that is safe, and is reused if that is.
+
+    A row's curvature changes by at most about the factor ``exp`` of the change in its predictor, so the steps'
+    ``reach`` bounds how stale a Hessian is.
+    """
+
+    def __init__(self, problem: Regression) -> None:
+        self.problem, self.costly = problem, len(problem.data.weight) * int(problem.free.sum()) ** 2 > 1e8
+        # The summary must show exactly that a column which is held at 0 adds nothing.
+        self.precision = "float32" if self.costly and problem.free[:, 1:].all() else "float64"
+        self.staleness = 0.0
+
+    def first(self, position: np.ndarray, pilot: Mode | None) -> Terms:
+        """The pilot's Hessian serves for one step, unless that is far longer than its sampling error explains."""
+        if pilot is not None and self.costly:
+            terms = self.problem.terms(position, None)._replace(hessian=pilot.hessian)
+            gain = terms.gradient @ _solve(terms.hessian, terms.gradient)[0] / 2
+            if gain < 5 * len(position) * terms.summary.total / _PILOT_ROWS:
+                self.staleness = np.inf
+                return terms
+        return self.fresh(position)
+
+    def fresh(self, position: np.ndarray, step: np.ndarray | None = None) -> Terms:
+        self.staleness = 0.0
+        return self.problem.terms(position, self.precision, step)
+
+    def after(self, terms: Terms, position: np.ndarray, step: np.ndarray, likely_reach: float) -> Terms:
+        if self.costly and self.staleness + likely_reach < _MOST_STALE:
+            trial = self.problem.terms(position + step, None, step)
+            self.staleness += trial.reach
+            if self.staleness < _MOST_STALE:
+                summary = trial.summary.replace(hessian=terms.summary.hessian)
+                return trial._replace(hessian=terms.hessian, summary=summary)
+        return self.fresh(position + step, step)
+
+
+def newton(
+    problem: Regression, position: np.ndarray, max_iter: int, tol: float, bar: Any, pilot: Mode | None = None
+) -> Mode:
+    """Damped Newton steps with a float64 gradient.
 
     Under a flat prior, a step that gains nothing yet still shifts some row's predictor by a whole unit
     means that no optimum exists: near one, the steps shrink with the gain.
     """
     unit = min(1.0, problem.data.weight.mean())  # tiny weights make every gain tiny
-    large = len(problem.data.weight) * len(position) ** 2 > 1e8
-    unbounded = problem.prior.flat[problem.free[0]].any()
-    # The summary must show exactly that a column which is held at 0 adds nothing.
-    precision = "float32" if large and problem.free[:, 1:].all() else "float64"
-    terms = problem.terms(position, precision)
-    trace, runaway_steps, settled = [terms.value], 0, False
+    unbounded, passes = problem.prior.flat[problem.free[0]].any(), _Passes(problem)
+    terms = passes.first(position, pilot)
+    trace, runaway_steps, settled, last_gain = [terms.value], 0, False, 0.0
     while True:
         step, least_pivot = _solve(terms.hessian, -terms.gradient)
-        if precision == "float32" and least_pivot < 1e-4:
-            precision = "float64"
-            terms = problem.terms(position, precision)
+        if passes.precision == "float32" and least_pivot < 1e-4:
+            passes.precision = "float64"
+            terms = passes.fresh(position)._replace(reach=terms.reach)
             continue
         gain = -terms.gradient @ step / 2 / unit
-        settled = not unbounded or (len(trace) > 1 and terms.reach < 0.1)
+        settled = np.isfinite(passes.staleness) and (not unbounded or (len(trace) > 1 and terms.reach < 0.1))
         runaway_steps = runaway_steps + 1 if not settled and len(trace) > 1 and gain < 1e-9 else 0
         if runaway_steps == 3:
             return Mode("newton", position, terms.hessian, trace, [], terms.summary, runaway=step)
         if (gain < tol and settled) or len(trace) > max_iter:
             break
+        likely_reach = terms.reach * (abs(gain) / last_gain) ** 0.5 if last_gain > 0 else np.inf
         for _ in range(50):
-            trial = problem.terms(position + step, precision, step)
+            trial = passes.after(terms, position, step, likely_reach)
             if trial.value <= terms.value + 1e-12 * abs(terms.value):
                 break
-            step = step / 2
-        position, terms = position + step, trial
+            step, likely_reach = step / 2, np.inf
+        position, terms, last_gain = position + step, trial, gain
         trace.append(terms.value)
         bar.update()
     if gain < (tol or _TOL) and settled:
@@ -137,12 +175,12 @@ def _solve(hessian: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray, float]:
     """``inverse(hessian) @ vector``, and the least pivot after scaling, which is small if ill-conditioned."""
     unit = hessian.diagonal().clip(min=1e-300) ** -0.5
     scaled = unit[:, None] * hessian * unit
-    for ridge in (0, *np.logspace(-14, 0, 8)):
+    for ridge in _RIDGES:
         factor, failed = scipy.linalg.lapack.dpotrf(scaled + ridge * np.eye(len(unit)), lower=True)
         if not failed:
             break
     least_pivot = 0.0 if ridge else factor.diagonal().min(initial=1) ** 2
-    return unit * scipy.linalg.cho_solve((factor, True), unit * vector), least_pivot
+    return unit * scipy.linalg.lapack.dpotrs(factor, unit * vector, lower=True)[0], least_pivot
 
 
 def _limited_memory(problem: Regression, start: np.ndarray, max_iter: int, tol: float, bar: Any) -> Mode:
