@@ -64,6 +64,15 @@ class Part(Record):
         """The family's statistics of these columns."""
         return self.family.collect(lambda rows: self.read(X[rows]), groups, weight, n_groups)
 
+    def log_likelihood(self, statistics: Any, by_site: Sites) -> AnyArray:
+        """Of the rows behind statistics of all these columns, less their ``log_base``."""
+        if self.is_idle:
+            return 0.0
+        if self.ignored:  # a family may have several features for each column
+            used = ~np.isin(np.arange(len(self.columns)), self.ignored)
+            statistics = jax.tree.map(lambda a: a[:, np.resize(used, a.shape[1])] if a.ndim > 1 else a, statistics)
+        return self.family.log_likelihood(statistics, self.in_use(self.own(by_site))).sum()
+
     def _pairs(self) -> Iterator[tuple[str, str]]:
         return zip(self.family.parameters, self.sites, strict=True)
 

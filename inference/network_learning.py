@@ -68,7 +68,7 @@ class Evidence(NamedTuple):
     @classmethod
     def of(cls, graph: FactorGraph, codes: np.ndarray, weight: np.ndarray) -> "Evidence":
         seen = codes != GAP
-        hard = (relevant(graph, codes) != seen).any(0)
+        hard = needs_inference(graph, codes)
         counts, step = np.zeros(graph.n_values), max(1, 2**18 // len(codes))
         for rows in (slice(start, start + step) for start in range(0, len(weight), step)):
             counted = seen[:, rows] * (weight[rows] * ~hard[rows])
@@ -81,6 +81,11 @@ def distinct_rows(codes: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np
     as_bytes = rows.view(f"V{rows.itemsize * len(codes)}")[:, 0]
     _, first, which = np.unique(as_bytes, return_index=True, return_inverse=True)
     return codes.take(first, 1), np.bincount(which, weight, len(first))
+
+
+def needs_inference(graph: FactorGraph, codes: np.ndarray) -> np.ndarray:
+    """The rows with a gap that has an observed descendant."""
+    return (relevant(graph, codes) != (codes != GAP)).any(0)
 
 
 def relevant(graph: FactorGraph, codes: np.ndarray) -> np.ndarray:
@@ -198,7 +203,7 @@ def _run(
         if underflowed():
             return None
         warmup = run_chains(chains, num_warmup - num_warmup // 4, bar)
-        sweeps = 1 if num_warmup < 20 else _sweeps_a_draw(warmup[0])
+        sweeps = 1 if num_warmup < 20 else sweeps_a_draw(warmup[0])
         for chain in chains:
             chain.context = chain.context.replace(sweeps=jax.device_put(np.int64(sweeps)))
         records = run_chains(chains, settings.num_samples, bar)
@@ -209,7 +214,7 @@ def _dot(weights: np.ndarray, logs: np.ndarray) -> float:
     return float((weights * np.where(weights > 0, logs, 0)).sum())
 
 
-def _sweeps_a_draw(draws: np.ndarray) -> int:
+def sweeps_a_draw(draws: np.ndarray) -> int:
     """Enough to bring the largest autocorrelation from one draw to the next down to about 0.3."""
     centred = draws - draws.mean((0, 1))
     variance, lag = (centred**2).mean((0, 1)) + 1e-20, 3

@@ -7,6 +7,7 @@ y[i]          ~ Categorical(class_prob)
 x[i]          ~ Normal(mean[y[i]], covariance[y[i]])
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,8 +15,9 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from pgm.core.arguments import Seed, check_choice, check_number
+from pgm.core.arguments import Seed, check_choice
 from pgm.core.beliefs import Between, Prevalence
+from pgm.core.distributions import MaskedDirichlet
 from pgm.core.errors import InputError, listing
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
@@ -25,10 +27,12 @@ from pgm.core.targets import UNLABELLED, learn_classes, require_target
 from pgm.inference import (
     CorrelatedPopulation,
     Data,
+    Gaussian,
     LatentModel,
     Mixture,
     MixtureRows,
     Model,
+    Moments,
     NormalInverseWishart,
     Result,
     Scatter,
@@ -38,13 +42,21 @@ from pgm.inference import (
     log_of,
     normalized,
 )
+from pgm.inference.families.multivariate import diagonal
+from pgm.inference.families.statistics import times_log
+from pgm.inference.latent import log_prior
 
 from .base import Encoding
+from .digest import Digest, Expect, NoEstimateError
+from .discriminant_statistics import completed, expectation, widened
 from .generative import GenerativeClassifier
+from .joining import Places, training_columns
 from .latent import LatentEstimator, LatentStatistics, as_dense, population_by_draw
 from .latent_priors import Components, model_arguments
+from .naive_bayes_posterior import absent_classes
 from .naive_bayes_priors import class_prior
 from .program import Fit, Problem, Stated
+from .streaming import Streaming
 
 _SINGULAR = 1e-12  # an eigenvalue of a correlation matrix that rounding alone could give
 _USE_MAP = "Use method='map', whose priors fill the gap."
@@ -62,8 +74,19 @@ class DiscriminantModel(LatentModel):
             log_weights = jnp.where(labelled, log_of(1.0 * (y == jnp.arange(self.size)[:, None])), log_prob[:, None])
             numpyro.sample("x", Mixture(log_weights, self.emission, sites, cells), obs=cells.x.T)
 
+    def log_likelihood(self, statistics: Any, values: Sites) -> Any:
+        """Of the complete rows behind the statistics."""
+        return self.log_likelihood_in(slice(None), statistics.scatter.columns(self.columns), values)
 
-class GaussianDiscriminant(LatentEstimator, GenerativeClassifier):
+    def log_likelihood_in(self, observed: Any, scatter: Scatter, values: Sites) -> Any:
+        """Of labelled rows that observe only some of the columns in use."""
+        emission: Any = self.emission
+        covariance = emission.covariances(values)[:, observed][..., observed]
+        of_columns = scatter.columns(observed).log_likelihood(values["mean"][:, observed], covariance)
+        return times_log(scatter.count[:, 0], values["class_prob"]).sum() + of_columns
+
+
+class GaussianDiscriminant(Streaming, LatentEstimator, GenerativeClassifier):
     """A classifier with a multivariate Gaussian for each class. Gaps and missing labels are allowed.
 
     Complete, labelled rows have closed-form estimates and exact posterior draws. Otherwise it is fitted by
@@ -121,8 +144,9 @@ class GaussianDiscriminant(LatentEstimator, GenerativeClassifier):
 
     @property
     def class_count_(self) -> np.ndarray:
-        """The total weight of each class's training rows."""
-        return self._fitted.statistics.counts[:-1].copy()
+        """The total weight of each class's labelled rows."""
+        fit = self._fitted
+        return getattr(fit, "digest", fit).statistics.counts[:-1].copy()
 
     @property
     def covariance_(self) -> np.ndarray:
@@ -131,18 +155,40 @@ class GaussianDiscriminant(LatentEstimator, GenerativeClassifier):
 
     covariances_ = covariance_
 
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        check_choice("covariance_type", self.covariance_type, ("full", "tied"))
-        if self.forgetting != 0:
-            weight = weight * (1 - check_number("forgetting", self.forgetting, 0, 1)) ** np.arange(len(weight))[::-1]
-        classes = learn_classes(require_target(y, type(self).__name__))
-        encoding = Encoding(Schema.learn(table, "real"), classes)
-        data, size = self._encode(encoding, table, y, weight), len(classes)
+    def _chunk_encoding(self, table: Table, y: Any, past: Digest | None) -> Encoding:
+        classes = learn_classes(require_target(y, type(self).__name__), least=0)
+        table = table if past is None else training_columns(table, past.encoding.schema, type(self).__name__)
+        return Encoding(Schema.learn(table, "real"), classes)
+
+    def _collect(self, encoding: Encoding, data: Data) -> LatentStatistics:
+        """Its scatter is that of the complete rows."""
+        assert encoding.classes is not None
+        size = len(encoding.classes)
         groups = np.where(data.y == UNLABELLED, size, data.y)
-        moments = collect_moments(lambda rows: data.X[rows], groups, weight, size + 1)
-        whole = (groups < size).all() and np.isfinite(moments.squares).all() and not np.isnan(data.X).any()
-        scatter = Scatter.of(data.X, groups, weight, size) if whole else None
-        return encoding, data, LatentStatistics(np.bincount(groups, weight, size + 1), moments, scatter)
+        moments = collect_moments(lambda rows: data.X[rows], groups, data.weight, size + 1)
+        with np.errstate(over="ignore", invalid="ignore"):  # the priors refuse what overflowed
+            # One group more than is kept, as a chunk may have no class.
+            scatter = Scatter.of(data.X, groups, data.weight * ~self._is_incomplete(encoding, data), size + 1)
+        return LatentStatistics(np.bincount(groups, data.weight, size + 1), moments, scatter.first(size))
+
+    def _is_incomplete(self, encoding: Encoding, data: Data) -> np.ndarray:
+        return (data.y == UNLABELLED) | np.isnan(data.X @ np.zeros(data.X.shape[1]))
+
+    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+        encoding, data, statistics = super()._learn(table, y, weight)
+        partial = self._is_incomplete(encoding, data).any()
+        return encoding, data, statistics.replace(scatter=None) if partial else statistics
+
+    def _digest_of(self, encoding: Encoding, data: Data, statistics: Any, n_rows: int | None = None) -> Digest:
+        statistics = self._collect(encoding, data) if statistics.scatter is None else statistics
+        return super()._digest_of(encoding, data, statistics, n_rows)
+
+    def _widened(self, statistics: Any, old: Encoding, new: Encoding) -> Any:
+        assert new.classes is not None
+        return widened(statistics, Places.of(old, new), len(new.classes))
+
+    def _statistics_of(self, fit: Fit) -> Any:
+        return None if fit.statistics.scatter is None else fit.statistics
 
     def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
         data = super()._encode(encoding, table, y, weight)
@@ -150,53 +196,107 @@ class GaussianDiscriminant(LatentEstimator, GenerativeClassifier):
 
     def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
         assert encoding.classes is not None
+        check_choice("covariance_type", self.covariance_type, ("full", "tied"))
         classes, moments, claims = encoding.classes, statistics.moments, stated.claims()
-        components = Components(
-            self.covariance_type, classes, self._noun, encoding.schema, moments.pooled(), moments.first(len(classes))
-        )
+        with np.errstate(over="ignore", invalid="ignore"):  # model_arguments refuses what overflowed
+            overall, by_class = moments.pooled(), moments.first(len(classes))
+        components = Components(self.covariance_type, classes, self._noun, encoding.schema, overall, by_class)
         tables = {"class_prob": class_prior(stated, classes, claims)}
         return DiscriminantModel(**model_arguments(components, tables, stated, claims))
 
     def _check(self, problem: Problem) -> None:
-        super()._check(problem)
         model: Any = problem.model
         classes: Any = problem.encoding.classes
-        if (ruled_out := model.fixed.get("class_prob", np.ones(1)) == 0).any():
+        statistics = problem.statistics
+        if (ruled_out := (model.fixed.get("class_prob", 1) == 0) & (statistics.counts[:-1] > 0)).any():
             raise InputError(f"The class {listing(classes[ruled_out])} was given probability 0, but y has it.")
-        if not isinstance(problem.settings, MLE):
-            return
-        names = [problem.encoding.schema.names[j] for j in model.columns]
-        for k, i in np.argwhere(problem.statistics.moments.count[:-1, model.columns] == 0)[:1]:
-            raise InputError(
-                f"No maximum-likelihood estimate exists: column {names[i]!r} has no observed value in class "
-                f"{listing([classes[k]])}. {_USE_MAP}"
-            )
-        if (scatter := _scatter(problem)) is not None and "covariance" not in model.fixed:
-            _refuse_singular(problem, model.emission.estimate(scatter, model.fixed)["covariance"])
+        if not statistics.moments.count.any():
+            raise NoEstimateError("Every cell of X is missing, so there is nothing to fit.")
+        if isinstance(problem.settings, MLE):
+            _refuse_unobserved(problem)
+            if statistics.scatter is not None:
+                self._estimate(problem)
+        # A stream may have more classes than rows.
+        super()._check(problem._replace(data=Data(None, None, np.ones(model.size))))
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         model: Any = problem.model
-        settings, counts = problem.settings, problem.statistics.counts[:-1]
-        if problem.may_use_fast_path and (scatter := _scatter(problem)) is not None:
-            if isinstance(settings, MLE):
-                values = model.emission.estimate(scatter, model.fixed) | {"class_prob": normalized(counts)}
-                return Result.point("closed-form", values)
-            if closed := _closed_form(problem):
-                posterior, concentration = closed
-                if not isinstance(settings, MCMC):
-                    return Result.point("closed-form", posterior.mode() | {"class_prob": normalized(concentration)})
+        settings = problem.settings
+        if problem.may_use_fast_path and problem.statistics.scatter is not None:
+            if not isinstance(settings, MCMC):
+                if values := self._estimate(problem):
+                    return Result.point("closed-form", values)
+            elif closed := _closed_form(problem):
                 shape = (settings.num_chains, settings.num_samples)
-                draws = posterior.draw(rng, shape) | {"class_prob": draw_dirichlet(rng, concentration, shape)}
+                draws = closed[0].draw(rng, shape) | {"class_prob": draw_dirichlet(rng, closed[1], shape)}
                 return judge_chains(Result.of("exact", draws).completed(model), model, exact=True)
         result = super()._solve(problem, rng)
         if isinstance(settings, MLE) and "covariance" not in model.fixed:
             values = {site: value[0] for site, value in result.flat().items()}
             for k in model.emission.collapsed(values)[:1]:
-                raise InputError(
+                raise NoEstimateError(
                     f"No maximum-likelihood estimate exists: some combination of the columns has no variance "
                     f"{_where(problem, k)}. {_USE_MAP}"
                 )
         return result
+
+    def _estimate(self, problem: Problem) -> Sites | None:
+        model: Any = problem.model
+        if not isinstance(problem.settings, MLE):
+            closed = _closed_form(problem)
+            return closed and closed[0].mode() | {"class_prob": normalized(closed[1])}
+        scatter: Any = _scatter(problem)
+        counts = problem.statistics.counts[:-1]
+        stood_in = scatter.standing_in(absent_classes(counts, model))
+        if model.emission.tied:  # a stand-in must not add to the shared covariance
+            stood_in = scatter.replace(mean=stood_in.mean)
+        values = model.emission.estimate(stood_in, model.fixed)
+        if "covariance" not in model.fixed:
+            _refuse_singular(problem, values["covariance"])
+        return values | {"class_prob": normalized(counts)}
+
+    def _start(self, problem: Problem) -> Sites:
+        """Each column's mode under the default prior, without correlations."""
+        model: Any = problem.model
+        moments, scatter = problem.statistics.moments.columns(model.columns), _scatter(problem)
+        own, counts = moments.first(model.size), problem.statistics.counts[:-1]
+        if scatter is not None and own.count.sum() < scatter.count.sum() * len(model.columns):
+            own = Moments(scatter.count + 0 * scatter.mean, scatter.mean, diagonal(scatter.squares))
+        family = Gaussian()
+        posterior: Any = family.posterior(own, family.priors(family.default_hyperparameters(own, moments.pooled())), {})
+        mode, smoothing = posterior.mode(), not isinstance(problem.settings, MLE)
+        return model.emission.start(mode["mean"], mode["scale"] ** 2) | {"class_prob": normalized(counts + smoothing)}
+
+    def _can_complete(self, problem: Problem) -> bool:
+        model: Any = problem.model
+        no_rows = Scatter.of(np.empty((0, len(model.constants))), np.empty(0), np.empty(0), model.size)
+        blank = problem._replace(statistics=problem.statistics.replace(scatter=no_rows))
+        return isinstance(problem.settings, MLE) or _closed_form(blank) is not None
+
+    def _expect(self, problem: Problem, data: Data, once: bool) -> Expect:
+        return expectation(problem.model, data)
+
+    def _completed(self, problem: Problem, expected: Any, values: Sites | None) -> Any:
+        return completed(problem.model, problem.statistics, expected, values)
+
+    def _is_open(self, problem: Problem, expected: Any) -> bool:
+        model: Any = problem.model
+        return expected is not None and any(np.isin(key, model.columns).any() for key in expected.blocks)
+
+    def _log_likelihood_so_far(self, problem: Problem, expected: Any, values: Sites) -> float:
+        model: Any = problem.model
+        blocks = expected.in_use(model.columns) if expected else []
+        of_blocks = sum(model.log_likelihood_in(np.flatnonzero(seen), block, values) for seen, block in blocks)
+        return float(model.log_likelihood(problem.statistics, values) + of_blocks)
+
+    def _log_prior(self, problem: Problem, values: Sites) -> float:
+        return float(log_prior(problem.model, values))
+
+    def _em_starts(self, problem: Problem, expected: Any, rng: np.random.Generator) -> Iterable[Sites]:
+        problem = problem._replace(statistics=self._completed(problem, expected, None))
+        if isinstance(problem.settings, MLE):
+            _refuse_unobserved(problem)
+        return [self._start(problem) | problem.init]
 
     def _rows(self, problem: Problem) -> MixtureRows:
         model: Any = problem.model
@@ -220,8 +320,7 @@ class GaussianDiscriminant(LatentEstimator, GenerativeClassifier):
 
 def _scatter(fit: Any) -> Scatter | None:
     """Of the columns in use."""
-    scatter, used = fit.statistics.scatter, fit.model.columns
-    return scatter and Scatter(scatter.count, scatter.mean[:, used], scatter.squares[:, used][..., used])
+    return fit.statistics.scatter and fit.statistics.scatter.columns(fit.model.columns)
 
 
 def _closed_form(fit: Any) -> tuple[NormalInverseWishart, np.ndarray] | None:
@@ -232,7 +331,21 @@ def _closed_form(fit: Any) -> tuple[NormalInverseWishart, np.ndarray] | None:
     if "class_prob" in model.fixed:
         return posterior, model.fixed["class_prob"]
     prior = model.priors["class_prob"]
-    return (posterior, prior.concentration + fit.statistics.counts[:-1]) if isinstance(prior, dist.Dirichlet) else None
+    if not isinstance(prior, dist.Dirichlet | MaskedDirichlet):
+        return None
+    return posterior, prior.concentration + fit.statistics.counts[:-1]
+
+
+def _refuse_unobserved(problem: Any) -> None:
+    model, statistics = problem.model, problem.statistics
+    unobserved = statistics.moments.count[:-1, model.columns] == 0
+    if statistics.scatter is not None:  # a stream's completed rows count too
+        unobserved &= (statistics.scatter.count == 0) & ~absent_classes(statistics.counts[:-1], model)[:, None]
+    for k, i in np.argwhere(unobserved)[:1]:
+        raise NoEstimateError(
+            f"No maximum-likelihood estimate exists: column {problem.encoding.schema.names[model.columns[i]]!r} has "
+            f"no observed value in class {listing([problem.encoding.classes[k]])}. {_USE_MAP}"
+        )
 
 
 def _refuse_singular(problem: Any, covariance: np.ndarray) -> None:
@@ -245,7 +358,7 @@ def _refuse_singular(problem: Any, covariance: np.ndarray) -> None:
             fault = f"the columns {listing(names[np.abs(found[1][:, 0]) > 1e-6])} are linearly dependent"
         else:
             continue
-        raise InputError(f"No maximum-likelihood estimate exists: {fault} {_where(problem, k)}. {_USE_MAP}")
+        raise NoEstimateError(f"No maximum-likelihood estimate exists: {fault} {_where(problem, k)}. {_USE_MAP}")
 
 
 def _where(problem: Any, k: int) -> str:

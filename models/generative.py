@@ -14,6 +14,7 @@ from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.priors import site_mapping
 from pgm.core.records import Sites
+from pgm.core.row_wise import row_wise
 from pgm.core.schema import Schema
 from pgm.core.tables import Matrix, Table, dense
 from pgm.core.targets import UNLABELLED, encode_labels, read_rows
@@ -34,7 +35,7 @@ class GenerativeClassifier(Classifier):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    @in_float64
+    @row_wise
     def score_samples(self, X: Any) -> np.ndarray:
         """The log density of what is observed in each row, averaged over the posterior if there is one."""
         population, X = self._population(self._fitted), self._read(X, None).X

@@ -12,6 +12,7 @@ from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
+from pgm.core.row_wise import row_wise
 from pgm.core.schema import Schema
 from pgm.core.tables import Table
 from pgm.inference import (
@@ -71,7 +72,7 @@ class GraphicalModel(GraphQueries):
         schema = self._fitted.encoding.schema
         return {node: list(schema.levels[j]) for j, node in enumerate(schema.names)}
 
-    @in_float64
+    @row_wise
     def predict_proba(self, X: Any, target: Hashable) -> pd.DataFrame:
         """The distribution of ``target`` given each row, with the index of ``X`` and a column for each state.
 
@@ -82,12 +83,13 @@ class GraphicalModel(GraphQueries):
         probs = _possible(shares_of(self._predictive(fit).log_joint(codes, (j,))), table)
         return pd.DataFrame(probs.T, index=table.index, columns=state_index(fit.encoding.schema, [j]))
 
+    @row_wise
     def predict(self, X: Any, target: Hashable) -> np.ndarray:
         """The most probable state of ``target`` in each row."""
         probs = self.predict_proba(X, target)
         return probs.columns.to_numpy()[probs.to_numpy().argmax(1)]
 
-    @in_float64
+    @row_wise
     def predict_interval(self, X: Any, target: Hashable, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Equal-tailed intervals ``(low, high)`` for :meth:`predict_proba`, each of shape (rows, states)."""
         fit, table, levels = self._posterior("predict_interval"), Table(X), tails(prob)
@@ -117,7 +119,7 @@ class GraphicalModel(GraphQueries):
         coords = {"row": flat_index(table.index), "state": flat_index(states)}
         return xarray.DataArray(probs.T.reshape(*fit.result.shape, -1, len(states)), coords, ("chain", "draw", *coords))
 
-    @in_float64
+    @row_wise
     def score_samples(self, X: Any) -> np.ndarray:
         """The log probability of what each row observes, averaged over the posterior if there is one."""
         fit = self._fitted

@@ -6,7 +6,7 @@ y[i]        ~ Categorical(class_prob)
 x[i, j]     ~ family_j(theta[y[i], j]), independently over columns
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -16,21 +16,20 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 
-from pgm.core.arguments import Seed, check_choice, check_count, check_number, position
+from pgm.core.arguments import Seed, check_choice, check_count, position
 from pgm.core.beliefs import Between, Prevalence, Proportions
 from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.priors import Priors
-from pgm.core.records import Record, Sites
+from pgm.core.records import Sites
 from pgm.core.schema import Schema, locate
-from pgm.core.settings import MCMC, MLE
+from pgm.core.settings import MCMC, MLE, settings_for
 from pgm.core.tables import Table, dense
 from pgm.core.targets import UNLABELLED, learn_classes, require_target
 from pgm.inference import (
     Bernoulli,
     Categorical,
-    Counts,
     Data,
     Family,
     Gamma,
@@ -46,15 +45,20 @@ from pgm.inference import (
     judge_chains,
     log_of,
     map_rows,
+    take,
 )
+from pgm.inference.families.statistics import times_log
+from pgm.inference.unlabelled import log_base, log_conjugate_prior
 
 from .base import Encoding
 from .classifier import refuse_impossible
 from .design import unique_names
+from .digest import Digest, Expect
 from .export import Axes
 from .generative import GenerativeClassifier
+from .joining import Places, training_columns, with_believed_levels
 from .naive_bayes_export import named_axes, observed_variables, replicated_variables
-from .naive_bayes_posterior import by_class, closed_form, default_mode, is_coupled, population_of
+from .naive_bayes_posterior import by_class, closed_form, default_values, for_mle, is_coupled, population_of
 from .naive_bayes_priors import (
     check_beliefs_were_used,
     check_mle_exists,
@@ -63,7 +67,10 @@ from .naive_bayes_priors import (
     part_priors,
     warn_of_ignored,
 )
+from .naive_bayes_statistics import ClassStatistics
+from .naive_bayes_unlabelled import em_starts, expectation, gibbs, is_conjugate
 from .program import Fit, Problem, Stated
+from .streaming import Streaming
 
 FAMILIES: dict[str, Any] = {
     family.name: family for family in (Gaussian, Bernoulli, Categorical, Poisson, Gamma, Lognormal, Multinomial)
@@ -90,6 +97,13 @@ class NaiveBayesModel(Model):
                 joint = log_of(class_prob) + sum(part.family.log_density(values, x) for part, values, x in columns)
                 numpyro.factor("unlabelled", jax.nn.logsumexp(jnp.where(unlabelled[:, None], joint, 0), 1) * unlabelled)
 
+    def log_likelihood(self, statistics: ClassStatistics, values: Sites) -> Any:
+        """Of the labelled rows behind the statistics, up to a constant."""
+        counts = statistics.classes.counts[0, :-1]
+        columns = zip(self.parts, statistics.parts, strict=True)
+        of_columns = sum(part.log_likelihood(own.first(len(counts)), values) for part, own in columns)
+        return times_log(counts, values["class_prob"]).sum() + of_columns
+
     @property
     def in_use(self) -> list[Part]:
         return [part for part in self.parts if not part.is_idle]
@@ -110,20 +124,7 @@ def _observe(name: str, family: Family, values: Sites, x: Any, y: Any, labelled:
     numpyro.sample(name, cells.mask(observed).to_event(1), obs=filled)
 
 
-class ClassStatistics(Record):
-    """All that the labelled rows say, in a form that merges. The last group holds the unlabelled rows."""
-
-    classes: Counts  # shape (1, classes + 1)
-    parts: tuple[Any, ...]
-
-    @property
-    def has_unlabelled(self) -> bool:
-        return bool(self.classes.counts[0, -1] > 0)
-
-
-class BaseNaiveBayes(GenerativeClassifier):
-    forgetting: float
-
+class BaseNaiveBayes(Streaming, GenerativeClassifier):
     _accepted_beliefs = (Between, Proportions, Prevalence)
 
     @property
@@ -133,8 +134,9 @@ class BaseNaiveBayes(GenerativeClassifier):
 
     @property
     def class_count_(self) -> np.ndarray:
-        """The total weight of each class's training rows."""
-        return self._fitted.statistics.classes.counts[0, :-1].copy()
+        """The total weight of each class's labelled rows."""
+        fit = self._fitted
+        return getattr(fit, "digest", fit).statistics.classes.counts[0, :-1].copy()
 
     @property
     def theta_(self) -> np.ndarray:
@@ -174,8 +176,8 @@ class BaseNaiveBayes(GenerativeClassifier):
         by_class = pd.MultiIndex.from_product([table.index.to_flat_index(), classes[shown]], names=["row", "class"])
         return pd.DataFrame(odds, index=table.index if len(shown) == 1 else by_class, columns=list(names))
 
-    def _families(self, table: Table) -> tuple[Schema, np.ndarray]:
-        """The schema, and the name of each column's family."""
+    def _families(self, table: Table, known: dict[Hashable, str]) -> tuple[Schema, np.ndarray]:
+        """The schema, and the name of each column's family. Earlier rows have settled the ``known`` domains."""
         raise NotImplementedError
 
     def _family(self, name: str) -> Family:
@@ -186,16 +188,40 @@ class BaseNaiveBayes(GenerativeClassifier):
             raise AttributeError("The model has no Gaussian column.")
         return draws[site]
 
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        if self.forgetting != 0:
-            weight = weight * (1 - check_number("forgetting", self.forgetting, 0, 1)) ** np.arange(len(weight))[::-1]
-        classes = learn_classes(require_target(y, type(self).__name__))
-        schema, families = self._families(table)
-        encoding = Encoding(schema, classes, families=families)
-        data, n_groups = self._encode(encoding, table, y, weight), len(classes) + 1
-        groups = np.where(data.y == UNLABELLED, len(classes), data.y)
-        statistics = tuple(part.collect(data.X, groups, weight, n_groups) for part in self._parts(encoding))
-        return (encoding, data, ClassStatistics(Counts(np.bincount(groups, weight, n_groups)[None]), statistics))
+    def _chunk_encoding(self, table: Table, y: Any, past: Digest | None) -> Encoding:
+        classes, known = learn_classes(require_target(y, type(self).__name__), least=0), {}
+        if past is not None:  # a batch may hold as plain numbers what an earlier one held as booleans or categories
+            schema = past.encoding.schema
+            table = training_columns(table, schema, type(self).__name__)
+            known = {schema.names[j]: schema.domains[j] for j in schema.dtypes}
+        schema, families = self._families(table, known)
+        return Encoding(schema, classes, families=families)
+
+    def _collect(self, encoding: Encoding, data: Data) -> ClassStatistics:
+        assert encoding.classes is not None
+        return ClassStatistics.of(self._parts(encoding), data, len(encoding.classes))
+
+    def _is_incomplete(self, encoding: Encoding, data: Data) -> np.ndarray:
+        return data.y == UNLABELLED
+
+    def _widened(self, statistics: Any, old: Encoding, new: Encoding) -> ClassStatistics:
+        assert new.classes is not None
+        return statistics.widened(self._parts(old), self._parts(new), Places.of(old, new), len(new.classes))
+
+    def _statistics_of(self, fit: Fit) -> Any:
+        return None if fit.statistics.has_unlabelled else fit.statistics
+
+    def _undecided(self, digest: Digest) -> np.ndarray:
+        schema = digest.encoding.schema
+        undecided = np.ones(len(schema.names), bool)
+        for part, own in zip(self._parts(digest.encoding), digest.statistics.parts, strict=True):
+            undecided[part.columns] = ~part.family.moments(own).count.any(0)
+        undecided[[*schema.dtypes, *(j for j, levels in schema.levels.items() if levels)]] = False
+        return undecided
+
+    def _announced(self, digest: Digest, classes: Any) -> Encoding:
+        beliefs = self._stated(settings_for(self.method)).beliefs
+        return with_believed_levels(super()._announced(digest, classes), beliefs, self._undecided(digest))
 
     def _parts(self, encoding: Encoding) -> list[Part]:
         parts = []
@@ -215,6 +241,11 @@ class BaseNaiveBayes(GenerativeClassifier):
 
     def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
         assert encoding.classes is not None
+        if statistics.has_partial_counts and not len(data.weight):
+            raise InputError(
+                "A row has a gap in a multinomial column, and no running statistics can stand for such rows. Fill "
+                "the gaps, or use fit on a table that is in memory."
+            )
         claims = stated.claims()
         defaults: Priors = {"class_prob": class_prior(stated, encoding.classes, claims)}
         parts: list[Part] = []
@@ -230,29 +261,62 @@ class BaseNaiveBayes(GenerativeClassifier):
 
     def _check(self, problem: Problem) -> None:
         model: Any = problem.model
-        warn_of_ignored(model.parts, problem.encoding)
         for part, statistics in by_class(problem)[1:]:
             check_structural_zeros(part, statistics, model, problem.encoding)
-            if isinstance(problem.settings, MLE) and len(part.own(model.fixed)) < len(part.sites):
-                check_mle_exists(part, statistics, part.own(model.fixed), problem.encoding)
-        size = sum(np.prod(prior.shape()) for prior in model.priors.values())
-        n_draws = getattr(problem.settings, "num_samples", 1) * getattr(problem.settings, "num_chains", 1)
-        check_fits(
-            3 * n_draws * size, f"{n_draws} draws of {size} parameters", "Lower num_samples, or use method='map'."
-        )
+        self._check_mle_exists(problem)
+        warn_of_ignored(model.parts, problem.encoding)
+
+    def _check_mle_exists(self, problem: Problem) -> None:
+        fixed = problem.model.fixed
+        for part, statistics in by_class(problem, for_mle(problem))[1:] if isinstance(problem.settings, MLE) else ():
+            if len(part.own(fixed)) < len(part.sites):
+                check_mle_exists(part, statistics, part.own(fixed), problem.encoding)
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
+        fast = self._semi_supervised if problem.statistics.has_unlabelled else self._supervised
+        return (fast(problem, rng) if problem.may_use_fast_path else None) or super()._solve(problem, rng)
+
+    def _supervised(self, problem: Problem, rng: np.random.Generator) -> Result | None:
         settings, model = problem.settings, problem.model
-        if problem.may_use_fast_path and not problem.statistics.has_unlabelled:
-            if isinstance(settings, MCMC):
-                shape = (settings.num_chains, settings.num_samples)
-                if draws := closed_form(problem, lambda posterior: posterior.draw(rng, shape)):
-                    return judge_chains(Result.of("exact", draws).completed(model), model, exact=True)
-            elif values := closed_form(
-                problem, None if isinstance(settings, MLE) else lambda posterior: posterior.mode()
-            ):
-                return Result.point("closed-form", values)
-        return super()._solve(problem, rng)
+        if not isinstance(settings, MCMC):
+            return Result.point("closed-form", values) if (values := self._estimate(problem)) else None
+        draws = closed_form(problem, lambda posterior: posterior.draw(rng, (settings.num_chains, settings.num_samples)))
+        return judge_chains(Result.of("exact", draws).completed(model), model, exact=True) if draws else None
+
+    def _semi_supervised(self, problem: Problem, rng: np.random.Generator) -> Result | None:
+        model: Any = problem.model
+        data, by_gibbs = problem.data, isinstance(problem.settings, MCMC)
+        rows = take(data, unlabelled := data.y == UNLABELLED)
+        if not self._can_complete(problem) or (by_gibbs and (rows.weight % 1).any()):
+            return None
+        ascent = self._climb(problem, None, expectation(problem, rows), rng)
+        if by_gibbs:
+            return gibbs(problem, rows, ascent.values, rng)
+        # Statistics give the labelled rows' likelihood only up to a constant.
+        constant = log_base(model.parts, data.X[~unlabelled], data.weight[~unlabelled])
+        return ascent._replace(trace=ascent.trace + constant).result()
+
+    def _estimate(self, problem: Problem) -> Sites | None:
+        if isinstance(problem.settings, MLE):
+            return closed_form(problem, None, for_mle(problem))
+        return closed_form(problem, lambda posterior: posterior.mode())
+
+    def _can_complete(self, problem: Problem) -> bool:
+        return not problem.statistics.has_partial_counts and is_conjugate(problem)
+
+    def _expect(self, problem: Problem, data: Data, once: bool) -> Expect:
+        return expectation(problem, data)
+
+    def _completed(self, problem: Problem, expected: Any, values: Sites | None) -> ClassStatistics:
+        return problem.statistics.completed(expected)
+
+    def _log_prior(self, problem: Problem, values: Sites) -> float:
+        return log_conjugate_prior(problem.model, values)
+
+    def _em_starts(self, problem: Problem, expected: Any, rng: np.random.Generator) -> Iterable[Sites]:
+        problem = problem._replace(statistics=problem.statistics.completed(expected))
+        self._check_mle_exists(problem)  # or a class could close in on its few labelled values without bound
+        return em_starts(problem, rng)
 
     def _program_data(self, model: Any, data: Data) -> Data:
         labels = np.full(len(data.weight), UNLABELLED) if data.y is None else data.y
@@ -277,7 +341,7 @@ class BaseNaiveBayes(GenerativeClassifier):
         return population_of(fit, fit.result.flat(), by_draw=is_coupled(fit))
 
     def _start(self, problem: Problem) -> Sites:
-        return default_mode(problem)
+        return default_values(problem)
 
     def _axes(self, fit: Fit) -> Axes:
         return named_axes(fit)
@@ -336,14 +400,14 @@ class NaiveBayes(BaseNaiveBayes):
         self.fixed = fixed
         self.random_state = random_state
 
-    def _families(self, table: Table) -> tuple[Schema, np.ndarray]:
+    def _families(self, table: Table, known: dict[Hashable, str]) -> tuple[Schema, np.ndarray]:
         if self.families is not None and not isinstance(self.families, Mapping):
             check_choice("families", self.families, FAMILIES)
             return Schema.learn(table, FAMILIES[self.families].domain), np.full(len(table.names), self.families)
         chosen = dict(self.families or {})
         for column, name in chosen.items():
             check_choice(f"families[{column!r}]", name, FAMILIES)
-        schema = Schema.learn(table, {column: FAMILIES[name].domain for column, name in chosen.items()})
+        schema = Schema.learn(table, known | {column: FAMILIES[name].domain for column, name in chosen.items()})
         families = np.full(len(table.names), "gaussian", dtype="U11")
         families[schema.domains == "binary"], families[schema.domains == "category"] = ("bernoulli", "categorical")
         families[locate(chosen, table.names)] = list(chosen.values())
@@ -387,7 +451,7 @@ class GaussianNB(BaseNaiveBayes):
         self.fixed = fixed
         self.random_state = random_state
 
-    def _families(self, table: Table) -> tuple[Schema, np.ndarray]:
+    def _families(self, table: Table, known: dict[Hashable, str]) -> tuple[Schema, np.ndarray]:
         schema = Schema.learn(table, "real")
         return schema, np.full(len(table.names), "gaussian")
 
@@ -395,7 +459,14 @@ class GaussianNB(BaseNaiveBayes):
         return Gaussian(check_count("ddof", self.ddof, least=0))
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
-        result = super()._solve(problem, rng)
-        if self.ddof and isinstance(problem.settings, MLE) and result.diagnostics["solver"] != "closed-form":
+        if not problem.may_use_fast_path:
+            self._refuse_ddof(problem)
+        return super()._solve(problem, rng)
+
+    def _em_starts(self, problem: Problem, expected: Any, rng: np.random.Generator) -> Iterable[Sites]:
+        self._refuse_ddof(problem)
+        return super()._em_starts(problem, expected, rng)
+
+    def _refuse_ddof(self, problem: Problem) -> None:
+        if self.ddof and isinstance(problem.settings, MLE):
             raise InputError("ddof applies only to the closed form, which needs solver='auto' and every label.")
-        return result

@@ -12,6 +12,8 @@ from pgm.inference import Block, Categorical, Counts, Model, Multinomial, Part, 
 
 from .program import Fit, Problem
 
+_ABSENT = 1e-100  # a class's share of the weight
+
 
 def by_class(fit: Any, statistics: Any = None) -> list[tuple[Part, Any]]:
     """Each part with the statistics of its labelled rows. The labels come first, as a part of their own."""
@@ -21,7 +23,7 @@ def by_class(fit: Any, statistics: Any = None) -> list[tuple[Part, Any]]:
     return [(labels, Counts(statistics.classes.counts[0, :-1])), *columns]
 
 
-def _posterior(part: Part, statistics: Any, model: Model) -> Any:
+def posterior_of(part: Part, statistics: Any, model: Model) -> Any:
     """The part's conjugate posterior; ``None`` if it has none, or if all its sites are fixed."""
     fixed = part.own(model.fixed)
     return None if len(fixed) == len(part.sites) else part.family.posterior(statistics, part.own(model.priors), fixed)
@@ -31,7 +33,9 @@ def closed_form(fit: Any, from_posterior: Any, statistics: Any = None) -> Sites 
     """Every free site from its conjugate posterior, or by MLE if that function is ``None``."""
     model = fit.model
     parts = [(part, own) for part, own in by_class(fit, statistics) if len(part.own(model.fixed)) < len(part.sites)]
-    found = [_posterior(p, own, model) if from_posterior else p.family.mle(own, p.own(model.fixed)) for p, own in parts]
+    found = [
+        posterior_of(p, own, model) if from_posterior else p.family.mle(own, p.own(model.fixed)) for p, own in parts
+    ]
     if not all(found):
         return None
     values: list[Any] = [from_posterior(posterior) for posterior in found] if from_posterior else found
@@ -40,15 +44,26 @@ def closed_form(fit: Any, from_posterior: Any, statistics: Any = None) -> Sites 
     }
 
 
-def default_mode(problem: Problem) -> Sites:
-    """The mode under default priors, which puts every site on the data's scale."""
+def for_mle(problem: Problem) -> Any:
+    """The statistics, in which a class of probability 0, whose parameters are arbitrary, has those of all classes."""
+    statistics = problem.statistics
+    absent = np.append(absent_classes(statistics.classes.counts[0, :-1], problem.model), False)
+    return statistics.replace(parts=tuple(own.standing_in(absent) for own in statistics.parts))
+
+
+def absent_classes(counts: np.ndarray, model: Model) -> np.ndarray:
+    """Those that a stream has not met yet, or has forgotten."""
+    return (counts < _ABSENT * counts.sum()) & ("class_prob" not in model.fixed)
+
+
+def default_values(problem: Problem, pick: Any = lambda posterior: posterior.mode()) -> Sites:
+    """From the posterior under default priors, which puts every site on the data's scale."""
     statistics = jax.tree.map(np.asarray, problem.statistics)
     values = {"class_prob": (counts := statistics.classes.counts[0, :-1] + 1) / counts.sum()}
     for (part, own), whole in zip(by_class(problem)[1:], statistics.parts, strict=True):
         own = own.replace(partial_rows=0 * own.rows) if isinstance(part.family, Multinomial) else own
         priors = part.family.priors(part.family.default_hyperparameters(own, whole.pooled()))
-        posterior: Any = part.family.posterior(own, priors, {})
-        values |= part.by_site(posterior.mode())
+        values |= part.by_site(pick(part.family.posterior(own, priors, {})))
     return values
 
 
@@ -63,7 +78,7 @@ def is_coupled(fit: Fit) -> bool:
                 prior.event_dim > isinstance(part.family, Categorical) and not hasattr(prior, "concentration")
             ):
                 return True
-        if isinstance(part.family, Multinomial) and not _posterior(part, statistics, fit.model):
+        if isinstance(part.family, Multinomial) and not posterior_of(part, statistics, fit.model):
             return part.sites[0] not in fit.model.fixed or fit.statistics.has_unlabelled
     return fit.statistics.has_unlabelled
 
@@ -76,11 +91,11 @@ def population_of(fit: Any, draws: Sites, by_draw: bool) -> Population:
     for part, statistics in columns:
         blank_row[part.columns[list(part.ignored)]] = part.constants
         if not part.is_idle:
-            posterior = _posterior(part, statistics, model) if conjugate else None
+            posterior = posterior_of(part, statistics, model) if conjugate else None
             total = ratio(statistics.counts.sum(1), statistics.rows) if isinstance(part.family, Multinomial) else None
             blocks.append(Block(part, part.in_use(part.own(draws)), posterior, part.own(model.pinned), total))
     class_prob = draws["class_prob"]
     if not by_draw:
-        exact = _posterior(*labels, model) if conjugate else None
+        exact = posterior_of(*labels, model) if conjugate else None
         class_prob = (exact.expected() if exact else class_prob.mean(0))[None]
     return Population(blocks, class_prob, len(draws["class_prob"]), blank_row, by_draw)

@@ -14,6 +14,7 @@ from pgm.core.settings import MLE
 from pgm.inference import Bernoulli, Multinomial, Part
 
 from .base import Encoding
+from .digest import NoEstimateError
 from .program import Stated
 
 
@@ -115,7 +116,7 @@ def check_mle_exists(part: Part, statistics: Any, fixed: Sites, encoding: Encodi
     for fault, cells in faults.items():
         for k, i in np.argwhere(cells[:, part.used])[:1]:
             name = encoding.schema.names[part.columns[part.used][i]]
-            raise InputError(
+            raise NoEstimateError(
                 f"No maximum-likelihood estimate exists: column {name!r} {fault} in class "
                 f"{listing([encoding.classes[k]])}. Use method='map', whose priors fill the gap."
             )

@@ -15,6 +15,7 @@ from pgm.inference import (
     Evidence,
     Result,
     codes_of,
+    distinct_rows,
     draw_tables,
     em_step,
     expectation,
@@ -24,6 +25,7 @@ from pgm.inference import (
     sample_tables,
     table_rows,
 )
+from pgm.inference.network_learning import needs_inference
 
 from .program import Problem
 
@@ -61,8 +63,11 @@ class DirichletTables:
         self.prior = join_tables([np.ones(s) if p is None else p for p, s in zip(priors, shapes, strict=True)])
         self.fixed = self.flat(model.fixed)
         self.pseudo_counts = self.prior * np.isnan(self.fixed) * (not isinstance(problem.settings, MLE))
-        self.evidence = Evidence.of(model.graph, codes_of(problem.data.X), problem.data.weight)
-        self.hidden = np.flatnonzero(np.isnan(problem.data.X).all(0))
+        codes = codes_of(problem.data.X).reshape(len(model.sites), len(problem.data.weight))
+        hard = needs_inference(model.graph, codes)
+        rows = distinct_rows(codes[:, hard], problem.data.weight[hard])
+        self.evidence = Evidence(model.graph, problem.statistics.counts, *rows)
+        self.hidden = np.flatnonzero(problem.statistics.observed == 0)
 
     def flat(self, sites: Sites) -> np.ndarray:
         """NaN where a site is not given."""

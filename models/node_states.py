@@ -58,8 +58,13 @@ def state_names(name: str, states: Any) -> tuple[Any, ...]:
     return names
 
 
-def node_schema(nodes: Iterable[Hashable], declared: States, table: Table | None) -> Schema:
-    """States that are not declared come from the data."""
+def node_schema(
+    nodes: Iterable[Hashable], declared: States, table: Table | None, known: States | None = None
+) -> Schema:
+    """States that are not declared come from the data.
+
+    If the table is only a chunk of the data, ``known`` holds the states of earlier chunks, and a node may have none.
+    """
     names, levels, dtypes = tuple(dict.fromkeys(nodes)), {}, {}
     if not names:
         raise InputError("The graph has no node. Give edges or states.")
@@ -72,14 +77,37 @@ def node_schema(nodes: Iterable[Hashable], declared: States, table: Table | None
             dtypes[j] = "ordered" if column.dtype.ordered else "category"
         if node in declared:
             levels[j] = declared[node]
+        elif known is not None and (column is not None or node in known):
+            levels[j] = () if column is None else spelled_as(known.get(node, ()), _levels(node, column, chunk=True))
         elif column is None or not (found := _levels(node, column)):
-            has = "" if table is None else f" The columns are {listing(table.names)}."
             raise InputError(
-                f"Node {node!r} is never observed, so it has no states. If it is hidden, list them in states.{has}"
+                never_observed(node) + ("" if table is None else f" The columns are {listing(table.names)}.")
             )
         else:
             levels[j] = found
     return Schema(names, np.full(len(names), "category"), levels, dtypes, "frame")
+
+
+def never_observed(node: Hashable) -> str:
+    return f"Node {node!r} is never observed, so it has no states. If it is hidden, list them in states."
+
+
+def spelled_as(states: Sequence[Any], values: Iterable[Any]) -> tuple[Any, ...]:
+    """The values, with each that stands for one of the states replaced by it."""
+    known = set(states)
+    found = (v if v in known else next((s for s in states if _spelled_alike(v, s)), v) for v in map(plain, values))
+    return tuple(dict.fromkeys(found))
+
+
+def check_discrete(node: Hashable, states: Iterable[Any], most_fractions: int = _MOST_FRACTIONS) -> bool:
+    """Refuse states that look continuous, and say whether their numbers are whole."""
+    values = [value for value in states if isinstance(value, int | float)]
+    if not np.isfinite(np.array(values, float)).all():
+        raise InputError(f"Column {node!r} holds an infinite value. Correct it, or mark it as missing with NaN.")
+    whole = all(float(value).is_integer() for value in values)
+    if len(values) > (_MOST_NUMBERS if whole else most_fractions):
+        raise InputError(f"Column {node!r} looks continuous: it holds {len(values):,} different numbers. {_BIN_IT}")
+    return whole
 
 
 def free_columns(table: Table | None, nodes: Sequence[Hashable]) -> tuple[Hashable, ...]:
@@ -212,18 +240,13 @@ def _distinct(column: pd.Series, node: Hashable) -> tuple[np.ndarray, list[Any]]
     return factorize(column, node)
 
 
-def _levels(node: Hashable, column: pd.Series) -> tuple[Any, ...]:
+def _levels(node: Hashable, column: pd.Series, chunk: bool = False) -> tuple[Any, ...]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return tuple(map(plain, column.cat.categories))
     if column.dtype.kind in "cmM":
         raise InputError(f"Column {node!r} holds dates, times or complex numbers. {_BIN_IT}")
     _, seen = _distinct(column, node)
-    values = [value for value in seen if isinstance(value, int | float)]
-    if not np.isfinite(np.array(values, float)).all():
-        raise InputError(f"Column {node!r} holds an infinite value. Correct it, or mark it as missing with NaN.")
-    whole = all(float(value).is_integer() for value in values)
-    if len(values) > (_MOST_NUMBERS if whole else min(_MOST_FRACTIONS, max(2, column.count() // 2))):
-        raise InputError(f"Column {node!r} looks continuous: it holds {len(values):,} different numbers. {_BIN_IT}")
+    whole = check_discrete(node, seen, _MOST_FRACTIONS if chunk else min(_MOST_FRACTIONS, max(2, column.count() // 2)))
     # A gap turns a column of integers into floats.
     return sorted_levels(int(value) if whole and isinstance(value, float) else value for value in seen)
 

@@ -14,7 +14,7 @@ import numpy as np
 from pgm.core.beliefs import Belief
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Record, Sites
-from pgm.core.tables import dense
+from pgm.core.tables import Matrix, dense
 
 from .statistics import Reader, collect_moments
 
@@ -83,6 +83,10 @@ class Posterior(Record):
         """Exact draws. ``rng`` has the ``standard_*`` methods of a NumPy generator."""
         raise NotImplementedError
 
+    def move(self, rng: np.random.Generator, current: Sites) -> Sites:
+        """A step of a Markov chain that keeps this distribution, for when exact draws are dear."""
+        return self.draw(rng, ())
+
     def predictive(self) -> tuple[Density, Sites] | None:
         """The density of a new row, if it has a closed form."""
         return None
@@ -106,7 +110,19 @@ class Family(Density):
 
     def collect(self, read: Reader, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Any:
         """Sufficient statistics of rows whose groups are known."""
-        return collect_moments(lambda rows: dense(read(rows)), groups, weight, n_groups)
+        return collect_moments(lambda rows: self.features(dense(read(rows))), groups, weight, n_groups)
+
+    def features(self, x: np.ndarray) -> np.ndarray:
+        """The columns whose moments are the statistics."""
+        return x
+
+    def log_likelihood(self, statistics: Any, values: Sites) -> AnyArray:
+        """For each group and column, that of the rows behind the statistics, less their ``log_base``."""
+        raise NotImplementedError
+
+    def log_base(self, x: Matrix) -> AnyArray:
+        """The part of each row's log density that no parameter changes."""
+        return 0.0
 
     def moments(self, statistics: Any) -> Any:
         """The ``Moments`` of the columns, on the scale on which the family measures spread."""

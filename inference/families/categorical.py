@@ -20,7 +20,7 @@ from pgm.core.records import AnyArray, Sites, namespace
 from pgm.core.tables import dense
 
 from .base import Density, Family, Posterior, Scorer
-from .statistics import Counts, Moments, Reader, ratio
+from .statistics import Counts, Moments, Reader, ratio, times_log
 
 
 def draw_dirichlet(rng: Any, concentration: AnyArray, shape: tuple[int, ...] = ()) -> AnyArray:
@@ -71,6 +71,9 @@ class Categorical(Family):
         codes = np.nan_to_num(dense(read(slice(None)))[:, 0], nan=self.n_levels).astype(np.int64)
         counts = np.bincount(codes * n_groups + groups, weight, (self.n_levels + 1) * n_groups)
         return Counts(counts.reshape(-1, n_groups)[:-1].T.copy())
+
+    def log_likelihood(self, statistics: Counts, values: Sites) -> AnyArray:
+        return times_log(statistics.counts, values["probs"])
 
     def moments(self, statistics: Counts) -> Moments:
         counts, codes = statistics.counts, np.arange(self.n_levels)
@@ -136,6 +139,10 @@ class Bernoulli(Family):
 
     def frozen(self, values: Sites) -> Any:
         return scipy.stats.bernoulli(values["probs"])
+
+    def log_likelihood(self, statistics: Moments, values: Sites) -> AnyArray:
+        zeros = statistics.count - statistics.total
+        return times_log(statistics.total, values["probs"]) + times_log(zeros, 1 - values["probs"])
 
     def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
         return {"concentration": np.ones((*statistics.count.shape, 2))}

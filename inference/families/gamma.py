@@ -9,6 +9,7 @@ The rate is conjugate given the shape. That leaves one dimension a cell, which i
 
 from typing import Any
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import scipy.stats
@@ -18,16 +19,16 @@ from scipy.special import betainc, digamma, gammaln
 from pgm.core.beliefs import Between
 from pgm.core.distributions import RateGivenShape
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites
-from pgm.core.tables import dense
+from pgm.core.records import AnyArray, Sites, namespace
 
 from .base import Family, Posterior, bisect
 from .gaussian import typical_variances
 from .poisson import midpoint, warn_of_mass
-from .statistics import Moments, Reader, collect_moments
+from .statistics import Moments
 
 _LOG_SHAPE_RANGE = (-25.0, 30.0)
 _GRID = 4097
+_METROPOLIS_STEPS = 6
 
 
 class Gamma(Family):
@@ -48,12 +49,14 @@ class Gamma(Family):
     def simulate(self, values: Sites, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return super().simulate(values, x, rng).clip(min=np.finfo(float).tiny)  # small shapes underflow to 0
 
-    def collect(self, read: Reader, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Moments:
-        def with_logs(rows: slice) -> np.ndarray:
-            x = dense(read(rows))
-            return np.hstack([x, np.log(x)])
+    def features(self, x: np.ndarray) -> np.ndarray:
+        return np.hstack([x, np.log(x)])
 
-        return collect_moments(with_logs, groups, weight, n_groups)
+    def log_likelihood(self, statistics: Moments, values: Sites) -> AnyArray:
+        (plain, logs), shape, rate = _halves(statistics), values["shape"], values["rate"]
+        xp = namespace(shape, rate)
+        constant = shape * xp.log(rate) - (gammaln if xp is np else jax.scipy.special.gammaln)(shape)
+        return plain.count * constant + (shape - 1) * logs.total - rate * plain.total
 
     def moments(self, statistics: Moments) -> Moments:
         return _halves(statistics)[0]
@@ -153,10 +156,25 @@ class GammaShapeRate(Posterior):
         drawn = rng.random((*shape, *peak.shape)) * cdf[-1]
         for cell in np.ndindex(peak.shape):
             drawn[..., *cell] = np.exp(np.interp(drawn[..., *cell], cdf[:, *cell], grid[:, *cell]))
-        return {"shape": drawn, "rate": rng.standard_gamma(self.count * drawn + 1) / self.total}
+        return self._with_rate(rng, drawn)
+
+    def move(self, rng: np.random.Generator, current: Sites) -> Sites:
+        """Metropolis steps on the log shape, whose information is between 1/2 and 1 a row; then the rate."""
+        stride = 2.2 / np.sqrt(self.shape_prior.concentration + self.plain.count / 2)
+        position = np.log(current["shape"])
+        height = self.log_marginal(position)
+        for _ in range(_METROPOLIS_STEPS):
+            proposal = (position + stride * rng.standard_normal(position.shape)).clip(-700, 600)
+            proposed = self.log_marginal(proposal)
+            accepted = proposed - height > -rng.standard_exponential(position.shape)
+            position, height = np.where(accepted, proposal, position), np.where(accepted, proposed, height)
+        return self._with_rate(rng, np.exp(position))
 
     def expected(self) -> np.ndarray:
         return self.total / self.count
+
+    def _with_rate(self, rng: Any, shape: np.ndarray) -> Sites:
+        return {"shape": shape, "rate": rng.standard_gamma(self.count * shape + 1) / self.total}
 
     def _slope(self) -> np.ndarray:
         """The terms of the log posterior that are linear in the shape."""
@@ -165,5 +183,5 @@ class GammaShapeRate(Posterior):
 
 
 def _halves(statistics: Moments) -> tuple[Moments, Moments]:
-    half = statistics.count.shape[1] // 2
+    half = statistics.count.shape[-1] // 2
     return statistics.columns(slice(half)), statistics.columns(slice(half, None))

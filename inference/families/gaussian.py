@@ -20,10 +20,10 @@ from pgm.core.distributions import NormalGivenScale, RootInverseGamma
 from pgm.core.errors import InputError
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites, namespace
-from pgm.core.tables import dense
+from pgm.core.tables import Matrix, dense
 
 from .base import Density, Family, Posterior, Scorer
-from .statistics import Moments, Reader, collect_moments, ratio
+from .statistics import Moments, ratio
 
 _PRIOR_DOF = 2.0
 _MOST_CANCELLATION = 1e5  # summed squared z-scores of a group's mean; rounding grows in proportion
@@ -68,6 +68,11 @@ class Gaussian(Family):
         constant = -(gap**2 * precision + np.log(2 * np.pi)) / 2 - np.log(values["scale"])
         expanded = {"center": center, "square": -precision.T / 2, "linear": (gap * precision).T, "constant": constant.T}
         return Scorer(_Expanded(), values | expanded, cost=sum(gap.shape))
+
+    def log_likelihood(self, statistics: Moments, values: Sites) -> AnyArray:
+        scale = values["scale"]
+        by_row = ((statistics.mean - values["mean"]) / scale) ** 2 + namespace(scale).log(2 * np.pi * scale**2)
+        return -(statistics.count * by_row + statistics.squares / scale**2) / 2
 
     def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
         within, total = typical_variances(statistics, overall)
@@ -146,8 +151,11 @@ class Lognormal(Gaussian):
     def scorer(self, values: Sites) -> Scorer:
         return Scorer(self, values)
 
-    def collect(self, read: Reader, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Moments:
-        return collect_moments(lambda rows: np.log(dense(read(rows))), groups, weight, n_groups)
+    def features(self, x: np.ndarray) -> np.ndarray:
+        return np.log(x)
+
+    def log_base(self, x: Matrix) -> AnyArray:
+        return -np.nansum(np.log(dense(x)), 1)
 
     def expected(self, values: Sites) -> AnyArray:
         return np.exp(np.minimum(values["mean"] + values["scale"] ** 2 / 2, 700))
@@ -178,7 +186,7 @@ class NormalInverseGamma(Posterior):
         return {"scale": self.spread * (self.dof / (self.dof + n_free)) ** 0.5, "mean": self.loc}
 
     def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
-        shape = (*shape, *self.loc.shape)
+        shape = (*shape, *np.broadcast_shapes(self.loc.shape, self.spread.shape))
         xp = namespace(self.loc, self.spread)
         scale, mean = xp.broadcast_to(self.spread, shape), xp.broadcast_to(self.loc, shape)
         if self.dof is not None:

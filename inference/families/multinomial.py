@@ -96,6 +96,9 @@ class Multinomial(Categorical):
             counts, partial = members @ rows.counts, np.diff(rows.gaps.indptr) > 0
         return TermCounts(counts.toarray() if sparse.issparse(counts) else counts, members.sum(1), members @ partial)
 
+    def log_base(self, x: Matrix) -> AnyArray:
+        return CountRows.of(x).log_orderings
+
     def moments(self, statistics: Any) -> Moments:
         """Only a column that is always 0 counts as constant: any other changes the shares of the rest."""
         totals = np.broadcast_to(statistics.counts.sum(1, keepdims=True), statistics.counts.shape)

@@ -18,7 +18,7 @@ from pgm.core.records import AnyArray, Sites, namespace
 
 from ..blocks import block_rows
 from .base import Posterior
-from .statistics import Statistics, ratio
+from .statistics import Centred, ratio
 
 
 def outer(vectors: AnyArray) -> AnyArray:
@@ -55,12 +55,8 @@ def regression(covariance: AnyArray, whitener: AnyArray) -> AnyArray:
     return covariance @ whitener.mT @ whitener
 
 
-class Scatter(Statistics):
+class Scatter(Centred):
     """Total weight (groups, 1), mean (groups, columns) and summed products of deviations of complete rows."""
-
-    count: AnyArray
-    mean: AnyArray
-    squares: AnyArray
 
     @classmethod
     def of(cls, X: np.ndarray, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> "Scatter":
@@ -68,7 +64,7 @@ class Scatter(Statistics):
         width, size = X.shape[1], 4 * block_rows(X.shape[1])
         found = []
         for group in range(n_groups):
-            members = np.flatnonzero(groups == group)
+            members = np.flatnonzero((groups == group) & (weight > 0))
             total = cls(np.zeros((1, 1)), np.zeros((1, width)), np.zeros((1, width, width)))
             for rows in np.split(members, range(size, len(members), size)) if len(members) else ():
                 own, anchor = weight[rows], X[rows[weight[rows].argmax()]]
@@ -81,20 +77,34 @@ class Scatter(Statistics):
         return jax.tree.map(lambda *parts: np.concatenate(parts), *found)
 
     def merge(self, other: "Scatter") -> "Scatter":
-        """Chan's update."""
-        count, gap = self.count + other.count, other.mean - self.mean
-        share = ratio(other.count, count)
-        between = (self.count * share)[..., None] * outer(gap)
-        return Scatter(count, self.mean + share * gap, self.squares + other.squares + between)
+        count, mean, gap, weight = self._joined(other)
+        return Scatter(count, mean, self.squares + other.squares + weight[..., None] * outer(gap))
 
     def pooled(self) -> "Scatter":
-        count = self.count.sum(0, keepdims=True)
-        mean = ratio((self.count * self.mean).sum(0), count)
+        count, anchor = self.count.sum(0, keepdims=True), self.mean[self.count.argmax()]
+        mean = anchor + ratio((self.count * (self.mean - anchor)).sum(0), count)
         return Scatter(count, mean, self.about(mean).sum(0, keepdims=True))
 
     def about(self, center: AnyArray) -> AnyArray:
         """The summed products of deviations from another centre."""
         return self.squares + self.count[..., None] * outer(self.mean - center)
+
+    def columns(self, which: AnyArray) -> "Scatter":
+        return Scatter(self.count, self.mean[:, which], self.squares[:, which][..., which])
+
+    def log_likelihood(self, mean: AnyArray, covariance: AnyArray) -> AnyArray:
+        """Of all the rows, under a mean and a covariance for each group."""
+        whitener, log_det = whitening(covariance)
+        constant = log_det - self.mean.shape[1] * np.log(2 * np.pi) / 2
+        return (self.count[:, 0] * constant).sum() - (whitener @ self.about(mean) * whitener).sum() / 2
+
+    def filled(self, observed: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> "Scatter":
+        """The expected statistics of rows that all lack the columns which are not ``observed``."""
+        slopes = regression(covariance, whitening(covariance, observed)[0])
+        slopes = np.where(observed[:, None], np.eye(len(observed)), slopes)
+        left = self.count[..., None] * (covariance - slopes @ covariance) * outer(~observed)
+        guess = mean + (slopes @ np.where(observed, self.mean - mean, 0)[..., None])[..., 0]
+        return Scatter(self.count, np.where(observed, self.mean, guess), slopes @ self.squares @ slopes.mT + left)
 
 
 class NormalInverseWishart(Posterior):

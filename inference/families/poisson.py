@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import scipy.special
 import scipy.stats
 from jax.scipy.special import gammaln, xlogy
 
@@ -16,9 +17,10 @@ from pgm.core.beliefs import Between
 from pgm.core.errors import InputError, warn
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.tables import Matrix, dense
 
 from .base import Density, Family, Posterior
-from .statistics import Moments
+from .statistics import Moments, times_log
 
 
 def midpoint(belief: Between) -> float:
@@ -49,6 +51,12 @@ class Poisson(Family):
 
     def frozen(self, values: Sites) -> Any:
         return scipy.stats.poisson(values["rate"])
+
+    def log_likelihood(self, statistics: Moments, values: Sites) -> AnyArray:
+        return times_log(statistics.total, values["rate"]) - statistics.count * values["rate"]
+
+    def log_base(self, x: Matrix) -> AnyArray:
+        return -np.nansum(scipy.special.gammaln(dense(x) + 1), 1)
 
     def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
         # One imagined event at the overall rate, so that the mode of a group without events is not 0.

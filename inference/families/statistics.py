@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -14,6 +14,9 @@ from ..blocks import block_rows, is_small, pad_data, stream
 from ..model import Data
 
 Reader = Callable[[slice], AnyArray]  # a range of rows to the values in a family's columns
+
+FORGOTTEN = 1e-200  # a weight that has faded below this is 0, well before its products lose their digits
+_MOST_CANCELLATION = 1e4  # raw squares over centred ones; rounding grows in proportion
 
 
 class Statistics(Record):
@@ -29,16 +32,46 @@ class Statistics(Record):
     def first(self, n_groups: int) -> Self:
         return jax.tree.map(lambda array: array[:n_groups], self)
 
+    def faded(self, factor: float) -> Self:
+        """With every row's weight multiplied by ``factor``."""
+        return jax.tree.map(lambda array: fade(array, factor), self)
 
-class Moments(Statistics):
-    """Total weight, mean and summed squared deviation of the observed cells, each (groups, columns).
+    def regrouped(self, places: np.ndarray, n_groups: int) -> Self:
+        """With group ``k`` moved to ``places[k]``, among groups that are otherwise empty."""
+        return jax.tree.map(lambda array: placed(array, (n_groups, *array.shape[1:]), places), self)
 
-    A column that is constant within a group has exactly that mean, and exactly 0 as its squares.
-    """
+    def standing_in(self, absent: np.ndarray) -> Self:
+        """With the pooled statistics in the place of the ``absent`` groups."""
+        if not absent.any():
+            return self
+        return jax.tree.map(lambda own, whole: np.where(absent, whole.T, own.T).T, self, self.pooled())
+
+
+class Centred(Statistics):
+    """Total weight, mean and summed squared deviations."""
 
     count: AnyArray
     mean: AnyArray
     squares: AnyArray
+
+    def faded(self, factor: float) -> Self:
+        count = fade(self.count, factor)
+        return self.replace(count=count, mean=np.where(count > 0, self.mean, 0), squares=fade(self.squares, factor))
+
+    def _joined(self, other: Self) -> tuple[AnyArray, AnyArray, AnyArray, AnyArray]:
+        """For Chan's update: the count, the mean, the gap between the means and the weight of its square."""
+        count, gap = self.count + other.count, other.mean - self.mean
+        share, xp = ratio(other.count, count), namespace(count, gap)
+        # From the heavier side, so that a far mean of almost no weight costs no digits.
+        mean = xp.where(share > 0.5, other.mean - ratio(self.count, count) * gap, self.mean + share * gap)
+        return count, mean, gap, self.count * share
+
+
+class Moments(Centred):
+    """Total weight, mean and summed squared deviation of the observed cells, each (groups, columns).
+
+    A column that is constant within a group has exactly that mean, and exactly 0 as its squares.
+    """
 
     @property
     def total(self) -> AnyArray:
@@ -49,10 +82,8 @@ class Moments(Statistics):
         return ratio(self.squares, self.count)
 
     def merge(self, other: "Moments") -> "Moments":
-        """Chan's update."""
-        count, gap = self.count + other.count, other.mean - self.mean
-        share = ratio(other.count, count)
-        return Moments(count, self.mean + share * gap, self.squares + other.squares + self.count * share * gap**2)
+        count, mean, gap, weight = self._joined(other)
+        return Moments(count, mean, self.squares + other.squares + weight * gap * gap)
 
     def pooled(self) -> "Moments":
         xp = namespace(self.count)
@@ -62,7 +93,7 @@ class Moments(Statistics):
         return Moments(count, mean, (self.squares + self.count * (self.mean - mean) ** 2).sum(0, keepdims=True))
 
     def columns(self, which: AnyArray) -> "Moments":
-        return jax.tree.map(lambda array: array[:, which], self)
+        return jax.tree.map(lambda array: array[..., which], self)
 
 
 class Counts(Statistics):
@@ -74,6 +105,70 @@ class Counts(Statistics):
 def ratio(top: AnyArray, bottom: AnyArray) -> AnyArray:
     """``top / bottom``, where ``top`` is 0 whenever ``bottom`` is; then 0."""
     return top / namespace(bottom).where(bottom > 0, bottom, 1)
+
+
+def times_log(count: AnyArray, value: AnyArray) -> AnyArray:
+    """``count * log(value)``, which is 0 with a gradient of 0 wherever ``count`` is."""
+    xp = namespace(count, value)
+    with np.errstate(divide="ignore"):
+        return count * xp.log(xp.where(count > 0, value, 1))
+
+
+def fade(weights: AnyArray, factor: AnyArray) -> np.ndarray:
+    faded = weights * factor
+    return np.where(np.abs(faded) < FORGOTTEN, 0, faded)
+
+
+def placed(array: np.ndarray, shape: tuple[int, ...], *places: Any) -> np.ndarray:
+    """Zeros of a larger shape, with the array at these positions along its leading axes."""
+    larger = np.zeros(shape)
+    larger[np.ix_(*(np.asarray(own, int) for own in places))] = array
+    return larger
+
+
+def merge_all(earlier: Any, later: Any, factor: float = 1.0) -> Any:
+    """Two pytrees of statistics and plain weights as one, with the earlier faded. ``None`` stands for no rows."""
+
+    def is_statistics(node: Any) -> bool:
+        return isinstance(node, Statistics)
+
+    def each(on_statistics: Any, on_weights: Any, *trees: Any) -> Any:
+        return jax.tree.map(
+            lambda *own: (on_statistics if is_statistics(own[0]) else on_weights)(*own), *trees, is_leaf=is_statistics
+        )
+
+    with np.errstate(over="ignore", invalid="ignore"):  # callers refuse statistics that overflowed
+        if factor != 1:
+            earlier = each(lambda own: own.faded(factor), lambda own: fade(own, factor), earlier)
+        if earlier is None or later is None:
+            return later if earlier is None else earlier
+        return each(lambda first, second: first.merge(second), np.add, earlier, later)
+
+
+class SharedMoments:
+    """Rows that are shared out among groups again and again, as in EM."""
+
+    def __init__(self, x: np.ndarray) -> None:
+        self.observed = 1.0 * ~np.isnan(x)
+        self.x = np.nan_to_num(x)
+        self.center = self.x[self.observed.argmax(0), np.arange(x.shape[1])]
+        deviation = (self.x - self.center) * self.observed
+        self._powers = np.stack([self.observed, deviation, deviation**2])
+
+    def __call__(self, shares: np.ndarray) -> Moments:
+        """The moments under weights of shape (groups, rows)."""
+        count, first, second = shares @ self._powers
+        shift = ratio(first, count)
+        mean, squares = np.where(count > 0, self.center + shift, 0), second - first * shift
+        cancelled = second > _MOST_CANCELLATION * squares
+        for k in np.flatnonzero(cancelled.any(1)):  # again, about the group's own heaviest row
+            own = np.flatnonzero(cancelled[k])
+            weight = shares[k, :, None] * self.observed[:, own]
+            anchor = self.x[weight.argmax(0), own]
+            deviation = self.x[:, own] - anchor
+            shift = (weight * deviation).sum(0) / count[k, own]
+            mean[k, own], squares[k, own] = anchor + shift, (weight * (deviation - shift) ** 2).sum(0)
+        return Moments(count, mean, squares)
 
 
 def collect_moments(read: Reader, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Moments:

@@ -80,7 +80,7 @@ def read_numbers(name: str, values: pd.Series, table: Table, domain: str = "real
     return array
 
 
-def learn_classes(y: pd.Series) -> np.ndarray:
+def learn_classes(y: pd.Series, least: int = 2) -> np.ndarray:
     """The sorted labels, with their own type."""
     labels = [plain(label) for label in y.unique() if not pd.isna(label)]
     if all(isinstance(label, numbers.Real) for label in labels):
@@ -95,8 +95,12 @@ def learn_classes(y: pd.Series) -> np.ndarray:
             classes = np.array(sorted(labels), dtype=object)
         except TypeError as error:
             raise InputError(f"y mixes labels of different types: {listing(labels)}.") from error
-    if len(classes) < 2:
-        found = f"only one class ({listing(classes)})" if labels else "no class: every label is missing (NaN)"
+    return check_classes(classes, least)
+
+
+def check_classes(classes: np.ndarray, least: int = 2) -> np.ndarray:
+    if len(classes) < least:
+        found = f"only one class ({listing(classes)})" if len(classes) else "no class: every label is missing (NaN)"
         raise InputError(f"y has {found}. A classifier needs at least two.")
     return classes
 

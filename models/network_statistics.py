@@ -1,0 +1,77 @@
+"""What a Bayesian network keeps of its rows, and how that follows new states."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pgm.core.errors import warn
+from pgm.core.memory import check_fits
+from pgm.core.records import Record
+from pgm.core.schema import Schema
+from pgm.inference import Data, Evidence, FactorGraph, codes_of, factor_graph, join_tables
+from pgm.inference.families.statistics import placed
+
+from .joining import Places, with_levels
+from .network_tables import Statement
+from .node_states import node_at, spelled_as
+
+
+class TableCounts(Record):
+    """The counts of the rows that need no inference, flat over the graph's values, and the weight that observes
+    each node."""
+
+    scopes: tuple[tuple[int, ...], ...]
+    counts: np.ndarray
+    observed: np.ndarray
+
+    @classmethod
+    def of(cls, graph: FactorGraph, data: Data) -> "TableCounts":
+        counts = Evidence.of(graph, codes_of(data.X), data.weight).counts
+        return cls(graph.scopes, counts, data.weight @ ~np.isnan(data.X))
+
+    def widened(self, old: Schema, new: FactorGraph, places: Places) -> "TableCounts":
+        tables = new.split(np.zeros(new.n_values))
+        for scope, table in zip(self.scopes, graph_of(old, self.scopes).split(self.counts), strict=True):
+            along, j = [places.levels[i] for i in scope], places.columns[scope[-1]]
+            if all(map(len, along)):
+                tables[j] = placed(table, tables[j].shape, *along)
+        return TableCounts(new.scopes, join_tables(tables), self.observed[np.argsort(places.columns)])
+
+
+def graph_of(schema: Schema, scopes: tuple[tuple[int, ...], ...]) -> FactorGraph:
+    """A node without states yet is given one, which no row counts."""
+    sizes = tuple(max(1, len(schema.levels[j])) for j in range(len(scopes)))
+    for node, scope in zip(schema.names, scopes, strict=True):
+        cells = np.prod([sizes[j] for j in scope], dtype=float)
+        check_fits(16 * cells, f"Learning the table of {node!r}, with {len(scope) - 1} parents,", "Remove edges.")
+    return factor_graph(sizes, scopes, True)
+
+
+def with_named_states(schema: Schema, statement: Statement, beliefs: Sequence[Any]) -> Schema:
+    """A state that a belief or a table names exists before its first row."""
+    for node, states, by in _named_states(statement, beliefs):
+        j = node_at(schema, node)
+        if node in statement.states or j in schema.dtypes:
+            continue
+        known = schema.levels[j]
+        schema = with_levels(schema, j, spelled_as(known, states))
+        if by and len(schema.levels[j]) > len(known):
+            warn(
+                f"{by} names the state {states[0]!r} of {node!r}, which no row has had yet, so it is added. Correct "
+                "it if it is misspelt, or else list the node's states in states."
+            )
+    return schema
+
+
+def _named_states(statement: Statement, beliefs: Sequence[Any]) -> Iterator[tuple[Any, list[Any], str]]:
+    """A node, some states, and who names them, unless that is a full list, in which a mistake shows later."""
+    for belief in beliefs:
+        yield belief.column, list(belief.proportions), ""
+    for belief in beliefs:
+        given = belief.given if isinstance(belief.given, Mapping) else {}
+        yield from ((parent, [state], str(belief)) for parent, state in given.items() if state is not None)
+    for node, table in statement.tables.items():
+        for key in table if isinstance(table, Mapping) else ():
+            if len(key) == len(parents := statement.parents[node]):
+                yield from ((parent, [state], f"tables[{node!r}]") for parent, state in zip(parents, key, strict=True))
