@@ -1,4 +1,4 @@
-"""The command's options. Each subcommand imports what it needs, so that ``--help`` answers at once."""
+"""The subcommands and their flags. Each imports what it needs, so that ``--help`` answers at once."""
 
 import os
 import sys
@@ -9,7 +9,17 @@ import typer
 
 import pgm
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+from . import flags
+from .flags import Reading, Text, Texts, argument, flag, reads_a_table
+from .zoo import ZOO
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -28,24 +38,209 @@ def options(
 
 
 @app.command()
-def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", help="Folder for the reports.")] = Path("pgm-demo"),
+@reads_a_table
+def fit(
+    model: Annotated[str, argument("MODEL", f"One of {', '.join(ZOO)}.")],
+    data: flags.Data,
+    *,
+    output: Annotated[Path, flag("--output -o", "MODEL.npz", "The file to save the model in.")],
+    target: flags.Target = None,
+    method: Annotated[Text, flag("--method", "M", "map (the default), mle, mcmc or svi.")] = None,
+    beliefs: Annotated[Path | None, flag("--beliefs", "FILE.toml", "What an expert knows.")] = None,
+    settings: Annotated[
+        Texts, flag("--set", "NAME=VALUE", "An argument of the model or method; see pgm models MODEL. Repeatable.")
+    ] = None,
+    seed: flags.Seed = None,
+    report: Annotated[Path | None, flag("--report", "FILE.html", "Also write the diagnostics report.")] = None,
+    force: flags.Force = False,
+    weight: Annotated[Text, flag("--weight", "COLUMN", "How many times each row counts.")] = None,
+    sequence: flags.Sequence = None,
+    exposure: flags.Exposure = None,
+    network: Annotated[
+        Path | None, flag("--network", "FILE", "A network file: its graph, and tables as priors.")
+    ] = None,
+    edges: Annotated[Texts, flag("--edge", "PARENT,CHILD", "An edge of a network or field. Repeatable.")] = None,
+    learn: Annotated[bool, flag("--learn-structure", None, "Learn a network's edges, besides any --edge.")] = False,
+    reading: Reading,
 ) -> None:
-    """Fit naive Bayes and logistic regression to a bundled data set, and write their reports."""
+    """Fit a model to a table, and save it."""
+    from .building import Recipe
+    from .fitting import run_fit
+    from .saved import Roles
+
+    recipe = Recipe(model, method, settings or [], seed, beliefs, network, edges or [], learn)
+    run_fit(recipe, data, Roles(target, sequence, exposure, weight), reading, output, report, force)
+
+
+@app.command()
+@reads_a_table
+def predict(
+    model: flags.Saved,
+    data: flags.Data,
+    *,
+    output: flags.Output = None,
+    force: flags.Force = False,
+    keep: Annotated[Texts, flag("--keep", "A,B", "Copy these columns to the result. Repeatable.")] = None,
+    interval: flags.Interval = None,
+    forecast: Annotated[int | None, flag("--forecast", "STEPS", "For hmm: predict what follows instead.")] = None,
+    target: flags.Target = None,
+    sequence: flags.Sequence = None,
+    exposure: flags.Exposure = None,
+    settings: flags.NetworkSettings = None,
+    reading: Reading,
+) -> None:
+    """Predict each row of a table, with intervals for a posterior, as CSV."""
+    from .outputs import check_outputs, write_csv
+    from .predicting import predictions
+    from .saved import Roles, open_model
+
+    check_outputs([output], [model, data], force)
+    saved = open_model(model, settings).with_roles(Roles(target, sequence, exposure))
+    write_csv(predictions(saved, data, reading, keep or [], interval, forecast), output)
+
+
+@app.command()
+@reads_a_table
+def sample(
+    model: flags.Saved,
+    *,
+    n: Annotated[
+        int | None, flag("--rows -n", "N", "How many rows: 10, or with --data 1 for each of its rows.")
+    ] = None,
+    output: flags.Output = None,
+    force: flags.Force = False,
+    seed: flags.Seed = None,
+    given: Annotated[Text, flag("--given", "LABEL", "The class or component to draw from, or the first state.")] = None,
+    evidence: flags.Evidence = None,
+    do: flags.Do = None,
+    approximate: flags.Approximate = False,
+    data: Annotated[Path | None, flag("--data", "DATA", "For a regression: the rows to draw responses for.")] = None,
+    exposure: flags.Exposure = None,
+    settings: flags.NetworkSettings = None,
+    reading: Reading,
+) -> None:
+    """Draw synthetic rows from a model, as CSV."""
+    from .outputs import check_outputs, write_csv
+    from .sampling import Conditions, samples
+    from .saved import Roles, open_model
+
+    check_outputs([output], [model, data], force)
+    saved = open_model(model, settings).with_roles(Roles(exposure=exposure))
+    write_csv(samples(saved, n, Conditions(given, evidence, do, approximate, data), reading, seed), output)
+
+
+@app.command()
+def query(
+    network: flags.Saved,
+    variables: Annotated[Texts, argument("[VARIABLE]...", "Several give their joint; none, every marginal.")] = None,
+    *,
+    evidence: flags.Evidence = None,
+    do: flags.Do = None,
+    best: Annotated[bool, flag("--most-probable", None, "Give the most probable state of all nodes instead.")] = False,
+    interval: flags.Interval = None,
+    approximate: flags.Approximate = False,
+    samples: Annotated[int | None, flag("--samples", "N", "How many samples --approximate takes.")] = None,
+    seed: flags.Seed = None,
+    drawing: Annotated[Path | None, flag("--draw", "FILE.svg", "Also draw the graph with its marginals.")] = None,
+    output: flags.Output = None,
+    force: flags.Force = False,
+    settings: flags.NetworkSettings = None,
+) -> None:
+    """Ask a network or field for probabilities given evidence, as CSV."""
+    from .outputs import check_outputs, write_csv
+    from .querying import Query
+    from .saved import open_model
+
+    check_outputs([output, drawing], [network], force)
+    sampling = {"approximate": approximate, "num_samples": samples, "random_state": seed}
+    asked = Query(open_model(network, settings), evidence, do, sampling)
+    answer = asked.most_probable(variables or []) if best else asked.probabilities(variables or [], interval)
+    if drawing:
+        asked.draw(drawing)
+    write_csv(answer, output)
+
+
+@app.command()
+@reads_a_table
+def report(
+    model: flags.Saved,
+    data: flags.Data,
+    *,
+    output: Annotated[Path, flag("--output -o", "FILE.html", "The page to write; report.html.")] = Path("report.html"),
+    force: flags.Force = False,
+    seed: flags.Seed = None,
+    target: flags.Target = None,
+    sequence: flags.Sequence = None,
+    exposure: flags.Exposure = None,
+    settings: flags.NetworkSettings = None,
+    reading: Reading,
+) -> None:
+    """Write a model's diagnostics as one HTML page."""
+    from .checking import write_report
+    from .data import read_for
+    from .outputs import check_outputs
+    from .saved import Roles, open_model
+
+    check_outputs([output], [model, data], force)
+    saved = open_model(model, settings).with_roles(Roles(target, sequence, exposure))
+    write_report(saved.model, read_for([saved], data, reading, labelled=True), output, seed)
+
+
+@app.command()
+@reads_a_table
+def compare(
+    models: Annotated[list[Path], argument("MODEL...", "Posteriors that pgm fit saved.")],
+    data: flags.Data,
+    *,
+    output: flags.Output = None,
+    force: flags.Force = False,
+    target: flags.Target = None,
+    sequence: flags.Sequence = None,
+    exposure: flags.Exposure = None,
+    reading: Reading,
+) -> None:
+    """Rank posteriors by leave-one-out accuracy on their training table, as CSV."""
+    from .checking import ranking
+    from .outputs import check_outputs, write_csv
+    from .saved import Roles, open_model
+
+    check_outputs([output], [*models, data], force)
+    saved = [open_model(path).with_roles(Roles(target, sequence, exposure)) for path in models]
+    write_csv(ranking(saved, data, reading), output)
+
+
+@app.command()
+def models(model: Annotated[Text, argument("[MODEL]", "Show what this model takes.")] = None) -> None:
+    """List the models, or one model's methods, beliefs and settings."""
+    if model is None:
+        for name, entry in ZOO.items():
+            print(f"{name:23}pgm.{entry.estimator:25}{entry.purpose}")
+    else:
+        from .building import manual
+
+        print(manual(model))
+
+
+@app.command()
+def demo(
+    output: Annotated[Path | None, flag("--output -o", "FOLDER", "Where the reports go; pgm-demo.")] = None,
+    force: flags.Force = False,
+) -> None:
+    """Fit two models to a bundled data set, and write their reports."""
     from .demo import run_demo
 
-    run_demo(output)
+    run_demo(output or Path("pgm-demo"), force or output is None)  # the default folder is the demo's own
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command, and exit with its status."""
+    from .messages import speaking_to_the_user
+
     # The command owns its process, so unlike the library it may keep compiled kernels between runs.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pgm" / "jax"
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "pgm" / "jax"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    try:
-        app()
-    except Exception as error:
-        if not isinstance(error, OSError | pgm.InputError):
-            raise
-        print(f"pgm: {error}", file=sys.stderr)
-        sys.exit(2)
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace", line_buffering=True)
+    with speaking_to_the_user():
+        app(arguments, prog_name="pgm")

@@ -9,11 +9,14 @@ from sklearn.model_selection import train_test_split
 
 import pgm
 
+from .outputs import check_outputs
+
 _COLUMNS = ["mean radius", "mean texture", "mean smoothness", "mean concavity", "mean symmetry"]
 
 
-def run_demo(folder: Path) -> None:
+def run_demo(folder: Path, force: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    check_outputs([folder / "naive_bayes.html", folder / "logistic_regression.html"], [], force)
     data = load_breast_cancer(as_frame=True)
     X, y = data.data[_COLUMNS], data.target.map(dict(enumerate(data.target_names.tolist())))
     X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.3, stratify=y, random_state=0)

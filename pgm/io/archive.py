@@ -15,20 +15,32 @@ import numpy as np
 from pgm.core.errors import InputError
 
 FORMAT_VERSION = 1
-_DOCUMENT = "document"
-_MOST_INFLATION = 100  # we store members uncompressed, so this only bounds files from elsewhere
+_DOCUMENT, _NOTES = "document", "notes"
+# We store members uncompressed, so these only bound files from elsewhere: by a factor, and by bytes gained.
+_MOST_INFLATION, _MOST_INFLATED, _MOST_INFLATED_TEXT = 100, 2**28, 2**24
+_MOST_EMPTY = 2**28  # the product of an empty array's other axes
 
 PathLike = str | os.PathLike[str]
 
 
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of ``path`` only once it is complete."""
+def check_writable(path: PathLike) -> Path:
+    """The file that ``path`` leads to, if one can be put there."""
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {os.fspath(path)}: its folder does not exist.")
     if target.is_dir():
         raise InputError(f"Cannot write {os.fspath(path)}: it is a folder. Give a file name.")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"Cannot write {os.fspath(path)}: it is a device or a pipe. Give a file name.")
+    if not os.access(target.parent, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {os.fspath(path)}: its folder is read-only.")
+    return target
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file that takes the place of ``path`` only once it is complete."""
+    target = check_writable(path)
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with partial.open("xb") as file:
@@ -48,37 +60,75 @@ def write_archive(path: PathLike, content: Any, arrays: dict[str, np.ndarray]) -
         np.savez(file, allow_pickle=False, **{_DOCUMENT: np.frombuffer(document.encode(), np.uint8)}, **arrays)
 
 
+def add_notes(path: PathLike, notes: dict[str, Any]) -> None:
+    """Add JSON about a saved model, which loading ignores."""
+    with zipfile.ZipFile(path, "a") as archive, archive.open(f"{_NOTES}.npy", "w") as member:
+        np.save(member, np.frombuffer(json.dumps(notes).encode(), np.uint8))
+
+
+def read_notes(path: PathLike) -> dict[str, Any]:
+    with _opened(path) as archive:
+        return _read_json(archive, _NOTES) if f"{_NOTES}.npy" in archive.namelist() else {}
+
+
 def read_archive(path: PathLike) -> tuple[Any, dict[str, np.ndarray]]:
-    """The JSON content and the arrays it refers to."""
-    name = os.fspath(path)
+    """The JSON content and the arrays it refers to. The version is checked before anything that it may change."""
+    with _opened(path) as archive:
+        document = _read_json(archive, _DOCUMENT)
+        version = document["version"]
+        if document["format"] != "pgm" or type(version) is not int or version < 1:
+            raise ValueError("it names another format")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{os.fspath(path)} has format version {version}, and this pgm reads up to {FORMAT_VERSION}. "
+                "Upgrade pgm."
+            )
+        names = {name.removesuffix(".npy") for name in archive.namelist()} - {_DOCUMENT, _NOTES}
+        return document["content"], {name: _read_array(archive, name) for name in names}
+
+
+@contextlib.contextmanager
+def _opened(path: PathLike) -> Iterator[zipfile.ZipFile]:
+    """The archive, if its members claim no more than it can hold. Any failure to read it becomes a refusal."""
     with open(path, "rb") as file:
         try:
-            arrays = _read_arrays(file)
-            document = json.loads(arrays.pop(_DOCUMENT).tobytes())
-            version, content = int(document["version"]), document["content"]
+            with zipfile.ZipFile(file) as archive:
+                _check_sizes(archive.infolist(), os.fstat(file.fileno()).st_size)
+                yield archive
+        except InputError:
+            raise
         except Exception as error:  # zipfile, zlib, NumPy and json each have errors of their own
-            raise InputError(f"{name} is not a saved pgm model, or it is truncated or damaged ({error!r}).") from error
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{name} has format version {version}, and this pgm reads up to {FORMAT_VERSION}. Upgrade pgm."
-        )
-    return content, arrays
+            raise InputError(
+                f"{os.fspath(path)} is not a saved pgm model, or it is truncated or damaged ({repr(error)[:200]})."
+            ) from error
 
 
-def _read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
-    """Sizes are checked first, because NumPy allocates whatever a header claims."""
-    file_size = os.fstat(file.fileno()).st_size
-    arrays = {}
-    with zipfile.ZipFile(file) as archive:
-        if sum(member.file_size for member in archive.infolist()) > _MOST_INFLATION * file_size:
-            raise ValueError("it claims far more data than it holds")
-        for member in archive.infolist():
-            with archive.open(member) as stream:
-                first_version = np.lib.format.read_magic(stream) == (1, 0)
-                header = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
-                shape, _, dtype = header(stream)
-                if math.prod(shape) * max(dtype.itemsize, 1) > member.file_size:
-                    raise ValueError(f"{member.filename} claims more data than it holds")
-                stream.seek(0)
-                arrays[member.filename.removesuffix(".npy")] = np.lib.format.read_array(stream)
-    return arrays
+def _check_sizes(members: list[zipfile.ZipInfo], file_size: int) -> None:
+    # zipfile bounds what one read inflates only for these two.
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise ValueError("it is compressed in a way that NumPy does not write")
+    if sum(member.file_size for member in members) > min(_MOST_INFLATION * file_size, file_size + _MOST_INFLATED):
+        raise ValueError("it claims far more data than it holds")
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """The size is checked first, because NumPy allocates whatever a header claims."""
+    member = archive.getinfo(f"{name}.npy")
+    with archive.open(member) as stream:
+        first_version = np.lib.format.read_magic(stream) == (1, 0)
+        header = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
+        shape, _, dtype = header(stream)
+        # An empty array needs no data, yet its other axes can make later work enormous.
+        size, extent = math.prod(shape) * max(dtype.itemsize, 1), math.prod(filter(None, shape))
+        if min(shape, default=0) < 0 or size > member.file_size or extent > max(member.file_size, _MOST_EMPTY):
+            raise ValueError(f"{member.filename} claims more data than it holds")
+        stream.seek(0)
+        return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def _read_json(archive: zipfile.ZipFile, name: str) -> Any:
+    """Parsed JSON is many times its text, so compression may not multiply that again."""
+    member = archive.getinfo(f"{name}.npy")
+    if member.file_size > member.compress_size + _MOST_INFLATED_TEXT:
+        raise ValueError(f"its {name} claims far more text than it holds")
+    return json.loads(_read_array(archive, name).tobytes())

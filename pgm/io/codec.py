@@ -6,7 +6,10 @@ among records, distributions, constraints and transforms that are already define
 
 import dataclasses
 import datetime
+import functools
+import itertools
 import math
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -23,6 +26,8 @@ from pgm.core.records import Record
 
 _BASES = (Record, Distribution, constraints.Constraint, Transform)
 _CONSTRAINTS = {name: getattr(constraints, name) for name in dir(constraints) if not name.startswith("_")}
+_SIZE_ARGUMENT = re.compile(r"\w+_shape|shape|size|dimension|num_steps|n|total_count_max|\w*ndims|event_dim")
+_SMALL = 2**24  # values
 _FROM_TEXT = {
     "float": float,
     "decimal": Decimal,
@@ -79,33 +84,65 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     """The value that ``encode`` was given."""
-    if isinstance(node, list):
-        return [decode(item, arrays) for item in node]
-    if not isinstance(node, dict):
-        return node
-    if "class" in node:
-        arguments = {name: decode(item, arrays) for name, item in node["arguments"].items()}
-        name = node["class"]
-        kind = _CONSTRAINTS[name[11:]] if name.startswith("constraint.") else find_class(name, *_BASES)
+    return _Decoder(arrays).decode(node)
+
+
+class _Decoder:
+    """It builds nothing much larger than the file, whatever the file says."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.unused = dict(arrays)  # each is referred to once, so a list of references cannot multiply one
+        self.most_values = max(_SMALL, 16 * sum(array.size for array in arrays.values()))
+        self.find_class = functools.cache(lambda name: find_class(name, *_BASES))
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self.decode(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if "class" in node:
+            return self._object(node["class"], {name: self.decode(item) for name, item in node["arguments"].items()})
+        ((tag, payload),) = node.items()
+        if tag == "array":
+            return self.unused.pop(payload)
+        if tag in _FROM_TEXT:
+            return _FROM_TEXT[tag](payload)
+        builders: dict[str, Any] = {
+            "tuple": tuple,
+            "dict": dict,
+            "objects": lambda items: np.fromiter(items, dtype=object, count=len(items)),
+            "interval": lambda ends: pd.Interval(*ends),
+            "generator": lambda state: np.random.Generator(_bit_generator(state)),
+            "random_state": _random_state,
+        }
+        if not isinstance(items := self.decode(payload), list | dict):
+            raise ValueError(f"a {tag} cannot be made of a {type(items).__name__}")
+        return builders[tag](items)
+
+    def _object(self, name: str, arguments: dict[str, Any]) -> Any:
+        kind: Any = _CONSTRAINTS[name[11:]] if name.startswith("constraint.") else self.find_class(name)
         if isinstance(kind, constraints.Constraint):
             return kind
         if not issubclass(kind, _BASES):
             raise ValueError(f"{name} is not a class that may be saved")
+        if not issubclass(kind, Record) and _values_claimed(arguments) > self.most_values:
+            raise ValueError(f"a {kind.__name__} claims far more data than the file holds")
         return kind(**arguments)
-    ((tag, payload),) = node.items()
-    if tag == "array":
-        return arrays[payload]
-    if tag in _FROM_TEXT:
-        return _FROM_TEXT[tag](payload)
-    builders: dict[str, Any] = {
-        "tuple": tuple,
-        "dict": dict,
-        "objects": lambda items: np.fromiter(items, dtype=object, count=len(items)),
-        "interval": lambda ends: pd.Interval(*ends),
-        "generator": lambda state: np.random.Generator(_bit_generator(state)),
-        "random_state": _random_state,
-    }
-    return builders[tag](decode(payload, arrays))
+
+
+def _values_claimed(arguments: dict[str, Any]) -> int:
+    """NumPyro's constructors allocate by their size arguments, and broadcast their arrays against each other."""
+    claims = [
+        math.prod(max(1, abs(int(n))) for n in np.ravel(np.array(value, dtype=object))[:64])
+        ** (2 if name == "dimension" else 1)
+        for name, value in arguments.items()
+        if _SIZE_ARGUMENT.fullmatch(name) and value is not None
+    ]
+    shapes = [np.shape(value) for value in arguments.values() if isinstance(value, np.ndarray)]
+    axes = list(itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1))
+    if all(len({*lengths, 1}) <= 2 for lengths in axes):
+        claims.append(math.prod(max(1, *lengths) for lengths in axes))
+    return max(claims, default=0)
 
 
 def _encode_object(value: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -1,6 +1,8 @@
 import io
 import json
 import pickle
+import sys
+import tracemalloc
 import zipfile
 
 import jax
@@ -145,11 +147,8 @@ def test_a_file_that_cannot_be_honoured_is_refused(tmp_path, old, new, message):
 def test_foreign_files_are_refused_without_unpickling_or_allocating(tmp_path):
     (tmp_path / "pickle").write_bytes(pickle.dumps(pgm.GaussianNB()))
     np.savez(tmp_path / "objects.npz", document=np.array([{}], dtype=object))
-    np.lib.format.write_array_header_1_0(
-        header := io.BytesIO(), {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
-    )
     with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive:
-        archive.writestr("document.npy", header.getvalue())
+        archive.writestr("document.npy", claiming((10**12,)))
     for name, cause in (("pickle", "BadZipFile"), ("objects.npz", "allow_pickle"), ("huge.npz", "claims more data")):
         with pytest.raises(pgm.InputError, match=cause):
             pgm.load(tmp_path / name)
@@ -168,3 +167,96 @@ def test_a_save_that_fails_midway_leaves_the_old_file_whole(tmp_path, monkeypatc
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("model.npz", "old")]
     with pytest.raises(pgm.InputError, match="folder does not exist"):
         model.save(tmp_path / "nowhere" / "model.npz")
+
+
+def npy(array):
+    np.save(content := io.BytesIO(), array)
+    return content.getvalue()
+
+
+def claiming(shape):
+    header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(content := io.BytesIO(), header)
+    return content.getvalue()
+
+
+def document(content, version=1):
+    text = f'{{"format": "pgm", "version": {version}, "content": {content}}}'
+    return npy(np.frombuffer(text.encode(), np.uint8))
+
+
+def holding(state):
+    return document(f'{{"estimator": "pgm.GaussianNB", "parameters": {{"dict": []}}, "state": {state}}}')
+
+
+def numpyro_object(name, **arguments):
+    return holding(json.dumps({"class": f"numpyro.{name}", "arguments": arguments}))
+
+
+OUTSIZE = {
+    "a deflated bomb": (lambda: {"a": npy(np.zeros(10**6))}, zipfile.ZIP_DEFLATED, "claims far more data"),
+    "a bzip2 bomb": (lambda: {"a": npy(np.zeros(10**5))}, zipfile.ZIP_BZIP2, "compressed in a way"),
+    "a vast empty array": (lambda: {"a": claiming((10**12, 0))}, 0, "claims more data"),
+    "negative lengths": (lambda: {"a": claiming((-(10**6), 10**6))}, 0, "claims more data"),
+    "deep JSON": (lambda: {"document": document("[" * 10**5 + "]" * 10**5)}, 0, "RecursionError"),
+    "JSON too deep to decode": (lambda: {"document": holding("[" * 700 + "]" * 700)}, 0, "valid|damaged"),
+    "a newer layout": (lambda: {"document": document("0", 2), "a": b"new"}, 0, "version 2.*Upgrade pgm"),
+    "a vast dimension": (lambda: {"document": numpyro_object("LKJCholesky", dimension=10**9)}, 0, "claims far more"),
+    "a vast shape": (
+        lambda: {"document": numpyro_object("ZeroSumNormal", scale=1, event_shape={"tuple": [10**6, 10**6]})},
+        0,
+        "claims far more",
+    ),
+    "a vast broadcast": (
+        lambda: {
+            "document": numpyro_object("Beta", concentration1={"array": "a"}, concentration0={"array": "b"}),
+            "a": npy(np.ones((10**5, 1), bool)),
+            "b": npy(np.ones(10**5, bool)),
+        },
+        0,
+        "claims far more",
+    ),
+    "one array many times": (
+        lambda: {"document": holding('[{"array": "a"}, {"array": "a"}]'), "a": npy(np.ones(3))},
+        0,
+        "KeyError",
+    ),
+    "an array as a tuple": (
+        lambda: {"document": holding('{"tuple": {"array": "a"}}'), "a": claiming((10**8, 0))},
+        0,
+        "cannot be made of",
+    ),
+}
+
+
+@pytest.mark.parametrize(("members", "compression", "message"), OUTSIZE.values(), ids=OUTSIZE)
+def test_a_small_file_cannot_ask_for_much_memory(tmp_path, members, compression, message):
+    with zipfile.ZipFile(tmp_path / "model.npz", "w", compression) as archive:
+        for name, content in ({"document": holding("0")} | members()).items():
+            archive.writestr(f"{name}.npy", content)
+    tracemalloc.start()
+    try:
+        with pytest.raises(pgm.InputError, match=message):
+            pgm.load(tmp_path / "model.npz")
+        assert tracemalloc.get_traced_memory()[1] < 5e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_loading_runs_nothing_that_a_file_names(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    np.savez(tmp_path / "pickled.npz", **dict(np.load(SAVED)) | {"array_0": np.array([Trap()])})
+    with pytest.raises(pgm.InputError, match="allow_pickle"):
+        pgm.load(tmp_path / "pickled.npz")
+    with pytest.raises(pgm.InputError, match="not defined"):
+        pgm.load(edited(tmp_path, '"pgm.Between"', '"this.s"'))
+    assert not (tmp_path / "ran").exists() and "this" not in sys.modules
+
+
+def test_a_model_that_numpy_compressed_still_opens(tmp_path):
+    np.savez_compressed(tmp_path / "small.npz", **dict(np.load(SAVED)))
+    X, _ = mixed_table()
+    np.testing.assert_array_equal(pgm.load(tmp_path / "small.npz").predict_proba(X), pgm.load(SAVED).predict_proba(X))

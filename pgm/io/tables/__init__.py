@@ -2,7 +2,7 @@
 
 from .options import Options
 from .reading import Expected, about, expected_by, read_sheet, read_table, typed_frame
-from .sheet import Sheet
+from .sheet import Sheet, as_text, cell_text, name_key, tidy
 from .writing import csv_text
 
 __all__ = [
@@ -10,9 +10,13 @@ __all__ = [
     "Options",
     "Sheet",
     "about",
+    "as_text",
+    "cell_text",
     "csv_text",
     "expected_by",
+    "name_key",
     "read_sheet",
     "read_table",
+    "tidy",
     "typed_frame",
 ]

@@ -10,7 +10,17 @@ import pandas as pd
 
 from pgm.core.errors import InputError, listing, warn
 
-from .numbers import ANY_NUMBER, EITHER_WAY, NUMBER, fits, in_ascii, marks_that_fit, values_of, without_unit
+from .numbers import (
+    ANY_NUMBER,
+    EITHER_WAY,
+    NUMBER,
+    fits,
+    in_ascii,
+    is_dressed_up,
+    marks_that_fit,
+    values_of,
+    without_unit,
+)
 from .options import Options
 from .sheet import Sheet, as_text, cell_text, label_key, tidy
 
@@ -38,7 +48,7 @@ class Columns:
         if is_number.all() and (len(digits) or not len(text)):
             is_code = fits(digits, "(?:0[0-9]+|[0-9]{16,})").any() and fits(digits, "[0-9]+").all()
             return self.categorical(j) if is_code else self._numbers(j, digits)
-        words, numbers = digits[~is_number], digits[is_number]
+        words, numbers = text[digits.index[~is_number]], digits[is_number]
         if len(numbers) and (len(numbers) >= len(words) or numbers.nunique() > words.nunique()):
             raise InputError(
                 f"{self._cell(j, words)} among numbers. Correct it; or pass {self.spell('gaps', words.iloc[0])} if it "
@@ -49,13 +59,18 @@ class Columns:
                 f"{self._cell(j, words)}, a number with a unit. Pass {self._as('numeric', j)} to read the numbers "
                 f"as they stand, without it, or {self._as('categorical', j)} if they are labels."
             )
+        if is_dressed_up(digits[~is_number]):
+            raise InputError(
+                f"{self._cell(j, words)}, which is not a plain number. Write the column's numbers as -1234.5 is "
+                f"written, or pass {self._as('categorical', j)} if they are labels."
+            )
         return self._spread(j, self._spelled_once(j, text), object).infer_objects()
 
     def numeric(self, j: int) -> pd.Series:
         if self._is_typed(j):
             return _narrowed(self.sheet.columns[j].astype(float))
-        digits = _digits(self._text(j))
-        if len(words := digits[~fits(digits, ANY_NUMBER)]) == 0:
+        digits = _digits(text := self._text(j))
+        if len(words := text[digits.index[~fits(digits, ANY_NUMBER)]]) == 0:
             return self._numbers(j, digits)
         if (bare := without_unit(digits)) is not None and j in self.sheet.positions(self.options.numeric):
             return self._numbers(j, bare)
@@ -78,6 +93,7 @@ class Columns:
     def among(self, j: int, levels: Sequence[Any]) -> pd.Series:
         """Each cell as the level of a model that it spells. The model deals with those that spell none."""
         written = {tidy(cell_text(level)): level for level in levels}
+        written |= {level: level for level in levels if level in written}  # "a" before "a ", if the model has both
         text = self._text(j, not_gaps=list(written))
         others = in_ascii(text[~text.isin(list(written))].drop_duplicates())
         by_value = {level: level for level in levels if isinstance(level, int | float)}
@@ -88,9 +104,6 @@ class Columns:
             value = values.get(cell, _TRUTHS.get(cell.lower()))
             found[cell] = by_value[value] if value in by_value else self._alike(j, cell, written)
         return self._spread(j, pd.Series([found[cell] for cell in text], text.index, dtype=object), object)
-
-    def verbatim(self, j: int) -> pd.Series:
-        return as_text(self.sheet.columns[j]).astype(object)
 
     def _alike(self, j: int, cell: str, written: dict[str, Any]) -> Any:
         alike = {level for text, level in written.items() if label_key(text) == label_key(cell)}
@@ -120,8 +133,10 @@ class Columns:
         )
 
     def _numbers(self, j: int, digits: pd.Series) -> pd.Series:
-        values = pd.Series(values_of(digits, self._decimal_mark(j, digits)), digits.index)
-        return _narrowed(self._spread(j, values, float))
+        mark = self._decimal_mark(j, digits)
+        values, gaps = pd.Series(values_of(digits, mark), digits.index), pd.Series(self.options.gaps, dtype="string")
+        gap_values = values_of(gaps[fits(gaps, NUMBER[mark])], mark)  # -99 may be written -99.0
+        return _narrowed(self._spread(j, values[~values.isin(gap_values)], float))
 
     def _decimal_mark(self, j: int, digits: pd.Series) -> str:
         """From the user; else from the column's own cells; else from the file's other columns."""

@@ -11,6 +11,7 @@ from .sheet import cell_text
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|no|nr)\.?|id[\W_].*|index|row|rownames|unnamed: 0|#[0-9]*)|.*[a-z](Id|ID)"
 )
+_DATE_NAME = re.compile(r"(^|[\W_])(date|datetime|datum|timestamp)$|^date([\W_]of[\W_]|$)", re.IGNORECASE)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?( ?(z|utc|[+-]\d\d:?\d\d))?"
 _DAY = (
@@ -27,17 +28,22 @@ def doubt_about(name: str, column: pd.Series, options: Options) -> str | None:
     if values.empty or values.dtype.kind == "b":
         return None
     is_numeric = values.dtype.kind in "iuf"
-    if not is_numeric and all(_DATE.fullmatch(cell_text(value)) for value in values.iloc[:100]):
+    if _DATE_NAME.search(name) if is_numeric else _are_dates(values):
         what = "holds dates or times"
     elif _is_identifier(name, values, is_numeric):
         what = "looks like an identifier or a row number"
     else:
         return None
+    as_numbers = f", {options.spell('numeric', name)} to use it as numbers" * is_numeric
     return (
         f"Column {name!r} {what} ({cell_text(values.iloc[0])[:60]!r} on line {values.index[0]}). Pass "
-        f"{options.spell('drop', name)} to leave it out, or "
-        f"{options.spell('numeric' if is_numeric else 'categorical', name)} to use it as it is."
+        f"{options.spell('drop', name)} to leave it out{as_numbers}, or "
+        f"{options.spell('categorical', name)} to use it as labels."
     )
+
+
+def _are_dates(values: pd.Series) -> bool:
+    return np.mean([bool(_DATE.fullmatch(cell_text(value))) for value in values.iloc[:100]]) > 0.5
 
 
 def _is_identifier(name: str, values: pd.Series, is_numeric: bool) -> bool:

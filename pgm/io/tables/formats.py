@@ -6,7 +6,6 @@ import io
 import itertools
 import json
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +19,7 @@ from ..text import decode_text
 from .header import Row, sheet_of_rows
 from .options import Options
 from .sheet import Sheet, tidy
+from .workbooks import workbook_rows
 
 _SEPARATORS = "\t;|,"  # the first wins a tie, since commas also occur within numbers and names
 _ONE_COLUMN = "\x1f"
@@ -30,7 +30,7 @@ def parse(content: bytes, options: Options) -> Sheet:
     if content.startswith(b"\x1f\x8b"):
         content = _by_library("gzip data", _inflate, content)
     if content.startswith(b"PK\x03\x04"):
-        return sheet_of_rows(_by_library("an xlsx workbook", _workbook_rows, content, options), options)
+        return sheet_of_rows(_by_library("an xlsx workbook", workbook_rows, content, options), options)
     if options.sheet is not None:
         raise InputError(f"{options.spell('sheet', options.sheet)} applies only to an xlsx workbook.")
     if content.startswith(b"\xd0\xcf\x11\xe0"):
@@ -39,7 +39,7 @@ def parse(content: bytes, options: Options) -> Sheet:
         return _sheet_of_frame(_by_library("a Parquet file", _parquet, content), options)
     remedy = f"Name its encoding, as in {options.spell('encoding', 'cp1251')}."
     text = _FENCE.sub("", decode_text(content, options.encoding, remedy))
-    if re.match(r'\s*(\[\s*)?\{\s*["}]', text):
+    if re.match(r'\s*+((//|#).*+\s*+)?(\[\s*)?\{\s*["}]', text):
         return _sheet_of_frame(_records(text), options)
     return _delimited(text, options)
 
@@ -98,52 +98,6 @@ def _likely_separator(text: str) -> str:
 
     best = max(_SEPARATORS, key=agreement)
     return best if agreement(best) else ","
-
-
-def _workbook_rows(content: bytes, options: Options) -> list[Row]:
-    cells = _worksheet(content, options, values=False)
-    formulas = [(i, j) for i, row in enumerate(cells) for j, cell in enumerate(row) if cell.data_type == "f"]
-    if formulas:
-        cells = _worksheet(content, options, values=True)
-    for i, j in formulas:
-        if cells[i][j].value is None and cells[i][j].data_type == "n":
-            raise InputError(
-                f"Cell {cells[i][j].coordinate} has a formula that was never calculated. Open the workbook in a "
-                "spreadsheet program, and save it."
-            )
-    return [Row(line, [_shown(cell) for cell in row]) for line, row in enumerate(cells, 1)]
-
-
-def _worksheet(content: bytes, options: Options, values: bool) -> list[Any]:
-    import openpyxl
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=values)
-        sheets = {sheet.title: sheet for sheet in book.worksheets}
-        for sheet in sheets.values():
-            sheet.reset_dimensions()  # some programs record them wrongly
-        if options.sheet is not None:
-            if options.sheet not in sheets:
-                raise InputError(f"There is no sheet {options.sheet!r}. The sheets are {listing(sheets)}.")
-            return list(sheets[options.sheet].rows)
-        filled = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible" and _has_values(sheet)]
-        if len(filled) > 1:
-            raise InputError(
-                f"The workbook has the sheets {listing(filled)}. Choose one, as in {options.spell('sheet', filled[0])}."
-            )
-        return list(sheets[filled[0]].rows) if filled else []
-
-
-def _has_values(worksheet: Any) -> bool:
-    return any(value is not None for row in worksheet.values for value in row)
-
-
-def _shown(cell: Any) -> Any:
-    """A code such as 007 is stored as the number 7 with the format 000."""
-    if type(cell.value) is int and re.fullmatch("00+", cell.number_format):
-        return str(cell.value).zfill(len(cell.number_format))
-    return "" if cell.value is None else cell.value
 
 
 def _parquet(content: bytes) -> pd.DataFrame:

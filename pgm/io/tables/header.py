@@ -95,11 +95,16 @@ def _header(rows: list[Row], options: Options) -> Row:
 
 
 def _is_like_data(row: Row, below: list[Row], options: Options) -> bool:
-    columns = _columns_of(below, len(row.cells))
-    return all(
-        is_number(cell) or cell in options.gap_marks or cell in column
-        for cell, column in zip(row.text, columns, strict=True)
-    )
+    """Each of its cells occurs again below; or it has numbers, other than 0, 1, ... or years, above all numbers."""
+    columns = [set(column).difference(options.gap_marks) for column in _columns_of(below, len(row.cells))]
+    if all(cell in options.gap_marks or cell in column for cell, column in zip(row.text, columns, strict=True)):
+        return True
+    tops = [cell for cell, column in zip(row.text, columns, strict=True) if column and all(map(is_number, column))]
+    numbers = [cell for cell in tops if is_number(cell)]
+    if not numbers or any(cell not in options.gap_marks and cell not in numbers for cell in tops):
+        return False
+    start = int(numbers[0]) if re.fullmatch("(19|20)[0-9][0-9]", numbers[0]) else 0
+    return numbers != [str(start + i) for i in range(max(len(numbers), 2 if start else 1))]
 
 
 def _columns_of(rows: Sequence[Row], width: int) -> list[list[str]]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 OTHER_MARK = {".": ",", ",": "."}
 EITHER_WAY = r"(?:[+-]?[1-9][0-9]{0,2}[.,][0-9]{3})"  # 1,234 has a different value under each mark
+_MOST_LABELS = 20  # such as 1st and 12b
 _LOOKALIKES = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
 _UNIT = r"([$€£¥₹]?) ?([+-]?[0-9](?:[0-9.,' ]*[0-9])?) ?([^0-9.,+\- ][^0-9]{0,11}[23]?|)"
 
@@ -55,6 +56,15 @@ def without_unit(text: pd.Series) -> pd.Series | None:
     parts = text.str.extract(f"^{_UNIT}$").fillna("")
     units = set(zip(parts[0], parts[2], strict=True)) - {("", "")}
     return parts[1] if len(units) == 1 and fits(parts[1], ANY_NUMBER).all() else None
+
+
+def is_dressed_up(text: pd.Series) -> bool:
+    """Whether most cells are numbers with signs or units that no label has: (5), 5-, <0.5, or very many such."""
+    if fits(text, rf"(?:\({ANY_NUMBER}\)|{ANY_NUMBER}-)").mean() > 0.5:
+        return text.nunique() > 2
+    return fits(text, f"[^0-9A-Za-z]{{0,3}}{ANY_NUMBER}[^0-9]{{0,12}}").mean() > 0.5 and (
+        text.nunique() > _MOST_LABELS or (text.nunique() > 2 and text.str.contains("[0-9][.,][0-9]").mean() > 0.5)
+    )
 
 
 def _in_ascii(text: str) -> str:

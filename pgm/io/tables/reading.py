@@ -110,7 +110,7 @@ def expected_by(model: Any) -> dict[Hashable, Sequence[Any] | None]:
     if not hasattr(type(model), "_fitted"):
         raise InputError(f"like must be a fitted pgm estimator, not {type(model).__name__}.")
     schema = model._fitted.encoding.schema
-    coded = {*schema.levels, *schema.dtypes}
+    coded = {*schema.levels, *(j for j, dtype in schema.dtypes.items() if dtype == "bool")}
     return {name: schema.levels_of(j) if j in coded else None for j, name in enumerate(schema.names)}
 
 

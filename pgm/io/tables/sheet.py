@@ -35,7 +35,7 @@ class Sheet:
             return exact
         if re.fullmatch("#[0-9]+", name):
             return [int(name[1:]) - 1] if 0 < int(name[1:]) <= len(self.names) else []
-        return [j for j, own in enumerate(self.names) if _name_key(own) == _name_key(name)]
+        return [j for j, own in enumerate(self.names) if name_key(own) == name_key(name)]
 
     def positions(self, names: Iterable[str]) -> list[int]:
         """The columns that the user named. One entry may hold several names with commas between them."""
@@ -80,5 +80,5 @@ def label_key(label: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
-def _name_key(name: str) -> str:
+def name_key(name: str) -> str:
     return re.sub(r"[\s_.-]+", " ", label_key(name))

@@ -1,0 +1,180 @@
+"""From the flags of ``pgm fit`` to an estimator that is ready to be fitted."""
+
+import dataclasses
+import difflib
+import inspect
+from collections.abc import Collection, Hashable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import pgm
+from pgm.core.arguments import check_choice, check_count
+from pgm.core.errors import InputError, listing
+from pgm.io.tables import Expected, expected_by
+
+from .beliefs import KINDS, in_terms_of, read_beliefs
+from .data import Rows
+from .values import label_among, name_among, parse_settings
+from .zoo import ZOO, Entry, entry_for
+
+_METHODS: dict[str, Any] = {"map": pgm.MAP, "mle": pgm.MLE, "mcmc": pgm.MCMC, "svi": pgm.SVI}
+_OWN_FLAGS = {"method": "--method", "beliefs": "--beliefs", "random_state": "--seed", "edges": "--edge"}
+_STRUCTURE = ("method", "score", "forbidden", "max_parents", "strength")
+
+
+@dataclasses.dataclass
+class Recipe:
+    """The flags that describe a model."""
+
+    name: str
+    method: str | None
+    settings: list[str]
+    seed: int | None
+    beliefs: Path | None
+    network: Path | None
+    edges: list[str]
+    learn_structure: bool
+
+    def estimator(self) -> Any:
+        """All that does not depend on the data, so that a mistake shows before they are read."""
+        entry, given = _entry(self.name), parse_settings(self.settings)
+        kind = getattr(pgm, entry.estimator)
+        self._check_flags(entry, kind)
+        given.pop("structure" if self.learn_structure else "", None)
+        reading = {"normalize": bool(given.pop("normalize", False))} if self.network else {}
+        arguments = {"random_state": None if self.seed is None else check_count("--seed", self.seed, least=0)}
+        if _is_program(kind):
+            method = _METHODS[self.method or "map"]
+            arguments["method"] = method(**{name: given.pop(name) for name in _defaults(method) if name in given})
+            arguments["beliefs"] = read_beliefs(self.beliefs) if self.beliefs else ()
+        for name in given.keys() - _defaults(kind).keys():
+            raise InputError(self._why_not(name, kind))
+        if "estimator" in given:
+            given["estimator"] = _weak_learner(given["estimator"])
+        return kind.read(self.network, **reading, **arguments, **given) if self.network else kind(**arguments, **given)
+
+    def nodes(self, model: Any) -> Expected:
+        """The nodes and states that a network file gives."""
+        return expected_by(model) if self.network else {}
+
+    def complete(self, model: Any, rows: Rows) -> None:
+        """Give the estimator its edges, and put its arguments in the data's own names and labels."""
+        X, arguments = rows.X, model.get_params(deep=False)
+        columns: dict[Hashable, Any] = {name: _labels(column) for name, column in X.items()} | dict(self.nodes(model))
+        size = arguments.get("n_components", arguments.get("n_states"))
+        classes = _labels(rows.y) if rows.y is not None else range(min(size, len(X)) if type(size) is int else 0)
+        changes = (
+            {"beliefs": [in_terms_of(belief, columns, classes) for belief in model.beliefs]} if self.beliefs else {}
+        )
+        for name, spelled, valid in (
+            ("families", name_among, columns),
+            ("states", name_among, columns),
+            ("class_weight", label_among, classes),
+        ):
+            if isinstance(arguments.get(name), dict):
+                changes[name] = {spelled(key, valid): value for key, value in arguments[name].items()}  # type: ignore
+        model.set_params(**changes)
+        if self.edges or self.learn_structure:
+            hidden = model.states if isinstance(model.states, dict) else {}
+            edges = [_edge(entry, [*X, *hidden]) for entry in self.edges]
+            model.set_params(edges=self._learned(model, rows, edges) if self.learn_structure else edges)
+
+    def _learned(self, model: Any, rows: Rows, required: list[Any]) -> list[Any]:
+        given = parse_settings(self.settings).get("structure", {})
+        if not isinstance(given, dict) or given.keys() - set(_STRUCTURE):
+            raise InputError(f"The search takes --set structure.NAME=VALUE, for the names {listing(_STRUCTURE)}.")
+        weight = rows.beside.get("weight")
+        return pgm.learn_structure(
+            rows.X, required=required, states=model.states, sample_weight=weight, random_state=self.seed, **given
+        )
+
+    def _check_flags(self, entry: Entry, kind: Any) -> None:
+        for flag, given, applies in (
+            ("--method", self.method, _is_program(kind)),
+            ("--beliefs", self.beliefs, _is_program(kind)),
+            ("--network", self.network, entry.kind == "graph"),
+            ("--edge", self.edges, entry.kind == "graph"),
+            ("--learn-structure", self.learn_structure, kind is pgm.BayesianNetwork),
+        ):
+            if given and not applies:
+                raise InputError(f"{flag} does not apply to {self.name}. `pgm models {self.name}` shows what does.")
+        check_choice("--method", self.method or "map", _METHODS)
+        if entry.kind == "graph" and bool(self.network) == bool(self.edges or self.learn_structure):
+            learning = ", or --learn-structure" * (kind is pgm.BayesianNetwork)
+            raise InputError(f"Give the graph in one way: --network FILE, or --edge A,B for each edge{learning}.")
+
+    def _why_not(self, name: str, kind: Any) -> str:
+        if name in _OWN_FLAGS:
+            return f"--set does not take {name}. Use {_OWN_FLAGS[name]}."
+        methods = _METHODS if _is_program(kind) else {}
+        if owners := [f"--method {own}" for own, method in methods.items() if name in _defaults(method)]:
+            return f"--set {name} applies only with {' or '.join(owners)}."
+        valid = [*_defaults(kind), *(_defaults(methods[self.method or "map"]) if methods else ())]
+        return f"{self.name} has no setting {name!r}.{_suggestion(name, valid)} It has {listing(valid, 30)}."
+
+
+def manual(name: str) -> str:
+    """What ``pgm models MODEL`` prints."""
+    entry = _entry(name)
+    kind = getattr(pgm, entry.estimator)
+    lines = [f"{name} (pgm.{entry.estimator}): {entry.purpose}", f"  --set {_shown(_defaults(kind))}"]
+    if kind is pgm.BayesianNetwork:
+        search = {
+            f"structure.{own}": inspect.signature(pgm.learn_structure).parameters[own].default for own in _STRUCTURE
+        }
+        lines.append(f"  --learn-structure, with --set {_shown(search)}")
+    if _is_program(kind):
+        lines += [f"  --method {own}, with --set {_shown(_defaults(method))}" for own, method in _METHODS.items()]
+        if beliefs := [f"[[{own}]]" for own, belief in KINDS.items() if belief in kind._accepted_beliefs]:
+            lines.append(f"  --beliefs with {', '.join(beliefs)}")
+    return "\n".join(lines)
+
+
+def _entry(name: str) -> Entry:
+    if (entry := entry_for(name)) is None:
+        raise InputError(f"There is no model {name!r}.{_suggestion(name, ZOO)} The models are {', '.join(ZOO)}.")
+    return entry
+
+
+def _suggestion(name: str, valid: Collection[str]) -> str:
+    return "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, valid, 1))
+
+
+def _is_program(kind: Any) -> bool:
+    return "method" in inspect.signature(kind).parameters
+
+
+def _defaults(kind: Any) -> dict[str, Any]:
+    """The arguments that ``--set`` takes."""
+    return {name: own.default for name, own in inspect.signature(kind).parameters.items() if name not in _OWN_FLAGS}
+
+
+def _shown(defaults: dict[str, Any]) -> str:
+    return "  ".join(f"{name}={value}" for name, value in defaults.items())
+
+
+def _labels(column: pd.Series) -> list[Any]:
+    return column.dropna().unique().tolist()
+
+
+def _weak_learner(arguments: Any) -> Any:
+    valid = _defaults(pgm.DecisionTreeClassifier)
+    if not isinstance(arguments, dict) or arguments.keys() - valid.keys():
+        raise InputError(f"Describe the trees with --set estimator.NAME=VALUE, for the names {listing(valid)}.")
+    return pgm.DecisionTreeClassifier(**{"max_depth": 1} | arguments)
+
+
+def _edge(entry: str, nodes: list[Hashable]) -> tuple[Hashable, Hashable]:
+    """A name may itself hold the comma or arrow."""
+    for mark in (",", "->"):
+        parts = entry.split(mark)
+        for i in range(1, len(parts)):
+            parent, child = (name_among(mark.join(side), nodes) for side in (parts[:i], parts[i:]))
+            if parent in nodes and child in nodes:
+                return parent, child
+    raise InputError(
+        f"--edge takes two columns as PARENT,CHILD, not {entry!r}. The columns are {listing(nodes, 40)}. For a "
+        "hidden node, list its states with --set states.NODE=a,b."
+    )

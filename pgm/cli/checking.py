@@ -1,0 +1,30 @@
+"""``pgm report`` and ``pgm compare``."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import pgm
+from pgm.core.errors import InputError
+
+from .data import Rows, read_for
+from .flags import Reading
+from .messages import show, tell
+from .saved import Saved
+
+
+def write_report(model: Any, rows: Rows, path: Path, seed: int | None) -> None:
+    pgm.report(model, rows.X, rows.y, path, random_state=seed, **rows.keywords)
+    show(f"Wrote {path}.")
+
+
+def ranking(models: Sequence[Saved], data: Path, reading: Reading) -> pd.DataFrame:
+    fitted = {str(saved.path): saved.model for saved in models}
+    if len(fitted) < len(models):
+        raise InputError("A model file is named twice. Name each once.")
+    rows = read_for(models, data, reading, labelled=True)
+    table = pgm.compare(fitted, rows.X, rows.y, **rows.keywords)
+    tell(f"Scored {table.attrs['quantity']} on {table.attrs['rows']:,} rows. A higher elpd_loo is better.")
+    return table.reset_index()

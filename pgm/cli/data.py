@@ -1,0 +1,159 @@
+"""A table's columns in their roles: features, target, sequence, exposure and weight."""
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+
+from pgm.core.errors import InputError, listing, warn
+from pgm.io.tables import Expected, Options, Sheet, about, as_text, expected_by, read_sheet, typed_frame
+from pgm.models import GraphicalModel
+
+from .flags import Reading
+from .messages import as_flag
+from .saved import Roles, Saved, needs_target
+
+
+@dataclasses.dataclass
+class Rows:
+    """Rows as a model takes them. Their index is their line in the file; each sequence's rows are together."""
+
+    sheet: Sheet
+    options: Options
+    X: pd.DataFrame
+    beside: dict[str, pd.Series]  # role to its column
+
+    def __post_init__(self) -> None:
+        if "sequence" in self.beside:
+            order = np.argsort(pd.factorize(self.beside["sequence"])[0], kind="stable")
+            self.X = self.X.iloc[order]
+            self.beside = {role: column.iloc[order] for role, column in self.beside.items()}
+
+    @property
+    def y(self) -> pd.Series | None:
+        return self.beside.get("target")
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """``lengths`` and ``exposure``, where there are any."""
+        keywords = {"exposure": self.beside["exposure"]} if "exposure" in self.beside else {}
+        if "sequence" in self.beside:
+            keywords["lengths"] = np.bincount(pd.factorize(self.beside["sequence"])[0])
+        return keywords
+
+    def copied(self, names: Iterable[str]) -> pd.DataFrame:
+        """Columns as the file has them, in its order."""
+        columns = {self.sheet.names[j]: as_text(self.sheet.columns[j]) for j in self.sheet.positions(names)}
+        return pd.DataFrame(columns, self.sheet.columns[0].index)
+
+
+def read_training(model: Any, path: Path, roles: Roles, reading: Reading, nodes: Expected) -> Rows:
+    """``nodes`` has the states of a network that comes from a file, whose nodes are the only columns to read."""
+    options = Options(**reading, spell=as_flag)
+    with about(path):
+        sheet = read_sheet(path, options)
+        if needs_target(model) and roles.target is None:
+            raise InputError(f"Name the column to predict with --target. The columns are {listing(sheet.names, 40)}.")
+        places = _places(sheet, options, roles._replace(target=None) if isinstance(model, GraphicalModel) else roles)
+        chosen = sheet.positions(options.columns) or _matching(sheet, nodes) or range(len(sheet.names))
+        X, doubts = typed_frame(sheet, options, nodes, [j for j in chosen if j not in places.values()])
+        if doubts:
+            raise InputError(" ".join(doubts.values()))
+        target = {sheet.names[places["target"]]: None} if "target" in places and not is_classifier(model) else {}
+        return Rows(sheet, options, X, _beside(sheet, options, places, target))
+
+
+def read_for(models: Sequence[Saved], path: Path, reading: Reading, labelled: bool = False) -> Rows:
+    """The columns of fitted models, each as it was in training; and their target, if ``labelled``."""
+    first, roles = models[0], _shared_roles(models, labelled)
+    expected: dict[Hashable, Any] = {}
+    for saved in models:
+        expected |= {name: levels or expected.get(name) for name, levels in expected_by(saved.model).items()}
+    options = Options(**reading, spell=as_flag)
+    with about(path):
+        sheet = read_sheet(path, options)
+        options = _with_remembered(options, first.reading, sheet)
+        if roles.sequence and not sheet.matches(roles.sequence) and not labelled:
+            warn(f"{path} has no column {roles.sequence!r}, so its rows are taken as one sequence.")
+            roles = roles._replace(sequence=None)
+        places = _places(sheet, options, roles)
+        X = _features(first.model, sheet, options, expected, list(places.values()))
+        classes = [saved.model.classes_.tolist() for saved in models if is_classifier(saved.model)]
+        target = {sheet.names[places["target"]]: classes[0] if classes else None} if "target" in places else {}
+        return Rows(sheet, options, X, _beside(sheet, options, places, target))
+
+
+def _shared_roles(models: Sequence[Saved], labelled: bool) -> Roles:
+    names: dict[str, str] = {}
+    wants_target = labelled and any(needs_target(saved.model) for saved in models)
+    for saved in models:
+        roles = saved.roles if wants_target and needs_target(saved.model) else saved.roles._replace(target=None)
+        for role, name in roles.named().items():
+            if names.setdefault(role, name) != name:
+                raise InputError(f"The {role} is {name!r} for {saved.path}, but {names[role]!r} for another model.")
+    if wants_target and "target" not in names:
+        raise InputError(f"{models[0].path} does not say which column it predicts. Name it with --target.")
+    return Roles(**names)
+
+
+def _with_remembered(options: Options, remembered: dict[str, Any], sheet: Sheet) -> Options:
+    """What marked a gap in training still does, and so on. The layout belongs to each file."""
+    return dataclasses.replace(
+        options,
+        gaps=[*options.gaps, *remembered.get("gaps", ())],
+        not_gaps=[*options.not_gaps, *remembered.get("not_gaps", ())],
+        numeric=[*options.numeric, *filter(sheet.matches, remembered.get("numeric", ()))],
+        spellings=options.spellings or remembered.get("spellings"),
+    )
+
+
+def _features(model: Any, sheet: Sheet, options: Options, expected: Expected, taken: list[int]) -> pd.DataFrame:
+    taken = taken + sheet.positions(options.drop)
+    free = [j for j in sheet.positions(options.columns) or range(len(sheet.names)) if j not in taken]
+    names, used = [sheet.names[j] for j in free], [j for j in _matching(sheet, expected) if j in free]
+    if not used and model._fitted.encoding.schema.form != "frame" and len(free) == len(expected):
+        warn(f"The model was fitted without column names, so its columns are taken to be {listing(names)}, in order.")
+        return typed_frame(sheet, options, dict(zip(names, expected.values(), strict=True)), free)[0]
+    lacking = [name for name in expected if not set(sheet.matches(name)) & set(used)]
+    if not used or (lacking and not isinstance(model, GraphicalModel)):
+        raise InputError(f"The model needs the column {listing(lacking)}. The table has {listing(names, 40)}.")
+    X = typed_frame(sheet, options, expected, used)[0]
+    if lacking:  # a network then warns of columns that may be its absent nodes, misspelt
+        X = X.reindex(columns=list(dict.fromkeys([*X, *(sheet.names[j] for j in free if j not in used)])))
+    return X
+
+
+def _matching(sheet: Sheet, names: Iterable[Hashable]) -> list[int]:
+    return sorted({j for name in names for j in sheet.matches(name)})
+
+
+def _places(sheet: Sheet, options: Options, roles: Roles) -> dict[str, int]:
+    places: dict[str, int] = {}
+    for role, name in roles.named().items():
+        found = [j for j in sheet.matches(name) if j not in sheet.positions(options.drop)]
+        if len(found) != 1:
+            problem = "is the name of several columns" if found else "is no column, or it is dropped"
+            remedy = (
+                f"Leave one out, as with {as_flag('drop', f'#{found[-1] + 1}')}" if found else f"Give --{role} another"
+            )
+            raise InputError(f"The {role} {name!r} {problem}. {remedy}. The columns are {listing(sheet.names, 40)}.")
+        if found[0] in places.values():
+            raise InputError(f"Column {name!r} is given two roles. Give --{role} a column of its own.")
+        places[role] = found[0]
+    return places
+
+
+def _beside(sheet: Sheet, options: Options, places: dict[str, int], target: Expected) -> dict[str, pd.Series]:
+    columns = {}
+    for role, j in places.items():
+        name = sheet.names[j]
+        own = dataclasses.replace(options, categorical=[f"#{j + 1}"], numeric=()) if role == "sequence" else options
+        expected = {name: None} if role in ("exposure", "weight") else target
+        columns[role] = typed_frame(sheet, own, expected, [j])[0][name]
+    if "sequence" in columns and (gaps := columns["sequence"].isna()).any():
+        raise InputError(f"Column {gaps.name!r} names the sequences, but is empty on line {gaps.idxmax()}. Fill it in.")
+    return columns
