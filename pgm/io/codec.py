@@ -26,7 +26,7 @@ from pgm.core.records import Record
 
 _BASES = (Record, Distribution, constraints.Constraint, Transform)
 _CONSTRAINTS = {name: getattr(constraints, name) for name in dir(constraints) if not name.startswith("_")}
-_SIZE_ARGUMENT = re.compile(r"\w+_shape|shape|size|dimension|num_steps|n|total_count_max|\w*ndims|event_dim")
+_SIZE_ARGUMENT = re.compile(r"\w+_shape|dimension|num_steps|\w*ndims|event_dim")
 _SMALL = 2**24  # values
 _FROM_TEXT = {
     "float": float,
@@ -125,7 +125,7 @@ class _Decoder:
             return kind
         if not issubclass(kind, _BASES):
             raise ValueError(f"{name} is not a class that may be saved")
-        if not issubclass(kind, Record) and _values_claimed(arguments) > self.most_values:
+        if not name.startswith(("pgm.", "user.")) and _values_claimed(arguments) > self.most_values:
             raise ValueError(f"a {kind.__name__} claims far more data than the file holds")
         return kind(**arguments)
 

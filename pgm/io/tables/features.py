@@ -9,7 +9,7 @@ from .options import Options
 from .sheet import cell_text
 
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|no|nr)\.?|id[\W_].*|index|row|rownames|unnamed: 0|#[0-9]*)|.*[a-z](Id|ID)"
+    r"(?i:(.*[\W_])?(id|uuid|no|nr)\.?|id[\W_].*|index|row|rownames|unnamed: 0|#1?)|.*[a-z](Id|ID)"
 )
 _DATE_NAME = re.compile(r"(^|[\W_])(date|datetime|datum|timestamp)$|^date([\W_]of[\W_]|$)", re.IGNORECASE)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -30,7 +30,7 @@ def doubt_about(name: str, column: pd.Series, options: Options) -> str | None:
     is_numeric = values.dtype.kind in "iuf"
     if _DATE_NAME.search(name) if is_numeric else _are_dates(values):
         what = "holds dates or times"
-    elif _is_identifier(name, values, is_numeric):
+    elif _is_identifier("" if options.header_line == 0 else name, values, is_numeric):
         what = "looks like an identifier or a row number"
     else:
         return None
