@@ -112,24 +112,59 @@ def test_no_variant_of_a_real_file_is_misread(read, name):
 def test_another_encoding_than_unicode_is_never_assumed_in_silence(read):
     with pytest.warns(pgm.InputWarning, match="Line 2 is not UTF-8.*Windows-1252.*encoding="):
         assert_frame_equal(read(CLEAN.encode("cp1252")), BIRDS)
-    assert read("вид,n\nутка,1\nутка,5\n".encode("cp1251"), encoding="cp1251")["вид"][0] == "утка"
+    assert read("\n".join(["вид", "чиж"]).encode("cp1251"), encoding="cp1251").to_dict("list") == {"вид": ["чиж"]}
 
 
 NAN = np.nan
 DOUBTS = {
     # The file; the message; the option that it names; and what the last column is then.
-    "thousands or decimals": ('a,x\nu,"1,234"\nv,5\n', "'1,234' on line 2.*decimal='.' for 1234", {"decimal": "."}, [1234, 5]),
-    "decimals or thousands": ("a;x\nu;1.234\nv;5\n", "'1.234' on line 2.*decimal=',' for 1234", {"decimal": ","}, [1234, 5]),
-    "padded thousands": ("a,x\n0.5,3.750\n2,950\n", "'3.750' on line 2.*decimal='.' for 3.75", {"decimal": "."}, [3.75, 950]),
-    "two marks": ("x\n1.5\n2.5\n\"3,5\"\n", r"'3,5' on line 4.*categorical=\['x'\]", {"categorical": "x"}, ["1.5", "2.5", "3,5"]),
-    "stray word": ("x\n1\nlost\n2\n", r"'lost' on line 3 among numbers.*gaps=\['lost'\]", {"gaps": ["lost"]}, [1, NAN, 2]),
+    "thousands or decimals": (
+        'a,x\nu,"1,234"\nv,5\n',
+        "'1,234' on line 2.*decimal='.' for 1234",
+        {"decimal": "."},
+        [1234, 5],
+    ),
+    "decimals or thousands": (
+        "a;x\nu;1.234\nv;5\n",
+        "'1.234' on line 2.*decimal=',' for 1234",
+        {"decimal": ","},
+        [1234, 5],
+    ),
+    "padded thousands": (
+        "a,x\n0.5,3.750\n2,950\n",
+        "'3.750' on line 2.*decimal='.' for 3.75",
+        {"decimal": "."},
+        [3.75, 950],
+    ),
+    "two marks": (
+        'x\n1.5\n2.5\n"3,5"\n',
+        r"'3,5' on line 4.*categorical=\['x'\]",
+        {"categorical": "x"},
+        ["1.5", "2.5", "3,5"],
+    ),
+    "stray word": (
+        "x\n1\nlost\n2\n",
+        r"'lost' on line 3 among numbers.*gaps=\['lost'\]",
+        {"gaps": ["lost"]},
+        [1, NAN, 2],
+    ),
     "stray dash": ("x\n1\n\u2013\n2\n", "gaps=\\['\u2013'\\]", {"gaps": "\u2013"}, [1, NAN, 2]),
     "None among numbers": ("x\n1\nNone\n2\n", r"categorical=\['x'\]", {"categorical": ["x"]}, ["1", "None", "2"]),
     "units": ("x\n1.5 kg\n2 kg\n", r"'1.5 kg' on line 2.*numeric=\['x'\]", {"numeric": "x"}, [1.5, 2]),
     "brackets": ("x\n(1)\n(2)\n(3)\n4\n", "not a plain number", {"categorical": "x"}, ["(1)", "(2)", "(3)", "4"]),
-    "letter case": ("s\nmale\nMale\nmale\n", "'Male' on line 3.*spellings='merge'", {"spellings": "merge"}, ["male"] * 3),
+    "letter case": (
+        "s\nmale\nMale\nmale\n",
+        "'Male' on line 3.*spellings='merge'",
+        {"spellings": "merge"},
+        ["male"] * 3,
+    ),
     "genotypes": ("s\nAA\nAa\naa\n", "spellings='keep'", {"spellings": "keep"}, ["AA", "Aa", "aa"]),
-    "duplicate headers": ("x,x\n1,2\n3,4\n", r"Columns 1 and 2 are both called 'x'.*drop=\['#2'\]", {"drop": "#2"}, [1, 3]),
+    "duplicate headers": (
+        "x,x\n1,2\n3,4\n",
+        r"Columns 1 and 2 are both called 'x'.*drop=\['#2'\]",
+        {"drop": "#2"},
+        [1, 3],
+    ),
     "no header": ("Ann,5\nBob,7\nCy,9\n", "Line 1 .*header_line=0", {"header_line": 0}, [5, 7, 9]),
     "no header above labels": ("y,n\nn,n\ny,y\n", "looks like data", {"header_line": 0}, ["n", "n", "y"]),
     "a name missing": ("a,,c\nu,v,w\nx,y,z\n", "header_line=1 or header_line=2", {"header_line": 1}, ["w", "z"]),
@@ -139,7 +174,7 @@ DOUBTS = {
     "footnote": ("a,b,c\n1,2,3\n4,5,7\nSource: me\n", "Line 4 .*has 1 cells.*last_line=3", {"last_line": 3}, [3, 7]),
     "two sheets": (workbook([["a", "b"], [1, 2]], [["a", "b"], [3, 4]]), "sheet='sheet0'", {"sheet": "sheet1"}, [4]),
     "unmarked UTF-16": ("x\n1\n5\n".encode("utf-16-le"), "encoding=", {"encoding": "utf-16-le"}, [1, 5]),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("content", "message", "options", "expected"), DOUBTS.values(), ids=DOUBTS)
@@ -268,7 +303,9 @@ def test_no_text_that_we_write_is_a_formula_and_numbers_stay_numbers(read):
 
 @given(
     some.lists(
-        some.tuples(some.floats(allow_nan=False), some.from_regex("[=+@'-]{0,2}[x-z][x-z,;\"|\n ]*[x-z]", fullmatch=True)),
+        some.tuples(
+            some.floats(allow_nan=False), some.from_regex("[=+@'-]{0,2}[x-z][x-z,;\"|\n ]*[x-z]", fullmatch=True)
+        ),
         min_size=1,
         max_size=5,
     )

@@ -8,9 +8,7 @@ import pandas as pd
 from .options import Options
 from .sheet import cell_text
 
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|no|nr)\.?|id[\W_].*|index|row|rownames|unnamed: 0|#1?)|.*[a-z](Id|ID)"
-)
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|no|nr)\.?|id[\W_].*|index|row|rownames|unnamed: 0|#1?)|.*[a-z](Id|ID)")
 _DATE_NAME = re.compile(r"(^|[\W_])(date|datetime|datum|timestamp)$|^date([\W_]of[\W_]|$)", re.IGNORECASE)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?( ?(z|utc|[+-]\d\d:?\d\d))?"
