@@ -11,17 +11,11 @@ import numpy as np
 from pgm.core.precision import to_host
 from pgm.core.records import AnyArray, namespace
 
-from .blocks import is_small
 from .families.categorical import log_of
 
 T = TypeVar("T")
 
 _compiled = functools.cache(jax.jit)
-
-
-def placed(rows: T, n_values: int) -> T:
-    """The rows on the host if a kernel works on few values for them, and else on the device."""
-    return rows if is_small(n_values) else jax.device_put(rows)
 
 
 def evaluate(kernel: Callable[..., T], rows: AnyArray, *arguments: Any) -> T:

@@ -5,6 +5,7 @@ axis, which is the one that gets vectorised. Densities, sums and updates run und
 values may have leading axes, as for the chains of a sampler.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,6 +17,7 @@ import scipy.special
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Record, Sites, namespace
 
+from .blocks import is_small
 from .either import add_by, log_either
 from .families.base import Family, Posterior
 from .families.categorical import Categorical, normalized
@@ -29,12 +31,13 @@ Pick = Callable[[Posterior], Sites]  # the mode of a posterior, or a draw from i
 
 
 class Cells(NamedTuple):
-    """Rows as a kernel takes them. All but ``x`` are ``None`` if there are no gaps."""
+    """Rows as a kernel takes them. The three fields after ``x`` are ``None`` if there are no gaps."""
 
     x: AnyArray  # (columns, rows), with 0 in the gaps
     observed: AnyArray = None  # (columns, rows)
     pattern: AnyArray = None  # (rows,), each row's position in ``patterns``
     patterns: AnyArray = None  # (patterns, columns)
+    expansion: Any = None  # what ``Emission.for_numpy`` has worked out ahead
 
     def seen(self, terms: AnyArray) -> AnyArray:
         """Terms of shape (..., columns, rows), with 0 in the gaps."""
@@ -65,9 +68,17 @@ class Emission(Record):
             return Cells(np.ascontiguousarray(X.T))
         return Cells(np.ascontiguousarray(np.where(gaps, 0, X.T)), np.ascontiguousarray(~gaps))
 
-    def cost(self, X: np.ndarray) -> int:
+    def for_numpy(self, cells: Cells) -> Cells:
+        """Cells that stay on the host, and are evaluated there many times."""
+        return cells
+
+    def placed(self, cells: Cells, n_densities: int) -> Cells:
+        """On the host if NumPy is to compute this many densities of each row, and else on the device."""
+        return self.for_numpy(cells) if is_small(n_densities * self.cost(cells)) else jax.device_put(cells)
+
+    def cost(self, cells: Cells) -> int:
         """The values that a kernel works on for these rows, in each component."""
-        return X.size
+        return cells.x.size
 
     def noise(self, cells: Cells, rng: np.random.Generator, n_chains: int) -> np.ndarray | None:
         """What ``sums`` needs to draw the gaps, if they matter."""
@@ -204,7 +215,14 @@ def choose(weights: AnyArray, uniform: AnyArray) -> AnyArray:
     for weight in weights[1:]:
         running.append(running[-1] + weight)
     point = uniform * running[-1]
+    if namespace(point) is np:
+        return functools.reduce(np.add, [(total <= point).view(np.int8) for total in running])
     return sum((total <= point).astype(int) for total in running)
+
+
+def indicators(labels: AnyArray, size: int, weight: AnyArray) -> AnyArray:
+    """Shares (..., components, rows) that give each row's weight to its label."""
+    return (labels[..., None, :] == np.arange(size, dtype=labels.dtype)[:, None]) * weight
 
 
 def add_columns(terms: AnyArray) -> AnyArray:

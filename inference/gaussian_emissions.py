@@ -1,6 +1,6 @@
 """Gaussian emissions, with a diagonal, spherical, full or tied covariance."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,38 @@ from .families.statistics import Moments, ratio
 
 VARIANCE_FLOOR = 1e-10  # under maximum likelihood, as a share of the column's variance
 _HALF_LOG_2PI = np.log(2 * np.pi) / 2
+_MOST_CANCELLATION = 1e4  # the size of the terms that cancel in an expanded square; rounding grows in proportion
+
+
+class Powers(NamedTuple):
+    """Deviations from a centre, with which densities and sums are each one matrix product."""
+
+    center: np.ndarray
+    powers: np.ndarray  # (3 x columns, rows): the powers 0, 1 and 2 of every column, with 0 in the gaps
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Powers":
+        powers = np.empty((3, *cells.x.shape))
+        powers[0] = 1 if cells.observed is None else cells.observed
+        center = ratio(cells.x.sum(1), powers[0].sum(1))
+        powers[1] = cells.seen(cells.x - center[:, None])
+        np.square(powers[1], out=powers[2])
+        return cls(center, powers.reshape(-1, powers.shape[2]))
+
+    def suit(self, mean: np.ndarray, scale: np.ndarray) -> bool:
+        return np.abs((mean - self.center) / scale).max() < _MOST_CANCELLATION**0.5
+
+    def log_density(self, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        z = (mean - self.center) / scale
+        terms = np.concatenate([-0.5 * z * z - np.log(scale) - _HALF_LOG_2PI, z / scale, -0.5 / (scale * scale)], -1)
+        return (terms.reshape(-1, len(self.powers)) @ self.powers).reshape(*mean.shape[:-1], -1)
+
+    def sums(self, mean: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
+        raw = self.powers @ shares.reshape(-1, shares.shape[-1]).T
+        count, first, second = raw.reshape(3, len(self.center), -1).mT.reshape(3, *mean.shape)
+        gap = mean - self.center
+        moved = first - count * gap
+        return count, moved, second - gap * (first + moved)
 
 
 class DiagonalGaussian(Emission):
@@ -29,20 +61,23 @@ class DiagonalGaussian(Emission):
     def family(self) -> Family:
         return Gaussian()
 
+    def for_numpy(self, cells: Cells) -> Cells:
+        return cells._replace(expansion=Powers.of(cells))
+
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
-        scale = self.marginal(values)["scale"][..., None]
-        xp = namespace(scale, values["mean"], cells.x)
-        terms = xp.asarray(cells.x) - values["mean"][..., None]
-        terms *= 0.5**0.5 / scale
-        terms *= terms
-        terms += xp.log(scale) + _HALF_LOG_2PI
-        return -add_columns(cells.seen(terms))
+        own = self.marginal(values)
+        if cells.expansion and cells.expansion.suit(**own):
+            return cells.expansion.log_density(**own)
+        scale = own["scale"][..., None]
+        z = (cells.x - own["mean"][..., None]) * (1 / scale)
+        return add_columns(cells.seen(-(z**2) / 2 - (namespace(scale).log(scale) + _HALF_LOG_2PI)))
 
     def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
+        if cells.expansion and cells.expansion.suit(**self.marginal(values)):
+            return cells.expansion.sums(values["mean"], shares)
         deviation = cells.seen(cells.x - values["mean"][..., None])
-        first = _add_rows(deviation, shares)
-        deviation *= deviation
-        return cells.count(shares), first, _add_rows(deviation, shares)
+        weighted = deviation * shares[..., None, :]
+        return cells.count(shares), weighted.sum(-1), (weighted * deviation).sum(-1)
 
     def statistics(self, values: Sites, sums: tuple[AnyArray, ...]) -> Moments:
         count, first, second = sums
@@ -155,8 +190,11 @@ class FullGaussian(DiagonalGaussian):
         size = max(4, 1 << (len(patterns) - 1).bit_length())
         return cells._replace(pattern=pattern, patterns=np.resize(patterns, (size, X.shape[1])))
 
-    def cost(self, X: np.ndarray) -> int:
-        return X.size * (X.shape[1] if np.isnan(X).any() else 1)
+    def for_numpy(self, cells: Cells) -> Cells:
+        return cells
+
+    def cost(self, cells: Cells) -> int:
+        return cells.x.size * (1 if cells.observed is None else len(cells.x))
 
     def noise(self, cells: Cells, rng: np.random.Generator, n_chains: int) -> np.ndarray | None:
         return None if cells.observed is None else rng.standard_normal((n_chains, 1, *cells.x.shape))
@@ -229,12 +267,6 @@ class FullGaussian(DiagonalGaussian):
         correlation = self.covariances(values) / outer(self.marginal(values)["scale"])
         pairs = np.triu_indices(min(len(self.variance), 8), 1)
         return np.concatenate([super().position(values), correlation[(..., *pairs)]], -1)
-
-
-def _add_rows(terms: AnyArray, shares: AnyArray) -> AnyArray:
-    """Terms (..., columns, rows) summed under shares (..., rows), in the form that is faster in their library."""
-    shares = shares[..., None, :]
-    return np.vecdot(terms, shares) if namespace(terms, shares) is np else (terms * shares).sum(-1)
 
 
 def _by_pattern(matrices: AnyArray, vectors: AnyArray, cells: Cells) -> AnyArray:

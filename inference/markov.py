@@ -31,6 +31,7 @@ class Smoothed(NamedTuple):
     log_predictive: AnyArray  # log p(x[t] | earlier steps); minus infinity where the data are impossible
     filtered: AnyArray  # p(state[t] | steps up to t)
     smoothed: AnyArray  # p(state[t] | all steps)
+    shares: AnyArray  # the same, times each step's weight
     moves: AnyArray  # the expected weighted count of each transition
     log_held_out: AnyArray  # log p(x[t] | all other steps)
 
@@ -149,7 +150,7 @@ def smooth_in_logs(trellis: Trellis, weight: AnyArray) -> Smoothed:
     )
     log_held_out = log_predictive - log_sum(predicted + backward, 1)
     smoothed = normalized(jnp.exp(filtered + backward))
-    return Smoothed(log_predictive, jnp.exp(filtered), smoothed, moves, log_held_out)
+    return Smoothed(log_predictive, jnp.exp(filtered), smoothed, smoothed * weight[:, None], moves, log_held_out)
 
 
 def _finite(values: AnyArray) -> AnyArray:

@@ -13,7 +13,7 @@ from pgm.core.records import AnyArray, Record, Sites, namespace
 
 from .blocks import block_rows, bucket, in_threads, is_small, pad
 from .either import evaluate, log_either
-from .emissions import Cells, Emission, choose, gap_patterns
+from .emissions import Cells, Emission, choose, gap_patterns, indicators
 from .families.multivariate import diagonal, outer, whitening
 from .gaussian_emissions import FullGaussian
 from .latent import LatentModel, Tally, add_tallies, rule_out
@@ -108,15 +108,21 @@ class MixtureRows:
     def whole(self, n_chains: int) -> MixtureBlock:
         """All rows as one block, each as often as its weight says, since every copy has its own component."""
         rows = np.repeat(np.arange(len(self.X)), self.weight.astype(int))
-        if is_small(n_chains * self._model.size * self._model.emission.cost(self.X[rows])):
-            return self._block(rows, np.ones(len(rows)), len(rows))
-        return jax.device_put(self._block(rows, np.ones(len(rows)), bucket(len(rows))))
+        ones = np.ones(len(rows))
+        return self._for_numpy(rows, ones, n_chains) or jax.device_put(self._block(rows, ones, bucket(len(rows))))
 
     @functools.cached_property
     def _small(self) -> MixtureBlock | None:
-        """All rows, if NumPy is to take them."""
-        small = is_small(self._model.size * self._model.emission.cost(self.X))
-        return self._block(np.arange(len(self.X)), self.weight, len(self.X)) if small else None
+        return self._for_numpy(np.arange(len(self.X)), self.weight, 1)
+
+    def _for_numpy(self, rows: np.ndarray, weight: np.ndarray, n_chains: int) -> MixtureBlock | None:
+        """These rows without padding, if they are too few to be worth compiling for."""
+        emission, n_densities = self._model.emission, n_chains * self._model.size
+        if not is_small(n_densities * len(rows) * self.X.shape[1]):
+            return None
+        block = self._block(rows, weight, len(rows))
+        cells = emission.for_numpy(block.cells)
+        return block.replace(cells=cells) if is_small(n_densities * emission.cost(cells)) else None
 
     def _quadratic(self, values: Sites) -> tuple[np.ndarray, np.ndarray] | None:
         """A centre, and each log joint density as a quadratic form in (x - centre, 1), if that pays and is accurate."""
@@ -166,7 +172,7 @@ class MixtureRows:
 
 def _assign(block: MixtureBlock, model: LatentModel, values: Sites, uniform: AnyArray, noise: AnyArray) -> Tally:
     labels = choose(block.odds(block.log_joint(model, values))[0].swapaxes(0, 1), uniform)
-    shares = (labels[:, None] == np.arange(model.size)[:, None]) * block.weight
+    shares = indicators(labels, model.size, block.weight)
     return Tally(None, {model.tables[0]: shares.sum(-1)}, model.emission.sums(values, block.cells, shares, noise))
 
 

@@ -32,30 +32,35 @@ class Lanes(NamedTuple):
 
 
 class Filtering:
-    """What the forward recursion finds. ``predicted`` is p(state | earlier steps), which a subclass sets."""
+    """What the forward recursion finds. A subclass starts the loops, which run until a field is first read."""
 
-    predicted: np.ndarray
+    _running: tuple[jax.Array, jax.Array]
 
     def __init__(self, lanes: Lanes) -> None:
-        self.lanes, self.peak = lanes, lanes.log_emission.max(1)
+        self.first, self.peak = lanes.first, lanes.log_emission.max(1)
         with np.errstate(invalid="ignore"):  # an impossible step gives NaN, which is not exact
             self.emission = lanes.log_emission - self.peak[:, None]
         np.exp(self.emission, out=self.emission)
 
     @functools.cached_property
-    def joint(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of each state and its step given the earlier steps, and the sum over states; both in units of ``peak``."""
-        joint = self.predicted * self.emission
-        return joint, joint.sum(1)
+    def predicted(self) -> np.ndarray:
+        """Each state's probability given the earlier steps."""
+        return np.asarray(self._running[0])
+
+    @functools.cached_property
+    def total(self) -> np.ndarray:
+        """Each step's density given the earlier ones, as a share of its highest in any state."""
+        return _dot_states(self.predicted, self.emission)
 
     @property
     def exact(self) -> bool:
         """Whether underflow cannot have changed anything. Only then may the fields be read."""
-        return bool(((self.predicted.min(1) > _SAFE) | self.lanes.first).all() and self.joint[1].min() > _SAFE)
+        kept = self.predicted.min() > _SAFE or ((self.predicted.min(1) > _SAFE) | self.first).all()
+        return bool(kept and self.total.min() > _SAFE)
 
     @property
     def log_predictive(self) -> np.ndarray:
-        return np.log(self.joint[1]) + self.peak
+        return np.log(self.total) + self.peak
 
 
 class Path(Filtering):
@@ -63,7 +68,11 @@ class Path(Filtering):
 
     def __init__(self, lanes: Lanes, uniform: np.ndarray) -> None:
         super().__init__(lanes)
-        self.predicted, self.path = map(np.asarray, _filter_and_draw(*lanes[:2], self.emission, lanes.first, uniform))
+        self._running = _filter_and_draw(lanes.initial, lanes.transition, self.emission, lanes.first, uniform)
+
+    @property
+    def path(self) -> np.ndarray:
+        return np.asarray(self._running[1])
 
 
 class Smoothing(Filtering):
@@ -71,8 +80,13 @@ class Smoothing(Filtering):
 
     def __init__(self, lanes: Lanes, weight: np.ndarray) -> None:
         super().__init__(lanes)
-        self.weight = weight
-        self.predicted, self.backward = map(np.asarray, _both_ways(*lanes[:2], self.emission, lanes.first))
+        self.transition, self.weight = lanes.transition, weight
+        self._running = _both_ways(lanes.initial, lanes.transition, self.emission, lanes.first)
+
+    @functools.cached_property
+    def backward(self) -> np.ndarray:
+        """The density of the later steps given each state, up to a factor."""
+        return np.asarray(self._running[1])
 
     @property
     def exact(self) -> bool:
@@ -80,28 +94,39 @@ class Smoothing(Filtering):
 
     @functools.cached_property
     def filtered(self) -> np.ndarray:
-        return self.joint[0] * (1 / self.joint[1])[:, None]
+        filtered = self.predicted * self.emission
+        filtered *= (1 / self.total)[:, None]
+        return filtered
 
-    @functools.cached_property
+    @property
     def smoothed(self) -> np.ndarray:
-        return self.predicted * self._arriving[0]
+        return self.predicted * self._arriving(1.0)
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self._weighted[0]
 
     @property
     def moves(self) -> np.ndarray:
-        leaving = self.filtered[..., :-1] * (self.weight * ~self.lanes.first)[1:]
-        return self.lanes.transition * (leaving @ self._arriving[0][..., 1:].mT)
+        return self._weighted[1]
 
     @property
     def log_held_out(self) -> np.ndarray:
-        return np.log(self._arriving[1] / (self.predicted * self.backward).sum(1)) + self.peak
+        ratio = _dot_states(self.filtered, self.backward) / _dot_states(self.predicted, self.backward)
+        return self.log_predictive + np.log(ratio)
 
     @functools.cached_property
-    def _arriving(self) -> tuple[np.ndarray, np.ndarray]:
-        """The factor that makes predicted probabilities smoothed ones, and what normalised it."""
+    def _weighted(self) -> tuple[np.ndarray, np.ndarray]:
+        arriving = self._arriving(self.weight)
+        shares = self.predicted * arriving
+        arriving[..., np.flatnonzero(self.first)] = 0
+        return shares, self.transition * (self.filtered[..., :-1] @ arriving[..., 1:].mT)
+
+    def _arriving(self, weight: AnyArray) -> np.ndarray:
+        """The factor that makes predicted probabilities smoothed ones, times a weight."""
         later = self.emission * self.backward
-        total = np.einsum("lkt,lkt->lt", self.predicted, later)
-        later *= (1 / total)[:, None]
-        return later, total
+        later *= (weight / _dot_states(self.predicted, later))[:, None]
+        return later
 
 
 class _InLogs(NamedTuple):
@@ -120,6 +145,10 @@ def draw_paths(lanes: Lanes, uniform: np.ndarray) -> Path | _InLogs:
     """A ``path`` from each lane's posterior, with ``log_predictive``. Both have the shape of ``uniform``."""
     found = Path(lanes, uniform)
     return found if found.exact else _InLogs(*to_host(_draw_in_logs(lanes, uniform)))
+
+
+def _dot_states(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("lkt,lkt->lt", first, second)
 
 
 def _loop_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -191,7 +220,7 @@ def _each_lane(function: Any, lanes: Lanes, *more: AnyArray) -> Any:
 def _smooth_in_logs(lanes: Lanes, weight: AnyArray, fields: tuple[str, ...]) -> list[AnyArray]:
     def of_lane(trellis: Trellis) -> list[AnyArray]:
         found = smooth_in_logs(trellis, weight)
-        found = found._replace(filtered=found.filtered.T, smoothed=found.smoothed.T)
+        found = found._replace(filtered=found.filtered.T, smoothed=found.smoothed.T, shares=found.shares.T)
         return [getattr(found, field) for field in fields]
 
     return _each_lane(of_lane, lanes)

@@ -14,8 +14,9 @@ from pgm.core.precision import to_host
 from pgm.core.records import AnyArray, Record, Sites, namespace
 
 from .blocks import bucket, in_threads, pad
-from .either import evaluate, placed
-from .emissions import Cells, Emission
+from .either import evaluate
+from .emissions import Cells, Emission, indicators
+from .families.categorical import normalized
 from .keyed_random import KeyedRandom
 from .latent import LatentModel, Tally, add_tallies, rule_out
 from .markov import Trellis, forward_in_logs, simulate_path, viterbi
@@ -23,10 +24,11 @@ from .scaled import Lanes, Smoothing, draw_paths, smooth
 
 _STEPS_A_CALL = 2**15  # over all the draws, or all the sequences, that one call takes
 _ODD = 8  # added to a round length, as rows that are a power of two apart compete for the same lines of the cache
-_PIECE, _MARGIN = 8192 + _ODD, 256  # steps in a piece of long data, and those at each end that only give it context
+_PIECE, _MARGIN = 16384 + _ODD, 256  # steps in a piece of long data, and those at each end that only give it context
 _AGREEMENT = 1e-12
 _MOST_MISMATCHES = 3
-_FOR_EM = ("log_predictive", "smoothed", "moves")
+_FEW_STATES = 8  # up to which the loops over steps take no longer than the work around them
+_FOR_EM = ("log_predictive", "shares", "moves")
 
 
 class Steps(Record):
@@ -56,10 +58,8 @@ class Steps(Record):
             np.pad(weight, extra),
         )
 
-    def ready(self, emission: Emission, n_densities: int) -> "Steps":
-        """With the cells where this many densities of each step are best computed."""
-        gaps = self.cells.x if self.cells.observed is None else np.where(self.cells.observed, 0, np.nan)
-        return self.replace(cells=placed(self.cells, n_densities * emission.cost(gaps.T)))
+    def placed(self, model: LatentModel, n_lanes: int) -> "Steps":
+        return self.replace(cells=model.emission.placed(self.cells, n_lanes * model.size))
 
     def trellis(self, emission: Emission, initial: AnyArray, values: Sites) -> Trellis:
         log_emission = self._as_known(emission.log_density(values, self.cells))
@@ -75,7 +75,7 @@ class Steps(Record):
         """One draw of the path for each chain, which is the first axis of the values. It has no likelihood."""
         n_chains = len(values["transition"])
         paths = draw_paths(self.lanes(model, values), rng.random((n_chains, len(self.weight)))).path
-        shares = (paths[:, None] == np.arange(model.size)[:, None]) * self.weight
+        shares = indicators(paths, model.size, self.weight)
         moves = shares[..., :-1] @ (shares * ~self.first)[..., 1:].mT
         return self.tally(model, values, None, shares, moves, model.emission.noise(self.cells, rng, n_chains))
 
@@ -131,7 +131,7 @@ class SequenceRows:
 
     def expect(self, model: LatentModel, values: Sites) -> Tally:
         values = to_host(values)
-        if len(self.X) > 2 * _PIECE and self._mismatches < _MOST_MISMATCHES:
+        if len(self.X) > _PIECE and self._mismatches < _MOST_MISMATCHES:
             if (found := self._expect_in_pieces(values)) is not None:
                 return found
             self._mismatches += 1
@@ -146,17 +146,26 @@ class SequenceRows:
         """Overlapping pieces, each in the cache and on any core, or ``None`` if that would change the answer.
 
         A chain that mixes forgets a margin's distant end. Where two pieces meet, both then find the same
-        filtered and smoothed probabilities, which proves each piece's messages right, from the ends inward.
+        forward and backward messages, which proves each piece's right, from the ends inward.
         """
 
-        def of_piece(piece: tuple[Steps, np.ndarray]) -> tuple[Tally | None, Any]:
-            steps, counted = piece
-            if not (found := Smoothing(self._lanes(steps, values), counted)).exact:
-                return None, None
-            seams = [[found.filtered[0, :, t], found.smoothed[0, :, t]] for t in (_MARGIN - 1, -_MARGIN - 1)]
-            return self._tally(steps, values, counted, *(getattr(found, field) for field in _FOR_EM)), np.array(seams)
+        def begin(piece: tuple[Steps, np.ndarray]) -> tuple[Steps, Smoothing]:
+            return piece[0], Smoothing(self._lanes(piece[0], values), piece[1])
 
-        tallies, seams = zip(*in_threads(of_piece, self._pieces), strict=True)
+        def finish(steps: Steps, found: Smoothing) -> tuple[Tally | None, Any]:
+            if not found.exact:
+                return None, None
+            ends = [_MARGIN - 1, -_MARGIN - 1]
+            seams = np.array([found.filtered[0][:, ends].T, normalized(found.backward[0][:, ends].T)]).swapaxes(0, 1)
+            return self._tally(steps, values, found.weight, *(getattr(found, field) for field in _FOR_EM)), seams
+
+        if self._model.size <= _FEW_STATES and isinstance(self._pieces[0][0].cells.x, np.ndarray):
+            # Threads would wait for each other's Python. Instead, a piece's loops run while the last is added up.
+            ahead = itertools.pairwise(itertools.chain(map(begin, self._pieces), [None]))
+            results = [finish(*begun) for begun, _ in ahead if begun]
+        else:
+            results = list(in_threads(lambda piece: finish(*begin(piece)), self._pieces))
+        tallies, seams = zip(*results, strict=True)
         if any(tally is None for tally in tallies):
             return None
         before, after = np.array(seams)[:-1, 1], np.array(seams)[1:, 0]
@@ -166,8 +175,8 @@ class SequenceRows:
         return steps.lanes(self._model, {site: value[None] for site, value in values.items()})
 
     def _tally(self, steps: Steps, values: Sites, weight: np.ndarray, *fields: np.ndarray) -> Tally:
-        log_predictive, smoothed, moves = (field[0] for field in fields)
-        return steps.tally(self._model, values, (log_predictive * weight).sum(), smoothed * weight, moves)
+        log_predictive, shares, moves = (field[0] for field in fields)
+        return steps.tally(self._model, values, (log_predictive * weight).sum(), shares, moves)
 
     def whole(self, n_chains: int) -> Steps:
         """Each sequence as often as its weight says, since every copy has its own path."""
@@ -200,7 +209,7 @@ class SequenceRows:
     def _steps(self, rows: Any, weight: np.ndarray, size: int | None = None, n_lanes: int = 1) -> Steps:
         emission, known = self._model.emission, None if self.known is None else self.known[rows]
         steps = Steps.of(emission, self.X[rows], self.first[rows], known, weight, size)
-        return steps.ready(emission, n_lanes * self._model.size)
+        return steps.placed(self._model, n_lanes)
 
 
 def padded_length(n_steps: int) -> int:
@@ -217,7 +226,7 @@ def by_draw(
     """
     n_draws, length = len(draws["transition"]), len(steps.weight)
     size = 1 if n_draws == 1 else int(np.clip(_STEPS_A_CALL // length, 1, 64))
-    steps = steps.ready(model.emission, size * model.size)
+    steps = steps.placed(model, size)
     for start in range(0, n_draws, size):
         lanes = steps.lanes(model, {site: pad(value[start : start + size], size) for site, value in draws.items()})
         if rng is None:
