@@ -156,11 +156,6 @@ class SharedScale(Posterior):
         n_means = 0 if self.count is None else self.loc.shape[1]
         return {"scale": (self.squares / (self.dof + 1 + n_means)) ** 0.5, "mean": self.loc}
 
-    def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
-        scale = (self.squares / 2 / rng.standard_gamma(self.dof / 2, (*shape, *self.dof.shape))) ** 0.5
-        spread = 0 if self.count is None else scale[..., None] / self.count**0.5
-        return {"scale": scale, "mean": self.loc + spread * rng.standard_normal((*shape, *self.loc.shape))}
-
 
 class FullGaussian(DiagonalGaussian):
     """``covariance`` has a matrix for each component, or is one matrix if ``tied``."""

@@ -16,9 +16,10 @@ from pgm.core.records import AnyArray, Sites, namespace
 
 from .either import log_either
 from .emissions import Cells, Emission, Pick, frequencies
-from .families.categorical import draw_dirichlet, normalized
+from .families.categorical import normalized
 from .markov import improve_stationary, stationary_distribution
 from .model import Model
+from .overrelaxation import overrelaxed, overrelaxed_table
 from .prior_density import prior_density
 
 
@@ -127,13 +128,13 @@ def maximize(model: LatentModel, values: Sites, tally: Tally, kind: str) -> Site
 
 
 def resample(model: LatentModel, values: Sites, tally: Tally, rng: np.random.Generator) -> Sites:
-    """The sites drawn given the assignments. Every array has the chains as its first axis."""
-    found: Any = model.emitting(values, tally.sums, lambda posterior: posterior.draw(rng, ()))
+    """The sites moved within their posterior given the assignments. Every array has the chains as its first axis."""
+    found: Any = model.emitting(values, tally.sums, lambda posterior: overrelaxed(posterior, values, rng))
     priors: Any = model.priors
     for site in model.tables:
         if site not in model.fixed:
-            found[site] = draw_dirichlet(rng, tally.counts[site] + priors[site].concentration)
-    if model.stationary and "transition" in found:  # the draw ignored the first states, so a Metropolis step follows
+            found[site] = overrelaxed_table(tally.counts[site] + priors[site].concentration, values[site], rng)
+    if model.stationary and "transition" in found:  # the move ignored the first states, so a Metropolis step follows
         starts = tally.counts["initial"]
         odds = np.where(starts > 0, model.initial(found) / model.initial(values), 1)
         accepted = -rng.standard_exponential(len(starts)) < (starts * np.log(odds)).sum(1)

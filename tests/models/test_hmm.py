@@ -75,7 +75,7 @@ def test_the_earthquakes_reach_the_published_optimum_from_any_seed(n_states, sta
         ("gaussian", "full", [50, 70]),
         ("poisson", "diag", [120]),
         ("categorical", "diag", [50, 70]),
-        ("gaussian", "diag", [7936, 3, 12_061]),
+        ("gaussian", "diag", [16_136, 3, 20_061]),
     ],
 )
 def test_baum_welch_follows_hmmlearn_from_the_same_start(emission, kind, lengths):
