@@ -72,13 +72,9 @@ class Emission(Record):
         """Cells that stay on the host, and are evaluated there many times."""
         return cells
 
-    def placed(self, cells: Cells, n_densities: int) -> Cells:
-        """On the host if NumPy is to compute this many densities of each row, and else on the device."""
-        return self.for_numpy(cells) if is_small(n_densities * self.cost(cells)) else jax.device_put(cells)
-
-    def cost(self, cells: Cells) -> int:
-        """The values that a kernel works on for these rows, in each component."""
-        return cells.x.size
+    def suits_numpy(self, X: np.ndarray, n_densities: int) -> bool:
+        """Whether this many densities of each row are too few to be worth compiling for."""
+        return is_small(n_densities * X.size)
 
     def noise(self, cells: Cells, rng: np.random.Generator, n_chains: int) -> np.ndarray | None:
         """What ``sums`` needs to draw the gaps, if they matter."""

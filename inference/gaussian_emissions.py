@@ -1,6 +1,6 @@
 """Gaussian emissions, with a diagonal, spherical, full or tied covariance."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,47 +11,19 @@ from pgm.core.distributions import NormalGivenSharedScale, RootInverseGamma
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites, namespace
 
+from .blocks import is_small
 from .either import add_by
 from .emissions import NOBODY, Cells, Emission, Pick, add_columns, gap_patterns
+from .expansions import HALF_LOG_2PI, Powers, Products
 from .families.base import Family, Posterior
 from .families.gaussian import Gaussian
 from .families.multivariate import NormalInverseWishart, Scatter, diagonal, outer, regression, whitening
 from .families.statistics import Moments, ratio
 
 VARIANCE_FLOOR = 1e-10  # under maximum likelihood, as a share of the column's variance
-_HALF_LOG_2PI = np.log(2 * np.pi) / 2
-_MOST_CANCELLATION = 1e4  # the size of the terms that cancel in an expanded square; rounding grows in proportion
-
-
-class Powers(NamedTuple):
-    """Deviations from a centre, with which densities and sums are each one matrix product."""
-
-    center: np.ndarray
-    powers: np.ndarray  # (3 x columns, rows): the powers 0, 1 and 2 of every column, with 0 in the gaps
-
-    @classmethod
-    def of(cls, cells: Cells) -> "Powers":
-        powers = np.empty((3, *cells.x.shape))
-        powers[0] = 1 if cells.observed is None else cells.observed
-        center = ratio(cells.x.sum(1), powers[0].sum(1))
-        powers[1] = cells.seen(cells.x - center[:, None])
-        np.square(powers[1], out=powers[2])
-        return cls(center, powers.reshape(-1, powers.shape[2]))
-
-    def suit(self, mean: np.ndarray, scale: np.ndarray) -> bool:
-        return np.abs((mean - self.center) / scale).max() < _MOST_CANCELLATION**0.5
-
-    def log_density(self, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        z = (mean - self.center) / scale
-        terms = np.concatenate([-0.5 * z * z - np.log(scale) - _HALF_LOG_2PI, z / scale, -0.5 / (scale * scale)], -1)
-        return (terms.reshape(-1, len(self.powers)) @ self.powers).reshape(*mean.shape[:-1], -1)
-
-    def sums(self, mean: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
-        raw = self.powers @ shares.reshape(-1, shares.shape[-1]).T
-        count, first, second = raw.reshape(3, len(self.center), -1).mT.reshape(3, *mean.shape)
-        gap = mean - self.center
-        moved = first - count * gap
-        return count, moved, second - gap * (first + moved)
+_EXPANSION_GAIN = 16  # times as many values, up to which matrix products keep NumPy ahead of compiling
+_WIDEST_PRODUCTS = 16  # columns
+_FEWEST_FOR_PRODUCTS = 2048  # cells; on fewer the direct way is as fast
 
 
 class DiagonalGaussian(Emission):
@@ -64,17 +36,20 @@ class DiagonalGaussian(Emission):
     def for_numpy(self, cells: Cells) -> Cells:
         return cells._replace(expansion=Powers.of(cells))
 
+    def suits_numpy(self, X: np.ndarray, n_densities: int) -> bool:
+        return is_small(n_densities * X.size // _EXPANSION_GAIN)
+
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
         own = self.marginal(values)
-        if cells.expansion and cells.expansion.suit(**own):
-            return cells.expansion.log_density(**own)
+        if cells.expansion and (found := cells.expansion.log_density(**own)) is not None:
+            return found
         scale = own["scale"][..., None]
         z = (cells.x - own["mean"][..., None]) * (1 / scale)
-        return add_columns(cells.seen(-(z**2) / 2 - (namespace(scale).log(scale) + _HALF_LOG_2PI)))
+        return add_columns(cells.seen(-(z**2) / 2 - (namespace(scale).log(scale) + HALF_LOG_2PI)))
 
     def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
-        if cells.expansion and cells.expansion.suit(**self.marginal(values)):
-            return cells.expansion.sums(values["mean"], shares)
+        if cells.expansion and (found := cells.expansion.sums(**self.marginal(values), shares=shares)):
+            return found
         deviation = cells.seen(cells.x - values["mean"][..., None])
         weighted = deviation * shares[..., None, :]
         return cells.count(shares), weighted.sum(-1), (weighted * deviation).sum(-1)
@@ -186,26 +161,37 @@ class FullGaussian(DiagonalGaussian):
         return cells._replace(pattern=pattern, patterns=np.resize(patterns, (size, X.shape[1])))
 
     def for_numpy(self, cells: Cells) -> Cells:
-        return cells
+        if cells.observed is not None or cells.x.size < _FEWEST_FOR_PRODUCTS or len(cells.x) > _WIDEST_PRODUCTS:
+            return cells
+        return cells._replace(expansion=Products.of(cells))
 
-    def cost(self, cells: Cells) -> int:
-        return cells.x.size * (1 if cells.observed is None else len(cells.x))
+    def suits_numpy(self, X: np.ndarray, n_densities: int) -> bool:
+        n_values, width = n_densities * X.size, X.shape[1]
+        if not is_small(max(n_values, X.size * width // 2) // _EXPANSION_GAIN):
+            return False
+        if np.isnan(X).any():  # each row then has a matrix of its own
+            return is_small(n_values * width)
+        return width <= _WIDEST_PRODUCTS or is_small(n_values)
 
     def noise(self, cells: Cells, rng: np.random.Generator, n_chains: int) -> np.ndarray | None:
         return None if cells.observed is None else rng.standard_normal((n_chains, 1, *cells.x.shape))
 
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
         covariance = self.covariances(values)
+        if cells.expansion and (found := cells.expansion.log_density(values["mean"], covariance)) is not None:
+            return found
         xp = namespace(covariance, values["mean"], cells.x)
         deviation, covariance = cells.x - values["mean"][..., None], xp.asarray(covariance)
         if cells.observed is None:
             whitener, log_det = whitening(covariance)
-            return (log_det - len(cells.x) * _HALF_LOG_2PI)[..., None] - add_columns((whitener @ deviation) ** 2) / 2
+            return (log_det - len(cells.x) * HALF_LOG_2PI)[..., None] - add_columns((whitener @ deviation) ** 2) / 2
         whitener, log_det = whitening(covariance[..., None, :, :], cells.patterns)
-        constant = log_det - cells.patterns.sum(1) * _HALF_LOG_2PI
+        constant = log_det - cells.patterns.sum(1) * HALF_LOG_2PI
         return constant[..., cells.pattern] - add_columns(_by_pattern(whitener, deviation, cells) ** 2) / 2
 
     def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
+        if cells.expansion and (found := cells.expansion.sums(values["mean"], self.covariances(values), shares)):
+            return found
         xp, deviation = namespace(shares), cells.x - values["mean"][..., None]
         unseen: AnyArray = 0.0
         if cells.observed is not None:

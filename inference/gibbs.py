@@ -9,6 +9,7 @@ from pgm.core.progress import progress_bar
 from pgm.core.records import Sites
 from pgm.core.settings import MCMC
 
+from .blocks import is_small
 from .chains import run_chains
 from .diagnostics import rank_statistics
 from .latent import LatentModel, resample
@@ -50,11 +51,11 @@ def run_gibbs(
     """Draws that are not yet aligned or judged. The chains take the starts in turn.
 
     Overlapping components make successive sweeps alike, so the warm-up measures how many go into a draw.
-    Few rows cost NumPy little beside its calls, which all chains then share. Otherwise each chain has a thread.
+    On few rows the cost lies in the calls, which all chains then share. On many, each chain has a thread.
     """
     num_warmup = _WARMUP if settings.num_warmup is None else settings.num_warmup
     starts = [starts[i % len(starts)] for i in range(settings.num_chains)]
-    members = [starts] if isinstance(rows.cells.x, np.ndarray) else [[start] for start in starts]
+    members = [starts] if is_small(model.size * len(rows.weight)) else [[start] for start in starts]
     teams = [_Team(model, rows, *own) for own in zip(members, rng.spawn(len(members)), strict=True)]
     with progress_bar(settings.progress, len(teams) * (num_warmup + settings.num_samples), "Gibbs") as bar:
         early = _run(teams, num_warmup, bar)

@@ -1,6 +1,7 @@
 """Independent rows from a mixture: their distribution, their E step and their Gibbs assignments."""
 
 import functools
+import operator
 from typing import Any
 
 import jax
@@ -11,17 +12,16 @@ import numpyro.distributions as dist
 from pgm.core.precision import to_host
 from pgm.core.records import AnyArray, Record, Sites, namespace
 
-from .blocks import block_rows, bucket, in_threads, is_small, pad
+from .blocks import block_rows, bucket, in_threads, pad
 from .either import evaluate, log_either
 from .emissions import Cells, Emission, choose, gap_patterns, indicators
-from .families.multivariate import diagonal, outer, whitening
+from .expansions import pair_coefficients, pair_products, sums_about, with_ones
 from .gaussian_emissions import FullGaussian
 from .latent import LatentModel, Tally, add_tallies, rule_out
 from .markov import log_sum
 
 _ROWS_A_CALL, _FEW_ROWS = 16384, 1024
 _WIDEST_EXPANSION = 32  # columns; above it the products of all pairs no longer stay in the cache
-_MOST_CANCELLATION = 1e5  # the size of the terms that cancel in an expanded square; rounding grows in proportion
 
 
 class Mixture(dist.Distribution):
@@ -58,18 +58,26 @@ class MixtureBlock(Record):
 
     def tally(self, model: LatentModel, values: Sites) -> Tally:
         """The E step."""
-        total, shares = self.shares(self.log_joint(model, values))
+        total, shares = self.shares(self.log_joint(model.emission, values[model.tables[0]], values))
         return Tally(total, {model.tables[0]: shares.sum(1)}, model.emission.sums(values, self.cells, shares))
 
     def assign(self, model: LatentModel, values: Sites, rng: np.random.Generator) -> Tally:
         """One draw of the assignments for each chain, which is the first axis of the values. It has no likelihood."""
-        n_chains = len(values[model.tables[0]])
-        uniform, noise = rng.random((n_chains, len(self.weight))), model.emission.noise(self.cells, rng, n_chains)
-        return evaluate(_assign, self.cells.x, self, model, values, uniform, noise)
+        (site,), emission = model.tables, model.emission
+        n_chains = len(values[site])
+        uniform, noise = rng.random((n_chains, len(self.weight))), emission.noise(self.cells, rng, n_chains)
+        arguments = values[site], values, uniform, noise
+        if isinstance(self.weight, np.ndarray):
+            counts, sums = evaluate(_assign, self.weight, self, emission, *arguments)
+        else:  # XLA is faster on one chain at a time
+            each = [jax.tree.map(operator.itemgetter(i), arguments) for i in range(n_chains)]
+            found = in_threads(lambda own: evaluate(_assign, self.weight, self, emission, *own), each)
+            counts, sums = jax.tree.map(lambda *parts: np.stack(parts), *found)
+        return Tally(None, {site: counts}, sums)
 
-    def log_joint(self, model: LatentModel, values: Sites) -> AnyArray:
-        log_joint = model.emission.log_density(values, self.cells)
-        log_joint += log_either(values[model.tables[0]])[..., None]
+    def log_joint(self, emission: Emission, weights: AnyArray, values: Sites) -> AnyArray:
+        log_joint = emission.log_density(values, self.cells)
+        log_joint += log_either(weights)[..., None]
         return log_joint
 
     def shares(self, log_joint: AnyArray) -> tuple[AnyArray, AnyArray]:
@@ -101,48 +109,47 @@ class MixtureRows:
         def tally(stack: MixtureBlock) -> Tally:
             if quadratic is None or stack.cells.observed is not None:
                 return to_host(_expect(model, values, stack))
-            return to_host(_expect_expanded(*quadratic, values["mean"], stack, model.tables[0]))
+            total, packed = to_host(_expect_expanded(*quadratic, stack))
+            return Tally(total, {model.tables[0]: packed[:, -1]}, sums_about(values["mean"] - quadratic[0], packed))
 
         return add_tallies(in_threads(tally, self._stacks))
 
     def whole(self, n_chains: int) -> MixtureBlock:
         """All rows as one block, each as often as its weight says, since every copy has its own component."""
         rows = np.repeat(np.arange(len(self.X)), self.weight.astype(int))
-        ones = np.ones(len(rows))
-        return self._for_numpy(rows, ones, n_chains) or jax.device_put(self._block(rows, ones, bucket(len(rows))))
+        if self._model.emission.suits_numpy(self.X[rows], n_chains * self._model.size):
+            return self._for_numpy(rows, np.ones(len(rows)))
+        return jax.device_put(self._block(rows, np.ones(len(rows)), bucket(len(rows))))
 
     @functools.cached_property
     def _small(self) -> MixtureBlock | None:
-        return self._for_numpy(np.arange(len(self.X)), self.weight, 1)
+        """All rows, if NumPy is to take the E step."""
+        small = self._model.emission.suits_numpy(self.X, self._model.size) and not self._expands
+        return self._for_numpy(np.arange(len(self.X)), self.weight) if small else None
 
-    def _for_numpy(self, rows: np.ndarray, weight: np.ndarray, n_chains: int) -> MixtureBlock | None:
-        """These rows without padding, if they are too few to be worth compiling for."""
-        emission, n_densities = self._model.emission, n_chains * self._model.size
-        if not is_small(n_densities * len(rows) * self.X.shape[1]):
-            return None
+    def _for_numpy(self, rows: np.ndarray, weight: np.ndarray) -> MixtureBlock:
         block = self._block(rows, weight, len(rows))
-        cells = emission.for_numpy(block.cells)
-        return block.replace(cells=cells) if is_small(n_densities * emission.cost(cells)) else None
+        return block.replace(cells=self._model.emission.for_numpy(block.cells))
+
+    @property
+    def _expands(self) -> bool:
+        """Whether the compiled E step may take the products of pairs of columns, which NumPy cannot match."""
+        n_rows, width = self.X.shape
+        return (
+            isinstance(self._model.emission, FullGaussian) and n_rows > _ROWS_A_CALL // 2 and width <= _WIDEST_EXPANSION
+        )
 
     def _quadratic(self, values: Sites) -> tuple[np.ndarray, np.ndarray] | None:
-        """A centre, and each log joint density as a quadratic form in (x - centre, 1), if that pays and is accurate."""
-        emission, (n_rows, width) = self._model.emission, self.X.shape
-        if not isinstance(emission, FullGaussian) or n_rows <= _ROWS_A_CALL // 2 or width > _WIDEST_EXPANSION:
-            return None
-        weights, covariance = values[self._model.tables[0]], emission.covariances(values)
-        try:
-            whitener, log_det = whitening(covariance)
-        except np.linalg.LinAlgError:
+        """A centre, and the coefficients of each log joint density about it, if that pays and is accurate."""
+        emission: Any = self._model.emission
+        weights = values[self._model.tables[0]]
+        if not (self._expands and weights.all()):
             return None
         center = weights @ values["mean"]
-        gap = (values["mean"] - center)[..., None]
-        reach = np.abs(whitener) @ (np.abs(gap) + np.sqrt(diagonal(covariance))[..., None])
-        if not (weights.all() and (reach**2).sum(1).max() < _MOST_CANCELLATION):
+        if (coefficients := pair_coefficients(values["mean"] - center, emission.covariances(values))) is None:
             return None
-        affine = np.concatenate([whitener, -whitener @ gap], 2)
-        form = -affine.mT @ affine / 2
-        form[:, -1, -1] += np.log(weights) + log_det - width * np.log(2 * np.pi) / 2
-        return center, form
+        coefficients[:, -1] += np.log(weights)
+        return center, coefficients
 
     @functools.cached_property
     def _stacks(self) -> list[MixtureBlock]:
@@ -170,10 +177,12 @@ class MixtureRows:
         return MixtureBlock(self._model.emission.cells(self.X[padded]), known, np.pad(weight, (0, size - len(rows))))
 
 
-def _assign(block: MixtureBlock, model: LatentModel, values: Sites, uniform: AnyArray, noise: AnyArray) -> Tally:
-    labels = choose(block.odds(block.log_joint(model, values))[0].swapaxes(0, 1), uniform)
-    shares = indicators(labels, model.size, block.weight)
-    return Tally(None, {model.tables[0]: shares.sum(-1)}, model.emission.sums(values, block.cells, shares, noise))
+def _assign(
+    block: MixtureBlock, emission: Emission, weights: AnyArray, values: Sites, uniform: AnyArray, noise: AnyArray
+) -> tuple[AnyArray, tuple[AnyArray, ...]]:
+    odds = block.odds(block.log_joint(emission, weights, values))[0].swapaxes(0, -2)
+    shares = indicators(choose(odds, uniform), len(odds), block.weight)
+    return shares.sum(-1), emission.sums(values, block.cells, shares, noise)
 
 
 @jax.jit
@@ -181,22 +190,15 @@ def _expect(model: LatentModel, values: Sites, stack: MixtureBlock) -> Tally:
     return jax.tree.map(lambda parts: parts.sum(0), jax.lax.map(lambda block: block.tally(model, values), stack))
 
 
-@functools.partial(jax.jit, static_argnames="site")
-def _expect_expanded(center: AnyArray, form: AnyArray, mean: AnyArray, stack: MixtureBlock, site: str) -> Tally:
-    """The E step of complete rows as two matrix products over the products of all pairs of columns."""
-    left, right = np.triu_indices(form.shape[1])
-    coefficients = form[:, left, right] * np.where(left == right, 1, 2)
+@jax.jit
+def _expect_expanded(center: AnyArray, coefficients: AnyArray, stack: MixtureBlock) -> tuple[AnyArray, AnyArray]:
+    """For complete rows: the log likelihood, and each component's sums of the products of pairs of columns."""
 
     def of_block(block: MixtureBlock) -> tuple[AnyArray, AnyArray]:
-        z = jnp.concatenate([block.cells.x - center[:, None], jnp.ones((1, len(block.weight)))])
-        z = jax.lax.optimization_barrier(z)  # or XLA would build it anew for every pair
-        products = z[left] * z[right]
+        z = with_ones(block.cells.x - center[:, None])
+        products = pair_products(jax.lax.optimization_barrier(z))  # or XLA would build z anew for every pair
         total, shares = block.shares(coefficients @ products)
         return total, products @ shares.T
 
-    total, packed = (parts.sum(0) for parts in jax.lax.map(of_block, stack))
-    raw = jnp.zeros(form.shape).at[:, left, right].set(packed.T).at[:, right, left].set(packed.T)
-    count, first, gap = raw[:, -1, -1:], raw[:, -1, :-1], mean - center
-    cross = first[..., None] * gap[:, None]
-    second = raw[:, :-1, :-1] - cross - cross.mT + count[..., None] * outer(gap)
-    return Tally(total, {site: count[:, 0]}, (count, first - count * gap, second))
+    total, packed = jax.lax.map(of_block, stack)
+    return total.sum(), packed.sum(0).T

@@ -24,7 +24,7 @@ from .scaled import Lanes, Smoothing, draw_paths, smooth
 
 _STEPS_A_CALL = 2**15  # over all the draws, or all the sequences, that one call takes
 _ODD = 8  # added to a round length, as rows that are a power of two apart compete for the same lines of the cache
-_PIECE, _MARGIN = 16384 + _ODD, 256  # steps in a piece of long data, and those at each end that only give it context
+_PIECE, _MARGIN = 16384, 256  # the most steps in a piece of long data, and those at each end that only give it context
 _AGREEMENT = 1e-12
 _MOST_MISMATCHES = 3
 _FEW_STATES = 8  # up to which the loops over steps take no longer than the work around them
@@ -59,7 +59,11 @@ class Steps(Record):
         )
 
     def placed(self, model: LatentModel, n_lanes: int) -> "Steps":
-        return self.replace(cells=model.emission.placed(self.cells, n_lanes * model.size))
+        """With the cells on the host or the device, whichever suits this many parameter values at once."""
+        emission, X = model.emission, self.cells.x.T
+        X = X if self.cells.observed is None else np.where(self.cells.observed.T, X, np.nan)
+        place = emission.for_numpy if emission.suits_numpy(X, n_lanes * model.size) else jax.device_put
+        return self.replace(cells=place(self.cells))
 
     def trellis(self, emission: Emission, initial: AnyArray, values: Sites) -> Trellis:
         log_emission = self._as_known(emission.log_density(values, self.cells))
@@ -187,10 +191,11 @@ class SequenceRows:
     @functools.cached_property
     def _pieces(self) -> list[tuple[Steps, AnyArray]]:
         """Each with the weights of the steps that it counts."""
-        pieces = []
-        for start in range(0, len(self.X) - _MARGIN, _PIECE - 2 * _MARGIN):
-            rows = slice(start, start + _PIECE)
-            steps = self._steps(rows, self.weight[rows], _PIECE)
+        pieces, n_pieces = [], -(-len(self.X) // (_PIECE - 2 * _MARGIN))
+        size = padded_length(-(-len(self.X) // n_pieces) + 2 * _MARGIN)
+        for start in range(0, len(self.X) - _MARGIN, size - 2 * _MARGIN):
+            rows = slice(start, start + size)
+            steps = self._steps(rows, self.weight[rows], size)
             counted = steps.weight.copy()
             counted[: _MARGIN if start else 0] = counted[-_MARGIN:] = 0
             pieces.append((steps, counted))

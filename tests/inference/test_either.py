@@ -7,7 +7,6 @@ import pytest
 
 import pgm
 from pgm.core.distributions import MaskedDirichlet
-from pgm.inference import blocks
 from pgm.inference.prior_density import compiled_density, prior_density
 from tests.models.latent_checks import with_gaps
 from tests.support import counting_compilations
@@ -40,16 +39,30 @@ def test_compiled_kernels_take_the_steps_that_numpy_takes(model, data, monkeypat
         return [model.set_params(method=method, random_state=0).fit(*data).draws_ for method in methods]
 
     expected = fits()
-    for module in ("mixtures", "emissions"):
+    for module in ("emissions", "gaussian_emissions"):
         monkeypatch.setattr(f"pgm.inference.{module}.is_small", lambda n_values: False)
     monkeypatch.setattr("pgm.inference.mixtures.bucket", lambda n_rows: n_rows)
     jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, rtol=1e-7), fits(), expected)
 
 
-def test_chains_on_many_rows_run_apart_and_repeat_with_their_seed():
-    many = np.tile(X, (blocks._BLOCK_VALUES // 600, 1))
+@pytest.mark.parametrize("kind", ["full", "diag"])
+@pytest.mark.parametrize("apart", [0, 1e7])
+def test_expanded_squares_give_the_direct_answer_or_give_way(kind, apart):
+    rows = np.tile(X + apart * LABELS[:, None], (20, 1))
+    fit = pgm.GaussianMixture(2, covariance_type=kind, method=pgm.MLE(n_init=1), random_state=0).fit(rows)
+    emission, values = fit._fitted.model.emission, {site: np.stack([v, v[::-1]]) for site, v in fit.params_.items()}
+    plain, shares = emission.cells(rows), np.random.default_rng(0).random((2, 2, len(rows)))
+    expanded = emission.for_numpy(plain)
+    assert expanded.expansion
+    np.testing.assert_allclose(emission.log_density(values, expanded), emission.log_density(values, plain), rtol=1e-11)
+    for pair in zip(emission.sums(values, expanded, shares), emission.sums(values, plain, shares), strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-10)
+
+
+def test_chains_on_many_rows_run_apart_and_repeat_with_their_seed(monkeypatch):
+    monkeypatch.setattr("pgm.inference.gibbs.is_small", lambda n_values: False)
     model = pgm.GaussianMixture(2, covariance_type="diag", method=pgm.MCMC(20, 5, 3), random_state=0)
-    first, again = (model.fit(many).draws_["mean"] for _ in range(2))
+    first, again = (model.fit(np.tile(X, (400, 1))).draws_["mean"] for _ in range(2))
     np.testing.assert_array_equal(first, again)
     assert len(np.unique(first[..., 0, 0])) == 3 * 20
     np.testing.assert_allclose(first - [X[k == LABELS].mean(0) for k in (0, 1)], 0, atol=0.1)
