@@ -1,5 +1,6 @@
 """Label switching: which components may trade names, and one naming for all draws."""
 
+import functools
 import itertools
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from pgm.core.records import Sites
 from .latent import LatentModel, log_prior
 
 _ROUNDS = 10
+_SORTS = 4  # coordinates by which sorting is tried as a start
 
 
 def swapped(model: LatentModel, values: Sites, pair: tuple[int, int]) -> Sites:
@@ -87,17 +89,41 @@ def _position(model: LatentModel, draws: Sites) -> np.ndarray:
 
 def _match(position: np.ndarray) -> np.ndarray:
     """For positions of shape (sample, component, coordinate), the component that gets each name."""
-    sample, size = np.arange(len(position))[:, None], position.shape[1]
     position = position - position.mean((0, 1))
-    order = np.tile(np.arange(size), (len(position), 1))
-    overall = position.var((0, 1)) + 1e-12
-    center, variance = position[0], np.tile(overall, (size, 1))
-    for attempt in range(_ROUNDS if len(position) > 1 else 0):
-        cost = np.stack([((position - center[k]) ** 2 / variance[k]).sum(2) for k in range(size)], 1)
-        before, order = order, cost.argmin(2)
-        for clash in np.flatnonzero((np.sort(order, 1) != np.arange(size)).any(1)):
-            order[clash] = linear_sum_assignment(cost[clash])[1]
-        if attempt and (order == before).all():
+    position = position / np.sqrt(position.var((0, 1)) + 1e-12)
+    order = np.tile(np.arange(position.shape[1]), (len(position), 1))
+    if len(position) > 1:
+        # Matching settles on a poor naming if it starts from one, as when most coordinates hold only noise.
+        spread = functools.partial(_spread, position)
+        sharpest = np.sort(position, 1).var(0).sum(0).argsort(kind="stable")
+        sorts = [position[..., j].argsort(1) for j in sharpest[np.ptp(position, axis=(0, 1))[sharpest] > 0][:_SORTS]]
+        starts = _nearest(position, position[0], np.ones_like(position[0])), min([order, *sorts], key=spread)
+        order = min((_settled(position, start) for start in starts), key=spread)
+    return order[:, np.lexsort(_moments(position, order)[0].T[::-1])]
+
+
+def _settled(position: np.ndarray, order: np.ndarray) -> np.ndarray:
+    for _ in range(_ROUNDS):
+        before, order = order, _nearest(position, *_moments(position, order))
+        if (order == before).all():
             break
-        center, variance = position[sample, order].mean(0), position[sample, order].var(0) + 1e-6 * overall
-    return order[:, np.lexsort(position[sample, order].mean(0).T[::-1])]
+    return order
+
+
+def _nearest(position: np.ndarray, center: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    cost = np.stack([(position - own) ** 2 @ (1 / spread) for own, spread in zip(center, variance, strict=True)], 1)
+    order = cost.argmin(2)
+    for clash in np.flatnonzero((np.sort(order, 1) != np.arange(len(center))).any(1)):
+        order[clash] = linear_sum_assignment(cost[clash])[1]
+    return order
+
+
+def _moments(position: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of each name's coordinates."""
+    named = position[np.arange(len(position))[:, None], order]
+    return named.mean(0), named.var(0) + 1e-6
+
+
+def _spread(position: np.ndarray, order: np.ndarray) -> float:
+    """What each round of matching lowers."""
+    return float(np.log(_moments(position, order)[1]).sum())

@@ -141,6 +141,11 @@ def test_components_that_share_a_mean_are_aligned_by_their_spread():
     assert model.means_[0, 0] < model.means_[1, 0]
 
 
+def test_components_that_differ_in_their_means_alone_are_aligned_under_svi():
+    model = pgm.GaussianMixture(2, covariance_type="diag", method=pgm.SVI(num_steps=500, num_samples=100), random_state=0)
+    np.testing.assert_allclose(model.fit(G).draws_["mean"][..., 0] - [0, 10], 0, atol=2)
+
+
 def test_chains_in_different_modes_are_reported():
     X = np.concatenate([g - 10, g, g + 10])[:, None]
     model = pgm.GaussianMixture(2, covariance_type="diag", fixed={"scale": 1.0}, method="mcmc", random_state=0)
