@@ -174,7 +174,7 @@ def _summarize(notes: list[tuple[int, Note]]) -> None:
             alike[note.kind, _pattern(note.message)].append(note)
         kinds = sorted(alike.values(), key=len, reverse=True)
         lines = [
-            f"{len(same):,} like this, on {same[0].where}: {same[0].kind.__name__}: {same[0].message.strip()}"
+            f"{len(same):,} like this, first on {same[0].where}: {same[0].kind.__name__}: {same[0].message.strip()}"
             for same in kinds[:_MOST_KINDS]
         ]
         if len(kinds) > _MOST_KINDS:

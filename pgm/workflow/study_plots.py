@@ -146,9 +146,11 @@ def _banded(axes: Any, x: Any, table: pd.DataFrame, column: str, color: str, das
 
 
 def _mark(axes: Any, size: float, line: Any) -> None:
-    height = np.interp(np.log(size), np.log(line.get_xdata()), line.get_ydata())
+    logs = np.log(line.get_xdata())
+    height, near_end = np.interp(np.log(size), logs, line.get_ydata()), np.log(size) > 0.3 * logs[0] + 0.7 * logs[-1]
     axes.plot(size, height, "o", ms=9, mfc="none", color=INK)
-    axes.annotate(f"cross near {size:,.0f}", (size, height), (6, 8), textcoords="offset points", color=INK)
+    offset, side = ((-6, -14), "right") if near_end else ((6, 8), "left")  # curves fall, so these corners are free
+    axes.annotate(f"cross near {size:,.0f}", (size, height), offset, textcoords="offset points", ha=side, color=INK)
 
 
 def _log_axis(axes: Any, span: float) -> None:

@@ -152,7 +152,7 @@ def test_processes_give_the_serial_results_and_their_warnings(capsys):
 
 
 def test_warnings_are_summarised_and_failures_are_raised_or_counted():
-    with pytest.warns(pgm.InputWarning, match="30 like this, on 5 training rows: UserWarning: row") as caught:
+    with pytest.warns(pgm.InputWarning, match="30 like this, first on 5 training rows: UserWarning: row") as caught:
         pgm.learning_curves({"spy": Spy(warns_at=5)}, ROWS, Y, [5, 9], 30, 0)
     assert len(caught) == 1
     with pytest.warns(pgm.ConvergenceWarning, match="'slow' warned in 2 of its fits"):
