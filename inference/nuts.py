@@ -1,6 +1,7 @@
 """Generic MCMC: NumPyro's NUTS, in coordinates whitened at the posterior mode."""
 
 import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from numpyro.infer.hmc import hmc
 
 from pgm.core.progress import progress_bar
-from pgm.core.records import Record
+from pgm.core.records import Record, Sites
 from pgm.core.settings import MCMC
 
 from .chains import Chain, random_keys, run_chains
@@ -30,18 +31,29 @@ class _Context(Record):
 def fit_nuts(model: Model, data: Data, settings: MCMC, starts: Starts, rng: np.random.Generator) -> Result:
     """Each chain is whitened at the mode that its own start leads to, so R-hat sees distinct modes."""
     objective = Objective.of(model, data, "posterior")
-    num_warmup = 1000 if settings.num_warmup is None else settings.num_warmup
     frames = laplace_frames(objective, [starts(chain) for chain in range(settings.num_chains)], rng)
+    records = run_nuts(objective, frames, functools.partial(_scattered, objective), settings, rng)
+    result = Result.of("nuts", objective.sites(records.pop("position"))).replace(sample_stats=records)
+    return judge_chains(result, model)
+
+
+def run_nuts(
+    objective: Any,
+    frames: Iterable[Frame],
+    start: Callable[[Frame, np.random.Generator], np.ndarray],
+    settings: MCMC,
+    rng: np.random.Generator,
+) -> Sites:
+    """A chain in each frame, from ``start`` in its coordinates. It gives "position" and ArviZ's statistics."""
+    num_warmup = 1000 if settings.num_warmup is None else settings.num_warmup
     chains = []
-    for frame, own_rng in zip(frames, rng.spawn(len(frames)), strict=True):
+    for frame, own_rng in zip(frames, rng.spawn(settings.num_chains), strict=True):
         context = _Context(objective, frame, num_warmup)
-        state = _first_state(context, _scattered(objective, frame, own_rng), random_keys(own_rng, 1)[0])
+        state = _first_state(context, start(frame, own_rng), random_keys(own_rng, 1)[0])
         chains.append(Chain(_step, context, jax.tree.map(np.asarray, state), own_rng))
     with progress_bar(settings.progress, len(chains) * (num_warmup + settings.num_samples), "NUTS") as bar:
         run_chains(chains, num_warmup, bar, keep=False)
-        records = run_chains(chains, settings.num_samples, bar)
-    result = Result.of("nuts", objective.sites(records.pop("position"))).replace(sample_stats=records)
-    return judge_chains(result, model)
+        return run_chains(chains, settings.num_samples, bar)
 
 
 def _scattered(objective: Objective, frame: Frame, rng: np.random.Generator) -> np.ndarray:

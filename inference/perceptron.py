@@ -25,7 +25,7 @@ from .chains import Chain, random_keys, run_chains
 from .diagnostics import judge_chains
 from .model import Data, Model
 from .native import capacity
-from .nuts import _Context, _first_state, _step
+from .nuts import run_nuts
 from .objective import Frame, Objective
 from .optimize import Starts
 from .result import Result, out_of_iterations
@@ -37,12 +37,27 @@ _WATCHED_ROWS, _WATCHED_BY_NUTS = 256, 32
 _SVI_DRAWS, _SVI_DRIFT = 64, 0.05
 
 
-class _Standardized(Record):
+class Standardized(Record):
     """The objective, with the first layer's weights and biases as they would be for standardised features."""
 
     objective: Objective
     center: AnyArray
     spread: AnyArray
+
+    @classmethod
+    def of(cls, objective: Objective, center: np.ndarray, spread: np.ndarray) -> "Standardized":
+        """A site with a restricted range keeps its own coordinates."""
+        priors = objective.model.priors
+        real = {site: base_support(priors[site]) is constraints.real for site in ("weight_0", "bias_0")}
+        return cls(objective, center * all(real.values()), spread if real["weight_0"] else np.ones_like(spread))
+
+    def start(self, values: Sites, rng: np.random.Generator) -> np.ndarray:
+        pieces = self.objective.split(self.objective.start(values, rng).copy())
+        if "weight_0" in pieces:
+            if "bias_0" in pieces:
+                pieces["bias_0"] += self.center @ pieces["weight_0"]
+            pieces["weight_0"] *= self.spread[:, None]
+        return np.concatenate([piece.ravel() for piece in pieces.values()])
 
     def __call__(self, z: jax.Array) -> jax.Array:
         return self.objective(self.position(z))
@@ -55,7 +70,7 @@ class _Standardized(Record):
                 pieces["bias_0"] = pieces["bias_0"] - self.center @ pieces["weight_0"]
         return jnp.concatenate([piece.ravel() for piece in pieces.values()])
 
-    def on(self, rows: jax.Array, factor: jax.Array) -> "_Standardized":
+    def on(self, rows: jax.Array, factor: jax.Array) -> "Standardized":
         """With a minibatch that stands for all rows."""
         batch = take(self.objective.data, rows)
         return self.replace(objective=self.objective.replace(data=batch._replace(weight=batch.weight * factor)))
@@ -69,8 +84,31 @@ class _Standardized(Record):
         return {site: value.reshape(z.shape[:-1] + value.shape[1:]) for site, value in joined.items()}
 
 
+class AdamState(Record):
+    """Where Adam stands, by site and for standardised features. ``age`` counts steps on whole minibatches."""
+
+    position: Sites
+    average: Sites
+    first: Sites
+    second: Sites
+    count: int
+    age: float
+
+    @classmethod
+    def of(cls, objective: Standardized, z: np.ndarray, moments: Any) -> "AdamState":
+        position, first, second = map(objective.objective.split, to_host((z, moments.mu, moments.nu)))
+        return cls(position, position, first, second, int(moments.count), float(moments.count))
+
+
+class _Run(NamedTuple):
+    z: np.ndarray
+    trace: list[float]  # each iteration's mean objective
+    change: float  # of the predictions, over the last three iterations
+    moments: Any
+
+
 class _Task(NamedTuple):
-    objective: _Standardized
+    objective: Standardized
     data: Data  # without padding
     start: Callable[[int], np.ndarray]
     rng: np.random.Generator
@@ -116,44 +154,35 @@ def fit_perceptron(
     settings: Method,
     starts: Starts,
     rng: np.random.Generator,
-) -> Result:
-    """The model has the sites "weight_0" and "bias_0" among others, and a method ``logits(sites, X)``."""
-    real = {site: base_support(model.priors[site]) is constraints.real for site in ("weight_0", "bias_0")}
-    center, spread = center * all(real.values()), spread if real["weight_0"] else np.ones_like(spread)
+) -> tuple[Result, AdamState | None]:
+    """The result, and Adam's state after a point fit.
+
+    The model has the sites "weight_0" and "bias_0" among others, and a method ``logits(sites, X)``.
+    """
     n_rows = len(data.y)
     padded = pad_data(data, bucket(n_rows) if n_rows > _BATCH else capacity(n_rows, 64))
     objective = Objective.of(model, padded, settings.name if isinstance(settings, PointMethod) else "posterior")
-
-    def start(attempt: int) -> np.ndarray:
-        pieces = objective.split(objective.start(starts(attempt), rng).copy())
-        if "weight_0" in pieces:
-            if "bias_0" in pieces:
-                pieces["bias_0"] += center @ pieces["weight_0"]
-            pieces["weight_0"] *= spread[:, None]
-        return np.concatenate([piece.ravel() for piece in pieces.values()])
-
-    task = _Task(jax.device_put(_Standardized(objective, center, spread)), data, start, rng)
+    standardized = Standardized.of(objective, center, spread)
+    task = _Task(jax.device_put(standardized), data, lambda attempt: standardized.start(starts(attempt), rng), rng)
     if isinstance(settings, PointMethod):
-        return _fit_point(task, settings).saying(judged_on="predictions")
-    result = _fit_svi(task, settings) if isinstance(settings, SVI) else _fit_nuts(task, settings)
-    return result.saying(judged_on="predictions")
+        result, state = _fit_point(task, settings)
+    else:
+        result, state = _fit_svi(task, settings) if isinstance(settings, SVI) else _fit_nuts(task, settings), None
+    return result.saying(judged_on="predictions"), state
 
 
-def _fit_point(task: _Task, settings: PointMethod) -> Result:
+def _fit_point(task: _Task, settings: PointMethod) -> tuple[Result, AdamState]:
     max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
     with progress_bar(settings.progress, None, "Adam") as bar:
         runs = [_descend(task, task.start(attempt), max_iter, tol, bar) for attempt in range(settings.n_init or 1)]
-    z, trace, change = min(runs, key=lambda run: (not run[2] < (tol or _TOL), run[1][-1]))
+    z, trace, change, moments = min(runs, key=lambda run: (not run.change < (tol or _TOL), run.trace[-1]))
     problems = [] if change < (tol or _TOL) else [out_of_iterations(max_iter)]
     figures = {"trace": -np.array(trace), "n_iter": len(trace), "change": change}
-    return Result.point("adam", task.objective.sites(z), problems, **figures)
+    return Result.point("adam", task.objective.sites(z), problems, **figures), AdamState.of(task.objective, z, moments)
 
 
-def _descend(task: _Task, z: np.ndarray, max_iter: int, tol: float, bar: Any) -> tuple[np.ndarray, list[float], float]:
-    """The position, each iteration's mean objective, and how far the predictions moved in the last three.
-
-    The rate halves only once the objective has stopped falling, so still predictions are not its doing alone.
-    """
+def _descend(task: _Task, z: np.ndarray, max_iter: int, tol: float, bar: Any) -> _Run:
+    """The rate halves only once the objective has stopped falling, so still predictions are not its doing alone."""
     chain, n_steps = task.chain(_point_step, z), max(_LEAST_STEPS, -(-len(task.data.y) // _BATCH))
     trace: list[float] = []
     recent, change, rate, stalls = [task.probabilities(z[None])], np.inf, _RATE, 0
@@ -171,13 +200,13 @@ def _descend(task: _Task, z: np.ndarray, max_iter: int, tol: float, bar: Any) ->
         recent = [*recent[-3:], task.probabilities(z[None])]
         change = _distance(recent[0], recent[-1])
         bar.update()
-    return z, trace, change
+    return _Run(z, trace, change, chain.state[0][1])
 
 
 def _fit_svi(task: _Task, settings: SVI) -> Result:
     """Independent normals, which start narrow about a rough point estimate."""
     quiet = progress_bar(False, None, "")
-    loc = _descend(task, task.start(0), 10, _TOL, quiet)[0]
+    loc = _descend(task, task.start(0), 10, _TOL, quiet).z
     chain = task.chain(_svi_step, (loc, np.full_like(loc, -3.0)))
     schedule = chain.context[2]._replace(last_step=jax.device_put(np.array(float(settings.num_steps))))
     chain.context, noise = (*chain.context[:2], schedule), task.rng.standard_normal((_SVI_DRAWS, len(loc)))
@@ -202,16 +231,8 @@ def _fit_svi(task: _Task, settings: SVI) -> Result:
 
 def _fit_nuts(task: _Task, settings: Any) -> Result:
     assert isinstance(settings, MCMC)
-    num_warmup = 1000 if settings.num_warmup is None else settings.num_warmup
-    chains = []
-    for i, rng in enumerate(task.rng.spawn(settings.num_chains)):
-        origin = task.start(i)
-        context = _Context(task.objective, Frame(origin, np.ones_like(origin)), num_warmup)  # type: ignore[arg-type]
-        state = _first_state(context, np.zeros_like(origin), random_keys(rng, 1)[0])
-        chains.append(Chain(_step, context, to_host(state), rng))
-    with progress_bar(settings.progress, len(chains) * (num_warmup + settings.num_samples), "NUTS") as bar:
-        run_chains(chains, num_warmup, bar, keep=False)
-        records = run_chains(chains, settings.num_samples, bar)
+    frames = [Frame(origin, np.ones_like(origin)) for origin in map(task.start, range(settings.num_chains))]
+    records = run_nuts(task.objective, frames, lambda frame, _: np.zeros_like(frame.origin), settings, task.rng)
     z, rows = records.pop("position"), task.watched(min(_WATCHED_BY_NUTS, len(task.data.y)))
     # Log odds rank the draws as probabilities do, and do not round to a constant for a certain row.
     logits = np.stack([np.asarray(_centered_logits(task.objective, own, rows)) for own in z])
@@ -224,7 +245,7 @@ def _distance(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.sqrt((np.abs(first - second).max(1) ** 2).mean()))
 
 
-def _values(objective: _Standardized, z: jax.Array) -> Sites:
+def _values(objective: Standardized, z: jax.Array) -> Sites:
     one_row = objective.on(jnp.arange(1), jnp.ones(())).objective
     trace = one_row.trace(objective.position(z))[0]
     return {site: trace[site]["value"] for site in one_row.model.priors}
@@ -234,19 +255,19 @@ _sites = jax.jit(jax.vmap(_values, (None, 0)))
 
 
 @jax.jit
-def _centered_logits(objective: _Standardized, z: jax.Array, X: jax.Array) -> jax.Array:
+def _centered_logits(objective: Standardized, z: jax.Array, X: jax.Array) -> jax.Array:
     model: Any = objective.objective.model
     logits = jax.lax.map(lambda z: model.logits(_values(objective, z), X), z)
     return logits - logits.mean(-1, keepdims=True)
 
 
 @jax.jit
-def _mean_probabilities(objective: _Standardized, z: jax.Array, X: jax.Array) -> jax.Array:
+def _mean_probabilities(objective: Standardized, z: jax.Array, X: jax.Array) -> jax.Array:
     return jax.nn.softmax(_centered_logits(objective, z, X)).mean(0)
 
 
 @functools.cache
-def _adam() -> Any:
+def adam() -> Any:
     import optax  # slow to import
 
     return optax.scale_by_adam()
@@ -254,13 +275,13 @@ def _adam() -> Any:
 
 @jax.jit
 def _first_moments(parameters: Any) -> Any:
-    return _adam().init(parameters)
+    return adam().init(parameters)
 
 
 def _adam_step(loss: Callable[[Any], jax.Array], schedule: _Schedule, state: Any, iteration: jax.Array) -> Any:
     (parameters, moments), _ = state
     value, gradient = jax.value_and_grad(loss)(parameters)
-    direction, moments = _adam().update(jax.tree.map(lambda g: g / schedule.total_weight, gradient), moments)
+    direction, moments = adam().update(jax.tree.map(lambda g: g / schedule.total_weight, gradient), moments)
     rate = schedule.rate * jnp.minimum(1, 2 * (1 - iteration / schedule.last_step))
     return (jax.tree.map(lambda old, d: old - rate * d, parameters, direction), moments), value
 

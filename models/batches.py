@@ -1,13 +1,12 @@
 """What every ``partial_fit`` that continues from an estimate shares."""
 
-import copy
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pgm.core.errors import ConvergenceWarning, InputError, listing, plain, warn
-from pgm.core.settings import MLE, Method
+from pgm.core.settings import MLE, PointMethod, settings_for
 from pgm.core.targets import learn_classes
 from pgm.inference import Data, Result
 
@@ -42,6 +41,14 @@ class TakesBatches(ProgramEstimator):
     def _refuse_for_batches(self, what: str, remedy: str) -> InputError:
         return InputError(f"{type(self).__name__}.partial_fit does not take {what}. {remedy}")
 
+    def _point_settings(self) -> PointMethod:
+        """For an estimator whose batches give only a point estimate."""
+        settings = settings_for(self.method)
+        if not isinstance(settings, PointMethod) or settings.solver != "auto":
+            what = "solver='generic'" if isinstance(settings, PointMethod) else f"method={settings.name!r}"
+            raise self._refuse_for_batches(f"{what}, which needs every row", "Use method='map', or call fit.")
+        return settings
+
     def _keep_batch(self, problem: Problem, batch: Data, result: Result, earlier: Fit | None) -> None:
         """As ``_keep``, for the earlier rows and this batch together."""
         result = result.completed(problem.model).saying(method=problem.settings.name)
@@ -55,12 +62,6 @@ class TakesBatches(ProgramEstimator):
         self._state = Fit(
             problem.encoding, problem.model, problem.statistics, result, (n_rows, checksum), weighted, beliefs
         )
-
-    def _batch_problem(self, encoding: Any, data: Data, statistics: Any, settings: Method) -> Problem:
-        """Its default priors follow the statistics of all rows so far, and so count once."""
-        reader: Any = copy.copy(self)
-        reader._learn = lambda *_: (encoding, data, statistics)
-        return ProgramEstimator._problem(reader, None, None, data.weight, settings)  # type: ignore[arg-type]
 
 
 def stream_classes(y: pd.Series, declared: Any, earlier: np.ndarray | None) -> np.ndarray:

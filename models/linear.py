@@ -108,7 +108,7 @@ class LinearRegression(LinearPredictorRegressor):
             old[0] = (old[0] - mean) * np.sqrt(earlier.statistics.features.count[0, 0])
             factor = joined_factor([old, factor])
         rows, weight = equivalent_rows(mean, factor, total)
-        problem = self._batch_problem(batch.encoding, Data(rows[:, :-1], rows[:, -1], weight), statistics, settings)
+        problem = self._posed(batch.encoding, Data(rows[:, :-1], rows[:, -1], weight), statistics, settings)
         problem, notes = self._screened_batch(problem, None)
         try:
             result = ProgramEstimator._result(self, problem, generator(self.random_state))

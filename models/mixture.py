@@ -12,21 +12,30 @@ from typing import Any, Self
 import numpy as np
 import numpyro
 
-from pgm.core.arguments import Seed, check_choice, check_count
+from pgm.core.arguments import Seed, check_choice, check_count, generator
 from pgm.core.beliefs import Between, Prevalence
+from pgm.core.errors import InputError, listing
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
+from pgm.core.settings import MLE, PointMethod
 from pgm.core.tables import Table
-from pgm.core.targets import UNLABELLED
-from pgm.inference import Data, LatentModel, Mixture, MixtureRows, Model, log_of
+from pgm.core.targets import UNLABELLED, read_rows
+from pgm.inference import Data, LatentFit, LatentModel, Mixture, Model, Result, log_of
+from pgm.inference.stepwise_em import RecallingRows, Stepwise
 
 from .base import Encoding
+from .batches import Resumable, TakesBatches
 from .classifier import Classifier, Scores
 from .generative import GenerativeClassifier
 from .latent import LatentEstimator, LatentStatistics, as_dense, population_by_draw
 from .latent_priors import Components, model_arguments, weights_prior
 from .program import Fit, Problem, ProgramEstimator, Stated
+
+_LAGGING = (
+    "The stream has not settled: recent rows favour other values than the estimate. Add more rows; or, if they are "
+    "sorted or drift, shuffle them, start from a larger batch, or call fit."
+)
 
 
 class MixtureModel(LatentModel):
@@ -38,7 +47,7 @@ class MixtureModel(LatentModel):
             numpyro.sample("x", Mixture(log_of(sites["weights"])[:, None], self.emission, sites, X), obs=X.x.T)
 
 
-class GaussianMixture(LatentEstimator, GenerativeClassifier):
+class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches):
     """A mixture of Gaussians, for clustering and density estimation. Gaps are allowed.
 
     Components that nothing tells apart come out in ascending order of their first mean, in every draw.
@@ -101,6 +110,30 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier):
         """Fit the mixture by the estimator's ``method``. ``y`` is ignored, and a weight of 2 equals a repeated row."""
         return super().fit(X, None, sample_weight)
 
+    @in_float64
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of rows by stepwise EM, under "map" or "mle". ``y`` and ``classes`` are ignored.
+
+        The first batch is fitted as by ``fit``, which a stream may also continue. It must hold rows of every
+        cluster, since later batches refine its optimum. The components keep the numbers that it gave them.
+        """
+        settings, earlier = self._point_settings(), self._earlier_fit()
+        table, _, weight = read_rows(X, None, sample_weight)
+        if earlier is None:
+            problem = self._problem(table, None, weight, settings)
+            self._check_conjugate(problem)
+            result = self._result(problem, generator(self.random_state))
+        else:
+            data = self._encode(earlier.encoding, table, None, weight)
+            old, new = earlier.statistics, LatentStatistics.of_all(data)
+            with np.errstate(over="ignore", invalid="ignore"):  # the model refuses moments that overflowed
+                statistics = LatentStatistics(old.counts + new.counts, old.moments.merge(new.moments))
+            problem = self._posed(earlier.encoding, data, statistics, settings)
+            self._check_conjugate(problem)
+            result = self._stepped(earlier, problem)
+        self._keep_batch(problem, problem.data, result, earlier)
+        return self
+
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Fit, and give each row's most probable component."""
         return self.fit(X, y, sample_weight).predict(X)
@@ -159,9 +192,46 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier):
         tables = {"weights": weights_prior(len(labels), stated, claims)}
         return MixtureModel(**model_arguments(components, tables, stated, claims))
 
-    def _rows(self, problem: Problem) -> MixtureRows:
+    def _rows(self, problem: Problem) -> RecallingRows:
         model: Any = problem.model
-        return MixtureRows(model, problem.data.X, None, problem.data.weight)
+        return RecallingRows(model, problem.data.X, None, problem.data.weight)
+
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
+        model: Any = problem.model
+        rows = self._rows(problem)
+        fit = LatentFit(model, rows, problem.settings, self._noun)
+        result = fit.solve(problem.init, lambda: self._padded(model, problem.data), rng)
+        if not isinstance(problem.settings, PointMethod):
+            return result
+        values = _values(result)
+        return Resumable.keeping(result, Stepwise.start(values, rows.tally_at(model, values)))
+
+    def _check_conjugate(self, problem: Problem) -> None:
+        model: Any = problem.model
+        ones = np.ones((model.size, len(model.columns)))
+        if not isinstance(problem.settings, MLE) and (sites := model.without_update(model.emission.start(ones, ones))):
+            what = f"the prior or beliefs on {listing(sites)}, for which EM has no update"
+            raise self._refuse_for_batches(what, "Use conjugate priors, or call fit on all rows.")
+
+    def _stepped(self, earlier: Fit, problem: Problem) -> Result:
+        model: Any = problem.model
+        settings: Any = problem.settings
+        if _architecture(earlier.model) != _architecture(model):
+            raise InputError("n_components or covariance_type has changed since the last batch. Call fit.")
+        known = earlier.statistics.moments.count[0] / earlier.statistics.counts[0]
+        state = earlier.result.memory.for_columns(earlier.model, model, known, problem.statistics.moments.mean[0])
+        state = state.replace(values=state.values | model.fixed)
+        estimate = _values(earlier.result) if np.array_equal(earlier.model.columns, model.columns) else state.values
+        state, trace = state.after(model, self._rows(problem), estimate, settings.name, settings.max_iter)
+        values = state.whole.maximized(model, state.values, settings.name)
+        if not all(np.isfinite(value).all() for value in (trace, *values.values(), *state.values.values())):
+            raise InputError("This batch has probability 0 under the mixture. Check its values, or use method='map'.")
+        problems = [_LAGGING] * state.is_lagging
+        if isinstance(settings, MLE) and len(collapsed := model.emission.collapsed(values)):
+            problems += [f"The variance is at its floor in component {listing(collapsed)}. Use method='map'."]
+        figures = {"trace": np.array(trace), "n_iter": len(trace), "sizes": state.whole.sizes}
+        note = "Stepwise EM refines the optimum of its first batch, and cannot find a cluster that the batch lacked."
+        return Resumable.keeping(Result.point("stepwise_em", values, problems, **figures).saying(notes=[note]), state)
 
     def _program_data(self, model: Any, data: Data) -> Data:
         return Data(model.emission.cells(model.read(data.X)), None, data.weight)
@@ -173,3 +243,11 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier):
     def _scores(self, fit: Fit) -> Scores:
         """A membership is the mean of those under each draw."""
         return Classifier._scores(self, fit)
+
+
+def _values(point: Result) -> Sites:
+    return {site: value[0] for site, value in point.flat().items()}
+
+
+def _architecture(model: Any) -> Any:
+    return model.size, type(model.emission), model.emission.shared

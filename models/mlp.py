@@ -10,7 +10,7 @@
 Two classes have one output, the log odds of the second.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,19 +19,24 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
-from pgm.core.arguments import Seed, check_choice, check_count
+from pgm.core.arguments import Seed, check_choice, check_count, generator
 from pgm.core.distributions import Conditional
-from pgm.core.errors import warn
+from pgm.core.errors import InputError, warn
+from pgm.core.precision import in_float64
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites
 from pgm.core.settings import MCMC, MLE
 from pgm.core.tables import Table
-from pgm.inference import Data, Model, Result, fit_generic, fit_perceptron
+from pgm.core.targets import read_rows, require_target
+from pgm.inference import Data, Model, Result, Starts, fit_generic, fit_perceptron
+from pgm.inference.perceptron import AdamState
+from pgm.inference.perceptron_steps import first_state, take_steps
 
 from .base import Encoding
+from .batches import Resumable, TakesBatches
 from .classifier import Scores
 from .export import Axes
-from .features import feature_moments, named
+from .features import Batch, feature_moments, named
 from .logistic import DiscriminativeClassifier
 from .program import Fit, Problem, Stated
 
@@ -72,7 +77,7 @@ class PerceptronModel(Model):
         return units * jnp.arange(2) if units.shape[1] == 1 else units
 
 
-class MLPClassifier(DiscriminativeClassifier):
+class MLPClassifier(DiscriminativeClassifier, TakesBatches):
     """A neural network with priors on its weights, on numbers and text. The columns need no scaling.
 
     "map" and "mle" run Adam on minibatches, "svi" fits independent normals the same way, and "mcmc" runs NUTS,
@@ -123,6 +128,38 @@ class MLPClassifier(DiscriminativeClassifier):
         self.priors = priors
         self.fixed = fixed
         self.random_state = random_state
+
+    @in_float64
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Take one pass of Adam over a batch, from the weights and optimiser state of earlier calls or of ``fit``.
+
+        It takes "map" and "mle", and does not judge convergence.
+
+        Parameters
+        ----------
+        X, y, classes, sample_weight
+            As for :meth:`LogisticRegression.partial_fit`.
+        """
+        settings, earlier = self._point_settings(), self._earlier_fit()
+        table, y, weight = read_rows(X, y, sample_weight)
+        known = None if earlier is None else (earlier.encoding, earlier.statistics)
+        batch = self._read_batch(known, table, require_target(y, type(self).__name__), weight, classes)
+        problem = self._posed(batch.encoding, batch.data, batch.moments, settings)
+        center, spread, ignored = _standardization(batch.encoding, batch.moments)
+        if earlier is None:
+            rng = generator(self.random_state)
+            state = first_state(problem.model, batch.data, center, spread, self._starts(problem, rng), rng)
+        else:
+            state = self._resumed(earlier, problem, batch)
+        seen = len(weight) + (0 if earlier is None else earlier.fingerprint[0]), batch.moments.count[0, 0]
+        result, state = take_steps(state, problem.model, batch.data, center, spread, settings.name, seen)
+        if not np.isfinite(result.diagnostics["trace"]).all():
+            raise InputError("The network gives this batch no finite objective. Check its values and the priors.")
+        notes = ["partial_fit took one pass over its batch, and does not judge convergence. Score rows held out."]
+        if "weight_0" in problem.model.pinned:
+            notes.append(f"Column {named(batch.encoding, np.flatnonzero(ignored))} is constant so far, and ignored.")
+        self._keep_batch(problem, batch.data, Resumable.keeping(result.saying(notes=notes), state), earlier)
+        return self
 
     @property
     def coefs_(self) -> list[np.ndarray]:
@@ -175,20 +212,38 @@ class MLPClassifier(DiscriminativeClassifier):
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         model, settings = problem.model, problem.settings
         center, spread, _ = _standardization(problem.encoding, problem.statistics)
+        starts = self._starts(problem, rng)
+        if settings.solver == "generic" and not isinstance(settings, MCMC):
+            return fit_generic(model, self._padded(model, problem.data), settings, starts, rng)
+        result, state = fit_perceptron(model, problem.data, center, spread, settings, starts, rng)
+        note = "Without priors a network can learn its training rows by heart, and is then far too sure of itself."
+        return Resumable.keeping(result.saying(notes=[note] if isinstance(settings, MLE) else []), state)
+
+    def _starts(self, problem: Problem, rng: np.random.Generator) -> Starts:
+        center, spread, _ = _standardization(problem.encoding, problem.statistics)
 
         def starts(attempt: int) -> Sites:
             values = {}
-            for site, prior in model.priors.items():
+            for site, prior in problem.model.priors.items():
                 values[site] = rng.normal(0, prior.shape()[0] ** -0.5, prior.shape())
             values["weight_0"] /= spread[:, None]
             values["bias_0"] -= center @ values["weight_0"]
             return values | (problem.init if attempt == 0 else {})
 
-        if settings.solver == "generic" and not isinstance(settings, MCMC):
-            return fit_generic(model, self._padded(model, problem.data), settings, starts, rng)
-        result = fit_perceptron(model, problem.data, center, spread, settings, starts, rng)
-        note = "Without priors a network can learn its training rows by heart, and is then far too sure of itself."
-        return result.saying(notes=[note] if isinstance(settings, MLE) else [])
+        return starts
+
+    def _resumed(self, earlier: Fit, problem: Problem, batch: Batch) -> AdamState:
+        """Adam's state, with weights of 0 for any new feature."""
+        state, recoding = earlier.result.memory, batch.recoding
+        assert recoding is not None
+        if _architecture(earlier.model) != _architecture(problem.model):
+            raise InputError("The layers, activation or fixed sites have changed since the last batch. Call fit.")
+        if "weight_0" not in state.position:
+            return state
+        parts = {name: vars(state)[name] for name in ("position", "average", "first", "second")}
+        return state.replace(
+            **{name: own | {"weight_0": recoding.widened(own["weight_0"].T).T} for name, own in parts.items()}
+        )
 
     def _axes(self, fit: Fit) -> Axes:
         assert fit.encoding.design is not None and fit.encoding.classes is not None
@@ -203,6 +258,11 @@ class MLPClassifier(DiscriminativeClassifier):
         model, draws = jax.device_put((fit.model, fit.result.flat()))
         widest = max(max(value.shape[1:]) for value in draws.values())
         return Scores(lambda X: _logits(model, draws, X), fit.result.n_draws * len(self.classes_) + widest)
+
+
+def _architecture(model: Any) -> Any:
+    widths = [model.priors[f"weight_{layer}"].shape()[1] for layer in range(model.n_layers)]
+    return widths, model.activation, set(model.fixed)
 
 
 def _standardization(encoding: Encoding, moments: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

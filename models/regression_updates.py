@@ -57,7 +57,7 @@ class UpdatingRegression(BaseRegression, TakesBatches):
     def _update(
         self, batch: Batch, statistics: RegressionStatistics, earlier: Fit | None, settings: Method
     ) -> tuple[Problem, Result]:
-        problem = self._batch_problem(batch.encoding, batch.data, statistics, settings)
+        problem = self._posed(batch.encoding, batch.data, statistics, settings)
         regression = self._updatable(problem)
         stand_in = None
         if earlier is not None:
