@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from scipy import special
 
 from pgm.core.arguments import generator
 from pgm.core.beliefs import Slope
@@ -92,6 +93,16 @@ class LinearRegression(LinearPredictorRegressor):
     def _scatter(self, mean: np.ndarray, draws: Sites, rng: np.random.Generator) -> np.ndarray:
         return mean + draws["sigma"] * rng.standard_normal(mean.shape)
 
+    def _interval_draws(self, draws: Sites, rng: np.random.Generator | None) -> tuple[Sites, None]:
+        """An interval needs no independence between rows, so all share one evenly spread set of errors."""
+        if rng is None:
+            return draws, None
+        errors = special.ndtri((rng.permutation(len(draws["sigma"])) + 0.5) / len(draws["sigma"]))
+        return draws | {"intercept": draws.get("intercept", 0) + draws["sigma"] * errors}, None
+
+    def _mean_draws(self, draws: Sites) -> Sites:
+        return {site: value[None] for site, value in self.params_.items()}
+
     def _memory(self, problem: Problem, result: Result) -> np.ndarray:
         return _factor(problem.data, _means(problem.statistics))
 
@@ -117,7 +128,7 @@ class LinearRegression(LinearPredictorRegressor):
         return problem, Resumable.keeping(result.saying(notes=notes), factor)
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
-        return self._solve_exactly(problem, rng) or ProgramEstimator._solve(self, problem, rng)
+        return self._solve_exactly(problem, rng) or self._solve_generically(problem, rng)
 
     def _solve_exactly(self, problem: Problem, rng: np.random.Generator) -> Result | None:
         """``None`` where the generic solver must run."""

@@ -9,13 +9,13 @@ With more than two classes each has its own intercept and coefficients, which su
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
+from scipy import special
 
+from pgm.core.arguments import tails
 from pgm.core.beliefs import OddsRatio
 from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
@@ -29,8 +29,10 @@ from pgm.inference import Likelihood, Logit, Model, Softmax
 from .base import Encoding
 from .classifier import Classifier, Scores
 from .program import Fit
-from .regression import FeatureEstimator, ratio_table
+from .regression import FeatureEstimator, linear_predictor, ratio_table
 from .regression_updates import UpdatingRegression
+
+_TINY = 1e-290  # a mean probability above this has lost nothing to underflow
 
 
 class LogisticModel(Model):
@@ -104,6 +106,26 @@ class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
             else log_proba - log_proba.mean(1, keepdims=True)
         )
 
+    @row_wise
+    def predict_interval(self, X: Any, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Equal-tailed intervals of the class probabilities: ``(low, high)``, each (rows, classes)."""
+        fit, levels = self._posterior("predict_interval"), tails(prob)
+        if len(self.classes_) > 2:
+            return super().predict_interval(X, prob)
+        draws = fit.result.flat()
+        below, share = np.divmod(np.array(levels) * (fit.result.n_draws - 1), 1)
+        ranks = np.minimum(below.astype(int) + np.arange(2)[:, None], fit.result.n_draws - 1)
+
+        def ends(log_odds: np.ndarray) -> np.ndarray:
+            """The log odds rank the draws of both probabilities, so only those beside a quantile are transformed."""
+            log_odds.sort()
+            beside = special.expit(np.stack([-log_odds[:, ::-1][:, ranks], log_odds[:, ranks]], 1))
+            return beside[:, :, 0] + share * (beside[:, :, 1] - beside[:, :, 0])
+
+        scores = Scores(lambda block: linear_predictor(block, draws), fit.result.n_draws + draws["coef"].shape[-1])
+        found = self._by_row(Table(X), scores, ends)
+        return found[..., 0].copy(), found[..., 1].copy()
+
     @in_float64
     def odds_ratios(self, prob: float | None = None) -> pd.DataFrame:
         """The factor by which one unit of each feature multiplies the odds against ``classes_[0]``.
@@ -137,11 +159,41 @@ class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
         )
 
     def _scores_by_draw(self, fit: Fit) -> Scores:
-        draws = jax.device_put(fit.result.flat())
-        return Scores(lambda X: _logits(draws, X), fit.result.n_draws * len(self.classes_) + draws["coef"].shape[-1])
+        draws = fit.result.flat()
+        cost = fit.result.n_draws * len(self.classes_) + draws["coef"].shape[-1]
+        return Scores(lambda X: _logits(linear_predictor(X, draws)), cost)
+
+    def _scores(self, fit: Fit) -> Scores:
+        """A posterior's probabilities are averaged as they are, and through their logarithms only if one underflows."""
+        careful, draws = super()._scores(fit), fit.result.flat()
+        if not fit.is_posterior:
+            return careful
+
+        contrasts = _contrasts(draws)
+
+        def of(X: np.ndarray) -> Any:
+            probabilities = _mean_probabilities(X, *contrasts)
+            return np.log(probabilities)[:, None] if probabilities.min() > _TINY else careful.of(X)
+
+        return careful._replace(of=of)
 
 
-@jax.jit
-def _logits(draws: Sites, X: jax.Array) -> jax.Array:
-    logits = jnp.tensordot(X, draws["coef"], (1, -1)) + draws.get("intercept", 0)
-    return logits if logits.ndim == 3 else logits[..., None] * jnp.arange(2)
+def _logits(predictor: np.ndarray) -> np.ndarray:
+    return predictor if predictor.ndim == 3 else np.stack([np.zeros_like(predictor), predictor], -1)
+
+
+def _contrasts(draws: Sites) -> list[np.ndarray]:
+    """Against the first class: coefficients (other classes, features, draws), and intercepts (other classes, draws)."""
+    coef = np.moveaxis(draws["coef"], 0, -1)
+    intercept = draws["intercept"].T if "intercept" in draws else np.zeros_like(coef[..., 0, :])
+    return [np.ascontiguousarray(v[None] if coef.ndim == 2 else v[1:] - v[0]) for v in (coef, intercept)]
+
+
+def _mean_probabilities(X: np.ndarray, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+    """Shape (rows, classes), from one exponential for each class but the first. NaN where that overflows."""
+    odds = X @ coef
+    odds += intercept[:, None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        np.exp(odds, out=odds)
+        first = 1 / sum(odds, 1)
+        return np.column_stack([first.mean(1), np.vecdot(odds, first).T / first.shape[1]])

@@ -40,6 +40,7 @@ from .features import ReadsFeatures, feature_moments, named
 from .program import Fit, Problem, ProgramEstimator, Stated
 
 _PRIOR_SCALE = 2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
+_FAR = 1e3  # standard deviations between a column and 0
 
 
 class RegressionStatistics(Record):
@@ -185,7 +186,7 @@ class BaseRegression(FeatureEstimator):
         size = regression.free.size if regression is not None and regression.free.any() else 0
         fast = problem.may_use_fast_path and size > 0 and (isinstance(settings, PointMethod) or size <= WIDE)
         if regression is None or not (fast or (size and is_unpenalized(model, settings))):
-            return super()._solve(problem, rng)
+            return self._solve_generically(problem, rng)
         mode = self._mode(
             problem,
             regression,
@@ -194,15 +195,36 @@ class BaseRegression(FeatureEstimator):
         if fast and isinstance(settings, PointMethod):
             return self._point(regression, mode)
         if not fast or mode.problems:
-            return super()._solve(problem, rng)
+            return self._solve_generically(problem, rng)
         assert isinstance(settings, MCMC)
         positions, stats = sample_regression(regression, mode, settings, rng)
         result = judge_chains(Result.of("hmc", self._sites(regression, positions)).replace(sample_stats=stats), model)
         # A short run fails the checks whatever the sampler, so only a poor one is worth replacing.
         poor = settings.num_samples >= 500 or stats["diverging"].any() or stats["acceptance_rate"].mean() < 0.6
         if result.diagnostics["problems"] and poor:
-            return super()._solve(problem, rng).saying(notes=["Preconditioned HMC mixed poorly, so NUTS ran instead."])
+            return self._solve_generically(problem, rng).saying(
+                notes=["Preconditioned HMC mixed poorly, so NUTS ran instead."]
+            )
         return result
+
+    def _solve_generically(self, problem: Problem, rng: np.random.Generator) -> Result:
+        """On centred columns if some lie so far from 0 that rounding ties the intercept to their coefficients."""
+        model, (center, spread, constant) = problem.model, self._standardization(problem.statistics)
+        shift, prior = np.where((abs(center) > _FAR * spread) & ~constant, center, 0), model.priors.get("intercept")
+        movable = isinstance(prior, CenteredIntercept) or isinstance(problem.settings, MLE) or is_flat(prior)
+        if not (shift.any() and movable) or "intercept" in model.fixed or problem.init:
+            return super()._solve(problem, rng)
+        if isinstance(prior, CenteredIntercept):
+            moved = CenteredIntercept(prior.loc, prior.scale, prior.center - shift, prior.parent)
+            model = model.replace(priors=model.priors | {"intercept": moved})
+        X, features = problem.data.X.copy(), problem.statistics.features
+        X[:, : len(shift)] -= shift
+        statistics = problem.statistics.replace(features=features.replace(mean=features.mean - shift))
+        centered = problem._replace(model=model, data=problem.data._replace(X=X), statistics=statistics)
+        result = super()._solve(centered, rng).completed(model)
+        return result.replace(
+            draws=result.draws | {"intercept": result.draws["intercept"] - result.draws["coef"] @ shift}
+        )
 
     def _point(self, regression: Regression, mode: Mode) -> Result:
         figures = {"trace": -np.array(mode.trace), "n_iter": max(1, len(mode.trace) - 1)}
@@ -284,6 +306,14 @@ class BaseRegression(FeatureEstimator):
         leading = ["class"] if _n_outputs(fit.encoding) > 1 else []
         coords = {"feature": fit.encoding.design.names, "class": fit.encoding.classes}
         return Axes({"intercept": leading, "coef": [*leading, "feature"]}, coords)
+
+
+def linear_predictor(X: np.ndarray, draws: Sites) -> np.ndarray:
+    """Shape (rows, draws), or (rows, draws, classes) above two classes."""
+    coef = draws["coef"]
+    predictor = (X @ coef.reshape(-1, X.shape[1]).T).reshape(len(X), *coef.shape[:-1])
+    predictor += draws.get("intercept", 0)
+    return predictor
 
 
 def ratio_table(name: str, coef: np.ndarray, index: pd.Index, fit: Fit, prob: float | None) -> pd.DataFrame:

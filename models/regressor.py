@@ -20,7 +20,7 @@ from pgm.inference import Data, Model, block_rows, map_rows, random_keys, run
 from .base import Encoding
 from .classifier import quantiles
 from .program import Fit, Problem
-from .regression import FeatureEstimator
+from .regression import FeatureEstimator, linear_predictor
 from .regression_updates import UpdatingRegression
 
 Responder = Callable[[np.ndarray, int], Any]  # a block and its first row's number, to responses (rows, draws)
@@ -32,7 +32,8 @@ class Regressor(RegressorMixin, FeatureEstimator):
     @row_wise
     def predict(self, X: Any) -> np.ndarray:
         """The mean response of each row, averaged over the posterior if there is one."""
-        return self._by_row(Table(X), self._fitted.result.flat(), None, lambda means: np.asarray(means).mean(1))
+        draws = self._mean_draws(self._fitted.result.flat())
+        return self._by_row(Table(X), draws, None, lambda means: np.asarray(means).mean(1))
 
     @in_float64
     def predict_draws(self, X: Any, *, kind: str = "observation", random_state: Seed = None) -> Any:
@@ -51,7 +52,8 @@ class Regressor(RegressorMixin, FeatureEstimator):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Equal-tailed ``(low, high)`` for a new response, or for its mean if ``kind="mean"``."""
         draws, levels = self._posterior("predict_interval").result.flat(), tails(prob)
-        ends = self._by_row(Table(X), draws, self._noise(kind, random_state), lambda block: quantiles(block, levels))
+        draws, rng = self._interval_draws(draws, self._noise(kind, random_state))
+        ends = self._by_row(Table(X), draws, rng, lambda block: quantiles(block, levels))
         return ends[:, 0].copy(), ends[:, 1].copy()
 
     @in_float64
@@ -64,6 +66,14 @@ class Regressor(RegressorMixin, FeatureEstimator):
 
     def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
         return read_numbers("y", y, table, self._response_domain)
+
+    def _mean_draws(self, draws: Sites) -> Sites:
+        """Draws, perhaps fewer, that give the same mean response."""
+        return draws
+
+    def _interval_draws(self, draws: Sites, rng: np.random.Generator | None) -> tuple[Sites, Any]:
+        """Draws and a source of noise that give each row's responses the same distribution, perhaps more cheaply."""
+        return draws, rng
 
     def _noise(self, kind: str, random_state: Seed) -> np.random.Generator | None:
         check_choice("kind", kind, ("observation", "mean"))
@@ -98,7 +108,7 @@ class LinearPredictorRegressor(Regressor, UpdatingRegression):
 
     def _mean(self, X: np.ndarray, draws: Sites) -> np.ndarray:
         """Shape (rows, draws)."""
-        return X @ draws["coef"].T + draws.get("intercept", 0)
+        return linear_predictor(X, draws)
 
     def _scatter(self, mean: np.ndarray, draws: Sites, rng: np.random.Generator) -> np.ndarray:
         raise NotImplementedError
