@@ -154,7 +154,7 @@ def query(
     check_outputs([output, drawing], [network], force)
     sampling = {"approximate": approximate, "num_samples": samples, "random_state": seed}
     asked = Query(open_model(network, settings), evidence, do, sampling)
-    answer = asked.most_probable(variables or []) if best else asked.probabilities(variables or [], interval)
+    answer = (asked.most_probable if best else asked.probabilities)(variables or [], interval)
     if drawing:
         asked.draw(drawing)
     write_csv(answer, output)

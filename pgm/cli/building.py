@@ -42,15 +42,16 @@ class Recipe:
         entry, given = _entry(self.name), parse_settings(self.settings)
         kind = getattr(pgm, entry.estimator)
         self._check_flags(entry, kind)
-        given.pop("structure" if self.learn_structure else "", None)
+        if self.learn_structure:
+            given.pop("structure", None)
         reading = {"normalize": bool(given.pop("normalize", False))} if self.network else {}
         arguments = {"random_state": None if self.seed is None else check_count("--seed", self.seed, least=0)}
         if _is_program(kind):
             method = _METHODS[self.method or "map"]
             arguments["method"] = method(**{name: given.pop(name) for name in _defaults(method) if name in given})
             arguments["beliefs"] = read_beliefs(self.beliefs) if self.beliefs else ()
-        for name in given.keys() - _defaults(kind).keys():
-            raise InputError(self._why_not(name, kind))
+        if unknown := [name for name in given if name not in _defaults(kind)]:
+            raise InputError(self._why_not(unknown[0], kind))
         if "estimator" in given:
             given["estimator"] = _weak_learner(given["estimator"])
         return kind.read(self.network, **reading, **arguments, **given) if self.network else kind(**arguments, **given)
@@ -65,16 +66,14 @@ class Recipe:
         columns: dict[Hashable, Any] = {name: _labels(column) for name, column in X.items()} | dict(self.nodes(model))
         size = arguments.get("n_components", arguments.get("n_states"))
         classes = _labels(rows.y) if rows.y is not None else range(min(size, len(X)) if type(size) is int else 0)
-        changes = (
-            {"beliefs": [in_terms_of(belief, columns, classes) for belief in model.beliefs]} if self.beliefs else {}
-        )
-        for name, spelled, valid in (
-            ("families", name_among, columns),
-            ("states", name_among, columns),
-            ("class_weight", label_among, classes),
-        ):
-            if isinstance(arguments.get(name), dict):
-                changes[name] = {spelled(key, valid): value for key, value in arguments[name].items()}  # type: ignore
+        changes: dict[str, Any] = {}
+        if self.beliefs:
+            changes["beliefs"] = [in_terms_of(belief, columns, classes) for belief in model.beliefs]
+        for name in ("families", "states"):
+            if isinstance(by_column := arguments.get(name), dict):
+                changes[name] = {name_among(key, columns): value for key, value in by_column.items()}
+        if isinstance(by_class := arguments.get("class_weight"), dict):
+            changes["class_weight"] = {label_among(key, classes): value for key, value in by_class.items()}
         model.set_params(**changes)
         if self.edges or self.learn_structure:
             hidden = model.states if isinstance(model.states, dict) else {}

@@ -42,9 +42,9 @@ class Query:
         ]
         return pd.concat(each)
 
-    def most_probable(self, variables: list[str]) -> pd.DataFrame:
-        if variables:
-            raise InputError("--most-probable is about all nodes together. Name no variable.")
+    def most_probable(self, variables: list[str], interval: float | None) -> pd.DataFrame:
+        if variables or interval is not None:
+            raise InputError("--most-probable is about all nodes together. It takes no variable or --interval.")
         best = self.model.most_probable(*self.known, **self.sampling)
         return pd.DataFrame(list(best.items()), columns=["node", "state"], dtype=object)
 

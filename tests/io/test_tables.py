@@ -168,6 +168,7 @@ DOUBTS = {
     "no header": ("Ann,5\nBob,7\nCy,9\n", "Line 1 .*header_line=0", {"header_line": 0}, [5, 7, 9]),
     "no header above labels": ("y,n\nn,n\ny,y\n", "looks like data", {"header_line": 0}, ["n", "n", "y"]),
     "a name missing": ("a,,c\nu,v,w\nx,y,z\n", "header_line=1 or header_line=2", {"header_line": 1}, ["w", "z"]),
+    "title above one column": ("Notes\n\ns\n" + "u\n" * 10, "or header_line=3", {"header_line": 3}, ["u"] * 10),
     "units row": ("a,b\nmm,g\n1,2\n3,5\n", "Line 2 .*first_line=3", {"first_line": 3}, [2, 5]),
     "totals": ("a,b\nu,1\nv,2\nu,4\nTotal,7\n", "Line 5 .*last_line=4", {"last_line": 4}, [1, 2, 4]),
     "bare sums": ("b\n1\n2\n4\n8\n3\n18\n", "last_line=7 if it is data", {"last_line": 7}, [1, 2, 4, 8, 3, 18]),

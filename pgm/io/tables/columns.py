@@ -25,6 +25,7 @@ from .options import Options
 from .sheet import Sheet, as_text, cell_text, label_key, tidy
 
 _GAPS_AMONG_NUMBERS = ["NULL", "null", "Null", "na", "N/a", "NAN"]
+_NOT_PLAIN = ", which is not a plain number. Write the column's numbers in the form -1234.5"
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -60,10 +61,7 @@ class Columns:
                 f"as they stand, without it, or {self._as('categorical', j)} if they are labels."
             )
         if is_dressed_up(digits[~is_number]):
-            raise InputError(
-                f"{self._cell(j, words)}, which is not a plain number. Write the column's numbers as -1234.5 is "
-                f"written, or pass {self._as('categorical', j)} if they are labels."
-            )
+            raise InputError(f"{self._cell(j, words)}{_NOT_PLAIN}, or pass {self._as('categorical', j)} for labels.")
         return self._spread(j, self._spelled_once(j, text), object).infer_objects()
 
     def numeric(self, j: int) -> pd.Series:
@@ -74,6 +72,8 @@ class Columns:
             return self._numbers(j, digits)
         if (bare := without_unit(digits)) is not None and j in self.sheet.positions(self.options.numeric):
             return self._numbers(j, bare)
+        if bare is None and is_dressed_up(digits[words.index]):
+            raise InputError(f"{self._cell(j, words)}{_NOT_PLAIN}.")
         remedy = self.spell("gaps", words.iloc[0]) + " if it marks a gap"
         if bare is not None:
             remedy = f"{self._as('numeric', j)} to read the numbers without their unit"

@@ -81,10 +81,11 @@ def _header(rows: list[Row], options: Options) -> Row:
     at = next(i for i, row in enumerate(rows) if widths[i] + (not row.text[0] and widths[i] > full / 3) >= full)
     after_blank = at > 0 and rows[at].line > rows[at - 1].line + 1
     if not after_blank and (wide := [i for i in range(at) if widths[i] > max(1, full / 2)]):
-        raise InputError(
-            f"The header could be line {rows[wide[0]]} or line {rows[at]}. Say which, with "
-            f"{options.spell('header_line', rows[wide[0]].line)} or {options.spell('header_line', rows[at].line)}."
-        )
+        raise _two_headers(rows[wide[0]], rows[at], options)
+    # Above a narrow table, a title is as wide as the header.
+    before_blank = at + 1 < len(rows) and rows[at + 1].line > rows[at].line + 1
+    if before_blank and _odd_cells(rows[at + 1], rows[at + 2 :], options):
+        raise _two_headers(rows[at], rows[at + 1], options)
     if _is_like_data(rows[at], rows[at + 1 :], options):
         raise InputError(
             f"Line {rows[at]} looks like data rather than column names. Add a header; or pass "
@@ -92,6 +93,11 @@ def _header(rows: list[Row], options: Options) -> Row:
             f"if line {rows[0].line} is one."
         )
     return rows[at]
+
+
+def _two_headers(first: Row, second: Row, options: Options) -> InputError:
+    choices = " or ".join(options.spell("header_line", row.line) for row in (first, second))
+    return InputError(f"The header could be line {first} or line {second}. Say which, with {choices}.")
 
 
 def _is_like_data(row: Row, below: list[Row], options: Options) -> bool:
@@ -137,7 +143,7 @@ def _check_lengths(body: list[Row], header: Row, options: Options) -> None:
 def _check_ends(body: list[Row], options: Options) -> None:
     """A row of units or of totals would otherwise become one more observation."""
     first, last = body[0], body[-1]
-    if options.first_line is None and _is_second_header(first, body[1:_LOOKED_AT], options):
+    if options.first_line is None and _odd_cells(first, body[1:_LOOKED_AT], options) >= 2:
         raise InputError(
             f"Line {first} looks like units or a second header. Pass {options.spell('first_line', first.line + 1)} "
             f"to leave it out, {options.spell('header_line', first.line)} if it has the names, or "
@@ -150,17 +156,17 @@ def _check_ends(body: list[Row], options: Options) -> None:
         )
 
 
-def _is_second_header(row: Row, below: list[Row], options: Options) -> bool:
-    """None of its cells is a number or occurs again, though at least two stand above numbers or a few labels."""
+def _odd_cells(row: Row, below: list[Row], options: Options) -> int:
+    """How many of its cells stand above numbers or a few labels; 0 if any is a number, or occurs again."""
     odd = 0
     for cell, column in zip(row.text, _columns_of(below, len(row.cells)), strict=True):
         values = [value for value in column if value not in options.gap_marks]
         if cell in options.gap_marks or not values:
             continue
         if is_number(cell) or cell in values:
-            return False
+            return 0
         odd += all(map(is_number, values)) or len(set(values)) <= len(values) / 10
-    return odd >= 2
+    return odd
 
 
 def _is_footer(row: Row, above: list[Row]) -> bool:
