@@ -45,7 +45,7 @@ class Recipe:
         if self.learn_structure:
             given.pop("structure", None)
         reading = {"normalize": bool(given.pop("normalize", False))} if self.network else {}
-        arguments = {"random_state": None if self.seed is None else check_count("--seed", self.seed, least=0)}
+        arguments: dict[str, Any] = {"random_state": self.seed and check_count("--seed", self.seed, least=0)}
         if _is_program(kind):
             method = _METHODS[self.method or "map"]
             arguments["method"] = method(**{name: given.pop(name) for name in _defaults(method) if name in given})
@@ -162,7 +162,7 @@ def _weak_learner(arguments: Any) -> Any:
     valid = _defaults(pgm.DecisionTreeClassifier)
     if not isinstance(arguments, dict) or arguments.keys() - valid.keys():
         raise InputError(f"Describe the trees with --set estimator.NAME=VALUE, for the names {listing(valid)}.")
-    return pgm.DecisionTreeClassifier(**{"max_depth": 1} | arguments)
+    return pgm.DecisionTreeClassifier(max_depth=1).set_params(**arguments)
 
 
 def _edge(entry: str, nodes: list[Hashable]) -> tuple[Hashable, Hashable]:

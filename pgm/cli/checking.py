@@ -21,7 +21,7 @@ def write_report(model: Any, rows: Rows, path: Path, seed: int | None) -> None:
 
 
 def ranking(models: Sequence[Saved], data: Path, reading: Reading) -> pd.DataFrame:
-    fitted = {str(saved.path): saved.model for saved in models}
+    fitted: dict[Any, Any] = {str(saved.path): saved.model for saved in models}
     if len(fitted) < len(models):
         raise InputError("A model file is named twice. Name each once.")
     rows = read_for(models, data, reading, labelled=True)

@@ -41,7 +41,8 @@ def doubt_about(name: str, column: pd.Series, options: Options) -> str | None:
 
 
 def _are_dates(values: pd.Series) -> bool:
-    return np.mean([bool(_DATE.fullmatch(cell_text(value))) for value in values.iloc[:100]]) > 0.5
+    first = values.iloc[:100]
+    return sum(bool(_DATE.fullmatch(cell_text(value))) for value in first) > len(first) / 2
 
 
 def _is_identifier(name: str, values: pd.Series, is_numeric: bool) -> bool:

@@ -17,7 +17,7 @@ from .formats import parse
 from .options import Options
 from .sheet import Sheet
 
-Expected = Mapping[Hashable, Sequence[Any] | None]  # a model's column to its levels, or to None for numbers
+Expected = Mapping[Any, Sequence[Any] | None]  # a model's column to its levels, or to None for numbers
 Names = str | Iterable[str]
 
 
@@ -80,8 +80,20 @@ def read_table(
     {'site': ['007', '012'], 'bill': [39.1, 40.5], 'mass': [3750, 4200]}
     """
     options = Options(
-        *(columns, drop, categorical, numeric, gaps, not_gaps),
-        *(spellings, decimal, separator, encoding, sheet, header_line, first_line, last_line),
+        columns=columns,
+        drop=drop,
+        categorical=categorical,
+        numeric=numeric,
+        gaps=gaps,
+        not_gaps=not_gaps,
+        spellings=spellings,
+        decimal=decimal,
+        separator=separator,
+        encoding=encoding,
+        sheet=sheet,
+        header_line=header_line,
+        first_line=first_line,
+        last_line=last_line,
     )
     expected = {} if like is None else expected_by(like)
     with about(path):
