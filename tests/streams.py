@@ -57,6 +57,10 @@ def rows_for(name, n_rows=60, seed=0, gap=1.0):
     return X[["length", "width"]], y
 
 
+def with_few_labels(y, n_a_class):
+    return np.where(pd.Series(y).groupby(y).cumcount() < n_a_class, y, None)
+
+
 def take(X, y, rows):
     rows = np.asarray(rows)
     return getattr(X, "iloc", X)[rows], None if y is None else y[rows]
