@@ -8,7 +8,7 @@ node would have another, with its own sites beside ``probs``.
 """
 
 import copy
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
@@ -19,53 +19,41 @@ from sklearn.exceptions import NotFittedError
 from pgm.core.arguments import Seed, check_count, check_number
 from pgm.core.beliefs import Proportions
 from pgm.core.distributions import dirichlet
-from pgm.core.errors import InputError, collecting_warnings, listing, warn
+from pgm.core.errors import InputError, listing, warn
 from pgm.core.graphs import reachable, separated
 from pgm.core.precision import in_float64
 from pgm.core.records import AnyArray, Sites, namespace
 from pgm.core.schema import Schema
 from pgm.core.settings import MAP, MLE, Method
-from pgm.core.tables import Table
 from pgm.inference import (
     MAX_TABLE_SIZE,
     CodedRows,
     Data,
-    Evidence,
     FactorGraph,
     GraphRows,
     Model,
-    Result,
     TableSets,
-    TooLargeError,
-    codes_of,
     draw_tables,
-    expectation,
     factor_graph,
-    fit_generic,
     join_tables,
     log_of,
     logs_of,
     normalized,
     table_rows,
 )
-from pgm.inference.families.statistics import merge_all, times_log
-from pgm.inference.network_learning import needs_inference
+from pgm.inference.families.statistics import times_log
 from pgm.io.archive import PathLike
 from pgm.io.networks import read_network
 
 from .base import Encoding
-from .digest import Digest, Expect, Expectation, NoEstimateError
-from .digest_solver import has_rows
 from .graph_queries import as_nodes
 from .graphical import GraphicalModel, conditional_frame
-from .joining import Places
-from .network_solvers import DirichletTables, NetworkResult, concentration_of
-from .network_statistics import TableCounts, graph_of, with_named_states
+from .network_fitting import NetworkFitting
+from .network_solvers import NetworkResult, concentration_of
+from .network_statistics import TableCounts, check_joined_states, graph_of
 from .network_tables import Statement, add_belief, stated_table
-from .network_zeros import check_counts, check_zeros
-from .node_states import States, check_discrete, free_columns, never_observed, node_at, node_schema
+from .node_states import node_at, node_schema
 from .program import Fit, Problem, Stated
-from .streaming import Streaming
 
 
 class NetworkModel(Model):
@@ -94,7 +82,7 @@ class NetworkModel(Model):
         return logs_of(values) if namespace(values) is np else log_of(values)
 
 
-class BayesianNetwork(Streaming, GraphicalModel):
+class BayesianNetwork(NetworkFitting):
     """A directed graph of discrete nodes, each with a table of probabilities given its parents.
 
     With a table for every node it answers queries at once. ``fit`` takes the tables as a prior, and uses every
@@ -114,7 +102,7 @@ class BayesianNetwork(Streaming, GraphicalModel):
     strength : float
         The number of imagined observations behind each row of ``tables``.
     forgetting : float
-        Each row multiplies the weight of all earlier rows by ``1 - forgetting``.
+        Each row of positive weight multiplies the weight of all earlier rows by ``1 - forgetting``.
     max_table_size : int
         The most entries that exact inference may hold in one table.
     method : {"map", "mle", "mcmc", "svi"} or settings
@@ -203,9 +191,6 @@ class BayesianNetwork(Streaming, GraphicalModel):
         plain.tables = self.tables and self._statement().tables  # the file cannot hold a frame
         GraphicalModel.save(plain, path)
 
-    def _statement(self) -> Statement:
-        return Statement.read(self.edges, self.states, self.tables)
-
     def _skeleton(self) -> tuple[Schema, Any]:
         """The graph is known before the states are."""
         if self.__sklearn_is_fitted__():
@@ -228,70 +213,11 @@ class BayesianNetwork(Streaming, GraphicalModel):
             "Call fit first, or give tables."
         )
 
-    def _whole_encoding(self, table: Table, y: Any) -> Encoding:
-        return self._nodes_in(table, None)
-
-    def _chunk_encoding(self, table: Table, y: Any, past: Digest | None) -> Encoding:
-        schema = past and past.encoding.schema
-        return self._nodes_in(table, {node: schema.levels[j] for j, node in enumerate(schema.names)} if schema else {})
-
-    def _nodes_in(self, table: Table, known: States | None) -> Encoding:
-        statement = self._statement()
-        others = known or (() if statement.tables else free_columns(table, list(statement.parents)))
-        return Encoding(node_schema([*statement.parents, *others], statement.states, table, known))
-
-    def _graph(self, encoding: Encoding) -> FactorGraph:
-        return graph_of(encoding.schema, self._statement().scopes(encoding.schema))
-
-    def _collect(self, encoding: Encoding, data: Data) -> TableCounts:
-        return TableCounts.of(self._graph(encoding), data)
-
-    def _is_incomplete(self, encoding: Encoding, data: Data) -> np.ndarray:
-        incomplete = np.isnan(data.X).any(1)
-        if incomplete.any():
-            incomplete[incomplete] = needs_inference(self._graph(encoding), codes_of(data.X[incomplete]))
-        return incomplete
-
-    def _widened(self, statistics: Any, old: Encoding, new: Encoding) -> TableCounts:
-        if statistics.scopes != self._statement().scopes(old.schema):
-            raise InputError("The edges have changed since the earlier rows were counted. Call fit to start again.")
-        return statistics.widened(old.schema, self._graph(new), Places.of(old, new))
-
-    def _statistics_of(self, fit: Fit) -> Any:
-        if fit.statistics is None:
-            return None
-        counts = fit.statistics.counts[0]
-        return TableCounts(fit.model.scopes, counts, np.add.reduceat(counts, fit.model.graph.starts))
-
-    def _announced(self, digest: Digest, classes: Any) -> Encoding:
-        if classes is not None:
-            raise InputError("A BayesianNetwork takes no classes. List the states of its nodes in states.")
-        schema, statement = digest.encoding.schema, self._statement()
-        for j, node in enumerate(schema.names):
-            if node not in statement.states and j not in schema.dtypes:
-                check_discrete(node, schema.levels[j])
-        return Encoding(with_named_states(schema, statement, self._stated(MAP()).beliefs))
-
-    def _check_batch(self, digest: Digest, table: Table, y: Any, weight: np.ndarray) -> None:
-        if all(digest.encoding.schema.levels.values()) and (self.tables or self.beliefs or self.priors or self.fixed):
-            with collecting_warnings():
-                check_zeros(self._digest_problem(digest), self._encode(digest.encoding, table, y, weight).X, table)
-
-    def _merged(self, earlier: Digest, later: Digest) -> Digest:
-        for digest in (earlier, later) if earlier.expected is not None and later.expected is not None else ():
-            with collecting_warnings():
-                tables = DirichletTables(self._digest_problem(digest))
-            if tables.is_symmetric(tables.tables(tables.prior)):
-                raise InputError(
-                    "Each network has named the states of its hidden nodes in its own way, so their counts cannot be "
-                    "added. Tell the states apart with tables or beliefs, or use partial_fit."
-                )
-        return super()._merged(earlier, later)
-
     def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> NetworkModel:
-        for j in (j for j, states in encoding.schema.levels.items() if not states):
-            raise NoEstimateError(never_observed(encoding.schema.names[j]))
-        return self._build(self._statement(), encoding.schema, stated)[0]
+        statement, schema = self._statement(), encoding.schema
+        if not len(data.weight):
+            check_joined_states(schema, statement)
+        return self._build(statement, schema, stated)[0]
 
     def _build(self, statement: Statement, schema: Schema, stated: Stated) -> tuple[NetworkModel, list[np.ndarray]]:
         """The model, and the table that is stated for each node, with NaN in the rows that are not."""
@@ -317,75 +243,6 @@ class BayesianNetwork(Streaming, GraphicalModel):
         if isinstance(settings, MLE) and self.tables:
             warn("method='mle' ignores tables, apart from their zeros. Use method='map' to take them into account.")
         return problem
-
-    def _problem(self, table: Table, y: Any, weight: np.ndarray, settings: Method) -> Problem:
-        problem = super()._problem(table, y, weight, settings)
-        all_kept = len(problem.data.weight) == len(table)  # forgetting may have erased some
-        check_zeros(problem, (problem.data if all_kept else self._encode(problem.encoding, table, y, weight)).X, table)
-        return problem
-
-    def _result(self, problem: Problem, rng: np.random.Generator) -> Result:
-        if not has_rows(problem):
-            check_counts(problem)
-        return super()._result(problem, rng)
-
-    def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
-        tables = DirichletTables(problem)
-        result = tables.solve(rng) if problem.may_use_fast_path else None
-        if result is None and not has_rows(problem):
-            result = super()._solve(problem, rng)
-        elif result is None:
-            data = self._padded(problem.model, self._distinct(problem.data))
-            starts = tables.starts(10**9, rng)
-            result = fit_generic(problem.model, data, problem.settings, lambda _: tables.sites(next(starts)), rng)
-        if not len(tables.hidden):
-            return result
-        note = f"No row observes {listing(problem.encoding.schema.names[j] for j in tables.hidden)}."
-        if tables.is_symmetric(tables.tables(tables.prior)):
-            note += " The priors do not tell a hidden node's states apart, so their names are arbitrary."
-        return result.saying(notes=[note])
-
-    def _start(self, problem: Problem) -> Sites:
-        return self._smoothed(DirichletTables(problem), by_prior=True)
-
-    def _estimate(self, problem: Problem) -> Sites | None:
-        return self._smoothed(DirichletTables(problem), by_prior=False)
-
-    def _smoothed(self, tables: DirichletTables, by_prior: bool) -> Sites:
-        return tables.sites(
-            tables.tables(tables.evidence.counts + (tables.prior if by_prior else tables.pseudo_counts))
-        )
-
-    def _can_complete(self, problem: Problem) -> bool:
-        model: Any = problem.model
-        return all(concentration_of(model, site) is not None for site in model.sites)
-
-    def _expect(self, problem: Problem, data: Data, once: bool) -> Expect:
-        model: Any = problem.model
-        try:
-            expect = expectation(
-                Evidence.of(model.graph, codes_of(data.X), data.weight), model.limit, 1 if once else 50
-            )
-        except TooLargeError as error:
-            raise TooLargeError(error.size, error.limit, self._if_too_large) from None
-
-        def by_site(values: Sites) -> Expectation:
-            log_likelihood, counts = expect(join_tables([values[site] for site in model.sites]))
-            return Expectation(log_likelihood, TableCounts(model.scopes, counts, np.zeros(len(model.sites))))
-
-        return by_site
-
-    def _completed(self, problem: Problem, expected: Any, values: Sites | None) -> TableCounts:
-        return merge_all(problem.statistics, expected)
-
-    def _log_prior(self, problem: Problem, values: Sites) -> float:
-        tables = DirichletTables(problem)
-        return float(times_log(tables.pseudo_counts, tables.flat(values)).sum())
-
-    def _em_starts(self, problem: Problem, expected: Any, rng: np.random.Generator) -> Iterable[Sites]:
-        settings: Any = problem.settings
-        tables = DirichletTables(problem._replace(statistics=self._completed(problem, expected, None)))
-        return map(tables.sites, tables.starts(settings.n_init, rng))
 
     def _draw_prior(self, fit: Fit | Problem, data: Data, n: int, rng: np.random.Generator) -> Sites:
         model: Any = fit.model

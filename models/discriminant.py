@@ -7,7 +7,6 @@ y[i]          ~ Categorical(class_prob)
 x[i]          ~ Normal(mean[y[i]], covariance[y[i]])
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import jax.numpy as jnp
@@ -17,49 +16,28 @@ import numpyro.distributions as dist
 
 from pgm.core.arguments import Seed, check_choice
 from pgm.core.beliefs import Between, Prevalence
-from pgm.core.distributions import MaskedDirichlet
-from pgm.core.errors import InputError, listing
 from pgm.core.records import Sites
-from pgm.core.schema import Schema
-from pgm.core.settings import MCMC, MLE
 from pgm.core.tables import Table
-from pgm.core.targets import UNLABELLED, learn_classes, require_target
+from pgm.core.targets import UNLABELLED
 from pgm.inference import (
     CorrelatedPopulation,
     Data,
-    Gaussian,
     LatentModel,
     Mixture,
-    MixtureRows,
     Model,
-    Moments,
-    NormalInverseWishart,
-    Result,
     Scatter,
-    collect_moments,
-    draw_dirichlet,
-    judge_chains,
     log_of,
     normalized,
 )
-from pgm.inference.families.multivariate import diagonal
 from pgm.inference.families.statistics import times_log
-from pgm.inference.latent import log_prior
 
 from .base import Encoding
-from .digest import Digest, Expect, NoEstimateError
-from .discriminant_statistics import completed, expectation, widened
+from .discriminant_fitting import DiscriminantFitting, conjugate_posterior
 from .generative import GenerativeClassifier
-from .joining import Places, training_columns
-from .latent import LatentEstimator, LatentStatistics, as_dense, population_by_draw
+from .latent import as_dense, population_by_draw
 from .latent_priors import Components, model_arguments
-from .naive_bayes_posterior import absent_classes
 from .naive_bayes_priors import class_prior
-from .program import Fit, Problem, Stated
-from .streaming import Streaming
-
-_SINGULAR = 1e-12  # an eigenvalue of a correlation matrix that rounding alone could give
-_USE_MAP = "Use method='map', whose priors fill the gap."
+from .program import Fit, Stated
 
 
 class DiscriminantModel(LatentModel):
@@ -86,7 +64,7 @@ class DiscriminantModel(LatentModel):
         return times_log(scatter.count[:, 0], values["class_prob"]).sum() + of_columns
 
 
-class GaussianDiscriminant(Streaming, LatentEstimator, GenerativeClassifier):
+class GaussianDiscriminant(DiscriminantFitting, GenerativeClassifier):
     """A classifier with a multivariate Gaussian for each class. Gaps and missing labels are allowed.
 
     Complete, labelled rows have closed-form estimates and exact posterior draws. Otherwise it is fitted by
@@ -97,7 +75,7 @@ class GaussianDiscriminant(Streaming, LatentEstimator, GenerativeClassifier):
     covariance_type : {"full", "tied"}
         A covariance for each class (quadratic discriminant analysis), or one for all (linear).
     forgetting : float
-        Each row multiplies the weight of all earlier rows by ``1 - forgetting``.
+        Each row of positive weight multiplies the weight of all earlier rows by ``1 - forgetting``.
     method : {"map", "mle", "mcmc", "svi"} or a settings object
     beliefs : sequence of Between and Prevalence
     priors : dict or sequence, optional
@@ -155,41 +133,6 @@ class GaussianDiscriminant(Streaming, LatentEstimator, GenerativeClassifier):
 
     covariances_ = covariance_
 
-    def _chunk_encoding(self, table: Table, y: Any, past: Digest | None) -> Encoding:
-        classes = learn_classes(require_target(y, type(self).__name__), least=0)
-        table = table if past is None else training_columns(table, past.encoding.schema, type(self).__name__)
-        return Encoding(Schema.learn(table, "real"), classes)
-
-    def _collect(self, encoding: Encoding, data: Data) -> LatentStatistics:
-        """Its scatter is that of the complete rows."""
-        assert encoding.classes is not None
-        size = len(encoding.classes)
-        groups = np.where(data.y == UNLABELLED, size, data.y)
-        moments = collect_moments(lambda rows: data.X[rows], groups, data.weight, size + 1)
-        with np.errstate(over="ignore", invalid="ignore"):  # the priors refuse what overflowed
-            # One group more than is kept, as a chunk may have no class.
-            scatter = Scatter.of(data.X, groups, data.weight * ~self._is_incomplete(encoding, data), size + 1)
-        return LatentStatistics(np.bincount(groups, data.weight, size + 1), moments, scatter.first(size))
-
-    def _is_incomplete(self, encoding: Encoding, data: Data) -> np.ndarray:
-        return (data.y == UNLABELLED) | np.isnan(data.X @ np.zeros(data.X.shape[1]))
-
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        encoding, data, statistics = super()._learn(table, y, weight)
-        partial = self._is_incomplete(encoding, data).any()
-        return encoding, data, statistics.replace(scatter=None) if partial else statistics
-
-    def _digest_of(self, encoding: Encoding, data: Data, statistics: Any, n_rows: int | None = None) -> Digest:
-        statistics = self._collect(encoding, data) if statistics.scatter is None else statistics
-        return super()._digest_of(encoding, data, statistics, n_rows)
-
-    def _widened(self, statistics: Any, old: Encoding, new: Encoding) -> Any:
-        assert new.classes is not None
-        return widened(statistics, Places.of(old, new), len(new.classes))
-
-    def _statistics_of(self, fit: Fit) -> Any:
-        return None if fit.statistics.scatter is None else fit.statistics
-
     def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
         data = super()._encode(encoding, table, y, weight)
         return data._replace(X=as_dense(data.X))
@@ -204,104 +147,6 @@ class GaussianDiscriminant(Streaming, LatentEstimator, GenerativeClassifier):
         tables = {"class_prob": class_prior(stated, classes, claims)}
         return DiscriminantModel(**model_arguments(components, tables, stated, claims))
 
-    def _check(self, problem: Problem) -> None:
-        model: Any = problem.model
-        classes: Any = problem.encoding.classes
-        statistics = problem.statistics
-        if (ruled_out := (model.fixed.get("class_prob", 1) == 0) & (statistics.counts[:-1] > 0)).any():
-            raise InputError(f"The class {listing(classes[ruled_out])} was given probability 0, but y has it.")
-        if not statistics.moments.count.any():
-            raise NoEstimateError("Every cell of X is missing, so there is nothing to fit.")
-        if isinstance(problem.settings, MLE):
-            _refuse_unobserved(problem)
-            if statistics.scatter is not None:
-                self._estimate(problem)
-        # A stream may have more classes than rows.
-        super()._check(problem._replace(data=Data(None, None, np.ones(model.size))))
-
-    def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
-        model: Any = problem.model
-        settings = problem.settings
-        if problem.may_use_fast_path and problem.statistics.scatter is not None:
-            if not isinstance(settings, MCMC):
-                if values := self._estimate(problem):
-                    return Result.point("closed-form", values)
-            elif closed := _closed_form(problem):
-                shape = (settings.num_chains, settings.num_samples)
-                draws = closed[0].draw(rng, shape) | {"class_prob": draw_dirichlet(rng, closed[1], shape)}
-                return judge_chains(Result.of("exact", draws).completed(model), model, exact=True)
-        result = super()._solve(problem, rng)
-        if isinstance(settings, MLE) and "covariance" not in model.fixed:
-            values = {site: value[0] for site, value in result.flat().items()}
-            for k in model.emission.collapsed(values)[:1]:
-                raise NoEstimateError(
-                    f"No maximum-likelihood estimate exists: some combination of the columns has no variance "
-                    f"{_where(problem, k)}. {_USE_MAP}"
-                )
-        return result
-
-    def _estimate(self, problem: Problem) -> Sites | None:
-        model: Any = problem.model
-        if not isinstance(problem.settings, MLE):
-            closed = _closed_form(problem)
-            return closed and closed[0].mode() | {"class_prob": normalized(closed[1])}
-        scatter: Any = _scatter(problem)
-        counts = problem.statistics.counts[:-1]
-        stood_in = scatter.standing_in(absent_classes(counts, model))
-        if model.emission.tied:  # a stand-in must not add to the shared covariance
-            stood_in = scatter.replace(mean=stood_in.mean)
-        values = model.emission.estimate(stood_in, model.fixed)
-        if "covariance" not in model.fixed:
-            _refuse_singular(problem, values["covariance"])
-        return values | {"class_prob": normalized(counts)}
-
-    def _start(self, problem: Problem) -> Sites:
-        """Each column's mode under the default prior, without correlations."""
-        model: Any = problem.model
-        moments, scatter = problem.statistics.moments.columns(model.columns), _scatter(problem)
-        own, counts = moments.first(model.size), problem.statistics.counts[:-1]
-        if scatter is not None and own.count.sum() < scatter.count.sum() * len(model.columns):
-            own = Moments(scatter.count + 0 * scatter.mean, scatter.mean, diagonal(scatter.squares))
-        family = Gaussian()
-        posterior: Any = family.posterior(own, family.priors(family.default_hyperparameters(own, moments.pooled())), {})
-        mode, smoothing = posterior.mode(), not isinstance(problem.settings, MLE)
-        return model.emission.start(mode["mean"], mode["scale"] ** 2) | {"class_prob": normalized(counts + smoothing)}
-
-    def _can_complete(self, problem: Problem) -> bool:
-        model: Any = problem.model
-        no_rows = Scatter.of(np.empty((0, len(model.constants))), np.empty(0), np.empty(0), model.size)
-        blank = problem._replace(statistics=problem.statistics.replace(scatter=no_rows))
-        return isinstance(problem.settings, MLE) or _closed_form(blank) is not None
-
-    def _expect(self, problem: Problem, data: Data, once: bool) -> Expect:
-        return expectation(problem.model, data)
-
-    def _completed(self, problem: Problem, expected: Any, values: Sites | None) -> Any:
-        return completed(problem.model, problem.statistics, expected, values)
-
-    def _is_open(self, problem: Problem, expected: Any) -> bool:
-        model: Any = problem.model
-        return expected is not None and any(np.isin(key, model.columns).any() for key in expected.blocks)
-
-    def _log_likelihood_so_far(self, problem: Problem, expected: Any, values: Sites) -> float:
-        model: Any = problem.model
-        blocks = expected.in_use(model.columns) if expected else []
-        of_blocks = sum(model.log_likelihood_in(np.flatnonzero(seen), block, values) for seen, block in blocks)
-        return float(model.log_likelihood(problem.statistics, values) + of_blocks)
-
-    def _log_prior(self, problem: Problem, values: Sites) -> float:
-        return float(log_prior(problem.model, values))
-
-    def _em_starts(self, problem: Problem, expected: Any, rng: np.random.Generator) -> Iterable[Sites]:
-        problem = problem._replace(statistics=self._completed(problem, expected, None))
-        if isinstance(problem.settings, MLE):
-            _refuse_unobserved(problem)
-        return [self._start(problem) | problem.init]
-
-    def _rows(self, problem: Problem) -> MixtureRows:
-        model: Any = problem.model
-        return MixtureRows(model, *problem.data)
-
     def _program_data(self, model: Any, data: Data) -> Data:
         labels = np.full(len(data.weight), UNLABELLED) if data.y is None else data.y
         return Data((model.emission.cells(model.read(data.X)), labels != UNLABELLED), labels.clip(min=0), data.weight)
@@ -309,57 +154,10 @@ class GaussianDiscriminant(Streaming, LatentEstimator, GenerativeClassifier):
     def _population(self, fit: Any, draws: Sites | None = None) -> Any:
         model, own = fit.model, fit.result.flat() if draws is None else draws
         by_draw = population_by_draw(model, own, own["class_prob"])
-        if draws is not None or not fit.is_posterior or not (closed := _closed_form(fit)):
+        if draws is not None or not fit.is_posterior or not (closed := conjugate_posterior(fit)):
             return by_draw
         (mean, shape, dof), class_prob = closed[0].student(), normalized(closed[1])
         return CorrelatedPopulation(class_prob[None], mean, shape, dof, model.columns, model.constants, by_draw)
 
     def _observed(self, fit: Fit, data: Data) -> Sites:
         return {"y": np.where(data.y == UNLABELLED, np.nan, data.y)} | super()._observed(fit, data)
-
-
-def _scatter(fit: Any) -> Scatter | None:
-    """Of the columns in use."""
-    return fit.statistics.scatter and fit.statistics.scatter.columns(fit.model.columns)
-
-
-def _closed_form(fit: Any) -> tuple[NormalInverseWishart, np.ndarray] | None:
-    """The posterior of the Gaussians, and the concentration of the class probabilities (or their fixed value)."""
-    model, scatter = fit.model, _scatter(fit)
-    if scatter is None or not (posterior := NormalInverseWishart.given(scatter, model.priors, model.fixed)):
-        return None
-    if "class_prob" in model.fixed:
-        return posterior, model.fixed["class_prob"]
-    prior = model.priors["class_prob"]
-    if not isinstance(prior, dist.Dirichlet | MaskedDirichlet):
-        return None
-    return posterior, prior.concentration + fit.statistics.counts[:-1]
-
-
-def _refuse_unobserved(problem: Any) -> None:
-    model, statistics = problem.model, problem.statistics
-    unobserved = statistics.moments.count[:-1, model.columns] == 0
-    if statistics.scatter is not None:  # a stream's completed rows count too
-        unobserved &= (statistics.scatter.count == 0) & ~absent_classes(statistics.counts[:-1], model)[:, None]
-    for k, i in np.argwhere(unobserved)[:1]:
-        raise NoEstimateError(
-            f"No maximum-likelihood estimate exists: column {problem.encoding.schema.names[model.columns[i]]!r} has "
-            f"no observed value in class {listing([problem.encoding.classes[k]])}. {_USE_MAP}"
-        )
-
-
-def _refuse_singular(problem: Any, covariance: np.ndarray) -> None:
-    names = np.array([problem.encoding.schema.names[j] for j in problem.model.columns], dtype=object)
-    for k, matrix in enumerate(covariance.reshape(-1, len(names), len(names))):
-        scale = np.sqrt(matrix.diagonal())
-        if not scale.all():
-            fault = f"column {listing(names[scale == 0])} has no variance"
-        elif (found := np.linalg.eigh(matrix / scale / scale[:, None]))[0][0] < _SINGULAR:
-            fault = f"the columns {listing(names[np.abs(found[1][:, 0]) > 1e-6])} are linearly dependent"
-        else:
-            continue
-        raise NoEstimateError(f"No maximum-likelihood estimate exists: {fault} {_where(problem, k)}. {_USE_MAP}")
-
-
-def _where(problem: Any, k: int) -> str:
-    return "within classes" if problem.model.emission.tied else f"in class {listing([problem.encoding.classes[k]])}"

@@ -153,4 +153,6 @@ class DirichletTables:
         result = NetworkResult.of(solver, self.sites(draws)).replace(predictive=predictive)
         negligible = np.minimum(counts, self.rows.totals(counts) - counts) < _NEGLIGIBLE
         unjudged = self.model.replace(pinned=self.sites(np.where(negligible, 0, np.nan)))
+        cells = {site: np.flatnonzero(own).tolist() for site, own in self.sites(negligible & (counts > 0)).items()}
+        result = result.saying(unjudged={site: own for site, own in cells.items() if own})
         return judge_chains(result, unjudged, exact=solver == "exact")

@@ -9,26 +9,27 @@ from pgm.core.errors import warn
 from pgm.core.memory import check_fits
 from pgm.core.records import Record
 from pgm.core.schema import Schema
-from pgm.inference import Data, Evidence, FactorGraph, codes_of, factor_graph, join_tables
+from pgm.inference import GAP, Data, Evidence, FactorGraph, codes_of, factor_graph, join_tables
 from pgm.inference.families.statistics import placed
 
+from .digest import NoEstimateError
 from .joining import Places, with_levels
 from .network_tables import Statement
-from .node_states import node_at, spelled_as
+from .node_states import check_discrete, never_observed, node_at, spelled_as
 
 
 class TableCounts(Record):
-    """The counts of the rows that need no inference, flat over the graph's values, and the weight that observes
-    each node."""
+    """The counts of the rows that need no inference, flat over the graph's values."""
 
     scopes: tuple[tuple[int, ...], ...]
     counts: np.ndarray
-    observed: np.ndarray
+    observed: np.ndarray  # for each node, the weight of all rows that observe it
 
     @classmethod
     def of(cls, graph: FactorGraph, data: Data) -> "TableCounts":
-        counts = Evidence.of(graph, codes_of(data.X), data.weight).counts
-        return cls(graph.scopes, counts, data.weight @ ~np.isnan(data.X))
+        codes = codes_of(data.X)
+        observed = np.einsum("vr,r->v", codes != GAP, data.weight)
+        return cls(graph.scopes, Evidence.of(graph, codes, data.weight).counts, observed)
 
     def widened(self, old: Schema, new: FactorGraph, places: Places) -> "TableCounts":
         tables = new.split(np.zeros(new.n_values))
@@ -46,6 +47,15 @@ def graph_of(schema: Schema, scopes: tuple[tuple[int, ...], ...]) -> FactorGraph
         cells = np.prod([sizes[j] for j in scope], dtype=float)
         check_fits(16 * cells, f"Learning the table of {node!r}, with {len(scope) - 1} parents,", "Remove edges.")
     return factor_graph(sizes, scopes, True)
+
+
+def check_joined_states(schema: Schema, statement: Statement) -> None:
+    """What no chunk of the rows could tell on its own."""
+    for j, node in enumerate(schema.names):
+        if node not in statement.states and j not in schema.dtypes:
+            check_discrete(node, schema.levels[j])
+    for j in (j for j, states in schema.levels.items() if not states):
+        raise NoEstimateError(never_observed(schema.names[j]))
 
 
 def with_named_states(schema: Schema, statement: Statement, beliefs: Sequence[Any]) -> Schema:

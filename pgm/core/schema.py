@@ -21,6 +21,7 @@ DOMAINS = {
     "binary": ("0 or 1", lambda x: (x < 0) | (x > 1) | (np.floor(x) < x)),
 }
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_LEVELS_READ = 1000  # to tell whether text is numbers
 _TEXT = ("string", "bytes", "interval")
 
 
@@ -183,6 +184,9 @@ def locate(wanted: Iterable[Hashable], names: tuple[Hashable, ...]) -> list[int]
 
 def sorted_levels(values: Iterable[Any]) -> tuple[Any, ...]:
     """Numbers in order, then text in order."""
+    values = list(values)
+    if set(map(type, values)) <= {str}:  # a key for each of a million levels takes seconds
+        return tuple(sorted(values))
     return tuple(sorted(values, key=lambda v: (0, v) if isinstance(v, numbers.Real) else (1, str(v))))
 
 
@@ -210,8 +214,10 @@ def _kind(series: pd.Series, name: Hashable, declared: bool) -> str:
         raise InputError(f"Complex data not supported: column {name!r} must hold real numbers or text.")
     if inferred.startswith(("date", "time", "period")):
         raise InputError(f"Column {name!r} holds dates or times. Convert it to numbers, or drop it.")
+    if inferred in _TEXT:
+        return "text"
     _, seen = factorize(series, name)
-    if inferred in _TEXT or declared:
+    if declared:
         return "text"
     if words := [value for value in seen if not isinstance(value, numbers.Real | Decimal)]:
         raise InputError(
@@ -228,19 +234,26 @@ def factorize(series: pd.Series, name: Hashable) -> tuple[np.ndarray, list[Any]]
         raise InputTypeError(
             f"Column {name!r} cannot be read ({error}): each cell of the X argument must be a string or a number."
         ) from error
-    return codes, [plain(value) for value in seen]
+    return codes, _plain_values(seen)
+
+
+def _plain_values(values: Any) -> list[Any]:
+    listed = values.tolist() if pd.api.types.is_string_dtype(values.dtype) else list(values)
+    return listed if set(map(type, listed)) <= {str} else list(map(plain, listed))
 
 
 def _levels(series: pd.Series, kind: str) -> tuple[Any, ...]:
     if kind in ("category", "ordered"):
         return tuple(map(plain, series.cat.categories))
-    return (False, True) if kind == "bool" else sorted_levels(map(plain, series.dropna().unique()))
+    return (False, True) if kind == "bool" else sorted_levels(_plain_values(series.dropna().unique()))
 
 
 def _warn_if_numbers(name: Hashable, levels: tuple[Any, ...]) -> None:
-    words = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").isna()
+    sample = np.fromiter(levels[:: 1 + len(levels) // _LEVELS_READ], object)
+    words = pd.to_numeric(pd.Series(sample, dtype=object), errors="coerce").isna()
     if len(levels) > 10 and words.mean() < 0.2:
-        apart = f" apart from {listing(np.array(levels, dtype=object)[words])}" if words.any() else ""
+        strays = np.fromiter(levels, object)[pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").isna()]
+        apart = f" apart from {listing(strays)}" if len(strays) else ""
         warn(
             f"Column {name!r} is text that reads as numbers{apart}, and is taken as {len(levels)} "
             "categories. Convert it to numbers, or make it a pandas category if they are labels."

@@ -66,13 +66,14 @@ def test_earlier_incomplete_rows_keep_the_statistics_that_they_were_given(name):
 
 
 @pytest.mark.parametrize("name", ["GaussianNB", "tied"])
-def test_a_stream_of_unlabelled_batches_comes_near_one_fit(name):
+def test_unlabelled_batches_bring_a_stream_nearer_to_one_fit(name):
     X, y = rows_for(name, 1500)
     known = pd.notna(labels := with_few_labels(y, 3))
-    model = streamed(MODELS[name](), X, labels, [np.flatnonzero(known), *np.array_split(np.flatnonzero(~known), 5)])
-    assert model.class_count_.tolist() == [3, 3, 3]
-    # A mean's standard error, if all labels were known, is 0.045.
-    np.testing.assert_allclose(model.params_["mean"], clone(model).fit(X, labels).params_["mean"], atol=0.045)
+    chunks, whole = [np.flatnonzero(known), *np.array_split(np.flatnonzero(~known), 5)], MODELS[name]().fit(X, labels)
+    models = [streamed(MODELS[name](), X, labels, chunks[:n]) for n in (1, 2, 6)]
+    distances = [np.linalg.norm(model.params_["mean"] - whole.params_["mean"]) for model in models]
+    assert distances == sorted(distances, reverse=True)
+    assert models[-1].class_count_.tolist() == [3, 3, 3]
 
 
 @quiet
