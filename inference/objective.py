@@ -187,7 +187,7 @@ def _unconstrain(objective: Objective, values: Sites, fallback: jax.Array) -> ja
 @jax.jit
 @functools.partial(jax.vmap, in_axes=(None, 0))
 def _sites(objective: Objective, position: jax.Array) -> Sites:
-    by_row = jnp.shape(objective.data.weight)  # a fit keeps nothing that has an entry for each training row
+    by_row = getattr(objective.data.weight, "shape", None)  # a fit keeps nothing with an entry for each row
     return {
         name: site["value"]
         for name, site in objective.trace(position)[0].items()

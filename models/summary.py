@@ -44,4 +44,6 @@ def summarize(fit: "Fit", axes: Axes, prob: float, step: int = 1) -> pd.DataFram
         table = table.assign(**flag_stuck(chain_statistics(draws), draws))
         enough = table[["ess_bulk", "ess_tail"]].min(axis=1) >= ESS_A_CHAIN * len(draws)
         table["ok"] = enough & ~(table["r_hat"] > R_HAT_LIMIT)
+        unjudged = fit.result.diagnostics.get("unjudged", {})  # draws so near 0 or 1 that rounding hides their moves
+        table["ok"] |= np.concatenate([np.isin(free, unjudged.get(site, ())) for site, free, _ in cells])[::step]
     return table

@@ -43,13 +43,15 @@ def pressing_ctrl_c():
 
 
 @posix_only
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("name", ENDLESS)
 def test_ctrl_c_stops_an_endless_fit_and_leaves_the_estimator_usable(name):
     case = CASES[name]
     X, y = case.data()
     expected, model = case.answer(fitted(case)[0], X), case.make().fit(X, y)
+    harder = X.assign(kind=X["kind"][::2]) if "kind" in X else X  # a network needs Gibbs once a parent has gaps
     with pytest.raises(KeyboardInterrupt), pressing_ctrl_c():
-        model.set_params(**ENDLESS[name]).fit(X, y)
+        model.set_params(**ENDLESS[name]).fit(harder, y)
     assert jax.numpy.zeros(1).dtype == np.float32
     np.testing.assert_array_equal(case.answer(model, X), expected)
     with concurrent.futures.ThreadPoolExecutor(1) as pool:  # another thread would wait for a lock left held
