@@ -5,6 +5,7 @@ centring and scaling. Linear predictors have shape (..., outputs, rows).
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,6 +97,16 @@ class UnitNormal(Likelihood):
         return float(y[0] + np.average(y - y[0], weights=weight))
 
 
+class Gram(UnitNormal):
+    """A stand-in that ignores the response, and whose Hessian is the features' Gram matrix."""
+
+    def log_prob(self, predictor: AnyArray, y: Any) -> AnyArray:
+        return super().log_prob(predictor, 0)
+
+    def residual(self, predictor: AnyArray, y: Any) -> AnyArray:
+        return -predictor
+
+
 class LogRate(Likelihood):
     """Poisson counts with exposure. Written as a deviance, which stays small and accurate for large counts."""
 
@@ -180,7 +191,8 @@ class Terms(NamedTuple):
 class Regression(NamedTuple):
     """A fitting problem. ``free`` has the shape of the weights; those that are not free stay at 0.
 
-    ``earlier`` stands for rows that came before ``data``.
+    ``earlier`` stands for rows that came before ``data``. With ``over_all_rows(function, merge)``, which visits
+    rows that are not in memory, ``data`` is only a sample that has their total weight.
     """
 
     likelihood: Likelihood
@@ -190,6 +202,7 @@ class Regression(NamedTuple):
     prior: NormalPrior
     free: np.ndarray
     earlier: EarlierRows | None = None
+    over_all_rows: Callable[..., Any] | None = None
 
     def weights(self, position: np.ndarray) -> np.ndarray:
         """Free weights of shape (..., free) laid out in full."""
@@ -212,8 +225,12 @@ class Regression(NamedTuple):
         weights[:, 0] = self.likelihood.baseline(self.data.y, self.data.weight)
         return weights[self.free]
 
-    def thinned(self, n_rows: int) -> "Regression":
-        """About ``n_rows`` rows at even steps, weighted up to stand for all."""
+    def thinned(self, n_rows: int) -> "Regression | None":
+        """About ``n_rows`` rows at even steps, weighted up to stand for all. ``None`` if that would save little."""
+        if self.over_all_rows is not None:
+            return self._replace(over_all_rows=None)
+        if len(self.data.weight) <= 4 * n_rows:
+            return None
         step = len(self.data.weight) // n_rows | 1  # odd, in case classes alternate
         X, y, weight = take(self.data, slice(None, None, step))
         return self._replace(data=Data(np.ascontiguousarray(X), y, weight * step))
@@ -221,13 +238,9 @@ class Regression(NamedTuple):
     def terms(self, position: np.ndarray, hessian: str | None, step: np.ndarray | None = None) -> Terms:
         """One pass over the rows. ``hessian`` is the precision of its products, "diagonal", or ``None``."""
         both = self.weights(np.stack([position, np.zeros_like(position) if step is None else step]))
-        size = max(_BLOCK_VALUES // self.free.size, 512)  # a wide Hessian is worth adding up only over many rows
-
-        def block(rows: slice) -> Any:
-            return _block_terms(self.likelihood, take(self.data, rows), self.center, 1 / self.spread, both, hessian)
-
+        of_rows = functools.partial(_summed_terms, self.likelihood, self.center, 1 / self.spread, both, hessian)
         with np.errstate(over="ignore", invalid="ignore"):  # the line search backs away from an overflow
-            sums = functools.reduce(add_terms, stream(block, len(self.data.weight), size))
+            sums = of_rows(self.data) if self.over_all_rows is None else self.over_all_rows(of_rows, _add_terms)
             return self._with_prior(both[0], hessian, *sums)
 
     def _with_prior(
@@ -246,7 +259,19 @@ class Regression(NamedTuple):
         return Terms(float(value + prior_value), (gradient + prior_gradient)[self.free], matrix, reach, summary)
 
 
-def add_terms(first: Any, second: Any) -> Any:
+def _summed_terms(
+    likelihood: Likelihood, center: np.ndarray, factor: np.ndarray, both: np.ndarray, hessian: str | None, data: Data
+) -> Any:
+    size = max(_BLOCK_VALUES // both[0].size, 512)  # a wide Hessian is worth adding up only over many rows
+
+    def block(rows: slice) -> Any:
+        return _block_terms(likelihood, take(data, rows), center, factor, both, hessian)
+
+    return functools.reduce(_add_terms, stream(block, len(data.weight), size))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _add_terms(first: Any, second: Any) -> Any:
     """The value, gradient, Hessian and reach of two sets of rows together."""
     return *(mine + theirs for mine, theirs in zip(first[:3], second[:3], strict=True)), max(first[3], second[3])
 

@@ -8,7 +8,7 @@ import scipy.linalg
 from pgm.core.memory import check_fits
 
 from .earlier_rows import Summary
-from .glm import Logit, NormalPrior, Regression, Terms
+from .glm import Gram, NormalPrior, Regression, Terms
 from .optimize import lbfgs
 from .result import out_of_iterations
 
@@ -43,8 +43,8 @@ def find_mode(problem: Regression, start: np.ndarray | None, max_iter: int | Non
     if size > WIDE and not problem.prior.flat[1:].any():
         return _limited_memory(problem, blank if start is None else start, max_iter or 5000, tol, bar)
     check_fits(4 * size**2, f"The Hessian of {size} coefficients", "Use method='map' with proper priors.")
-    if start is None and len(problem.data.weight) > 4 * _PILOT_ROWS:
-        pilot = newton(problem.thinned(_PILOT_ROWS), blank, 15, 1.0, bar)
+    if start is None and (some := problem.thinned(_PILOT_ROWS)) is not None:
+        pilot = newton(some, blank, 15, 1.0, bar)
         if not pilot.problems and pilot.runaway is None:
             return newton(problem, pilot.position, max_iter or _MAX_ITER, tol, bar, pilot)
     return newton(problem, blank if start is None else start, max_iter or _MAX_ITER, tol, bar)
@@ -59,6 +59,7 @@ class _Passes:
 
     def __init__(self, problem: Regression) -> None:
         self.problem, self.costly = problem, len(problem.data.weight) * int(problem.free.sum()) ** 2 > 1e8
+        self.costly &= problem.over_all_rows is None  # there, reading the rows is the cost
         # The summary must show exactly that a column which is held at 0 adds nothing.
         self.precision = "float32" if self.costly and problem.free[:, 1:].all() else "float64"
         self.staleness = 0.0
@@ -142,11 +143,10 @@ def dependent_columns(problem: Regression) -> dict[int, list[int]]:
     free = problem.free[:1]
     columns, size = np.flatnonzero(free), free.shape[1]
     check_fits(4 * size**2, f"The Hessian of {size} coefficients", "Use method='map' with proper priors.")
-    data = problem.data._replace(y=np.zeros(len(problem.data.weight), np.int32))
-    whole = problem._replace(likelihood=Logit(), data=data, prior=NormalPrior.none(1, size), free=free, earlier=None)
+    whole = problem._replace(likelihood=Gram(), prior=NormalPrior.none(1, size), free=free, earlier=None)
     earlier = 0 if problem.earlier is None else problem.earlier.products()[np.ix_(columns, columns)]
-    # At weights of 0 the Hessian is the Gram matrix. Full rank in some rows is full rank in all.
-    for rows in [whole.thinned(_PILOT_ROWS), whole] if len(whole.data.weight) > 4 * _PILOT_ROWS else [whole]:
+    # Full rank in some rows is full rank in all.
+    for rows in filter(None, [whole.thinned(_PILOT_ROWS), whole]):
         gram = rows.terms(np.zeros(len(columns)), "float64").hessian + earlier
         if not (found := _dependencies(gram)):
             break

@@ -112,19 +112,19 @@ def _merged_moments(encoding: Encoding, batch: Data, earlier: Moments, recoding:
     observed = Moments(total - recoding.widened(filled), *map(recoding.widened, (earlier.mean, earlier.squares)))
     with np.errstate(over="ignore", invalid="ignore"):
         merged = observed.merge(feature_moments(encoding, batch))
-    return _finite(encoding, merged.replace(count=np.full_like(merged.count, total + batch.weight.sum())))
+    return finite_moments(encoding, merged.replace(count=np.full_like(merged.count, total + batch.weight.sum())))
 
 
 def feature_moments(encoding: Encoding, data: Data) -> Moments:
     """The weighted moments of each feature over all rows."""
-    return _finite(encoding, column_moments(data.X, data.weight))
+    return finite_moments(encoding, column_moments(data.X, data.weight))
 
 
 def column_moments(X: np.ndarray, weight: np.ndarray) -> Moments:
     return collect_moments(lambda rows: X[rows], np.zeros(len(weight), np.int32), weight, 1)
 
 
-def _finite(encoding: Encoding, moments: Moments) -> Moments:
+def finite_moments(encoding: Encoding, moments: Moments) -> Moments:
     with np.errstate(over="ignore"):
         huge = np.flatnonzero(~np.isfinite(moments.squares + moments.mean**2)[0])
     if len(huge):

@@ -45,6 +45,11 @@ class LatentStatistics(Record):
         moments = collect_moments(lambda rows: data.X[rows], np.zeros(len(data.X), int), data.weight, 1)
         return cls(data.weight.sum(keepdims=True), moments)
 
+    @np.errstate(over="ignore", invalid="ignore")  # the model refuses moments that overflowed
+    def merge(self, later: "LatentStatistics") -> "LatentStatistics":
+        """Of two results of ``of_all``."""
+        return LatentStatistics(self.counts + later.counts, self.moments.merge(later.moments))
+
 
 class LatentEstimator(ProgramEstimator):
     """A subclass builds a ``LatentModel``, and provides ``_rows``."""

@@ -6,6 +6,7 @@ sigma     ~ Exponential(mean = sd(y))
 y[i]      ~ Normal(intercept + coef . x[i], sigma)
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,14 @@ from pgm.core.beliefs import Slope
 from pgm.core.errors import InputError, warn
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
-from pgm.core.settings import MCMC, MLE, Method
+from pgm.core.settings import MCMC, MLE, Method, settings_for
 from pgm.inference import Data, Likelihood, LinearPosterior, Model, Moments, Result, UnitNormal, judge_chains
 from pgm.inference.row_factor import equivalent_rows, joined_factor, scatter_factor
 
 from .base import Encoding
 from .batches import Resumable
 from .features import Batch, column_moments
+from .partitioned import Passes, Survey
 from .program import Fit, Problem, ProgramEstimator
 from .regression import RegressionStatistics
 from .regressor import LinearPredictorRegressor
@@ -126,6 +128,17 @@ class LinearRegression(LinearPredictorRegressor):
         except _NoNoiseError as error:  # as in the first rows of any stream, which must not be lost
             result = error.least_squares.saying([str(error)])
         return problem, Resumable.keeping(result.saying(notes=notes), factor)
+
+    def _check_method_for_passes(self) -> None:
+        """Any method will do."""
+
+    def _problem_by_passes(self, passes: Passes, encoding: Encoding, survey: Survey) -> Problem:
+        """One pass finds the scatter, and then a few rows stand for all, as in a stream."""
+        mean = _means(survey.statistics)
+        factor = passes.encoded(encoding, functools.partial(_factor, center=mean), lambda *both: joined_factor(both))
+        rows, weight = equivalent_rows(mean, factor, survey.total)
+        data = Data(rows[:, :-1], rows[:, -1], weight)
+        return self._posed(encoding, data, survey.statistics, settings_for(self.method))
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         return self._solve_exactly(problem, rng) or self._solve_generically(problem, rng)

@@ -15,6 +15,7 @@ import numpyro
 from pgm.core.arguments import Seed, check_choice, check_count, generator
 from pgm.core.beliefs import Between, Prevalence
 from pgm.core.errors import InputError, listing
+from pgm.core.partitions import in_memory
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
@@ -30,6 +31,7 @@ from .classifier import Classifier, Scores
 from .generative import GenerativeClassifier
 from .latent import LatentEstimator, LatentStatistics, as_dense, population_by_draw
 from .latent_priors import Components, model_arguments, weights_prior
+from .partitioned_mixture import PartitionedMixture, PartitionedRows
 from .program import Fit, Problem, ProgramEstimator, Stated
 
 _LAGGING = (
@@ -47,7 +49,7 @@ class MixtureModel(LatentModel):
             numpyro.sample("x", Mixture(log_of(sites["weights"])[:, None], self.emission, sites, X), obs=X.x.T)
 
 
-class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches):
+class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, PartitionedMixture):
     """A mixture of Gaussians, for clustering and density estimation. Gaps are allowed.
 
     Components that nothing tells apart come out in ascending order of their first mean, in every draw.
@@ -125,9 +127,7 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches):
             result = self._result(problem, generator(self.random_state))
         else:
             data = self._encode(earlier.encoding, table, None, weight)
-            old, new = earlier.statistics, LatentStatistics.of_all(data)
-            with np.errstate(over="ignore", invalid="ignore"):  # the model refuses moments that overflowed
-                statistics = LatentStatistics(old.counts + new.counts, old.moments.merge(new.moments))
+            statistics = earlier.statistics.merge(LatentStatistics.of_all(data))
             problem = self._posed(earlier.encoding, data, statistics, settings)
             self._check_conjugate(problem)
             result = self._stepped(earlier, problem)
@@ -158,15 +158,15 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows."""
-        return float(np.average(self.score_samples(X), weights=sample_weight))
+        return float(np.average(in_memory(self.score_samples(X)), weights=in_memory(sample_weight)))
 
     def aic(self, X: Any) -> float:
         """Akaike's criterion on these rows. Lower is better."""
-        return self._criterion(self.score_samples(X).sum(), 2)
+        return self._criterion(in_memory(self.score_samples(X)).sum(), 2)
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on these rows. Lower is better."""
-        scores = self.score_samples(X)
+        scores = in_memory(self.score_samples(X))
         return self._criterion(scores.sum(), np.log(len(scores)))
 
     def predict_draws(self, X: Any) -> Any:
@@ -192,8 +192,10 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches):
         tables = {"weights": weights_prior(len(labels), stated, claims)}
         return MixtureModel(**model_arguments(components, tables, stated, claims))
 
-    def _rows(self, problem: Problem) -> RecallingRows:
+    def _rows(self, problem: Problem) -> RecallingRows | PartitionedRows:
         model: Any = problem.model
+        if problem.over_all_rows is not None:
+            return PartitionedRows(model, problem.data, problem.over_all_rows)
         return RecallingRows(model, problem.data.X, None, problem.data.weight)
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
@@ -206,11 +208,15 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches):
         values = _values(result)
         return Resumable.keeping(result, Stepwise.start(values, rows.tally_at(model, values)))
 
-    def _check_conjugate(self, problem: Problem) -> None:
+    def _without_update(self, problem: Problem) -> str | None:
         model: Any = problem.model
         ones = np.ones((model.size, len(model.columns)))
         if not isinstance(problem.settings, MLE) and (sites := model.without_update(model.emission.start(ones, ones))):
-            what = f"the prior or beliefs on {listing(sites)}, for which EM has no update"
+            return f"the prior or beliefs on {listing(sites)}, for which EM has no update"
+        return None
+
+    def _check_conjugate(self, problem: Problem) -> None:
+        if what := self._without_update(problem):
             raise self._refuse_for_batches(what, "Use conjugate priors, or call fit on all rows.")
 
     def _stepped(self, earlier: Fit, problem: Problem) -> Result:

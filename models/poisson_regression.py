@@ -19,11 +19,12 @@ from sklearn.metrics import d2_tweedie_score
 from pgm.core.arguments import Seed
 from pgm.core.beliefs import RateRatio
 from pgm.core.errors import InputError
+from pgm.core.partitions import Chunk
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
 from pgm.core.row_wise import row_wise
 from pgm.core.settings import MLE, Method
-from pgm.core.tables import Table
+from pgm.core.tables import Table, is_dask
 from pgm.core.targets import read_numbers, read_rows, vector
 from pgm.inference import Data, Likelihood, LogRate, Model, Moments
 
@@ -97,8 +98,7 @@ class PoissonRegression(LinearPredictorRegressor):
     ) -> Self:
         """Add a batch of rows, as for :class:`LogisticRegression`. Once a batch has had exposure, all need it."""
         given = self._given(X, exposure, sample_weight)
-        if self.__sklearn_is_fitted__():
-            given._require_exposure()
+        given._require_exposure()
         self._state = LinearPredictorRegressor.partial_fit(given, X, y, classes, sample_weight)._state
         return self
 
@@ -170,7 +170,9 @@ class PoissonRegression(LinearPredictorRegressor):
     def _given(self, X: Any, exposure: Any, sample_weight: Any = None) -> Self:
         """A shallow copy that appends this exposure to the rows it encodes, for the shared methods to run on."""
         given = copy.copy(self)
-        if exposure is not None:
+        if is_dask(X):
+            given._exposure = exposure  # each partition reads its own share
+        elif exposure is not None:
             table = Table(X)
             values = vector("exposure", np.full(len(table), exposure) if np.isscalar(exposure) else exposure, table)
             if sample_weight is not None:  # a row of weight 0 is absent, whatever its exposure
@@ -180,12 +182,18 @@ class PoissonRegression(LinearPredictorRegressor):
             given._exposure = read_numbers("exposure", values, table, "positive")
         return given
 
+    def _beside(self) -> dict[str, Any]:
+        return {"exposure": self._exposure}
+
+    def _for_chunk(self, chunk: Chunk) -> Self:
+        return self._given(chunk.X, chunk.beside["exposure"], chunk.beside["sample_weight"])
+
     def _with_exposure(self, data: Data) -> Data:
         exposure = np.ones(len(data.X)) if self._exposure is None else self._exposure
         return data._replace(X=np.column_stack([data.X, exposure]))
 
     def _require_exposure(self) -> None:
-        if self._exposure is None and self._fitted.model.exposed:
+        if self._exposure is None and self.__sklearn_is_fitted__() and self._fitted.model.exposed:
             raise InputError("This model was fitted with exposure, so counts mean nothing without it. Pass exposure=.")
 
     def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:

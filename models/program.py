@@ -16,7 +16,7 @@ from pgm.core.precision import detached, in_float64
 from pgm.core.priors import Priors, describe, is_probability, resolve, site_mapping, site_value
 from pgm.core.records import Record, Sites
 from pgm.core.settings import MAP, MCMC, MLE, SVI, Method, PointMethod, settings_for
-from pgm.core.tables import Table, dense
+from pgm.core.tables import Table, dense, is_dask
 from pgm.core.targets import read_rows
 from pgm.inference import Data, Model, Result, bucket, draw_prior, fit_generic, log_likelihood, pad_data, simulate
 
@@ -44,7 +44,11 @@ class Stated(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """All that a solver needs."""
+    """All that a solver needs.
+
+    Where the rows are not in memory, ``data`` is a sample of them, and ``over_all_rows(function, merge)`` merges a
+    function of each part of the whole.
+    """
 
     encoding: Encoding
     data: Data
@@ -52,6 +56,7 @@ class Problem(NamedTuple):
     model: Model
     settings: Method
     init: Sites
+    over_all_rows: Callable[..., Any] | None = None
 
     @property
     def may_use_fast_path(self) -> bool:
@@ -98,10 +103,14 @@ class ProgramEstimator(Estimator):
         Parameters
         ----------
         X : DataFrame, array or list of shape (rows, columns)
+            Several models also take a Dask frame or array, and read it a partition at a time.
         y : array of shape (rows,), optional
         sample_weight : array of shape (rows,), optional
             A weight of 2 equals a repeated row, and 0 an absent one.
         """
+        if is_dask(X):
+            self._fit_partitions(X, y, sample_weight)
+            return self
         problem = self._problem(*read_rows(X, y, sample_weight), settings_for(self.method))
         self._keep(problem, self._result(problem, generator(self.random_state)))
         return self
@@ -209,10 +218,16 @@ class ProgramEstimator(Estimator):
         """Warn of what the fit will ignore, and refuse one that has no answer."""
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
+        if problem.over_all_rows is not None:
+            raise InputError("This fit needs the generic solver, and so its rows in memory. Fit X.compute().")
+
         def starts(attempt: int) -> Sites:
             return self._start(problem) | (problem.init if attempt == 0 else {})
 
         return fit_generic(problem.model, self._padded(problem.model, problem.data), problem.settings, starts, rng)
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> None:
+        raise InputError(f"{type(self).__name__} needs its rows in memory. Fit X.compute(), or a sample of it.")
 
     def _start(self, problem: Problem) -> Sites:
         """Where the generic solvers begin. Sites left out begin at random."""
@@ -289,13 +304,13 @@ class ProgramEstimator(Estimator):
         return result.completed(model).saying(method=settings.name)
 
     def _keep(self, problem: Problem, result: Result) -> None:
+        self._state = self._fit_of(problem, result, fingerprint(problem.data), bool((problem.data.weight != 1).any()))
+
+    def _fit_of(self, problem: Problem, result: Result, rows: tuple[int, int], weighted: bool) -> Fit:
         if problems := result.diagnostics["problems"]:
             warn(f"{type(self).__name__} did not converge. {' '.join(problems)}", ConvergenceWarning)
-        weighted = bool((problem.data.weight != 1).any())
         beliefs = () if isinstance(problem.settings, MLE) else self._stated(problem.settings).beliefs
-        self._state = Fit(
-            problem.encoding, problem.model, problem.statistics, result, fingerprint(problem.data), weighted, beliefs
-        )
+        return Fit(problem.encoding, problem.model, problem.statistics, result, rows, weighted, beliefs)
 
     # For the methods of a fitted estimator.
 

@@ -49,6 +49,10 @@ class RegressionStatistics(Record):
     features: Moments
     response: Moments | None
 
+    def merge(self, later: "RegressionStatistics") -> "RegressionStatistics":
+        response = self.response and later.response and self.response.merge(later.response)
+        return RegressionStatistics(self.features.merge(later.features), response)
+
 
 class FeatureEstimator(ReadsFeatures, ProgramEstimator):
     """An estimator whose program sees ``X`` as a matrix of features."""
@@ -266,9 +270,8 @@ class BaseRegression(FeatureEstimator):
     def _regression(self, problem: Problem, prior: NormalPrior | None) -> Regression:
         (center, spread, _), free = self._standardization(problem.statistics), self._free(problem)
         prior = prior or NormalPrior.none(*free.shape)
-        return Regression(
-            self._likelihood(problem.encoding), self._likelihood_data(problem.data), center, spread, prior, free
-        )
+        likelihood, data = self._likelihood(problem.encoding), self._likelihood_data(problem.data)
+        return Regression(likelihood, data, center, spread, prior, free, over_all_rows=problem.over_all_rows)
 
     def _normal_regression(self, problem: Problem) -> Regression | None:
         """The problem in standardised form, or ``None`` if a prior is neither normal nor flat."""

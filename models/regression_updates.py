@@ -15,13 +15,14 @@ from pgm.inference.newton import laplace_basis, laplace_draws
 
 from .batches import Resumable, TakesBatches
 from .features import Batch
+from .partitioned_regression import PartitionedRegression
 from .program import Fit, Problem
-from .regression import BaseRegression, RegressionStatistics, is_unpenalized
+from .regression import RegressionStatistics, is_unpenalized
 
 _MOST_EXTRAPOLATION = 3.0  # standard errors of a coefficient that may rest on the shape of the imagined rows
 
 
-class UpdatingRegression(BaseRegression, TakesBatches):
+class UpdatingRegression(PartitionedRegression, TakesBatches):
     """A regression that keeps a Laplace summary of its rows, and so can take more."""
 
     @in_float64

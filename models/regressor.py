@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from pgm.core.arguments import Seed, check_choice, check_count, tails
 from pgm.core.memory import check_fits
+from pgm.core.partitions import in_memory
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
 from pgm.core.row_wise import row_wise
@@ -63,6 +65,10 @@ class Regressor(RegressorMixin, FeatureEstimator):
         check_fits(check_count("n", n) * len(table), "The draws", "Ask for fewer at a time.")
         picks = rng.integers(result.n_draws, size=n)
         return self._by_row(table, {site: value[picks] for site, value in result.flat().items()}, rng, np.asarray).T
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the variance of ``y`` that :meth:`predict` explains."""
+        return r2_score(in_memory(y), in_memory(self.predict(X)), sample_weight=in_memory(sample_weight))
 
     def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
         return read_numbers("y", y, table, self._response_domain)

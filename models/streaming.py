@@ -1,6 +1,7 @@
 """``partial_fit``, ``merge`` and ``forgetting``, for estimators whose rows reduce to mergeable statistics."""
 
 import copy
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from pgm.core.arguments import check_number
 from pgm.core.errors import InputError, warn
 from pgm.core.precision import in_float64
-from pgm.core.settings import settings_for
+from pgm.core.settings import PointMethod, settings_for
 from pgm.core.tables import Table
 from pgm.core.targets import check_classes, read_rows
 from pgm.inference import Data, Result, take
@@ -19,10 +20,11 @@ from .base import Encoding
 from .digest import Digest, Expectation, Expecter, NoEstimateError, StreamFit, Waiting, differing_arguments
 from .digest_solver import DigestSolver
 from .joining import joined, with_believed_classes, with_declared_classes
+from .partitioned import Passes, TakesPartitions
 from .program import Fit, Problem, fingerprint
 
 
-class Streaming(DigestSolver):
+class Streaming(DigestSolver, TakesPartitions):
     """Rows become a ``Digest``, digests merge, and the fit is solved from the digest alone."""
 
     forgetting: float
@@ -110,6 +112,20 @@ class Streaming(DigestSolver):
             check_classes(digest.encoding.classes)
         self._store(*self._solved(digest, expecter, patient=False))
         return self
+
+    def _fit_by_passes(self, passes: Passes, rng: np.random.Generator) -> None:
+        """One pass if the rows are complete, and else one more for each iteration of EM."""
+        digest = passes.reduce(Streaming._digest, passes.reader._merged)
+        if digest.pending and not isinstance(settings_for(self.method), PointMethod):
+            what = f"samplers beside rows with a missing label or a gap that needs EM ({digest.pending:,} here)"
+            raise self._needs_rows(what, "Use method='map', drop those rows")
+
+        def expect(problem: Problem, values: Any) -> Expectation:
+            return passes.reduce(
+                lambda reader, *rows: reader._expectation(problem, values, *rows), passes.reader._merged_expectations
+            )
+
+        self._fit_digest(digest, lambda problem: functools.partial(expect, problem))
 
     def _expectation(self, problem: Problem, values: Any, table: Table, y: Any, weight: np.ndarray) -> Expectation:
         """One chunk's part in the E step."""

@@ -74,11 +74,11 @@ class Partitions:
         return outcome.value
 
     def first(self, function: Callable[[Chunk], T]) -> T:
-        """``function`` of the first row alone, without its warnings."""
+        """``function`` of the first partition that has rows, without its warnings."""
         import dask
 
         for chunk in self.chunks:
-            if outcome := _compute(dask.delayed(_visit)(_Shipped(function), chunk.head())):
+            if outcome := _compute(dask.delayed(_visit)(_Shipped(function), chunk)):
                 return outcome.value
         raise InputError("X is empty: it has 0 rows.")
 

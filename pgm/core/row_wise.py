@@ -43,7 +43,7 @@ def _lazily(answer: Callable[[Chunk], Any], partitions: Partitions) -> Any:
     """The first row is answered at once: it gives the result's form, and shows a mistake where it was made."""
     import dask
 
-    sample = partitions.first(answer)
+    sample = partitions.first(lambda chunk: answer(chunk.head()))
     blank = tuple(own[:0] for own in sample) if isinstance(sample, tuple) else sample[:0]
     shared = dask.delayed((answer, blank), traverse=False)
     pieces = [dask.delayed(_answer_or_blank)(shared, chunk) for chunk in partitions.chunks]
