@@ -57,7 +57,7 @@ def take_steps(
         trace.append(value)
     z, average, moments, age = to_host(carry)
     following = AdamState.of(base, z, moments).replace(average=base.objective.split(average), age=float(age))
-    figures = {"trace": -np.array(trace), "n_iter": 1, "judged_on": "predictions"}
+    figures: dict[str, Any] = {"trace": -np.array(trace), "n_iter": 1, "judged_on": "predictions"}
     return Result.point("adam", base.sites(average), **figures), following
 
 

@@ -29,15 +29,19 @@ def scatter_factor(deviations: Callable[[slice], np.ndarray], weight: np.ndarray
         factor, failed = scipy.linalg.lapack.dpotrf(scatter / safe / safe[:, None] + np.diag(unit == 0))
         if not failed and factor.diagonal().min() > _LEAST_PIVOT:
             return factor * unit
-    return joined_factor(over_blocks(lambda block: np.linalg.qr(block, mode="r")))
+    return joined_factor(over_blocks(_triangular))
 
 
 def joined_factor(factors: Iterable[np.ndarray]) -> np.ndarray:
     """The factor of the sum of their scatters."""
-    return functools.reduce(lambda first, second: np.linalg.qr(np.vstack([first, second]), mode="r"), factors)
+    return functools.reduce(lambda first, second: _triangular(np.vstack([first, second])), factors)
 
 
 def equivalent_rows(mean: np.ndarray, factor: np.ndarray, total: float) -> tuple[np.ndarray, np.ndarray]:
     """A few rows and their weights, which have this mean, scatter and total weight."""
     deviations = factor * np.sqrt(len(factor) / total)
     return mean + np.vstack([deviations, -deviations]), np.full(2 * len(factor), total / (2 * len(factor)))
+
+
+def _triangular(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(rows, mode="r"))

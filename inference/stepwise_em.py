@@ -130,9 +130,9 @@ def _steps_taken(n_units: float) -> float:
 def _placer(kept: np.ndarray, source: np.ndarray) -> Callable[[np.ndarray, np.ndarray, int], np.ndarray]:
     def place(old: np.ndarray, new: np.ndarray, n_axes: int) -> np.ndarray:
         """``new``, with the entries of ``old`` in the columns that both have, over the last axes."""
-        target, origin = ((..., *np.ix_(*[index] * n_axes)) for index in (kept, source))
+        cells: list[Any] = [(..., *np.ix_(*[index] * n_axes)) for index in (kept, source)]
         placed = new.copy()
-        placed[target] = old[origin]
+        placed[cells[0]] = old[cells[1]]
         return placed
 
     return place

@@ -23,6 +23,10 @@ class Resumable(Result):
         return cls(result.draws, result.diagnostics, result.sample_stats, memory)
 
 
+def memory_of(fit: Fit) -> Any:
+    return fit.result.memory if isinstance(fit.result, Resumable) else None
+
+
 class TakesBatches(ProgramEstimator):
     """An estimator whose results are ``Resumable``."""
 
@@ -30,7 +34,7 @@ class TakesBatches(ProgramEstimator):
         """The fit that a batch continues, if there is one."""
         if not self.__sklearn_is_fitted__():
             return None
-        if getattr(self._fitted.result, "memory", None) is None:
+        if memory_of(self._fitted) is None:
             raise InputError(
                 f"This {type(self).__name__} has nothing for partial_fit to continue from: it was fitted with "
                 "settings that partial_fit does not take, or saved by an earlier release. Call fit again, or start "

@@ -24,7 +24,7 @@ from pgm.inference import Data, Likelihood, LinearPosterior, Model, Moments, Res
 from pgm.inference.row_factor import equivalent_rows, joined_factor, scatter_factor
 
 from .base import Encoding
-from .batches import Resumable
+from .batches import Resumable, memory_of
 from .features import Batch, column_moments
 from .partitioned import Passes, Survey
 from .program import Fit, Problem, ProgramEstimator
@@ -116,7 +116,7 @@ class LinearRegression(LinearPredictorRegressor):
         factor = _factor(batch.data, mean)
         if earlier is not None and (recoding := batch.recoding) is not None:
             # The earlier rows' scatter about the new mean is that about their own, and their mean's distance.
-            old = np.vstack([_means(earlier.statistics), earlier.result.memory])
+            old = np.vstack([_means(earlier.statistics), memory_of(earlier)])
             old = np.column_stack([recoding.features(old[:, :-1]), old[:, -1]])
             old[0] = (old[0] - mean) * np.sqrt(earlier.statistics.features.count[0, 0])
             factor = joined_factor([old, factor])

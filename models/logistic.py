@@ -195,5 +195,5 @@ def _mean_probabilities(X: np.ndarray, coef: np.ndarray, intercept: np.ndarray) 
     odds += intercept[:, None]
     with np.errstate(over="ignore", invalid="ignore"):
         np.exp(odds, out=odds)
-        first = 1 / sum(odds, 1)
+        first: Any = 1 / sum(odds, 1)
         return np.column_stack([first.mean(1), np.vecdot(odds, first).T / first.shape[1]])

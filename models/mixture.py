@@ -26,7 +26,7 @@ from pgm.inference import Data, LatentFit, LatentModel, Mixture, Model, Result, 
 from pgm.inference.stepwise_em import RecallingRows, Stepwise
 
 from .base import Encoding
-from .batches import Resumable, TakesBatches
+from .batches import Resumable, TakesBatches, memory_of
 from .classifier import Classifier, Scores
 from .generative import GenerativeClassifier
 from .latent import LatentEstimator, LatentStatistics, as_dense, population_by_draw
@@ -225,7 +225,7 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         if _architecture(earlier.model) != _architecture(model):
             raise InputError("n_components or covariance_type has changed since the last batch. Call fit.")
         known = earlier.statistics.moments.count[0] / earlier.statistics.counts[0]
-        state = earlier.result.memory.for_columns(earlier.model, model, known, problem.statistics.moments.mean[0])
+        state = memory_of(earlier).for_columns(earlier.model, model, known, problem.statistics.moments.mean[0])
         state = state.replace(values=state.values | model.fixed)
         estimate = _values(earlier.result) if np.array_equal(earlier.model.columns, model.columns) else state.values
         state, trace = state.after(model, self._rows(problem), estimate, settings.name, settings.max_iter)

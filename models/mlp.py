@@ -33,7 +33,7 @@ from pgm.inference.perceptron import AdamState
 from pgm.inference.perceptron_steps import first_state, take_steps
 
 from .base import Encoding
-from .batches import Resumable, TakesBatches
+from .batches import Resumable, TakesBatches, memory_of
 from .classifier import Scores
 from .export import Axes
 from .features import Batch, feature_moments, named
@@ -234,7 +234,7 @@ class MLPClassifier(DiscriminativeClassifier, TakesBatches):
 
     def _resumed(self, earlier: Fit, problem: Problem, batch: Batch) -> AdamState:
         """Adam's state, with weights of 0 for any new feature."""
-        state, recoding = earlier.result.memory, batch.recoding
+        state, recoding = memory_of(earlier), batch.recoding
         assert recoding is not None
         if _architecture(earlier.model) != _architecture(problem.model):
             raise InputError("The layers, activation or fixed sites have changed since the last batch. Call fit.")

@@ -13,7 +13,7 @@ from pgm.inference import WIDE, Mode, Regression, Result
 from pgm.inference.earlier_rows import EarlierRows, Summary
 from pgm.inference.newton import laplace_basis, laplace_draws
 
-from .batches import Resumable, TakesBatches
+from .batches import Resumable, TakesBatches, memory_of
 from .features import Batch
 from .partitioned_regression import PartitionedRegression
 from .program import Fit, Problem
@@ -65,7 +65,7 @@ class UpdatingRegression(PartitionedRegression, TakesBatches):
             assert batch.recoding is not None
             bounded = batch.encoding.classes is not None
             stand_in = EarlierRows.of(
-                earlier.result.memory, batch.recoding, regression.center, regression.spread, bounded
+                memory_of(earlier), batch.recoding, regression.center, regression.spread, bounded
             )
             problem = problem._replace(init={})
         problem, notes = self._screened_batch(problem, stand_in)
