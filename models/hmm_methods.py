@@ -1,7 +1,7 @@
 """The public methods of an estimator of sequences."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from .export import export
 from .generative import profile_table, with_rows
 from .hmm_states import mean_field, some_draws, whole_field
 from .latent import LatentEstimator, population_by_draw
-from .sequences import Sequences, read_sequences
+from .sequences import Sequences, read_evidence, read_sequences
 
 
 class SequenceEstimator(LatentEstimator):
@@ -145,15 +145,33 @@ class SequenceEstimator(LatentEstimator):
         return self._forecast(self._sequences(X, None, lengths, states)[1], check_count("steps", steps), prob)
 
     @in_float64
-    def sample(self, n: int = 1, given: Any = None, *, random_state: Seed = None) -> tuple[Any, np.ndarray]:
-        """A sequence of ``n`` steps in the training data's form, and its states. ``given`` is the first state.
+    def sample(
+        self, n: int = 1, given: Any = None, evidence: Mapping[Hashable, Any] | None = None, random_state: Seed = None
+    ) -> tuple[Any, np.ndarray]:
+        """A sequence in the training data's form, and its states.
 
-        After MCMC the whole sequence comes from one draw of the parameters.
+        After MCMC the whole sequence comes from one draw of the parameters, weighted by the ``evidence``.
+
+        Parameters
+        ----------
+        n : int
+            The number of steps.
+        given : int, optional
+            The first state.
+        evidence : dict, optional
+            Column name to its value at every step, or to ``n`` values with None or NaN where a step is free.
+            The states and the other cells are drawn given all of these, earlier and later.
+        random_state : int or Generator, optional
         """
-        fit, rng = self._fitted, self._rng(random_state)
-        values = some_draws(self._draws, rng.integers(fit.result.n_draws))
-        initial = values["initial"] if given is None else self._only(given)
-        X, path = hmm_states.simulate(fit.model, values, initial, check_count("n", n), rng)
+        fit, rng, n = self._fitted, self._rng(random_state), check_count("n", n)
+        draws = self._draws
+        if given is not None:
+            draws["initial"] = np.broadcast_to(self._only(given), draws["initial"].shape)
+        if evidence is None:
+            values = some_draws(draws, rng.integers(fit.result.n_draws))
+            X, path = hmm_states.simulate(fit.model, values, values["initial"], n, rng)
+        else:
+            X, path = hmm_states.simulate_given(fit.model, draws, read_evidence(evidence, fit.encoding.schema, n), rng)
         return fit.encoding.schema.decode(X), path
 
     @in_float64

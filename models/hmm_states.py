@@ -25,7 +25,7 @@ from pgm.inference import (
 )
 
 from .latent import population_by_draw
-from .sequences import step_name
+from .sequences import read_sequences, step_name
 
 _QUANTILE_DRAWS = 500  # an interval mixes this many exact distributions, so more would move it little
 
@@ -109,6 +109,16 @@ def simulate(model: LatentModel, values: Sites, initial: np.ndarray, n: int, rng
     return X, np.array(path)[:n]
 
 
+def simulate_given(model: LatentModel, draws: Sites, X: np.ndarray, rng: Any) -> tuple[np.ndarray, np.ndarray]:
+    """One sequence with its gaps and states drawn, under a draw that is picked by the likelihood of the rest."""
+    model = model.replace(stationary=False)  # so that the draws' own "initial" counts, which a given state replaces
+    data = Data(X, read_sequences(X).marks, np.ones(len(X)))
+    scores = np.concatenate([own.sum(1) for own, _ in by_draw(model, draws, steps_of(model, data), "log_predictive")])
+    values = some_draws(draws, [(scores + rng.gumbel(size=len(scores))).argmax()])
+    path = whole_field(model, values, data, "path", rng)[0]
+    return _filled(model, values, X, path, rng), path
+
+
 def best_guess(model: LatentModel, draws: Sites, data: Data, rows: np.ndarray) -> np.ndarray:
     """Some rows with their gaps filled, given every step of their sequence."""
     n_draws = len(draws["transition"])
@@ -122,8 +132,7 @@ def best_guess(model: LatentModel, draws: Sites, data: Data, rows: np.ndarray) -
 
 def random_guess(model: LatentModel, values: Sites, data: Data, rows: np.ndarray, rng: Any) -> np.ndarray:
     """Some rows with their gaps filled from one path, under draws of length 1."""
-    path = whole_field(model, values, data, "path", rng)[0]
-    return population_by_draw(model, values, np.ones((1, model.size))).draw(data.X[rows], path[rows], 0, rng)
+    return _filled(model, values, data.X[rows], whole_field(model, values, data, "path", rng)[0, rows], rng)
 
 
 def long_run(initial: np.ndarray, transition: np.ndarray) -> np.ndarray:
@@ -132,3 +141,7 @@ def long_run(initial: np.ndarray, transition: np.ndarray) -> np.ndarray:
     for _ in range(50):
         power = normalized(power @ power)
     return np.einsum("si,sij->sj", initial, power)
+
+
+def _filled(model: LatentModel, values: Sites, X: np.ndarray, states: np.ndarray, rng: Any) -> np.ndarray:
+    return population_by_draw(model, values, np.ones((1, model.size))).draw(X, states, 0, rng)

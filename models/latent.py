@@ -99,7 +99,7 @@ class LatentEstimator(ProgramEstimator):
 
     def _check(self, problem: Problem) -> None:
         model: Any = problem.model
-        names, settings = problem.encoding.schema.names, problem.settings
+        names = problem.encoding.schema.names
         if model.size > max(n_rows := len(problem.data.weight), problem.data.weight.sum()):
             raise InputError(
                 f"There are more {self._noun}s ({model.size}) than rows (n_samples = {n_rows}). Lower "
@@ -109,11 +109,6 @@ class LatentEstimator(ProgramEstimator):
             raise InputError("Every cell of X is missing, so there is nothing to fit.")
         if ignored := [names[j] for j in np.setdiff1d(np.arange(len(names)), model.columns)]:
             warn(f"Column {listing(ignored)} is constant or empty in the training data, so it is ignored.")
-        size = sum(np.prod(prior.shape()) for prior in model.priors.values())
-        n_draws = getattr(settings, "num_samples", 1) * getattr(settings, "num_chains", 1)
-        check_fits(
-            4 * n_draws * size, f"{n_draws} draws of {size} parameters", "Lower num_samples, or use method='map'."
-        )
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         model: Any = problem.model

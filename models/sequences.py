@@ -2,12 +2,15 @@
 
 import dataclasses
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pgm.core.errors import InputError, plain
+from pgm.core.memory import check_fits
+from pgm.core.schema import Schema, locate
 from pgm.core.tables import Table, from_polars, is_polars
 from pgm.core.targets import UNLABELLED, vector
 
@@ -80,6 +83,23 @@ def read_sequences(
         table.keep_rows(weight > 0)
         marks, weight = marks[weight > 0], weight[weight > 0]
     return Sequences(table, marks, weight, is_list, is_flat)
+
+
+def read_evidence(evidence: Any, schema: Schema, n_steps: int) -> np.ndarray:
+    """Encoded steps from some columns' values, each one value or one a step. The other cells are gaps."""
+    if not isinstance(evidence, Mapping):
+        raise InputError(f"evidence must be a dict of column name to value, not {evidence!r}.")
+    check_fits(4 * n_steps * len(schema.names), f"{n_steps} steps", "Ask for fewer at a time.")
+    columns: list[Any] = [np.full(n_steps, np.nan)] * len(schema.names)
+    for j, (name, value) in zip(locate(evidence, schema.names), evidence.items(), strict=True):
+        cells = np.asarray(value, dtype=object)
+        if cells.shape not in ((), (n_steps,)):
+            raise InputError(
+                f"evidence[{name!r}] has shape {cells.shape}. Give one value, or one for each of {n_steps} steps."
+            )
+        columns[j] = np.broadcast_to(cells, n_steps).tolist()
+    frame = pd.DataFrame(dict(enumerate(columns))).set_axis(list(schema.names), axis=1)
+    return np.array(schema.encode(Table(frame), owner="the model", unseen="refuse"))
 
 
 def _is_list(X: Any) -> bool:

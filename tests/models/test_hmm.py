@@ -1,5 +1,6 @@
 import itertools
 import math
+import tracemalloc
 
 import hmmlearn.hmm
 import jax
@@ -125,6 +126,23 @@ def test_a_million_steps_are_exact():
     assert known().fit(x).score(x) == pytest.approx(peer_of().score(x[:, None]), rel=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+def test_memory_is_linear_in_the_length():
+    """Of the arrays on the host. The compiled loops hold nothing but arrays with the shapes of those."""
+    model = HiddenMarkovModel(2, method=pgm.MLE(max_iter=1, init=GAUSSIAN))
+
+    def bytes_a_step(n_steps):
+        x = np.random.default_rng(0).normal(1, 2, n_steps)
+        tracemalloc.start()
+        try:
+            model.fit(x).predict_proba(x)
+            return tracemalloc.get_traced_memory()[1] / n_steps
+        finally:
+            tracemalloc.stop()
+
+    assert bytes_a_step(1_000_000) < 1.25 * bytes_a_step(125_000) < 500
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -242,6 +260,37 @@ def test_simulation_follows_the_chain_and_the_program_can_draw_it():
         drawn = np.asarray(site["fn"].sample(jax.random.key(0), (4000,)))
     assert drawn[:, 0, 0].mean() == pytest.approx(0.4 * 3, abs=0.12)
     assert HiddenMarkovModel(2, random_state=0).sample_prior(X[:5], n=7)[0].shape == (7, 1)
+
+
+def test_a_sample_is_drawn_given_its_evidence_earlier_and_later():
+    wide = GAUSSIAN | {"mean": [[0.0, 0], [3, 10]], "scale": 1}
+    model = known(wide).fit(pd.DataFrame({"a": [0.0, 1], "b": [0.0, 1]}))
+    X, states = model.sample(4, evidence={"b": 10})
+    assert (X["b"].tolist(), states.tolist()) == ([10] * 4, [1] * 4)
+    drawn = [model.sample(3, 0, {"b": [None, np.nan, 10]}, seed) for seed in range(200)]
+    paths, middle = np.array([path for _, path in drawn]), np.array([X["a"][1] for X, _ in drawn])
+    assert (paths[:, [0, 2]] == [0, 1]).all()
+    assert abs(paths[:, 1].mean() - 0.1 * 0.8 / (0.1 * 0.8 + 0.9 * 0.1)) < 4.5 * 0.5 / 200**0.5
+    assert scipy.stats.kstest(middle - 3 * paths[:, 1], "norm").pvalue > 1e-3
+    for evidence, message in (({"c": 1}, "Unknown column 'c'"), ({"a": [1, 2]}, "each of 3 steps"), ([1], "a dict")):
+        with pytest.raises(pgm.InputError, match=message):
+            model.sample(3, evidence=evidence)
+    symbols = known(STUCK | {"probs": np.eye(2)}, emission="categorical").fit(
+        pd.Series(["x", "y"], name="s"), lengths=[1, 1]
+    )
+    assert symbols.sample(3, evidence={"s": [None, "y", None]})[0]["s"].tolist() == ["y"] * 3
+    with pytest.raises(pgm.InputError, match="probability 0 under the model from step 1"):
+        symbols.sample(2, evidence={"s": ["x", "y"]})
+
+
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+def test_evidence_picks_the_draw_that_explains_it():
+    """After one step at 0 the mean is Normal(0, 1/2); a thousand more at 2 leave it near the draw nearest to 2."""
+    stated = {"priors": {"mean": dist.Normal(0, 1)}, "fixed": {"scale": 1}, "method": pgm.MCMC(200, 10, 1)}
+    model = HiddenMarkovModel(1, random_state=0, **stated).fit([0.0])
+    X, _ = model.sample(2000, evidence={0: [2] * 1000 + [None] * 1000})
+    means = model.draws_["mean"].ravel()
+    assert X[1000:].mean() == pytest.approx(means[np.abs(means - 2).argmin()], abs=4.5 * (2 / 1000) ** 0.5)
 
 
 def test_a_left_to_right_model_keeps_its_zeros_and_its_order():

@@ -142,7 +142,9 @@ def test_components_that_share_a_mean_are_aligned_by_their_spread():
 
 
 def test_components_that_differ_in_their_means_alone_are_aligned_under_svi():
-    model = pgm.GaussianMixture(2, covariance_type="diag", method=pgm.SVI(num_steps=500, num_samples=100), random_state=0)
+    model = pgm.GaussianMixture(
+        2, covariance_type="diag", method=pgm.SVI(num_steps=500, num_samples=100), random_state=0
+    )
     np.testing.assert_allclose(model.fit(G).draws_["mean"][..., 0] - [0, 10], 0, atol=2)
 
 
