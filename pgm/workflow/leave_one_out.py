@@ -35,8 +35,8 @@ class Pointwise(NamedTuple):
 
 
 def total_error(pointwise: np.ndarray) -> float:
-    """The standard error of a sum over rows, as in ArviZ."""
-    return float(np.sqrt(len(pointwise) * pointwise.var()))
+    """The standard error of a sum over rows, as in ArviZ 1.x; 0.23 divides the variance by n, not n - 1."""
+    return float(np.sqrt(len(pointwise) * pointwise.var(ddof=1))) if len(pointwise) > 1 else np.nan
 
 
 def obstacle(fit: Fit, is_training_data: bool) -> str | None:

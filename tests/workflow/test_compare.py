@@ -70,9 +70,9 @@ def test_both_kinds_of_classifier_agree_with_refits_on_the_label_given_the_colum
     for name, row in table.iterrows():
         gap = exact[name] - exact[table.index[0]]
         assert row["elpd_loo"] == pytest.approx(exact[name].sum(), abs=noise[name])
-        assert row["se"] == pytest.approx((N * exact[name].var()) ** 0.5, abs=noise[name])
+        assert row["se"] == pytest.approx((N * exact[name].var(ddof=1)) ** 0.5, abs=noise[name])
         assert row["elpd_diff"] == pytest.approx(gap.sum(), abs=sum(noise.values()))
-        assert row["dse"] == pytest.approx((N * gap.var()) ** 0.5, abs=sum(noise.values()))
+        assert row["dse"] == pytest.approx((N * gap.var(ddof=1)) ** 0.5, abs=sum(noise.values()))
         assert row["p_loo"] > 3 * noise[name]  # so the fit's own predictions would not have passed
     assert table["elpd_diff"].iloc[0] == 0 > table["elpd_diff"].iloc[1]
     assert not table["warning"].any()
@@ -91,10 +91,11 @@ def test_a_regression_gets_arviz_own_figures_whatever_the_blocks(monkeypatch):
     pointwise = stats.norm.logpdf(X["a"], draws["intercept"] + draws["coef"] * X["b"].to_numpy(), draws["sigma"])
     theirs = az.loo(model.to_arviz(X, X["a"]))
     ours = pgm.compare({"line": model}, X, X["a"]).loc["line"]
-    elpd = theirs.elpd_loo if hasattr(theirs, "elpd_loo") else theirs.elpd
+    old = hasattr(theirs, "elpd_loo")
+    elpd, se = (theirs.elpd_loo, theirs.se * (N / (N - 1)) ** 0.5) if old else (theirs.elpd, theirs.se)
     in_sample = (special.logsumexp(pointwise, (0, 1)) - np.log(4000)).sum()
     # The two estimate the draws' efficiency apart, which moves the start of the tail by a few draws.
-    assert [ours["elpd_loo"], ours["se"], ours["p_loo"]] == pytest.approx([elpd, theirs.se, in_sample - elpd], abs=0.01)
+    assert [ours["elpd_loo"], ours["se"], ours["p_loo"]] == pytest.approx([elpd, se, in_sample - elpd], abs=0.01)
 
 
 def test_smoothing_finds_the_tail_of_the_inverse_likelihood_and_survives_ties():
@@ -148,6 +149,11 @@ def test_exposure_goes_to_the_models_that_were_fitted_with_it():
     assert table.loc[["rate", "count"], "elpd_loo"].tolist() == pytest.approx(expected)
     with pytest.raises(pgm.InputError, match="'rate'.*Pass exposure="):
         pgm.compare(models, X, COUNTS)
+
+
+def test_a_stream_is_scored_as_one_fit(bayes):
+    stream = pgm.GaussianNB(**POSTERIOR).partial_fit(X[:9], Y[:9]).partial_fit(X[9:], Y[9:])
+    assert pgm.compare({"stream": stream, "fit": bayes}, X, Y)["elpd_diff"].tolist() == pytest.approx([0, 0], abs=1e-8)
 
 
 def test_rows_without_a_label_are_not_scored(bayes):
