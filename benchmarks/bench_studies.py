@@ -1,4 +1,4 @@
-"""Learning curves on pima, against the leanest loop over scikit-learn's estimators on the same splits."""
+"""Learning curves on pima, against the leanest loop over scikit-learn's estimators, with splits drawn alike."""
 
 import os
 import pathlib

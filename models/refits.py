@@ -61,7 +61,7 @@ class _Gaussians(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
         distances = [(X - mean) ** 2 @ (1 / own) for mean, own in zip(self.mean, self.variance, strict=True)]
         scores = (self.log_prior - np.log(self.variance).sum(1) / 2)[:, None] - np.array(distances) / 2
         weights = np.exp(scores - scores.max(0))
@@ -73,7 +73,7 @@ def _naive_bayes(X: np.ndarray, labels: np.ndarray, member: np.ndarray) -> list[
     wide = GaussianNB().fit(np.where(member.T[..., None], X[:, None], np.nan).reshape(len(X), -1), labels)
     means, variances = (np.split(site, len(member), axis=1) for site in (wide.theta_, wide.var_))
     log_priors = [np.log(np.bincount(labels[own]) + 1) for own in member]
-    return list(map(_Gaussians, log_priors, means, variances))
+    return [own.predict_proba for own in map(_Gaussians, log_priors, means, variances)]
 
 
 class _Logistic(NamedTuple):
@@ -81,7 +81,7 @@ class _Logistic(NamedTuple):
     spread: np.ndarray
     weights: np.ndarray
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
         logits = self.weights[0] + (X - self.center) @ (self.weights[1:] / self.spread)
         return expit([-logits, logits]).T
 
@@ -96,7 +96,8 @@ def _logistic(X: np.ndarray, labels: np.ndarray, member: np.ndarray) -> list[Pre
     modes = stacked_modes(Z, labels, member, _PRIOR_SCALE)
     least = np.linalg.eigvalsh(Z[..., 1:].mT @ Z[..., 1:])[:, 0] / sizes
     quiet = ((sizes < X.shape[1]) | (least > _INDEPENDENT)) & ~np.isnan(modes[:, 0])
-    return [_Logistic(*own) if ok else None for ok, *own in zip(quiet, centers, spreads, modes, strict=True)]
+    fits = map(_Logistic, centers, spreads, modes)
+    return [own.predict_proba if ok else None for own, ok in zip(fits, quiet, strict=True)]
 
 
 _SOLVERS: dict[type, Any] = {GaussianNB: _naive_bayes, NaiveBayes: _naive_bayes, LogisticRegression: _logistic}
