@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -64,5 +65,5 @@ def check_command(path, target, beliefs, least_accuracy):
 checkout = Path(sys.argv[1])
 check_files(checkout, Path(pgm.__file__).parent)
 data = checkout / os.environ.get("PGM_DATA", "../shared/data")
-for name, case in TABLES.items():
-    check_command(data / name, *case)
+with ThreadPoolExecutor() as pool:
+    list(pool.map(lambda name: check_command(data / name, *TABLES[name]), TABLES))
