@@ -92,7 +92,7 @@ def with_levels(schema: Schema, j: int, levels: Sequence[Any], declared: bool = 
 def with_declared_classes(encoding: Encoding, classes: Any) -> Encoding:
     """``classes`` of ``partial_fit``, which must hold every label so far."""
     assert encoding.classes is not None
-    if np.ndim(classes) != 1:
+    if np.ndim(classes) != 1 and not isinstance(classes, set):
         raise InputError(f"classes must be a list of labels, not {classes!r}.")
     declared = learn_classes(pd.Series(list(classes), dtype=object), least=0)
     if strays := [label for label in encoding.classes if plain(label) not in set(map(plain, declared))]:

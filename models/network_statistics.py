@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm.core.errors import warn
+from pgm.core.errors import InputError, listing, warn
 from pgm.core.memory import check_fits
 from pgm.core.records import Record
 from pgm.core.schema import Schema
@@ -53,7 +53,13 @@ def check_joined_states(schema: Schema, statement: Statement) -> None:
     """What no chunk of the rows could tell on its own."""
     for j, node in enumerate(schema.names):
         if node not in statement.states and j not in schema.dtypes:
-            check_discrete(node, schema.levels[j])
+            check_discrete(node, states := schema.levels[j])
+            words = [state for state in states if isinstance(state, str)]
+            if twice := set(words) - set(spelled_as([state for state in states if not isinstance(state, str)], words)):
+                raise InputError(
+                    f"Node {node!r} has the state {listing(sorted(twice))} as text in some rows and not in others. Give "
+                    "its column one type, or list its states in states."
+                )
     for j in (j for j, states in schema.levels.items() if not states):
         raise NoEstimateError(never_observed(schema.names[j]))
 

@@ -90,7 +90,10 @@ class Streaming(DigestSolver, TakesPartitions):
 
     def _digest(self, table: Table, y: Any, weight: np.ndarray, past: Digest | None = None) -> Digest:
         """Rows from ``read_rows``, of any number of classes and levels. ``past`` chooses their columns."""
-        return self._digest_of(*self._read_into(self._chunk_encoding(table, y, past), table, y, weight), len(weight))
+        encoding = self._chunk_encoding(table, y, past)
+        if past is not None:  # the form decides whether columns are matched by name
+            encoding = encoding.replace(schema=encoding.schema.replace(form=past.encoding.schema.form))
+        return self._digest_of(*self._read_into(encoding, table, y, weight), len(weight))
 
     def _merged(self, earlier: Digest, later: Digest) -> Digest:
         encoding = joined(earlier.encoding, later.encoding, [self._undecided(earlier), self._undecided(later)])
@@ -171,10 +174,17 @@ class Streaming(DigestSolver, TakesPartitions):
 
     def _announced(self, digest: Digest, classes: Any) -> Encoding:
         """The encoding with the classes and levels that the user has named, though no row may have had them."""
-        if classes is not None:
-            return with_declared_classes(digest.encoding, classes)
-        encoding = with_believed_classes(digest.encoding, self._stated(settings_for(self.method)).beliefs)
-        if not np.size(encoding.classes):
+        stated = self._stated(settings_for(self.method))
+        if classes is None:
+            encoding = with_believed_classes(digest.encoding, stated.beliefs)
+        else:
+            encoding = with_declared_classes(digest.encoding, classes)
+        # EM would share unlabelled rows evenly among classes that nothing tells apart, and that would last.
+        told_apart = (stated.priors | stated.fixed).keys() - {"class_prob"} or any(
+            getattr(belief, "given", None) is not None for belief in stated.beliefs
+        )
+        assert digest.encoding.classes is not None and encoding.classes is not None
+        if not digest.encoding.classes.size and not (told_apart and encoding.classes.size):
             raise InputError("Every label of the first batch is missing. Start the stream with some labelled rows.")
         return encoding
 

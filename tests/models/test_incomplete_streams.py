@@ -110,6 +110,12 @@ def test_a_posterior_from_expected_statistics_says_that_it_is_too_narrow(name):
     np.testing.assert_array_less(abs(model.params_[site] - MODELS[name]().fit(X, y).params_[site]), 4.5 * error)
 
 
+def test_beliefs_about_each_class_let_a_stream_begin_without_labels():
+    beliefs = [pgm.Between(0, -2, 2, given="low"), pgm.Between(0, 98, 102, given="high")]
+    model = pgm.GaussianNB(beliefs=beliefs).partial_fit([[1], [2], [111]], [None] * 3, classes=["low", "high"])
+    np.testing.assert_allclose(model.theta_, [[101], [0.25]])
+
+
 def test_incomplete_rows_are_refused_under_priors_that_are_not_conjugate():
     X, y = incomplete_rows("GaussianNB")
     for model in (

@@ -1,5 +1,6 @@
 """Rows without a label, in naive Bayes and the discriminant."""
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -10,6 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import pgm
+from pgm.inference.unlabelled import UnlabelledRows
 from tests.streams import FAMILIES, MODELS, assert_same_fit, quiet, rows_for, with_few_labels
 from tests.support import assert_moments, counting_compilations, log_joint
 
@@ -118,6 +120,17 @@ def test_a_table_of_many_blocks_gives_the_fit_of_its_distinct_rows():
     small = model.fit(rows, SOME, copies)
     assert_same_fit(large, small, rtol=1e-9)
     np.testing.assert_allclose(large.diagnostics_["trace"], small.diagnostics_["trace"], rtol=1e-11)
+
+
+def test_the_classes_drawn_over_many_blocks_have_their_expected_counts():
+    rows, model = X[["length", "width"]].fillna(3).to_numpy(), pgm.GaussianNB().fit(X[["length", "width"]], y)
+    shares = model.predict_proba(pd.DataFrame(rows, columns=["length", "width"]))
+    many = UnlabelledRows(model._fitted.model.parts, np.tile(rows, (1000, 1)), np.ones(90_000), 6)
+    with jax.enable_x64(True):
+        drawn = many.share({site: np.stack([v, v]) for site, v in model.params_.items()}, np.random.default_rng(0))
+    assert (drawn.counts[0] != drawn.counts[1]).any()
+    assert (abs(drawn.counts - 1000 * shares.sum(0)) < 4.5 * (1000 * (shares * (1 - shares)).sum(0)) ** 0.5).all()
+    np.testing.assert_array_equal(drawn.parts[0].count[..., 0], drawn.counts)
 
 
 def test_sparse_counts_give_the_fit_of_dense_ones():

@@ -184,7 +184,7 @@ def test_a_stream_answers_from_its_first_row_and_knows_the_declared_classes(name
     with pytest.raises(pgm.InputError, match="without the label 'd'"):
         model.partial_fit([[1.0, 2.0]], ["d"], classes=["a", "b", "c"])
     with pytest.raises(pgm.InputError, match="Start the stream with some labelled rows"):
-        MODELS[name]().partial_fit([[1.0, 2.0]], [None])
+        MODELS[name]().partial_fit([[1.0, 2.0]], [None], classes=["a", "b"])
 
 
 def test_a_column_that_is_constant_or_empty_at_first_takes_its_type_and_spread_later():
@@ -217,6 +217,13 @@ def test_columns_of_later_batches_and_of_merged_models_are_matched_by_name(name)
     first, (later, labels) = MODELS[name]().fit(*take(X, y, range(30))), take(X.iloc[:, ::-1], y, range(30, N))
     assert_same_fit(first.merge(MODELS[name]().fit(later, labels)), MODELS[name]().fit(X, y))
     assert_same_fit(first.partial_fit(later.assign(unused=1), labels), MODELS[name]().fit(X, y))
+
+
+@pytest.mark.parametrize("name", ["GaussianNB", "full"])
+def test_arrays_and_frames_may_follow_each_other(name):
+    X, y = rows_for(name)
+    for first, later in ((X, X.to_numpy()), (X.to_numpy(), X)):
+        assert_same_fit(MODELS[name]().fit(first, y).partial_fit(later, y), MODELS[name]().fit(X, y, np.full(N, 2)))
 
 
 def test_declared_categories_keep_their_order_and_sparse_counts_stream():
@@ -304,5 +311,9 @@ def test_a_stream_refuses_what_its_statistics_cannot_follow():
     X, _ = rows_for("network")
     with pytest.raises(pgm.InputError, match="edges have changed"):
         MODELS["network"]().fit(X).set_params(edges=EDGES[:2]).partial_fit(X)
+    numbered = pgm.BayesianNetwork().fit(pd.DataFrame({"x": [1, 2]}))
+    with pytest.raises(pgm.InputError, match="state '1' as text in some rows"):
+        numbered.merge(pgm.BayesianNetwork().fit(pd.DataFrame({"x": ["1", "many"]})))
+    assert numbered.partial_fit(pd.DataFrame({"x": ["1", "many"]})).states_ == {"x": [1, 2, "many"]}
     with pytest.raises(pgm.InputError, match="looks continuous"):
         streamed(pgm.BayesianNetwork(), pd.DataFrame({"x": np.arange(12) + 0.5}), None, np.arange(12)[:, None])
