@@ -20,6 +20,8 @@ from .program import Fit, Problem
 class NoEstimateError(InputError, NotFittedError):
     """The rows so far give no estimate, but more rows may."""
 
+    digest: "Digest | None" = None  # of those rows, if EM has completed some on the way
+
 
 class Digest(Record):
     """Some rows, as all that a fit needs of them. A row is incomplete if it needs EM.

@@ -76,7 +76,7 @@ class DigestSolver(ProgramEstimator):
         return self._posed(digest.encoding, self._no_rows, digest.statistics, settings_for(self.method))
 
     def _solved(self, digest: Digest, expecter: Expecter | None, patient: bool) -> tuple[Problem, Result, Digest]:
-        """With the pending rows completed. A ``patient`` caller finds that digest in a ``NoEstimateError`` too."""
+        """With the pending rows completed. A ``patient`` caller finds the digest in a ``NoEstimateError`` too."""
         rng, ascent = generator(self.random_state), None
         problem = self._digest_problem(digest)
         if not problem.model.priors.keys() - problem.model.fixed.keys():
@@ -97,7 +97,7 @@ class DigestSolver(ProgramEstimator):
         try:
             result = self._result(problem, rng)
         except NoEstimateError as error:
-            error.digest = digest  # type: ignore[attr-defined]
+            error.digest = digest
             raise
         if ascent is not None and isinstance(problem.settings, PointMethod):
             result = ascent.result().completed(problem.model).saying(method=problem.settings.name)

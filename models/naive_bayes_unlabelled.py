@@ -59,7 +59,7 @@ def gibbs(problem: Problem, data: Data, mode: Sites, rng: np.random.Generator) -
     free = [site for site in model.priors if site not in model.fixed]
 
     def sweep(values: Sites) -> Sites:
-        shared, drawn = rows.share(values, rng), {}
+        shared, drawn = rows.share(values, rng), dict[str, Any]()
         for (part, known), guessed in zip(labelled, (Counts(shared.counts), *shared.parts), strict=True):
             if posterior := posterior_of(part, known.merge(guessed), model):
                 drawn |= part.by_site(posterior.move(rng, part.own(values)))

@@ -57,8 +57,8 @@ def check_joined_states(schema: Schema, statement: Statement) -> None:
             words = [state for state in states if isinstance(state, str)]
             if twice := set(words) - set(spelled_as([state for state in states if not isinstance(state, str)], words)):
                 raise InputError(
-                    f"Node {node!r} has the state {listing(sorted(twice))} as text in some rows and not in others. Give "
-                    "its column one type, or list its states in states."
+                    f"Node {node!r} has the state {listing(sorted(twice))} as text in some rows and not in others. "
+                    "Give its column one type, or list its states in states."
                 )
     for j in (j for j, states in schema.levels.items() if not states):
         raise NoEstimateError(never_observed(schema.names[j]))

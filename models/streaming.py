@@ -214,7 +214,7 @@ class Streaming(DigestSolver, TakesPartitions):
         try:
             self._store(*self._solved(digest, expecter, patient=True))
         except NoEstimateError as error:
-            waiting = Waiting(digest.encoding, getattr(error, "digest", digest), str(error))
+            waiting = Waiting(digest.encoding, error.digest or digest, str(error))
             if waiting.digest.pending:
                 raise InputError(f"{error} Until then, rows that need EM cannot be taken.") from None
             warn(f"{error} The rows are kept, and the model will answer once more of them give an estimate.")
