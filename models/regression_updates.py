@@ -64,9 +64,7 @@ class UpdatingRegression(PartitionedRegression, TakesBatches):
         if earlier is not None:
             assert batch.recoding is not None
             bounded = batch.encoding.classes is not None
-            stand_in = EarlierRows.of(
-                memory_of(earlier), batch.recoding, regression.center, regression.spread, bounded
-            )
+            stand_in = EarlierRows.of(memory_of(earlier), batch.recoding, regression.center, regression.spread, bounded)
             problem = problem._replace(init={})
         problem, notes = self._screened_batch(problem, stand_in)
         regression = regression._replace(free=self._free(problem), earlier=stand_in)
