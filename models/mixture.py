@@ -34,6 +34,8 @@ from .latent_priors import Components, model_arguments, weights_prior
 from .partitioned_mixture import PartitionedMixture, PartitionedRows
 from .program import Fit, Problem, ProgramEstimator, Stated
 
+_ROWS_A_COLUMN = 4  # that a component needs, if its spread is to take in new rows
+_ROUGH = MLE(max_iter=3, progress=False)
 _LAGGING = (
     "The stream has not settled: recent rows favour other values than the estimate. Add more rows; or, if they are "
     "sorted or drift, shuffle them, start from a larger batch, or call fit."
@@ -124,7 +126,7 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         if earlier is None:
             problem = self._problem(table, None, weight, settings)
             self._check_conjugate(problem)
-            result = self._result(problem, generator(self.random_state))
+            result = self._first_result(problem, generator(self.random_state))
         else:
             data = self._encode(earlier.encoding, table, None, weight)
             statistics = earlier.statistics.merge(LatentStatistics.of_all(data))
@@ -215,6 +217,18 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
             return f"the prior or beliefs on {listing(sites)}, for which EM has no update"
         return None
 
+    def _first_result(self, problem: Problem, rng: np.random.Generator) -> Result:
+        """On few rows the posterior mode often shrinks a component onto a handful, and it then never gains another.
+
+        The stream then starts from the first few steps of maximum likelihood, whose components are still broad.
+        """
+        result = self._result(problem, rng)
+        if isinstance(result, Resumable) and _has_few_rows(result.memory, problem).any() and not problem.init:
+            rough: Any = self._solve(problem._replace(settings=_ROUGH), rng)
+            if rough.memory.whole.sizes.min() > result.memory.whole.sizes.min() + problem.data.weight.mean():
+                return _estimate(rough.memory, problem, list(rough.diagnostics["trace"]))
+        return result
+
     def _check_conjugate(self, problem: Problem) -> None:
         if what := self._without_update(problem):
             raise self._refuse_for_batches(what, "Use conjugate priors, or call fit on all rows.")
@@ -229,15 +243,7 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         state = state.replace(values=state.values | model.fixed)
         estimate = _values(earlier.result) if np.array_equal(earlier.model.columns, model.columns) else state.values
         state, trace = state.after(model, self._rows(problem), estimate, settings.name, settings.max_iter)
-        values = state.whole.maximized(model, state.values, settings.name)
-        if not all(np.isfinite(value).all() for value in (trace, *values.values(), *state.values.values())):
-            raise InputError("This batch has probability 0 under the mixture. Check its values, or use method='map'.")
-        problems = [_LAGGING] * state.is_lagging
-        if isinstance(settings, MLE) and len(collapsed := model.emission.collapsed(values)):
-            problems += [f"The variance is at its floor in component {listing(collapsed)}. Use method='map'."]
-        figures = {"trace": np.array(trace), "n_iter": len(trace), "sizes": state.whole.sizes}
-        note = "Stepwise EM refines the optimum of its first batch, and cannot find a cluster that the batch lacked."
-        return Resumable.keeping(Result.point("stepwise_em", values, problems, **figures).saying(notes=[note]), state)
+        return _estimate(state, problem, trace)
 
     def _program_data(self, model: Any, data: Data) -> Data:
         return Data(model.emission.cells(model.read(data.X)), None, data.weight)
@@ -249,6 +255,27 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
     def _scores(self, fit: Fit) -> Scores:
         """A membership is the mean of those under each draw."""
         return Classifier._scores(self, fit)
+
+
+def _estimate(state: Stepwise, problem: Problem, trace: list[float]) -> Result:
+    model: Any = problem.model
+    settings = problem.settings
+    values = state.whole.maximized(model, state.values, settings.name)
+    if not all(np.isfinite(value).all() for value in (trace, *values.values(), *state.values.values())):
+        raise InputError("This batch has probability 0 under the mixture. Check its values, or use method='map'.")
+    problems = [_LAGGING] * state.is_lagging
+    if isinstance(settings, MLE) and len(collapsed := model.emission.collapsed(values)):
+        problems += [f"The variance is at its floor in component {listing(collapsed)}. Use method='map'."]
+    sizes = state.whole.sizes
+    if len(starved := np.flatnonzero(_has_few_rows(state, problem) & (sizes < 0.01 * sizes.sum()))):
+        problems += [f"Hardly any rows fall in component {listing(starved)}. Use fewer, or start from a larger batch."]
+    figures = {"trace": np.array(trace), "n_iter": len(trace), "sizes": sizes}
+    note = "Stepwise EM refines the optimum of its first batch, and cannot find a cluster that the batch lacked."
+    return Resumable.keeping(Result.point("stepwise_em", values, problems, **figures).saying(notes=[note]), state)
+
+
+def _has_few_rows(state: Stepwise, problem: Problem) -> np.ndarray:
+    return state.whole.sizes < _ROWS_A_COLUMN * state.whole.center.shape[1] * problem.data.weight.mean()
 
 
 def _values(point: Result) -> Sites:

@@ -71,6 +71,18 @@ def test_overlapping_clusters_with_gaps_approach_one_fit(covariance_type):
     assert model.diagnostics_["sizes"].sum() == pytest.approx(3000)
 
 
+@pytest.mark.filterwarnings("ignore:.*has not settled")
+def test_a_small_first_batch_loses_no_component():
+    rng = np.random.default_rng(0)
+    shares = [0.05, 0.15, 0.3, 0.5]
+    X = rng.normal(size=(4000, 5)) + 5 * np.eye(4, 5)[rng.choice(4, 4000, p=shares)]
+    model = pgm.GaussianMixture(4, random_state=0)
+    with pytest.warns(pgm.ConvergenceWarning, match="Hardly any rows fall in component"):
+        mixture().fit(np.vstack([X[:100], [[99] * 5]])).partial_fit(X[100:1000])
+    np.testing.assert_allclose(np.sort(streamed(model, X, range(0, 4001, 200)).weights_), shares, atol=0.03)
+    assert model.converged_
+
+
 def test_a_stream_that_drifts_warns():
     X, _ = clusters(1000, 5)
     X[500:] += 2

@@ -1,13 +1,14 @@
-"""The shortcuts in the regressions' posterior predictions, and the generic solver far from the origin."""
+"""The shortcuts in the regressions' posterior predictions and samplers, and the generic solver at an offset."""
 
 import tracemalloc
 
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax, logsumexp, softmax
 
 import pgm
+from tests.support import assert_moments, counting_compilations
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 2))
@@ -52,3 +53,16 @@ def test_the_generic_solver_takes_a_column_offset_by_a_billion():
     model = pgm.LogisticRegression(method=pgm.MAP(solver="generic")).fit(X + np.array([1e9, 0]), y)
     expected = pgm.LogisticRegression().fit(X, y).predict_proba(X)
     np.testing.assert_allclose(model.predict_proba(X + np.array([1e9, 0])), expected, atol=1e-5)
+
+
+@pytest.mark.arviz
+def test_the_sampler_of_mid_sized_tables_compiles_nothing_and_matches_quadrature():
+    y = np.arange(2500) < 3
+    model = pgm.LogisticRegression(fit_intercept=False, method="mcmc", random_state=0)
+    with counting_compilations() as seen:
+        model.fit(np.ones((2500, 1)), y)
+    grid = np.linspace(-14, -2, 4001)
+    density = softmax(3 * grid - 2500 * np.logaddexp(0, grid) + stats.norm.logpdf(grid, 0, 2.5))
+    mean = density @ grid
+    assert_moments(model.draws_["coef"], mean, np.sqrt(density @ (grid - mean) ** 2))
+    assert (model.diagnostics_["solver"], seen) == ("hmc", [])
