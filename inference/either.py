@@ -41,7 +41,7 @@ def add_by(values: AnyArray, index: AnyArray, size: int) -> AnyArray:
     """Sums over the last axis, apart for each of the ``size`` values of ``index``."""
     rows = values.reshape(-1, len(index))
     if namespace(values) is np:
-        sums = np.stack([np.bincount(index, row, size) for row in rows])
+        sums: AnyArray = np.stack([np.bincount(index, row, size) for row in rows])
     else:
         sums = jax.ops.segment_sum(rows.T, index, size).T
     return sums.reshape(*values.shape[:-1], size)

@@ -39,6 +39,11 @@ class Cells(NamedTuple):
     patterns: AnyArray = None  # (patterns, columns)
     expansion: Any = None  # what ``Emission.for_numpy`` has worked out ahead
 
+    @property
+    def is_expanded(self) -> bool:
+        """Never inside a compiled kernel, which host cells reach when NumPy refuses a matrix."""
+        return self.expansion is not None and isinstance(self.x, np.ndarray)
+
     def seen(self, terms: AnyArray) -> AnyArray:
         """Terms of shape (..., columns, rows), with 0 in the gaps."""
         return terms if self.observed is None else namespace(terms, self.observed).where(self.observed, terms, 0)

@@ -41,14 +41,14 @@ class DiagonalGaussian(Emission):
 
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
         own = self.marginal(values)
-        if cells.expansion and (found := cells.expansion.log_density(**own)) is not None:
+        if cells.is_expanded and (found := cells.expansion.log_density(**own)) is not None:
             return found
         scale = own["scale"][..., None]
         z = (cells.x - own["mean"][..., None]) * (1 / scale)
         return add_columns(cells.seen(-(z**2) / 2 - (namespace(scale).log(scale) + HALF_LOG_2PI)))
 
     def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
-        if cells.expansion and (found := cells.expansion.sums(**self.marginal(values), shares=shares)):
+        if cells.is_expanded and (found := cells.expansion.sums(**self.marginal(values), shares=shares)):
             return found
         deviation = cells.seen(cells.x - values["mean"][..., None])
         weighted = deviation * shares[..., None, :]
@@ -178,7 +178,7 @@ class FullGaussian(DiagonalGaussian):
 
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
         covariance = self.covariances(values)
-        if cells.expansion and (found := cells.expansion.log_density(values["mean"], covariance)) is not None:
+        if cells.is_expanded and (found := cells.expansion.log_density(values["mean"], covariance)) is not None:
             return found
         xp = namespace(covariance, values["mean"], cells.x)
         deviation, covariance = cells.x - values["mean"][..., None], xp.asarray(covariance)
@@ -190,7 +190,7 @@ class FullGaussian(DiagonalGaussian):
         return constant[..., cells.pattern] - add_columns(_by_pattern(whitener, deviation, cells) ** 2) / 2
 
     def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
-        if cells.expansion and (found := cells.expansion.sums(values["mean"], self.covariances(values), shares)):
+        if cells.is_expanded and (found := cells.expansion.sums(values["mean"], self.covariances(values), shares)):
             return found
         xp, deviation = namespace(shares), cells.x - values["mean"][..., None]
         unseen: AnyArray = 0.0

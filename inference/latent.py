@@ -109,7 +109,7 @@ class LatentModel(Model):
 
 
 def maximize(model: LatentModel, values: Sites, tally: Tally, kind: str) -> Sites:
-    """The M step, under "mle" or "map". A tally that is not finite gives NaN."""
+    """The M step, under "mle" or "map". A tally that is not finite raises nothing."""
     model, pick = _on_host(model), None if kind == "mle" else lambda posterior: posterior.mode()
     values, tally = to_host((values, tally))
     with np.errstate(all="ignore"):

@@ -16,7 +16,7 @@ from .subject import Subject
 _CURVES = 200  # draws behind a band
 _OUTLINES = 20
 _MOST_COLUMNS = 6
-_MOST_STEPS = 1000
+_MOST_STEPS = 2000
 _MOST_POINTS = 1000
 _RADIUS = np.sqrt(-2 * np.log(0.1))  # of the circle that holds 90% of a standard normal in two dimensions
 
@@ -65,20 +65,22 @@ def components_section(subject: Subject) -> Section | None:
         else:
             roots = values["scale"][..., both, None] * np.eye(2)
         rings = values["mean"][..., both, None] + roots @ (_RADIUS * np.stack([np.cos(angles), np.sin(angles)]))
-        for ring, k in itertools.product(rings[:: -(-len(rings) // _OUTLINES)], range(len(labels))):
-            alpha, label = 0.3 if fit.is_posterior else 1, _if_few(labels[k], labels)
-            axes.plot(*ring[k], color=_color(k), lw=0.8, alpha=alpha, label=label)
+        for k, label in enumerate(labels):
+            for ring in rings[:: -(-len(rings) // _OUTLINES), k]:
+                axes.plot(*ring, color=_color(k), lw=0.8, alpha=0.3 if fit.is_posterior else 1)
+            axes.plot([], [], color=_color(k), lw=1.3, label=_if_few(label, labels))  # a faint one would not show
         axes.set(xlabel=names[pair[0]], ylabel=names[pair[1]])
 
     shown = np.flatnonzero(~np.isnan(X).all(0))[:_MOST_COLUMNS].tolist()
     if not shown:
         return None
     text = f"Each {noun}'s share of the density, over a histogram of the data."
-    text += " Bands hold 90% of the draws." * fit.is_posterior
+    held = ", with each state's share of the steps held at its mean" * isinstance(model, HiddenMarkovModel)
+    text += f" Bands hold 90% of the draws{held}." * fit.is_posterior
     text += f" These are the first {len(shown)} of {X.shape[1]} columns." * (len(shown) < X.shape[1])
     blocks = [
         text + subject.sample_notice,
-        panels(shown, marginal, f"{title} over the data", min(len(shown), 3) + (len(shown) == 1), 2.4),
+        panels(shown, marginal, f"{title} over the data", 2 if len(shown) in (1, 2, 4) else 3, 2.4),
     ]
     if emission.family.domain == "real" and (pairs := list(itertools.combinations(shown[:3], 2))):
         text = f"Outlines hold 90% of a {noun}." + " Each belongs to one draw." * fit.is_posterior

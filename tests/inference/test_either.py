@@ -7,6 +7,8 @@ import pytest
 
 import pgm
 from pgm.core.distributions import MaskedDirichlet
+from pgm.inference.latent import log_prior, maximize
+from pgm.inference.mixtures import MixtureRows
 from pgm.inference.prior_density import compiled_density, prior_density
 from tests.models.latent_checks import with_gaps
 from tests.support import counting_compilations
@@ -57,6 +59,16 @@ def test_expanded_squares_give_the_direct_answer_or_give_way(kind, apart):
     np.testing.assert_allclose(emission.log_density(values, expanded), emission.log_density(values, plain), rtol=1e-11)
     for pair in zip(emission.sums(values, expanded, shares), emission.sums(values, plain, shares), strict=True):
         np.testing.assert_allclose(*pair, rtol=1e-10)
+
+
+def test_a_singular_covariance_gives_nan_rather_than_an_error():
+    fit, rows = pgm.GaussianMixture(2, random_state=0).fit(X), np.tile(X, (20, 1))
+    model, values = fit._fitted.model, fit.params_ | {"covariance": -np.ones((2, 2, 2))}
+    with jax.enable_x64(True):
+        tally = MixtureRows(model, rows, None, np.ones(len(rows))).expect(model, values)
+        assert np.isnan(tally.log_likelihood)
+        assert np.isnan(maximize(model, values, tally, "mle")["mean"]).all()
+        assert log_prior(model, values) == -np.inf
 
 
 def test_chains_on_many_rows_run_apart_and_repeat_with_their_seed(monkeypatch):

@@ -85,3 +85,14 @@ def test_the_stationary_distribution_is_accurate_when_states_are_almost_never_le
     np.testing.assert_allclose(stationary_distribution(np.array([[1, 3e-20], [1e-20, 1]])), [0.25, 0.75])
     transitions = np.random.default_rng(0).dirichlet(np.ones(4), (10, 4))
     np.testing.assert_allclose(stationary_distribution(transitions), np.linalg.matrix_power(transitions, 500)[:, 0])
+
+
+def test_many_states_take_other_loops_to_the_same_answer():
+    rng = np.random.default_rng(0)
+    transition, first = rng.dirichlet(np.ones(20), 20), np.isin(np.arange(30), [0, 12])
+    trellis, uniform = Trellis(transition[0], transition, rng.normal(0, 2, (30, 20)), first), rng.random((1, 30))
+    with jax.enable_x64(True):
+        scaled = Smoothing(lanes_of(trellis), np.ones(30))
+        np.testing.assert_allclose(scaled.moves[0], in_logs(trellis, np.ones(30)).moves, rtol=1e-10)
+        expected = jax.jit(draw_path_in_logs)(trellis, uniform[0])[0]
+        np.testing.assert_array_equal(Path(lanes_of(trellis), uniform).path[0], expected)
