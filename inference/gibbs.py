@@ -18,7 +18,8 @@ from .result import Result
 
 _WARMUP = 400
 _MOST_SWEEPS = 20
-_WANTED_SHARE = 0.35  # of effective draws among those kept
+# Of effective draws among those kept. The tail's rests on a few dozen warm-up draws, so its least is often far too low.
+_WANTED_SHARES = {"ess_bulk": 0.35, "ess_tail": 0.25}
 _WATCHED = 48  # parameters whose autocorrelation sets the sweeps
 
 
@@ -87,5 +88,5 @@ def _sweeps_needed(model: LatentModel, draws: Sites, groups: list[list[int]]) ->
         return 1
     columns = columns[..., :: -(-columns.shape[2] // _WATCHED)]
     found = rank_statistics(columns - np.median(columns, axis=1, keepdims=True))
-    share = np.nanmin([found["ess_bulk"], found["ess_tail"]]) / late.n_draws
-    return int(np.clip(np.ceil(_WANTED_SHARE / max(share, 1e-6)), 1, _MOST_SWEEPS))
+    reached = np.nanmin([found[name] / share for name, share in _WANTED_SHARES.items()]) / late.n_draws
+    return int(np.clip(np.ceil(1 / max(reached, 1e-6)), 1, _MOST_SWEEPS))
