@@ -20,7 +20,7 @@ from pgm.core.arguments import Seed, check_choice, check_count, position
 from pgm.core.beliefs import Between, Prevalence, Proportions
 from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
-from pgm.core.precision import in_float64
+from pgm.core.precision import detached, in_float64
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
 from pgm.core.schema import Schema, locate
@@ -53,10 +53,14 @@ from .naive_bayes_posterior import closed_form, is_coupled, population_of
 from .naive_bayes_priors import (
     check_beliefs_were_used,
     class_prior,
+    has_structural_zero,
     part_priors,
+    with_structural_zeros,
 )
 from .naive_bayes_statistics import ClassStatistics
 from .program import Fit, Problem, Stated
+
+_BERNOULLI = "bernoulli_probs"
 
 
 class NaiveBayesModel(Model):
@@ -121,6 +125,15 @@ class BaseNaiveBayes(NaiveBayesFitting, GenerativeClassifier):
         return getattr(fit, "digest", fit).statistics.classes.counts[0, :-1].copy()
 
     @property
+    def priors_(self) -> Priors:
+        """Site name to the prior that was used, beliefs included. It can be passed as ``priors``."""
+        priors, model = super().priors_, self._fitted.model
+        pinned = (model.fixed | model.pinned).get(_BERNOULLI)
+        if pinned is None or _BERNOULLI in (self.fixed or {}) or self.diagnostics_["method"] == "mle":
+            return priors
+        return priors | {_BERNOULLI: detached(with_structural_zeros(model.priors[_BERNOULLI], pinned))}
+
+    @property
     def theta_(self) -> np.ndarray:
         """The means of the Gaussian columns, shape (classes, columns)."""
         return self._gaussian("mean").mean(0)
@@ -179,6 +192,8 @@ class BaseNaiveBayes(NaiveBayesFitting, GenerativeClassifier):
             parts.append(part)
             defaults, pinned = defaults | priors, pinned | pins
         check_beliefs_were_used(stated, parts, encoding)
+        if has_structural_zero(stated.priors.get(_BERNOULLI)) and _BERNOULLI in pinned:  # it is among the defaults now
+            stated = stated._replace(priors={site: own for site, own in stated.priors.items() if site != _BERNOULLI})
         model = NaiveBayesModel(tuple(parts), **stated.settle(defaults))
         whole = {site: value for site, value in pinned.items() if not np.isnan(value).any()}
         return model.replace(fixed=model.fixed | whole, pinned={s: v for s, v in pinned.items() if s not in whole})

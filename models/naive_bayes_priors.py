@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import numpyro.distributions as dist
 
 from pgm.core.arguments import position
 from pgm.core.beliefs import Between, Claims, Prevalence, groups_meant, pseudo_counts
@@ -46,6 +47,8 @@ def part_priors(
     believed = _apply_beliefs(part, hyperparameters, constant, encoding, stated, claims)
 
     pinned: Sites = {}
+    if isinstance(family, Bernoulli) and has_structural_zero(prior := stated.priors.get(part.sites[0])):
+        hyperparameters["concentration"] = _beta_counts(prior, part.sites[0], statistics.first(n_classes).count.shape)
     if isinstance(family, Bernoulli) and not (allowed := hyperparameters["concentration"] > 0).all():
         pinned["probs"] = np.where(allowed.all(-1), np.nan, allowed[..., 1])
         hyperparameters["concentration"][~allowed] = 1
@@ -65,6 +68,28 @@ def part_priors(
         part = part.replace(ignored=tuple(np.flatnonzero(ignored).tolist()), constants=constants[ignored])
     pinned = {site: value for site, value in part.by_site(pinned).items() if site not in stated.fixed}
     return part, part.by_site(family.priors(hyperparameters)), pinned
+
+
+def has_structural_zero(prior: Any) -> bool:
+    """Whether it is a Beta that rules out one of the two values somewhere, as ``priors_`` may."""
+    if not isinstance(prior, dist.Beta):
+        return False
+    zeros, ones = np.asarray(prior.concentration0) == 0, np.asarray(prior.concentration1) == 0
+    return bool((zeros | ones).any() and not (zeros & ones).any())
+
+
+class BetaWithZeros(dist.Beta):
+    """A Beta in which a concentration of 0 rules that value out. NumPyro's own constructor refuses one."""
+
+    def __init__(self, concentration1: np.ndarray, concentration0: np.ndarray) -> None:
+        super().__init__(*(np.where(own > 0, own, 1) for own in (concentration1, concentration0)), validate_args=False)
+        self.concentration1, self.concentration0 = concentration1, concentration0
+
+
+def with_structural_zeros(prior: Any, pinned: np.ndarray) -> BetaWithZeros:
+    """The prior as it was stated. Solvers get a 1 in the place of each 0, and a pinned value."""
+    ones, zeros = np.asarray(prior.concentration1), np.asarray(prior.concentration0)
+    return BetaWithZeros(ones * (pinned != 0), zeros * (pinned != 1))
 
 
 def check_beliefs_were_used(stated: Stated, parts: list[Part], encoding: Encoding) -> None:
@@ -120,6 +145,13 @@ def check_mle_exists(part: Part, statistics: Any, fixed: Sites, encoding: Encodi
                 f"No maximum-likelihood estimate exists: column {name!r} {fault} in class "
                 f"{listing([encoding.classes[k]])}. Use method='map', whose priors fill the gap."
             )
+
+
+def _beta_counts(prior: Any, site: str, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.stack([np.broadcast_to(own, shape) for own in (prior.concentration0, prior.concentration1)], -1) * 1.0
+    except ValueError:
+        raise InputError(f"priors[{site!r}] has shape {prior.shape()}, which does not broadcast to {shape}.") from None
 
 
 def _apply_beliefs(

@@ -313,3 +313,10 @@ def test_gibbs_survives_rows_whose_probability_underflows():
     model = pgm.BayesianNetwork([("h", "x"), ("h", "y")], states=dict.fromkeys("hxy", 2), fixed=fixed)
     model.set_params(method=pgm.MCMC(500, 40, 2), random_state=0).fit(pd.DataFrame({"x": [0], "y": [0]}))
     assert_moments(model.draws_["probs_h"][..., 1], 7 / 12, np.sqrt(5 / 12 - (7 / 12) ** 2))  # density (1 + 2p) / 2
+
+
+@pytest.mark.arviz
+def test_cells_that_convergence_leaves_out_are_not_failed_in_the_summary():
+    network = pgm.BayesianNetwork(tables={"a": [1 - 1e-7, 1e-7]}, method="mcmc", random_state=0)
+    assert network.fit(pd.DataFrame({"a": [0]})).converged_
+    assert network.summary()["ok"].all()

@@ -67,6 +67,18 @@ def test_a_structural_zero_stays_zero_under_every_solver(method):
         assert table[0, 0, 0, 1] == pytest.approx(0.6)
 
 
+@pytest.mark.parametrize(("given", "column", "expected"), [(0, [0, 0, 1, 1], [0, 3 / 4]), (None, [0, 0, 0, 0], [0, 0])])
+def test_the_priors_that_were_used_keep_a_bernoullis_structural_zero(given, column, expected, tmp_path):
+    X, y = pd.DataFrame({"a": column}), [0, 0, 1, 1]
+    believed = pgm.NaiveBayes(families="bernoulli", beliefs=[pgm.Proportions("a", {0: 1, 1: 0}, given=given)]).fit(X, y)
+    pgm.NaiveBayes(families="bernoulli", priors=believed.priors_).fit(X, y).save(tmp_path / "model.npz")
+    again = pgm.load(tmp_path / "model.npz").fit(X, y)
+    np.testing.assert_allclose(again.params_["bernoulli_probs"][:, 0], expected)
+    assert again.priors_["bernoulli_probs"].concentration1[0, 0] == 0
+    with pytest.raises(pgm.InputError, match="A zero is structural"):
+        again.fit(X.assign(a=1), y)
+
+
 def test_a_belief_gives_a_constant_column_a_meaning():
     data = pd.DataFrame({"dose": [5.0] * 4})
     beliefs = [pgm.Between("dose", 4, 6, given="a"), pgm.Between("dose", 0, 100, given="b")]

@@ -107,6 +107,7 @@ def test_many_unlabelled_rows_improve_on_a_few_labelled_ones(name, method):
 @pytest.mark.parametrize("method", ["mle", "map", pgm.MCMC(20, 20, num_chains=2)], ids=["mle", "map", "mcmc"])
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
 def test_a_small_fit_compiles_nothing(method):
+    MODELS["NaiveBayes"]().fit(X, y)  # NumPyro compiles a few operations to construct a Beta
     with counting_compilations() as compiled:
         MODELS["NaiveBayes"](method=method).fit(X[:77], SOME[:77])
     assert compiled == []
