@@ -21,11 +21,14 @@ class Result(Record):
         "solver", "problems" (each a sentence with its remedy), "notes", and the solver's own figures.
     sample_stats : dict
         ArviZ's name of a sampler statistic to array of shape (chain, draw).
+    memory
+        What the solver needs in order to take more rows, if it can.
     """
 
     draws: Sites
     diagnostics: dict[str, Any]
     sample_stats: Sites = dataclasses.field(default_factory=dict)
+    memory: Any = None
 
     @classmethod
     def of(cls, solver: str, draws: Sites, problems: list[str] | None = None, **figures: Any) -> "Result":
@@ -55,6 +58,9 @@ class Result(Record):
         lists = {"problems": problems, "notes": notes}
         joined = {key: self.diagnostics[key] + (more or []) for key, more in lists.items()}
         return self.replace(diagnostics=self.diagnostics | joined | figures)
+
+    def keeping(self, memory: Any) -> "Result":
+        return self.replace(memory=memory)
 
     def completed(self, model: Model) -> "Result":
         """With the model's fixed sites and pinned entries written into the draws."""

@@ -1,44 +1,31 @@
 """What every ``partial_fit`` that continues from an estimate shares."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pgm.core.errors import ConvergenceWarning, InputError, listing, plain, warn
-from pgm.core.settings import MLE, PointMethod, settings_for
+from pgm.core.errors import InputError, listing, plain
+from pgm.core.settings import PointMethod, settings_for
 from pgm.core.targets import learn_classes
 from pgm.inference import Data, Result
 
-from .program import Fit, Problem, ProgramEstimator, fingerprint
-
-
-class Resumable(Result):
-    """A result with the ``memory`` that the solver needs to take more rows."""
-
-    memory: Any = None
-
-    @classmethod
-    def keeping(cls, result: Result, memory: Any) -> Self:
-        return cls(result.draws, result.diagnostics, result.sample_stats, memory)
-
-
-def memory_of(fit: Fit) -> Any:
-    return fit.result.memory if isinstance(fit.result, Resumable) else None
+from .fingerprint import Fingerprint
+from .program import Fit, Problem, ProgramEstimator
 
 
 class TakesBatches(ProgramEstimator):
-    """An estimator whose results are ``Resumable``."""
+    """An estimator whose results have a ``memory``."""
 
     def _earlier_fit(self) -> Fit | None:
         """The fit that a batch continues, if there is one."""
         if not self.__sklearn_is_fitted__():
             return None
-        if memory_of(self._fitted) is None:
+        if self._fitted.result.memory is None:
             raise InputError(
                 f"This {type(self).__name__} has nothing for partial_fit to continue from: it was fitted with "
-                "settings that partial_fit does not take, or saved by an earlier release. Call fit again, or start "
-                "a stream with sklearn.base.clone(model)."
+                "settings that partial_fit does not take. Call fit again, or start a stream with "
+                "sklearn.base.clone(model)."
             )
         return self._fitted
 
@@ -56,16 +43,8 @@ class TakesBatches(ProgramEstimator):
     def _keep_batch(self, problem: Problem, batch: Data, result: Result, earlier: Fit | None) -> None:
         """As ``_keep``, for the earlier rows and this batch together."""
         result = result.completed(problem.model).saying(method=problem.settings.name)
-        if problems := result.diagnostics["problems"]:
-            warn(f"{type(self).__name__} did not converge. {' '.join(problems)}", ConvergenceWarning)
-        (n_rows, checksum), weighted = fingerprint(batch), bool((batch.weight != 1).any())
-        if earlier is not None:
-            n_rows, checksum = n_rows + earlier.fingerprint[0], (checksum + earlier.fingerprint[1]) % 2**63
-            weighted |= earlier.weighted
-        beliefs = () if isinstance(problem.settings, MLE) else self._stated(problem.settings).beliefs
-        self._state = Fit(
-            problem.encoding, problem.model, problem.statistics, result, (n_rows, checksum), weighted, beliefs
-        )
+        rows = Fingerprint.of(problem.encoding, batch)
+        self._state = self._fit_of(problem, result, rows if earlier is None else earlier.fingerprint.merge(rows))
 
 
 def stream_classes(y: pd.Series, declared: Any, earlier: np.ndarray | None) -> np.ndarray:

@@ -40,8 +40,8 @@ from pgm.inference import (
     logs_of,
     normalized,
     table_rows,
+    times_log,
 )
-from pgm.inference.families.statistics import times_log
 from pgm.io.archive import PathLike
 from pgm.io.networks import read_network
 

@@ -26,7 +26,7 @@ from pgm.inference import Data, Tree, samme
 from pgm.io.archive import PathLike
 
 from .base import Encoding, Estimator
-from .program import fingerprint
+from .fingerprint import Fingerprint
 from .supervised import ReadsLabels
 from .tree import DecisionTreeClassifier, ReadsColumns, TreeFit
 
@@ -37,7 +37,7 @@ class BoostingFit(Record):
     votes: np.ndarray
     errors: np.ndarray
     tree_arguments: dict[str, Any]
-    fingerprint: tuple[int, int]
+    fingerprint: Fingerprint
 
 
 class SavedTreeArguments(Record):
@@ -180,7 +180,7 @@ class AdaBoostClassifier(ReadsLabels, ReadsColumns):
                 "The first tree is no better than chance, so there is nothing to boost. Use deeper trees, such as "
                 "estimator=pgm.DecisionTreeClassifier(max_depth=2), or add columns that tell the classes apart."
             )
-        return BoostingFit(encoding, trees, votes, errors, template.get_params(), fingerprint(data))
+        return BoostingFit(encoding, trees, votes, errors, template.get_params(), Fingerprint.of(encoding, data))
 
     def _shares(self, X: Any) -> Iterator[np.ndarray]:
         """Each class's share of the votes after each round. ``X`` is checked at once, not at the first step."""

@@ -14,7 +14,8 @@ from pgm.core.records import Record, Sites
 from pgm.core.settings import settings_for
 
 from .base import Encoding
-from .program import Fit, Problem
+from .fingerprint import Fingerprint
+from .program import Problem
 
 
 class NoEstimateError(InputError, NotFittedError):
@@ -30,8 +31,8 @@ class Digest(Record):
     ----------
     statistics
         The model's own: those of the complete rows, and whatever its default priors take from all rows.
-    fingerprint, weighted
-        As for ``Fit``. The row count is also how much these rows age earlier ones.
+    fingerprint : Fingerprint
+        Its row count is also how much these rows age earlier ones.
     incomplete : float
         The weight of the incomplete rows.
     expected
@@ -42,15 +43,14 @@ class Digest(Record):
 
     encoding: Encoding
     statistics: Any
-    fingerprint: tuple[int, int]
-    weighted: bool
+    fingerprint: Fingerprint
     incomplete: float = 0.0
     expected: Any = None
     pending: int = 0
 
     @property
     def n_rows(self) -> int:
-        return self.fingerprint[0]
+        return self.fingerprint.n_rows
 
 
 class Expectation(NamedTuple):
@@ -65,12 +65,6 @@ Expect = Callable[[Sites], Expectation]
 Expecter = Callable[[Problem], Expect]
 
 
-class StreamFit(Fit):
-    """A fit that more rows can join."""
-
-    digest: Any = None
-
-
 class Waiting(Record):
     """The state of a stream whose rows give no estimate yet."""
 
@@ -81,7 +75,7 @@ class Waiting(Record):
     def _refuse(self) -> NoReturn:
         raise NoEstimateError(f"{self.reason} The rows so far are kept, and partial_fit can add more.")
 
-    model = statistics = result = is_posterior = fingerprint = weighted = beliefs = property(_refuse)
+    model = statistics = result = is_posterior = fingerprint = beliefs = property(_refuse)
 
 
 def differing_arguments(first: Any, second: Any) -> list[str]:

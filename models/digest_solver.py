@@ -9,10 +9,7 @@ from pgm.core.arguments import generator
 from pgm.core.errors import InputError, warn
 from pgm.core.records import Sites
 from pgm.core.settings import MAP, MLE, PointMethod, settings_for
-from pgm.inference import Data, Result, pin, run_em
-from pgm.inference.em import Ascent
-from pgm.inference.families.statistics import merge_all
-from pgm.inference.summarised import fit_summarised
+from pgm.inference import Ascent, Data, Result, fit_summarised, merge_all, pin, run_em
 
 from .digest import Digest, Expect, Expectation, Expecter, NoEstimateError
 from .program import Problem, ProgramEstimator

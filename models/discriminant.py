@@ -28,8 +28,8 @@ from pgm.inference import (
     Scatter,
     log_of,
     normalized,
+    times_log,
 )
-from pgm.inference.families.statistics import times_log
 
 from .base import Encoding
 from .discriminant_fitting import DiscriminantFitting, conjugate_posterior

@@ -22,12 +22,12 @@ from pgm.inference import (
     Result,
     Scatter,
     collect_moments,
+    diagonal,
     draw_dirichlet,
     judge_chains,
+    log_prior,
     normalized,
 )
-from pgm.inference.families.multivariate import diagonal
-from pgm.inference.latent import log_prior
 
 from .base import Encoding
 from .digest import Digest, Expect, NoEstimateError
@@ -35,7 +35,7 @@ from .discriminant_statistics import completed, expectation, widened
 from .joining import Places, training_columns
 from .latent import LatentEstimator, LatentStatistics
 from .naive_bayes_posterior import absent_classes
-from .program import Fit, Problem
+from .program import Problem
 from .streaming import Streaming
 
 _SINGULAR = 1e-12  # an eigenvalue of a correlation matrix that rounding alone could give
@@ -76,9 +76,6 @@ class DiscriminantFitting(Streaming, LatentEstimator):
     def _widened(self, statistics: Any, old: Encoding, new: Encoding) -> Any:
         assert new.classes is not None
         return widened(statistics, Places.of(old, new), len(new.classes))
-
-    def _statistics_of(self, fit: Fit) -> Any:
-        return None if fit.statistics.scatter is None else fit.statistics
 
     def _check(self, problem: Problem) -> None:
         model: Any = problem.model
@@ -166,7 +163,8 @@ class DiscriminantFitting(Streaming, LatentEstimator):
         return float(model.log_likelihood(problem.statistics, values) + of_blocks)
 
     def _log_prior(self, problem: Problem, values: Sites) -> float:
-        return float(log_prior(problem.model, values))
+        model: Any = problem.model
+        return float(log_prior(model, values))
 
     def _em_starts(self, problem: Problem, expected: Any, rng: np.random.Generator) -> Iterable[Sites]:
         problem = problem._replace(statistics=self._completed(problem, expected, None))

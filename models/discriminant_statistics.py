@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from pgm.core.records import Sites
-from pgm.inference import Data, MixtureRows, Scatter, take
-from pgm.inference.families.statistics import Statistics, merge_all, placed
+from pgm.inference import Data, MixtureRows, Scatter, Statistics, merge_all, placed, take
 
 from .digest import Expect, Expectation
 from .joining import Places

@@ -9,8 +9,7 @@ from pgm.core.arguments import check_choice
 from pgm.core.errors import InputError, collecting_warnings, listing
 from pgm.core.schema import Schema
 from pgm.core.tables import Table
-from pgm.inference import Data, Moments, collect_moments
-from pgm.inference.earlier_rows import Recoding
+from pgm.inference import Data, Moments, Recoding, collect_moments
 
 from .base import Encoding, Estimator
 from .batches import stream_classes

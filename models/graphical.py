@@ -33,6 +33,7 @@ from pgm.io.networks import Network, write_network
 
 from .base import Encoding
 from .export import Axes
+from .fingerprint import Fingerprint
 from .graph_queries import Assignment, GraphQueries
 from .node_states import decode_table, encode_table, flat_index, node_at, state_index, with_gaps_filled
 from .program import Fit, Problem
@@ -59,7 +60,7 @@ class GraphicalModel(GraphQueries):
             return self._state
         schema, model, values = self._stated_values()
         result = Result.point("fixed", values).saying(method="map")
-        return Fit(Encoding(schema), model, None, result, (0, 0), False)
+        return Fit(Encoding(schema), model, None, result, Fingerprint())
 
     @property
     def nodes_(self) -> list[Any]:

@@ -20,11 +20,21 @@ from pgm.core.errors import InputError, warn
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
 from pgm.core.settings import MCMC, MLE, Method, settings_for
-from pgm.inference import Data, Likelihood, LinearPosterior, Model, Moments, Result, UnitNormal, judge_chains
-from pgm.inference.row_factor import equivalent_rows, joined_factor, scatter_factor
+from pgm.inference import (
+    Data,
+    Likelihood,
+    LinearPosterior,
+    Model,
+    Moments,
+    Result,
+    UnitNormal,
+    equivalent_rows,
+    joined_factor,
+    judge_chains,
+    scatter_factor,
+)
 
 from .base import Encoding
-from .batches import Resumable, memory_of
 from .features import Batch, column_moments
 from .partitioned import Passes, Survey
 from .program import Fit, Problem, ProgramEstimator
@@ -116,7 +126,7 @@ class LinearRegression(LinearPredictorRegressor):
         factor = _factor(batch.data, mean)
         if earlier is not None and (recoding := batch.recoding) is not None:
             # The earlier rows' scatter about the new mean is that about their own, and their mean's distance.
-            old = np.vstack([_means(earlier.statistics), memory_of(earlier)])
+            old = np.vstack([_means(earlier.statistics), earlier.result.memory])
             old = np.column_stack([recoding.features(old[:, :-1]), old[:, -1]])
             old[0] = (old[0] - mean) * np.sqrt(earlier.statistics.features.count[0, 0])
             factor = joined_factor([old, factor])
@@ -127,7 +137,7 @@ class LinearRegression(LinearPredictorRegressor):
             result = ProgramEstimator._result(self, problem, generator(self.random_state))
         except _NoNoiseError as error:  # as in the first rows of any stream, which must not be lost
             result = error.least_squares.saying([str(error)])
-        return problem, Resumable.keeping(result.saying(notes=notes), factor)
+        return problem, result.saying(notes=notes).keeping(factor)
 
     def _check_method_for_passes(self) -> None:
         """Any method will do."""

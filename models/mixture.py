@@ -22,11 +22,10 @@ from pgm.core.schema import Schema
 from pgm.core.settings import MLE, PointMethod
 from pgm.core.tables import Table
 from pgm.core.targets import UNLABELLED, read_rows
-from pgm.inference import Data, LatentFit, LatentModel, Mixture, Model, Result, log_of
-from pgm.inference.stepwise_em import RecallingRows, Stepwise
+from pgm.inference import Data, LatentFit, LatentModel, Mixture, Model, RecallingRows, Result, Stepwise, log_of
 
 from .base import Encoding
-from .batches import Resumable, TakesBatches, memory_of
+from .batches import TakesBatches
 from .classifier import Classifier, Scores
 from .generative import GenerativeClassifier
 from .latent import LatentEstimator, LatentStatistics, as_dense, population_by_draw
@@ -208,7 +207,7 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         if not isinstance(problem.settings, PointMethod):
             return result
         values = _values(result)
-        return Resumable.keeping(result, Stepwise.start(values, rows.tally_at(model, values)))
+        return result.keeping(Stepwise.start(values, rows.tally_at(model, values)))
 
     def _without_update(self, problem: Problem) -> str | None:
         model: Any = problem.model
@@ -223,7 +222,7 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         The stream then starts from the first few steps of maximum likelihood, whose components are still broad.
         """
         result = self._result(problem, rng)
-        if isinstance(result, Resumable) and _has_few_rows(result.memory, problem).any() and not problem.init:
+        if result.memory is not None and _has_few_rows(result.memory, problem).any() and not problem.init:
             rough: Any = self._solve(problem._replace(settings=_ROUGH), rng)
             if rough.memory.whole.sizes.min() > result.memory.whole.sizes.min() + problem.data.weight.mean():
                 return _estimate(rough.memory, problem, list(rough.diagnostics["trace"]))
@@ -239,7 +238,7 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         if _architecture(earlier.model) != _architecture(model):
             raise InputError("n_components or covariance_type has changed since the last batch. Call fit.")
         known = earlier.statistics.moments.count[0] / earlier.statistics.counts[0]
-        state = memory_of(earlier).for_columns(earlier.model, model, known, problem.statistics.moments.mean[0])
+        state = earlier.result.memory.for_columns(earlier.model, model, known, problem.statistics.moments.mean[0])
         state = state.replace(values=state.values | model.fixed)
         estimate = _values(earlier.result) if np.array_equal(earlier.model.columns, model.columns) else state.values
         state, trace = state.after(model, self._rows(problem), estimate, settings.name, settings.max_iter)
@@ -271,7 +270,7 @@ def _estimate(state: Stepwise, problem: Problem, trace: list[float]) -> Result:
         problems += [f"Hardly any rows fall in component {listing(starved)}. Use fewer, or start from a larger batch."]
     figures = {"trace": np.array(trace), "n_iter": len(trace), "sizes": sizes}
     note = "Stepwise EM refines the optimum of its first batch, and cannot find a cluster that the batch lacked."
-    return Resumable.keeping(Result.point("stepwise_em", values, problems, **figures).saying(notes=[note]), state)
+    return Result.point("stepwise_em", values, problems, **figures).saying(notes=[note]).keeping(state)
 
 
 def _has_few_rows(state: Stepwise, problem: Problem) -> np.ndarray:

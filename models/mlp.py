@@ -28,12 +28,10 @@ from pgm.core.records import AnyArray, Sites
 from pgm.core.settings import MCMC, MLE
 from pgm.core.tables import Table
 from pgm.core.targets import read_rows, require_target
-from pgm.inference import Data, Model, Result, Starts, fit_generic, fit_perceptron
-from pgm.inference.perceptron import AdamState
-from pgm.inference.perceptron_steps import first_state, take_steps
+from pgm.inference import AdamState, Data, Model, Result, Starts, first_state, fit_generic, fit_perceptron, take_steps
 
 from .base import Encoding
-from .batches import Resumable, TakesBatches, memory_of
+from .batches import TakesBatches
 from .classifier import Scores
 from .export import Axes
 from .features import Batch, feature_moments, named
@@ -151,14 +149,14 @@ class MLPClassifier(DiscriminativeClassifier, TakesBatches):
             state = first_state(problem.model, batch.data, center, spread, self._starts(problem, rng), rng)
         else:
             state = self._resumed(earlier, problem, batch)
-        seen = len(weight) + (0 if earlier is None else earlier.fingerprint[0]), batch.moments.count[0, 0]
+        seen = len(weight) + (0 if earlier is None else earlier.fingerprint.n_rows), batch.moments.count[0, 0]
         result, state = take_steps(state, problem.model, batch.data, center, spread, settings.name, seen)
         if not np.isfinite(result.diagnostics["trace"]).all():
             raise InputError("The network gives this batch no finite objective. Check its values and the priors.")
         notes = ["partial_fit took one pass over its batch, and does not judge convergence. Score rows held out."]
         if "weight_0" in problem.model.pinned:
             notes.append(f"Column {named(batch.encoding, np.flatnonzero(ignored))} is constant so far, and ignored.")
-        self._keep_batch(problem, batch.data, Resumable.keeping(result.saying(notes=notes), state), earlier)
+        self._keep_batch(problem, batch.data, result.saying(notes=notes).keeping(state), earlier)
         return self
 
     @property
@@ -217,7 +215,7 @@ class MLPClassifier(DiscriminativeClassifier, TakesBatches):
             return fit_generic(model, self._padded(model, problem.data), settings, starts, rng)
         result, state = fit_perceptron(model, problem.data, center, spread, settings, starts, rng)
         note = "Without priors a network can learn its training rows by heart, and is then far too sure of itself."
-        return Resumable.keeping(result.saying(notes=[note] if isinstance(settings, MLE) else []), state)
+        return result.saying(notes=[note] if isinstance(settings, MLE) else []).keeping(state)
 
     def _starts(self, problem: Problem, rng: np.random.Generator) -> Starts:
         center, spread, _ = _standardization(problem.encoding, problem.statistics)
@@ -234,7 +232,7 @@ class MLPClassifier(DiscriminativeClassifier, TakesBatches):
 
     def _resumed(self, earlier: Fit, problem: Problem, batch: Batch) -> AdamState:
         """Adam's state, with weights of 0 for any new feature."""
-        state, recoding = memory_of(earlier), batch.recoding
+        state, recoding = earlier.result.memory, batch.recoding
         assert recoding is not None
         if _architecture(earlier.model) != _architecture(problem.model):
             raise InputError("The layers, activation or fixed sites have changed since the last batch. Call fit.")

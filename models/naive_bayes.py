@@ -39,8 +39,8 @@ from pgm.inference import (
     block_rows,
     log_of,
     map_rows,
+    times_log,
 )
-from pgm.inference.families.statistics import times_log
 
 from .base import Encoding
 from .classifier import refuse_impossible

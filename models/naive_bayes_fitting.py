@@ -23,9 +23,10 @@ from pgm.inference import (
     Poisson,
     Result,
     judge_chains,
+    log_base,
+    log_conjugate_prior,
     take,
 )
-from pgm.inference.unlabelled import log_base, log_conjugate_prior
 
 from .base import Encoding
 from .digest import Digest, Expect
@@ -38,7 +39,7 @@ from .naive_bayes_priors import (
 )
 from .naive_bayes_statistics import ClassStatistics
 from .naive_bayes_unlabelled import em_starts, expectation, gibbs, is_conjugate
-from .program import Fit, Problem
+from .program import Problem
 from .streaming import Streaming
 
 FAMILIES: dict[str, Any] = {
@@ -75,9 +76,6 @@ class NaiveBayesFitting(Streaming):
     def _widened(self, statistics: Any, old: Encoding, new: Encoding) -> ClassStatistics:
         assert new.classes is not None
         return statistics.widened(self._parts(old), self._parts(new), Places.of(old, new), len(new.classes))
-
-    def _statistics_of(self, fit: Fit) -> Any:
-        return None if fit.statistics.has_unlabelled else fit.statistics
 
     def _undecided(self, digest: Digest) -> np.ndarray:
         schema = digest.encoding.schema

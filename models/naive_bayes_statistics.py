@@ -8,8 +8,7 @@ import numpy as np
 
 from pgm.core.records import Record
 from pgm.core.targets import UNLABELLED
-from pgm.inference import Counts, Data, Moments, Part
-from pgm.inference.families.statistics import merge_all, placed
+from pgm.inference import Counts, Data, Moments, Part, merge_all, placed
 
 from .joining import Places
 

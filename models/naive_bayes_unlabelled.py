@@ -8,8 +8,7 @@ import numpy as np
 
 from pgm.core.records import Sites
 from pgm.core.settings import MCMC, MLE
-from pgm.inference import Counts, Data, Result, judge_chains, normalized, pin
-from pgm.inference.unlabelled import UnlabelledRows, sample_semi_supervised
+from pgm.inference import Counts, Data, Result, UnlabelledRows, judge_chains, normalized, pin, sample_semi_supervised
 
 from .digest import Expect, Expectation
 from .naive_bayes_posterior import by_class, default_values, posterior_of

@@ -19,9 +19,10 @@ from pgm.inference import (
     expectation,
     fit_generic,
     join_tables,
+    merge_all,
+    needs_inference,
+    times_log,
 )
-from pgm.inference.families.statistics import merge_all, times_log
-from pgm.inference.network_learning import needs_inference
 
 from .base import Encoding
 from .digest import Digest, Expect, Expectation
@@ -33,7 +34,7 @@ from .network_statistics import TableCounts, graph_of, with_named_states
 from .network_tables import Statement
 from .network_zeros import check_counts, check_zeros
 from .node_states import States, free_columns, node_schema
-from .program import Fit, Problem
+from .program import Problem
 from .streaming import Streaming
 
 
@@ -75,12 +76,6 @@ class NetworkFitting(Streaming, GraphicalModel):
         if statistics.scopes != self._statement().scopes(old.schema):
             raise InputError("The edges have changed since the earlier rows were counted. Call fit to start again.")
         return statistics.widened(old.schema, self._graph(new), Places.of(old, new))
-
-    def _statistics_of(self, fit: Fit) -> Any:
-        if fit.statistics is None:
-            return None
-        counts = fit.statistics.counts[0]
-        return TableCounts(fit.model.scopes, counts, np.add.reduceat(counts, fit.model.graph.starts))
 
     def _announced(self, digest: Digest, classes: Any) -> Encoding:
         if classes is not None:

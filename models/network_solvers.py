@@ -21,11 +21,11 @@ from pgm.inference import (
     expectation,
     join_tables,
     judge_chains,
+    needs_inference,
     run_em,
     sample_tables,
     table_rows,
 )
-from pgm.inference.network_learning import needs_inference
 
 from .program import Problem
 

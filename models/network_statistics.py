@@ -9,8 +9,7 @@ from pgm.core.errors import InputError, listing, warn
 from pgm.core.memory import check_fits
 from pgm.core.records import Record
 from pgm.core.schema import Schema
-from pgm.inference import GAP, Data, Evidence, FactorGraph, codes_of, factor_graph, join_tables
-from pgm.inference.families.statistics import placed
+from pgm.inference import GAP, Data, Evidence, FactorGraph, codes_of, factor_graph, join_tables, placed
 
 from .digest import NoEstimateError
 from .joining import Places, with_levels

@@ -15,7 +15,8 @@ from pgm.core.targets import read_rows
 from pgm.inference import Data, Result, take
 
 from .base import Encoding
-from .program import Problem, ProgramEstimator, fingerprint
+from .fingerprint import Fingerprint
+from .program import Problem, ProgramEstimator
 
 T = TypeVar("T")
 Reading = Callable[[Any, Table, Any, np.ndarray], T]  # of an estimator, and of rows as ``read_rows`` gives them
@@ -27,24 +28,20 @@ class Survey(NamedTuple):
     """What a first pass keeps of the rows. ``sample`` holds those whose random ``keys`` are smallest."""
 
     statistics: Any
-    fingerprint: tuple[int, int]
-    weighted: bool
+    fingerprint: Fingerprint
     total: float
     sample: Data
     keys: np.ndarray
 
     @classmethod
-    def of(cls, data: Data, statistics: Any, rng: np.random.Generator) -> "Survey":
-        weight = data.weight
-        return cls(
-            statistics, fingerprint(data), bool((weight != 1).any()), weight.sum(), data, rng.random(len(weight))
-        )._cut()
+    def of(cls, encoding: Encoding, data: Data, statistics: Any, rng: np.random.Generator) -> "Survey":
+        keys = rng.random(len(data.weight))
+        return cls(statistics, Fingerprint.of(encoding, data), data.weight.sum(), data, keys)._cut()
 
     def merge(self, later: "Survey") -> "Survey":
         return Survey(
             self.statistics.merge(later.statistics),
-            (self.fingerprint[0] + later.fingerprint[0], (self.fingerprint[1] + later.fingerprint[1]) % 2**63),
-            self.weighted or later.weighted,
+            self.fingerprint.merge(later.fingerprint),
             self.total + later.total,
             *jax.tree.map(lambda *both: np.concatenate(both), (self.sample, self.keys), (later.sample, later.keys)),
         )._cut()
@@ -76,8 +73,8 @@ class Passes:
         """Of the first partition that has rows."""
         return self.partitions.first(functools.partial(_read, self.reader, function))
 
-    def survey(self, function: Reading[tuple[Data, Any]], rng: np.random.Generator) -> Survey:
-        """``function`` gives encoded rows, and statistics of them that have a method ``merge``."""
+    def survey(self, function: Reading[tuple[Encoding, Data, Any]], rng: np.random.Generator) -> Survey:
+        """``function`` gives what ``_learn`` does, with statistics that have a method ``merge``."""
         reader, seed = self.reader, int(rng.integers(2**63))
 
         def survey(chunk: Chunk) -> Survey:
@@ -108,7 +105,7 @@ class TakesPartitions(ProgramEstimator):
         return self
 
     def _keep_surveyed(self, problem: Problem, result: Result, survey: Survey) -> None:
-        self._state = self._fit_of(problem, result, survey.fingerprint, survey.weighted)
+        self._state = self._fit_of(problem, result, survey.fingerprint)
 
     def _needs_rows(self, what: str, remedy: str) -> InputError:
         return InputError(

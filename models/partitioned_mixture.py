@@ -9,8 +9,7 @@ from pgm.core.errors import collecting_warnings
 from pgm.core.records import Sites
 from pgm.core.settings import PointMethod, settings_for
 from pgm.core.tables import Table
-from pgm.inference import Data, LatentModel, MixtureRows
-from pgm.inference.latent import Tally, add_tallies
+from pgm.inference import Data, LatentModel, MixtureRows, Tally, add_tallies
 
 from .base import Encoding
 from .partitioned import Passes, TakesPartitions
@@ -41,7 +40,7 @@ class PartitionedMixture(TakesPartitions):
         if not isinstance(settings, PointMethod) or settings.solver != "auto":
             raise self._needs_rows("samplers or solver='generic'", "Use method='map' or 'mle'")
         encoding = passes.first(PartitionedMixture._encoding_of)
-        survey = passes.survey(lambda reader, *rows: reader._learn(*rows)[1:], rng)
+        survey = passes.survey(lambda reader, *rows: reader._learn(*rows), rng)
         problem = self._posed(encoding, survey.stand_in, survey.statistics, settings)
         if what := self._without_update(problem):
             raise self._needs_rows(what, "Use conjugate priors")

@@ -87,7 +87,7 @@ class PartitionedRegression(BaseRegression, TakesPartitions):
         gaps = np.isnan(densified(self._columns(encoding, table)))
         return _Columns(encoding, gaps.any(0), ~gaps.all(0))
 
-    def _moments_of(self, table: Table, y: Any, weight: np.ndarray, encoding: Encoding) -> tuple[Data, Any]:
+    def _moments_of(self, table: Table, y: Any, weight: np.ndarray, encoding: Encoding) -> tuple[Encoding, Data, Any]:
         data = self._encode(encoding, table, y, weight)
         features = feature_moments(encoding, self._likelihood_data(data))
-        return data, RegressionStatistics(features, self._response_moments(data))
+        return encoding, data, RegressionStatistics(features, self._response_moments(data))

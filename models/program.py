@@ -16,12 +16,13 @@ from pgm.core.precision import detached, in_float64
 from pgm.core.priors import Priors, describe, is_probability, resolve, site_mapping, site_value
 from pgm.core.records import Record, Sites
 from pgm.core.settings import MAP, MCMC, MLE, SVI, Method, PointMethod, settings_for
-from pgm.core.tables import Table, dense, is_dask
+from pgm.core.tables import Table, is_dask
 from pgm.core.targets import read_rows
 from pgm.inference import Data, Model, Result, bucket, draw_prior, fit_generic, log_likelihood, pad_data, simulate
 
 from .base import Encoding, Estimator
 from .export import Axes, export
+from .fingerprint import Fingerprint
 from .summary import summarize
 
 
@@ -64,14 +65,13 @@ class Problem(NamedTuple):
 
 
 class Fit(Record):
-    """The fitted state. ``fingerprint`` recognises the training rows without keeping them."""
+    """The fitted state."""
 
     encoding: Encoding
     model: Any
     statistics: Any
     result: Result
-    fingerprint: tuple[int, int]
-    weighted: bool
+    fingerprint: Fingerprint
     beliefs: tuple[Any, ...] = ()
 
     @property
@@ -304,13 +304,13 @@ class ProgramEstimator(Estimator):
         return result.completed(model).saying(method=settings.name)
 
     def _keep(self, problem: Problem, result: Result) -> None:
-        self._state = self._fit_of(problem, result, fingerprint(problem.data), bool((problem.data.weight != 1).any()))
+        self._state = self._fit_of(problem, result, Fingerprint.of(problem.encoding, problem.data))
 
-    def _fit_of(self, problem: Problem, result: Result, rows: tuple[int, int], weighted: bool) -> Fit:
+    def _fit_of(self, problem: Problem, result: Result, rows: Fingerprint) -> Fit:
         if problems := result.diagnostics["problems"]:
             warn(f"{type(self).__name__} did not converge. {' '.join(problems)}", ConvergenceWarning)
         beliefs = () if isinstance(problem.settings, MLE) else self._stated(problem.settings).beliefs
-        return Fit(problem.encoding, problem.model, problem.statistics, result, rows, weighted, beliefs)
+        return Fit(problem.encoding, problem.model, problem.statistics, result, rows, beliefs)
 
     # For the methods of a fitted estimator.
 
@@ -350,9 +350,3 @@ def _check_draws_fit(priors: Priors, settings: Method) -> None:
     if n_draws > 1:
         remedy = f"Lower num_samples, or use method='map'. {remedy}"
     check_fits(3 * n_draws * size, f"{n_draws:,} draw(s) of {size:,} parameters", f"{remedy}.")
-
-
-def fingerprint(data: Data) -> tuple[int, int]:
-    """The row count, and a checksum of the outer columns and the response that ignores the rows' order."""
-    pieces = [dense(data.X[:, :1]), dense(data.X[:, -1:]), *([] if data.y is None else [data.y.astype(float)])]
-    return len(data.weight), sum(int(piece.view(np.uint64).sum()) for piece in pieces) % 2**63

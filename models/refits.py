@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from pgm.inference.stacked_logistic import stacked_modes
+from pgm.inference import stacked_modes
 
 from .logistic import LogisticRegression
 from .naive_bayes import GaussianNB, NaiveBayes

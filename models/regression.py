@@ -18,6 +18,7 @@ from pgm.core.targets import require_target
 from pgm.inference import (
     WIDE,
     Data,
+    EarlierRows,
     Likelihood,
     Mode,
     Model,
@@ -30,10 +31,8 @@ from pgm.inference import (
     judge_chains,
     sample_regression,
 )
-from pgm.inference.earlier_rows import EarlierRows
 
 from .base import Encoding
-from .batches import Resumable
 from .design import state_effect
 from .export import Axes
 from .features import ReadsFeatures, feature_moments, named
@@ -233,7 +232,7 @@ class BaseRegression(FeatureEstimator):
     def _point(self, regression: Regression, mode: Mode) -> Result:
         figures = {"trace": -np.array(mode.trace), "n_iter": max(1, len(mode.trace) - 1)}
         result = Result.point(mode.solver, self._sites(regression, mode.position), mode.problems, **figures)
-        return Resumable.keeping(result, mode.summary)
+        return result.keeping(mode.summary)
 
     def _start(self, problem: Problem) -> Sites:
         """Just off zero, where the derivatives of NumPyro's Bernoulli likelihood are wrong."""

@@ -9,11 +9,9 @@ from pgm.core.errors import InputError, collecting_warnings
 from pgm.core.precision import in_float64
 from pgm.core.settings import MCMC, MLE, SVI, Method, PointMethod, settings_for
 from pgm.core.targets import read_rows, require_target
-from pgm.inference import WIDE, Mode, Regression, Result
-from pgm.inference.earlier_rows import EarlierRows, Summary
-from pgm.inference.newton import laplace_basis, laplace_draws
+from pgm.inference import WIDE, EarlierRows, Mode, Regression, Result, Summary, laplace_basis, laplace_draws
 
-from .batches import Resumable, TakesBatches, memory_of
+from .batches import TakesBatches
 from .features import Batch
 from .partitioned_regression import PartitionedRegression
 from .program import Fit, Problem
@@ -64,7 +62,9 @@ class UpdatingRegression(PartitionedRegression, TakesBatches):
         if earlier is not None:
             assert batch.recoding is not None
             bounded = batch.encoding.classes is not None
-            stand_in = EarlierRows.of(memory_of(earlier), batch.recoding, regression.center, regression.spread, bounded)
+            stand_in = EarlierRows.of(
+                earlier.result.memory, batch.recoding, regression.center, regression.spread, bounded
+            )
             problem = problem._replace(init={})
         problem, notes = self._screened_batch(problem, stand_in)
         regression = regression._replace(free=self._free(problem), earlier=stand_in)
@@ -82,7 +82,7 @@ class UpdatingRegression(PartitionedRegression, TakesBatches):
         if stand_in is not None:
             memory = memory.replace(guessed=stand_in.guessed_at(memory.weights))
             result = _judged(result, mode, memory.guessed[regression.free])
-        return problem, Resumable.keeping(result.saying(notes=notes), memory)
+        return problem, result.saying(notes=notes).keeping(memory)
 
     def _updatable(self, problem: Problem) -> Regression:
         settings, model = problem.settings, problem.model
@@ -110,11 +110,11 @@ class UpdatingRegression(PartitionedRegression, TakesBatches):
 
     def _result(self, problem: Problem, rng: np.random.Generator) -> Result:
         result = super()._result(problem, rng)
-        return Resumable.keeping(result, self._memory(problem, result))
+        return result.keeping(self._memory(problem, result))
 
     def _memory(self, problem: Problem, result: Result) -> Any:
         """The summary at the estimate. Newton's method leaves one, and any other solver costs a pass over the rows."""
-        summary: Summary | None = getattr(result, "memory", None)
+        summary: Summary | None = result.memory
         if summary is None and not problem.model.fixed and (regression := self._normal_regression(problem)):
             means = {site: value.mean(0) for site, value in result.flat().items()}
             position = self._position(regression, means)

@@ -13,15 +13,15 @@ from pgm.core.precision import in_float64
 from pgm.core.settings import PointMethod, settings_for
 from pgm.core.tables import Table
 from pgm.core.targets import check_classes, read_rows
-from pgm.inference import Data, Result, take
-from pgm.inference.families.statistics import fade, merge_all
+from pgm.inference import Data, Result, fade, merge_all, take
 
 from .base import Encoding
-from .digest import Digest, Expectation, Expecter, NoEstimateError, StreamFit, Waiting, differing_arguments
+from .digest import Digest, Expectation, Expecter, NoEstimateError, Waiting, differing_arguments
 from .digest_solver import DigestSolver
+from .fingerprint import Fingerprint
 from .joining import joined, with_believed_classes, with_declared_classes
 from .partitioned import Passes, TakesPartitions
-from .program import Fit, Problem, fingerprint
+from .program import Problem
 
 
 class Streaming(DigestSolver, TakesPartitions):
@@ -98,12 +98,11 @@ class Streaming(DigestSolver, TakesPartitions):
     def _merged(self, earlier: Digest, later: Digest) -> Digest:
         encoding = joined(earlier.encoding, later.encoding, [self._undecided(earlier), self._undecided(later)])
         earlier, later = self._widened_to(earlier, encoding), self._widened_to(later, encoding)
-        factor = self._kept_share() ** later.n_rows
+        factor, rows = self._kept_share() ** later.n_rows, earlier.fingerprint.merge(later.fingerprint)
         return Digest(
             encoding,
             merge_all(earlier.statistics, later.statistics, factor),
-            (earlier.n_rows + later.n_rows, (earlier.fingerprint[1] + later.fingerprint[1]) % 2**63),
-            earlier.weighted or later.weighted or factor != 1,
+            rows.replace(weighted=rows.weighted or factor != 1),
             float(merge_all(earlier.incomplete, later.incomplete, factor)),
             merge_all(earlier.expected, later.expected, factor),
             earlier.pending + later.pending,
@@ -164,10 +163,6 @@ class Streaming(DigestSolver, TakesPartitions):
         """The statistics, or the expected ones, under an encoding with more classes or levels."""
         raise NotImplementedError
 
-    def _statistics_of(self, fit: Fit) -> Any:
-        """From a file without a digest; ``None`` if its rows needed EM."""
-        raise NotImplementedError
-
     def _undecided(self, digest: Digest) -> np.ndarray:
         """The columns whose type no value has shown yet."""
         return np.zeros(len(digest.encoding.schema.names), bool)
@@ -205,10 +200,7 @@ class Streaming(DigestSolver, TakesPartitions):
         self._store(problem, result, digest)
 
     def _store(self, problem: Problem, result: Result, digest: Digest) -> None:
-        scratch = copy.copy(self)  # so that this estimator's state is assigned once, and whole
-        DigestSolver._keep(scratch, problem._replace(data=self._no_rows), result)
-        rows = {"fingerprint": digest.fingerprint, "weighted": digest.weighted, "digest": digest}
-        self._state = StreamFit(**vars(scratch._state) | rows)
+        self._state = self._fit_of(problem, result.keeping(digest), digest.fingerprint)
 
     def _advance(self, digest: Digest, expecter: Expecter | None) -> Self:
         try:
@@ -224,12 +216,7 @@ class Streaming(DigestSolver, TakesPartitions):
     def _running(self) -> Digest:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} has no rows yet. Call fit or partial_fit first.")
-        fit = self._state
-        if isinstance(fit, StreamFit | Waiting):
-            return fit.digest
-        if (statistics := self._statistics_of(fit)) is None:
-            raise InputError("This model was saved without the statistics of its incomplete rows. Fit it again.")
-        return Digest(fit.encoding, statistics, fit.fingerprint, fit.weighted)
+        return self._state.digest if isinstance(self._state, Waiting) else self._state.result.memory
 
     def _kept_share(self) -> float:
         """What each new row leaves of the weight of the earlier ones."""
@@ -251,9 +238,8 @@ class Streaming(DigestSolver, TakesPartitions):
         return take(data, self._is_incomplete(encoding, data))
 
     def _digest_of(self, encoding: Encoding, data: Data, statistics: Any, n_rows: int | None = None) -> Digest:
-        (count, checksum), weight = fingerprint(data), data.weight[self._is_incomplete(encoding, data)]
-        weighted = bool((data.weight != 1).any())
-        return Digest(encoding, statistics, (n_rows or count, checksum), weighted, weight.sum(), None, len(weight))
+        rows, weight = Fingerprint.of(encoding, data), data.weight[self._is_incomplete(encoding, data)]
+        return Digest(encoding, statistics, rows.replace(n_rows=n_rows or rows.n_rows), weight.sum(), None, len(weight))
 
     def _widened_to(self, digest: Digest, encoding: Encoding) -> Digest:
         statistics, expected = (

@@ -20,7 +20,7 @@ from pgm.inference import Data, Kernel, kernel_products, solve_dual
 
 from .base import Encoding
 from .features import ReadsFeatures, feature_moments
-from .program import fingerprint
+from .fingerprint import Fingerprint
 from .supervised import ReadsLabels, Supervised, class_weighted
 
 _MOST_STEPS = 10_000_000  # or 100 a row if that is more, for max_iter=-1
@@ -41,7 +41,7 @@ class MachineFit(Record):
     coef: np.ndarray
     intercept: np.ndarray
     diagnostics: dict[str, Any]
-    fingerprint: tuple[int, int]
+    fingerprint: Fingerprint
 
 
 class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
@@ -228,7 +228,9 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         support = np.flatnonzero(coef.any(1))
         support = support[np.argsort(data.y[support], kind="stable")]
         kept = (support, data.X[support], data.y[support], coef[support])
-        return MachineFit(encoding, kernel, center, *kept, np.array(intercept), diagnostics, fingerprint(data))
+        return MachineFit(
+            encoding, kernel, center, *kept, np.array(intercept), diagnostics, Fingerprint.of(encoding, data)
+        )
 
     def _kernel(self, encoding: Encoding, data: Data) -> tuple[Kernel, np.ndarray]:
         check_choice("kernel", self.kernel, ("rbf", "linear", "poly"))

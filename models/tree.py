@@ -27,7 +27,7 @@ from pgm.inference import LEAF, Criterion, Data, Limits, SortedColumns, Tree, gr
 
 from .base import Encoding
 from .design import densified
-from .program import fingerprint
+from .fingerprint import Fingerprint
 from .supervised import ReadsLabels, Supervised, class_weighted
 from .tree_display import TreeView
 
@@ -37,7 +37,7 @@ _UNLIMITED = 2**31
 class TreeFit(Record):
     encoding: Encoding
     tree: Tree
-    fingerprint: tuple[int, int]
+    fingerprint: Fingerprint
 
 
 class ReadsColumns(Supervised):
@@ -101,7 +101,7 @@ class BaseTree(ReadsColumns):
         return TreeView(self._fitted.tree, self._fitted.encoding, max_depth).draw(ax)
 
     def _train(self, encoding: Encoding, data: Data) -> TreeFit:
-        return TreeFit(encoding, self._grower(encoding, data)(data.weight), fingerprint(data))
+        return TreeFit(encoding, self._grower(encoding, data)(data.weight), Fingerprint.of(encoding, data))
 
     def _grower(self, encoding: Encoding, data: Data) -> Callable[[np.ndarray], Tree]:
         """A function from row weights to a tree. The columns are sorted once, here."""

@@ -31,7 +31,7 @@ class Chunk(NamedTuple):
     @property
     def is_empty(self) -> bool:
         """Rows of weight 0 are absent."""
-        weight = self.beside.get("sample_weight")
+        weight: Any = self.beside.get("sample_weight")
         return not self.X.shape[0] or (np.shape(weight) == self.X.shape[:1] and bool(np.all(np.asarray(weight) == 0)))
 
     def head(self) -> "Chunk":
@@ -181,4 +181,4 @@ def _first_row(values: Any) -> Any:
 
 
 def _span(parts: list[Any], low: int, high: int) -> np.ndarray:
-    return np.concatenate([np.asarray(part) for part in parts] or [[]])[low:high]
+    return np.concatenate([np.asarray(part) for part in parts] or [np.empty(0)])[low:high]

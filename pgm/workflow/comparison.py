@@ -20,7 +20,6 @@ from pgm.models import (
     HiddenMarkovModel,
     PoissonRegression,
     ProgramEstimator,
-    fingerprint,
 )
 
 from .leave_one_out import Pointwise, leave_one_label_out, leave_one_out, obstacle, total_error
@@ -144,7 +143,7 @@ def _read(model: Any, X: Any, y: Any, lengths: Any, exposure: Any) -> _Entry:
     fit = model._fitted
 
     def is_training(data: Data) -> bool:
-        return bool(fingerprint(data) == fit.fingerprint)
+        return fit.fingerprint.matches(fit.encoding, data)
 
     if isinstance(model, HiddenMarkovModel):
         data = model._sequences(X, y, lengths)[1]

@@ -12,7 +12,7 @@ import scipy.stats
 
 from pgm.core.arguments import Seed, check_count
 from pgm.core.errors import InputError, listing
-from pgm.models.refits import fit_together
+from pgm.models import fit_together
 
 from .resampling import Note, Prediction, Study, repeated
 

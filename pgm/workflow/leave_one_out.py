@@ -48,7 +48,7 @@ def obstacle(fit: Fit, is_training_data: bool) -> str | None:
         return f"Leave-one-out needs a posterior, and method={method!r} gives a point estimate. Use method='mcmc'."
     if not is_training_data:
         return "These are not the training rows. Leave-one-out applies only to those; on new rows, use score."
-    if fit.weighted:
+    if fit.fingerprint.weighted:
         return (
             "The training rows were weighted, so a row is not one observation to leave out. Fit without "
             "sample_weight and forgetting (repeat rows that stand for several), or score on held-out rows."

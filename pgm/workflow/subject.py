@@ -9,7 +9,7 @@ from pgm.core.arguments import generator
 from pgm.core.errors import InputError
 from pgm.core.records import Sites
 from pgm.inference import Data, take
-from pgm.models import Axes, HiddenMarkovModel, ProgramEstimator, Supervised, fingerprint
+from pgm.models import Axes, HiddenMarkovModel, ProgramEstimator, Supervised
 
 _MOST_ROWS = 5000
 _MOST_CELLS = 100_000
@@ -35,9 +35,9 @@ class Subject:
         self.axes = self.model._axes(self.fit) if self.is_program else Axes({}, {})
         self.rng = self.model._rng(random_state) if self.is_program else generator(random_state or 0)
 
-    @property
+    @functools.cached_property
     def is_training_data(self) -> bool:
-        return fingerprint(self.data) == self.fit.fingerprint
+        return self.fit.fingerprint.matches(self.fit.encoding, self.data)
 
     @functools.cached_property
     def some_rows(self) -> Data:

@@ -1,4 +1,3 @@
-
 import pytest
 
 from pgm.core.memory import control_group_caps

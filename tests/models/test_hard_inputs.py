@@ -1,6 +1,5 @@
 """Ordinary inputs on which libraries of this kind give a wrong number, NaN or a crash."""
 
-
 import jax
 import numpy as np
 import numpyro.distributions as dist

@@ -1,0 +1,60 @@
+"""Leave-one-out is right only on the training rows, so a fit must know those from all others."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import pgm
+from pgm.core.precision import in_float64
+from tests.streams import MODELS, every_model, quiet, rows_for, streamed, take
+
+
+@in_float64
+def recognises(model, X, y=None):
+    return model._fitted.fingerprint.matches(model._fitted.encoding, model._read(X, y))
+
+
+@quiet
+@every_model
+def test_a_stream_knows_its_rows_in_any_order_though_its_batches_lacked_classes_and_levels(name):
+    X, y = rows_for(name)
+    order = np.argsort(X["kind"] if y is None else y, kind="stable")[::-1]
+    model = streamed(MODELS[name](), X, y, np.split(order, [1, 3, 30]))
+    assert recognises(model, X, y)
+    assert not recognises(model, *take(X, y, [1, *range(1, 60)]))
+
+
+@pytest.mark.parametrize("kind", [pgm.NaiveBayes, pgm.LogisticRegression, pgm.DecisionTreeClassifier])
+def test_any_changed_or_shuffled_column_or_label_is_noticed(kind):
+    X, y = rows_for("NaiveBayes")
+    X = X.dropna(axis=1)
+    model = kind().fit(X, y)
+    assert recognises(model, X[::-1], y[::-1])
+    assert not recognises(model, X, np.roll(y, 1))
+    for column in X:
+        assert not recognises(model, X.assign(**{column: np.roll(X[column], 1)}), y)
+
+
+def test_the_form_of_a_table_and_the_sign_of_a_zero_or_gap_do_not_matter():
+    X, y = np.array([[0, 1], [2, np.nan], [3, 0], [5, 4], [1, 2], [0, 6]]), np.arange(6) % 2
+    model = pgm.GaussianNB().fit(X, y)
+    assert recognises(model, sparse.csr_array(X), y)
+    assert recognises(model, np.asfortranarray(np.where(X > 0, X, -X)), y * 1.0)
+
+
+def test_a_large_table_is_known_by_its_labels_and_outer_columns(monkeypatch):
+    monkeypatch.setattr("pgm.models.fingerprint._MOST_CELLS", 10)
+    X, y = rows_for("full")
+    model = pgm.GaussianNB().fit(X, y)
+    assert recognises(model, X, y)
+    assert not recognises(model, X, np.roll(y, 1))
+    assert not recognises(model, X + 1e-9, y)
+
+
+def test_sequences_cut_elsewhere_are_other_rows():
+    X = np.arange(12) // 3 % 2 * 9 + np.arange(12) % 2
+    model = pgm.HiddenMarkovModel(2, emission="poisson", method=pgm.MCMC(50, 20), random_state=0)
+    with pytest.warns(pgm.ConvergenceWarning):
+        model.fit(X, lengths=[6, 6])
+    with pytest.raises(pgm.InputError, match="not the training rows"):
+        pgm.compare({"chain": model}, X, lengths=[5, 7])
