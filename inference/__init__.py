@@ -30,11 +30,12 @@ from .families.poisson import Poisson
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log
 from .gaussian_emissions import DiagonalGaussian, FullGaussian, SphericalGaussian
 from .generic import fit_generic
-from .glm import Likelihood, Logit, LogRate, NormalPrior, Regression, Softmax, UnitNormal
+from .glm import NormalPrior, Regression
 from .graph_rows import CodedRows, GraphRows, codes_of
 from .hmc import sample_regression
 from .latent import LatentModel, Tally, add_tallies, log_prior
 from .latent_fit import LatentFit
+from .likelihoods import Likelihood, Logit, LogRate, Softmax, UnitNormal
 from .linear import LinearPosterior
 from .markov import stationary_distribution
 from .mixtures import Mixture, MixtureRows

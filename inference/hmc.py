@@ -20,7 +20,8 @@ from pgm.core.settings import MCMC
 
 from .blocks import bucket, pad_data
 from .chains import Chain, Noise, Step, run_chains
-from .glm import Likelihood, Regression
+from .glm import Regression
+from .likelihoods import Likelihood
 from .newton import Mode, laplace_basis
 
 _TURN = np.pi / 2

@@ -9,7 +9,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from pgm.core.distributions import MaskedDirichlet
+from pgm.core.constrained import MaskedDirichlet
 from pgm.core.precision import to_host
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites, namespace

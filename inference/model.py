@@ -10,7 +10,8 @@ import numpy as np
 import numpyro.distributions
 from numpyro.primitives import Messenger
 
-from pgm.core.distributions import Conditional, MaskedDirichlet
+from pgm.core.constrained import MaskedDirichlet
+from pgm.core.distributions import Conditional
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Record, Sites, namespace
 

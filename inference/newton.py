@@ -8,7 +8,8 @@ import scipy.linalg
 from pgm.core.memory import check_fits
 
 from .earlier_rows import Summary
-from .glm import Gram, NormalPrior, Regression, Terms
+from .glm import NormalPrior, Regression, Terms
+from .likelihoods import Gram
 from .optimize import lbfgs
 from .result import out_of_iterations
 

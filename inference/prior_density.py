@@ -9,10 +9,10 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy.special import gammaln, xlogy
 
+from pgm.core.constrained import MaskedDirichlet
 from pgm.core.distributions import (
     Conditional,
     InverseWishart,
-    MaskedDirichlet,
     NormalGivenCovariance,
     NormalGivenScale,
     NormalGivenSharedScale,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .glm import Logit
+from .likelihoods import Logit
 
 _MAX_ITER = 30
 _SETTLED = 1e-7  # the error that a Newton step leaves is about its square

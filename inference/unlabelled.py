@@ -14,7 +14,8 @@ import scipy.stats
 from scipy import sparse
 from scipy.special import gammaln
 
-from pgm.core.distributions import MaskedDirichlet, NormalGivenScale, RateGivenShape, RootInverseGamma
+from pgm.core.constrained import MaskedDirichlet
+from pgm.core.distributions import NormalGivenScale, RateGivenShape, RootInverseGamma
 from pgm.core.progress import progress_bar
 from pgm.core.records import Sites
 from pgm.core.settings import MCMC

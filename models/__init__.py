@@ -19,7 +19,8 @@ from .mixture import GaussianMixture
 from .mlp import MLPClassifier
 from .naive_bayes import GaussianNB, NaiveBayes
 from .poisson_regression import PoissonRegression
-from .program import Fit, ProgramEstimator
+from .problem import Fit
+from .program import ProgramEstimator
 from .refits import fit_together
 from .summary import labelled_cells, summarize
 from .supervised import Supervised

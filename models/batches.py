@@ -11,7 +11,8 @@ from pgm.core.targets import learn_classes
 from pgm.inference import Data, Result
 
 from .fingerprint import Fingerprint
-from .program import Fit, Problem, ProgramEstimator
+from .problem import Fit, Problem
+from .program import ProgramEstimator
 
 
 class TakesBatches(ProgramEstimator):

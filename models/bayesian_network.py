@@ -18,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 
 from pgm.core.arguments import Seed, check_count, check_number
 from pgm.core.beliefs import Proportions
-from pgm.core.distributions import dirichlet
+from pgm.core.constrained import dirichlet
 from pgm.core.errors import InputError, listing, warn
 from pgm.core.graphs import reachable, separated
 from pgm.core.precision import in_float64
@@ -53,7 +53,7 @@ from .network_solvers import NetworkResult, concentration_of
 from .network_statistics import TableCounts, check_joined_states, graph_of
 from .network_tables import Statement, add_belief, stated_table
 from .node_states import node_at, node_schema
-from .program import Fit, Problem, Stated
+from .problem import Fit, Problem, Stated
 
 
 class NetworkModel(Model):

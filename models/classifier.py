@@ -20,7 +20,8 @@ from pgm.core.tables import Table
 from pgm.inference import block_rows, map_rows
 from pgm.io.arviz import coordinate
 
-from .program import Fit, ProgramEstimator
+from .problem import Fit
+from .program import ProgramEstimator
 
 
 class Scores(NamedTuple):

@@ -22,9 +22,9 @@ from .classifier import Scores
 from .design import state_effect
 from .export import Axes
 from .logistic import DiscriminativeClassifier
-from .program import Fit, Problem, Stated
-from .regression import FeatureEstimator
+from .problem import Fit, Problem, Stated
 from .regressor import Regressor, response_distribution
+from .standard_form import FeatureEstimator
 
 
 class CustomEstimator(FeatureEstimator):

@@ -15,7 +15,7 @@ from pgm.core.settings import settings_for
 
 from .base import Encoding
 from .fingerprint import Fingerprint
-from .program import Problem
+from .problem import Problem
 
 
 class NoEstimateError(InputError, NotFittedError):

@@ -12,7 +12,8 @@ from pgm.core.settings import MAP, MLE, PointMethod, settings_for
 from pgm.inference import Ascent, Data, Result, fit_summarised, merge_all, pin, run_em
 
 from .digest import Digest, Expect, Expectation, Expecter, NoEstimateError
-from .program import Problem, ProgramEstimator
+from .problem import Problem
+from .program import ProgramEstimator
 
 _TRACE_OF_A_ROW = 0.01  # a weight of incomplete rows that narrows no posterior
 

@@ -37,7 +37,7 @@ from .generative import GenerativeClassifier
 from .latent import as_dense, population_by_draw
 from .latent_priors import Components, model_arguments
 from .naive_bayes_priors import class_prior
-from .program import Fit, Stated
+from .problem import Fit, Stated
 
 
 class DiscriminantModel(LatentModel):

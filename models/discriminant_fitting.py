@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpyro.distributions as dist
 
-from pgm.core.distributions import MaskedDirichlet
+from pgm.core.constrained import MaskedDirichlet
 from pgm.core.errors import InputError, listing
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
@@ -35,7 +35,7 @@ from .discriminant_statistics import completed, expectation, widened
 from .joining import Places, training_columns
 from .latent import LatentEstimator, LatentStatistics
 from .naive_bayes_posterior import absent_classes
-from .program import Problem
+from .problem import Problem
 from .streaming import Streaming
 
 _SINGULAR = 1e-12  # an eigenvalue of a correlation matrix that rounding alone could give

@@ -14,7 +14,7 @@ from pgm.core.tables import Table
 from pgm.inference import GAP, TableSets, codes_of, pin
 
 from .node_states import States, free_columns, is_list, node_schema, read_scopes, read_states, state_names
-from .program import Problem
+from .problem import Problem
 
 
 class Lattice(Record):

@@ -22,7 +22,7 @@ from pgm.inference import Data, Population, block_rows, draw_levels, map_rows, p
 
 from .base import Encoding
 from .classifier import Classifier, Scores, refuse_impossible
-from .program import Fit, Problem
+from .problem import Fit, Problem
 
 
 class GenerativeClassifier(Classifier):

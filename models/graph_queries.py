@@ -15,7 +15,8 @@ from pgm.core.schema import Schema
 from pgm.inference import GAP, Sampler, TableSets, shares_of
 
 from .node_states import decode_table, encode_assignment, flat_index, node_at, state_index
-from .program import Fit, ProgramEstimator
+from .problem import Fit
+from .program import ProgramEstimator
 
 Assignment = Mapping[Any, Any] | None
 _NUM_SAMPLES = {True: 20_000, False: 4000}  # for a network, and for a field

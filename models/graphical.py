@@ -36,7 +36,7 @@ from .export import Axes
 from .fingerprint import Fingerprint
 from .graph_queries import Assignment, GraphQueries
 from .node_states import decode_table, encode_table, flat_index, node_at, state_index, with_gaps_filled
-from .program import Fit, Problem
+from .problem import Fit, Problem
 
 MOST_DRAWN = 500  # nodes
 _IMPUTING_DRAWS = 256

@@ -18,7 +18,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pgm.core.arguments import check_choice, check_count
 from pgm.core.beliefs import Between, Duration, Proportions
-from pgm.core.distributions import dirichlet
+from pgm.core.constrained import dirichlet
 from pgm.core.errors import InputError
 from pgm.core.priors import unwrap
 from pgm.core.records import Sites
@@ -31,7 +31,7 @@ from .base import Encoding
 from .hmm_methods import SequenceEstimator
 from .latent import LatentStatistics, as_dense
 from .latent_priors import Components, model_arguments, transition_prior
-from .program import Fit, Problem, Stated
+from .problem import Fit, Problem, Stated
 from .sequences import step_name
 
 _DOMAINS = {"gaussian": "real", "poisson": "count", "categorical": "category"}

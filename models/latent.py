@@ -27,7 +27,8 @@ from pgm.inference import (
 
 from .design import unique_names
 from .export import Axes
-from .program import Fit, Problem, ProgramEstimator
+from .problem import Fit, Problem
+from .program import ProgramEstimator
 
 
 class LatentStatistics(Record):

@@ -6,13 +6,13 @@ import numpy as np
 
 from pgm.core.arguments import position
 from pgm.core.beliefs import Between, Claims, Duration, Prevalence, Proportions, groups_meant, pseudo_counts
+from pgm.core.constrained import dirichlet
 from pgm.core.distributions import (
     InverseWishart,
     NormalGivenCovariance,
     NormalGivenSharedScale,
     RootInverseGamma,
     ScaledCorrelation,
-    dirichlet,
 )
 from pgm.core.errors import InputError, listing
 from pgm.core.priors import Priors
@@ -29,7 +29,7 @@ from pgm.inference import (
     SphericalGaussian,
 )
 
-from .program import Stated
+from .problem import Stated
 
 _GAUSSIAN_SITES = {"mean", "scale", "covariance"}
 

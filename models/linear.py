@@ -37,9 +37,10 @@ from pgm.inference import (
 from .base import Encoding
 from .features import Batch, column_moments
 from .partitioned import Passes, Survey
-from .program import Fit, Problem, ProgramEstimator
-from .regression import RegressionStatistics
+from .problem import Fit, Problem
+from .program import ProgramEstimator
 from .regressor import LinearPredictorRegressor
+from .standard_form import RegressionStatistics
 
 _EXACT_FIT = "The features reproduce y exactly, so the data say nothing of the noise"
 _REMEDY = "State what you know of it with fixed={'sigma': ...} or a prior that keeps away from 0."

@@ -28,9 +28,10 @@ from pgm.inference import Likelihood, Logit, Model, Softmax
 
 from .base import Encoding
 from .classifier import Classifier, Scores
-from .program import Fit
-from .regression import FeatureEstimator, linear_predictor, ratio_table
+from .problem import Fit
+from .regression import linear_predictor, ratio_table
 from .regression_updates import UpdatingRegression
+from .standard_form import FeatureEstimator
 
 _TINY = 1e-290  # a mean probability above this has lost nothing to underflow
 

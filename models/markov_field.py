@@ -49,7 +49,7 @@ from .field_factors import Factors, Lattice, check_rows, numbers_in, reference_c
 from .graph_queries import Assignment
 from .graphical import GraphicalModel, conditional_frame
 from .node_states import is_list, node_at
-from .program import Fit, Problem, Stated
+from .problem import Fit, Problem, Stated
 
 _PRIOR_SCALE = 2.0
 

@@ -31,7 +31,8 @@ from .generative import GenerativeClassifier
 from .latent import LatentEstimator, LatentStatistics, as_dense, population_by_draw
 from .latent_priors import Components, model_arguments, weights_prior
 from .partitioned_mixture import PartitionedMixture, PartitionedRows
-from .program import Fit, Problem, ProgramEstimator, Stated
+from .problem import Fit, Problem, Stated
+from .program import ProgramEstimator
 
 _ROWS_A_COLUMN = 4  # that a component needs, if its spread is to take in new rows
 _ROUGH = MLE(max_iter=3, progress=False)

@@ -36,7 +36,7 @@ from .classifier import Scores
 from .export import Axes
 from .features import Batch, feature_moments, named
 from .logistic import DiscriminativeClassifier
-from .program import Fit, Problem, Stated
+from .problem import Fit, Problem, Stated
 
 _ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
 _FIRST_SCALE = 1.0  # of a first-layer unit's input, for one standard deviation of a feature

@@ -58,7 +58,7 @@ from .naive_bayes_priors import (
     with_structural_zeros,
 )
 from .naive_bayes_statistics import ClassStatistics
-from .program import Fit, Problem, Stated
+from .problem import Fit, Problem, Stated
 
 _BERNOULLI = "bernoulli_probs"
 

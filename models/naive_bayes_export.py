@@ -13,7 +13,7 @@ from pgm.inference import Block, Data, Multinomial, Part, replicate
 from .design import unique_names
 from .export import Axes
 from .naive_bayes_posterior import by_class
-from .program import Fit, Problem
+from .problem import Fit, Problem
 
 _CHECKED_TERMS = 50  # the most frequent multinomial columns, which predictive checks show
 

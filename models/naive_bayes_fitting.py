@@ -39,7 +39,7 @@ from .naive_bayes_priors import (
 )
 from .naive_bayes_statistics import ClassStatistics
 from .naive_bayes_unlabelled import em_starts, expectation, gibbs, is_conjugate
-from .program import Problem
+from .problem import Problem
 from .streaming import Streaming
 
 FAMILIES: dict[str, Any] = {

@@ -10,7 +10,7 @@ from pgm.core.priors import unwrap
 from pgm.core.records import Sites
 from pgm.inference import Block, Categorical, Counts, Model, Multinomial, Part, Population, ratio
 
-from .program import Fit, Problem
+from .problem import Fit, Problem
 
 _ABSENT = 1e-100  # a class's share of the weight
 

@@ -7,7 +7,7 @@ import numpyro.distributions as dist
 
 from pgm.core.arguments import position
 from pgm.core.beliefs import Between, Claims, Prevalence, groups_meant, pseudo_counts
-from pgm.core.distributions import MaskedDirichlet, dirichlet
+from pgm.core.constrained import MaskedDirichlet, dirichlet
 from pgm.core.errors import InputError, listing, warn
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
@@ -16,7 +16,7 @@ from pgm.inference import Bernoulli, Multinomial, Part
 
 from .base import Encoding
 from .digest import NoEstimateError
-from .program import Stated
+from .problem import Stated
 
 
 def class_prior(stated: Stated, classes: np.ndarray, claims: Claims) -> Any:

@@ -13,7 +13,7 @@ from pgm.inference import Counts, Data, Result, UnlabelledRows, judge_chains, no
 from .digest import Expect, Expectation
 from .naive_bayes_posterior import by_class, default_values, posterior_of
 from .naive_bayes_statistics import ClassStatistics
-from .program import Problem
+from .problem import Problem
 
 
 def is_conjugate(problem: Problem) -> bool:

@@ -34,7 +34,7 @@ from .network_statistics import TableCounts, graph_of, with_named_states
 from .network_tables import Statement
 from .network_zeros import check_counts, check_zeros
 from .node_states import States, free_columns, node_schema
-from .program import Problem
+from .problem import Problem
 from .streaming import Streaming
 
 

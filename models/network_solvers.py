@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpyro.distributions as dist
 
-from pgm.core.distributions import MaskedDirichlet
+from pgm.core.constrained import MaskedDirichlet
 from pgm.core.errors import listing, warn
 from pgm.core.priors import unwrap
 from pgm.core.records import Sites
@@ -27,7 +27,7 @@ from pgm.inference import (
     table_rows,
 )
 
-from .program import Problem
+from .problem import Problem
 
 _HIDDEN_STARTS = 5
 _MOST_REPEATED = 2**26  # cells that Gibbs may hold once weights are turned into repeated rows

@@ -13,7 +13,7 @@ from pgm.inference import GAP, TableSets, TooLargeError, codes_of, join_tables, 
 
 from .graphical import GraphicalModel
 from .network_solvers import concentration_of
-from .program import Problem
+from .problem import Problem
 
 _REMEDY = "Correct the row, or replace the 0 with a small probability."
 

@@ -16,7 +16,8 @@ from pgm.inference import Data, Result, take
 
 from .base import Encoding
 from .fingerprint import Fingerprint
-from .program import Problem, ProgramEstimator
+from .problem import Problem
+from .program import ProgramEstimator
 
 T = TypeVar("T")
 Reading = Callable[[Any, Table, Any, np.ndarray], T]  # of an estimator, and of rows as ``read_rows`` gives them

@@ -13,7 +13,7 @@ from pgm.inference import Data, LatentModel, MixtureRows, Tally, add_tallies
 
 from .base import Encoding
 from .partitioned import Passes, TakesPartitions
-from .program import Problem
+from .problem import Problem
 
 _SEARCH = {"max_iter": 300, "tol": 1e-2, "progress": False}
 

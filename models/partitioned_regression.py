@@ -19,8 +19,9 @@ from .design import Design, densified
 from .features import feature_moments, finite_moments
 from .joining import joined
 from .partitioned import Passes, Survey, TakesPartitions
-from .program import Problem
-from .regression import BaseRegression, RegressionStatistics
+from .problem import Problem
+from .regression import BaseRegression
+from .standard_form import RegressionStatistics
 
 
 class _Columns(NamedTuple):

@@ -30,7 +30,7 @@ from pgm.inference import Data, Likelihood, LogRate, Model, Moments
 
 from .base import Encoding
 from .features import Batch, column_moments
-from .program import Stated
+from .problem import Stated
 from .regression import ratio_table
 from .regressor import LinearPredictorRegressor, Regressor
 

@@ -3,19 +3,19 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from pgm.core.arguments import Seed, check_count, generator, position
-from pgm.core.beliefs import Belief, Claims, check_beliefs
+from pgm.core.beliefs import Belief, check_beliefs
 from pgm.core.errors import ConvergenceWarning, InputError, warn
 from pgm.core.memory import check_fits
 from pgm.core.precision import detached, in_float64
-from pgm.core.priors import Priors, describe, is_probability, resolve, site_mapping, site_value
-from pgm.core.records import Record, Sites
-from pgm.core.settings import MAP, MCMC, MLE, SVI, Method, PointMethod, settings_for
+from pgm.core.priors import Priors, describe, site_mapping, site_value
+from pgm.core.records import Sites
+from pgm.core.settings import MAP, MCMC, MLE, Method, PointMethod, settings_for
 from pgm.core.tables import Table, is_dask
 from pgm.core.targets import read_rows
 from pgm.inference import Data, Model, Result, bucket, draw_prior, fit_generic, log_likelihood, pad_data, simulate
@@ -23,60 +23,8 @@ from pgm.inference import Data, Model, Result, bucket, draw_prior, fit_generic, 
 from .base import Encoding, Estimator
 from .export import Axes, export
 from .fingerprint import Fingerprint
+from .problem import Fit, Problem, Stated
 from .summary import summarize
-
-
-class Stated(NamedTuple):
-    """What the user has said about the parameters, and the method that will use it."""
-
-    beliefs: tuple[Any, ...]
-    priors: dict[str, Any]
-    fixed: dict[str, Any]
-    settings: Method
-
-    def claims(self) -> Claims:
-        return Claims(self.priors, self.fixed)
-
-    def settle(self, defaults: Priors) -> dict[str, Any]:
-        """``Model`` arguments for these default priors, which already hold the beliefs."""
-        priors, fixed = resolve(defaults, self.priors, self.fixed)
-        probabilities = tuple(site for site, prior in defaults.items() if is_probability(prior))
-        return {"priors": defaults | priors, "fixed": fixed, "probabilities": probabilities}
-
-
-class Problem(NamedTuple):
-    """All that a solver needs.
-
-    Where the rows are not in memory, ``data`` is a sample of them, and ``over_all_rows(function, merge)`` merges a
-    function of each part of the whole.
-    """
-
-    encoding: Encoding
-    data: Data
-    statistics: Any
-    model: Model
-    settings: Method
-    init: Sites
-    over_all_rows: Callable[..., Any] | None = None
-
-    @property
-    def may_use_fast_path(self) -> bool:
-        return self.settings.solver == "auto" and not isinstance(self.settings, SVI)
-
-
-class Fit(Record):
-    """The fitted state."""
-
-    encoding: Encoding
-    model: Any
-    statistics: Any
-    result: Result
-    fingerprint: Fingerprint
-    beliefs: tuple[Any, ...] = ()
-
-    @property
-    def is_posterior(self) -> bool:
-        return self.result.diagnostics["method"] in ("mcmc", "svi")
 
 
 class ProgramEstimator(Estimator):

@@ -10,7 +10,7 @@ from pgm.inference import stacked_modes
 
 from .logistic import LogisticRegression
 from .naive_bayes import GaussianNB, NaiveBayes
-from .regression import _PRIOR_SCALE
+from .regression import PRIOR_SCALE
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # rows to class probabilities
 
@@ -93,7 +93,7 @@ def _logistic(X: np.ndarray, labels: np.ndarray, member: np.ndarray) -> list[Pre
     centers, spreads = (np.array([statistic(X[own], axis=0) for own in member]) for statistic in (np.mean, np.std))
     Z = np.ones((*member.shape, 1 + X.shape[1]))
     Z[..., 1:] = (X - centers[:, None]) / spreads[:, None] * member[..., None]
-    modes = stacked_modes(Z, labels, member, _PRIOR_SCALE)
+    modes = stacked_modes(Z, labels, member, PRIOR_SCALE)
     least = np.linalg.eigvalsh(Z[..., 1:].mT @ Z[..., 1:])[:, 0] / sizes
     quiet = ((sizes < X.shape[1]) | (least > _INDEPENDENT)) & ~np.isnan(modes[:, 0])
     fits = map(_Logistic, centers, spreads, modes)

@@ -7,11 +7,12 @@ import numpyro.distributions as dist
 import pandas as pd
 
 from pgm.core.arguments import Seed, check_choice, position, tails
-from pgm.core.distributions import CenteredIntercept, ContrastNormal, SumToZero
+from pgm.core.constrained import ContrastNormal, SumToZero
+from pgm.core.distributions import CenteredIntercept
 from pgm.core.errors import InputError, listing, warn
 from pgm.core.priors import Priors, is_flat
 from pgm.core.progress import progress_bar
-from pgm.core.records import Record, Sites
+from pgm.core.records import Sites
 from pgm.core.settings import MCMC, MLE, Method, PointMethod
 from pgm.core.tables import Table
 from pgm.core.targets import require_target
@@ -19,11 +20,9 @@ from pgm.inference import (
     WIDE,
     Data,
     EarlierRows,
-    Likelihood,
     Mode,
     Model,
     Moments,
-    NormalPrior,
     Regression,
     Result,
     dependent_columns,
@@ -35,29 +34,15 @@ from pgm.inference import (
 from .base import Encoding
 from .design import state_effect
 from .export import Axes
-from .features import ReadsFeatures, feature_moments, named
-from .program import Fit, Problem, ProgramEstimator, Stated
+from .features import feature_moments, named
+from .problem import Fit, Problem, Stated
+from .standard_form import RegressionStatistics, StandardForm, count_outputs
 
-_PRIOR_SCALE = 2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
+PRIOR_SCALE = 2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
 _FAR = 1e3  # standard deviations between a column and 0
 
 
-class RegressionStatistics(Record):
-    """The moments behind the default priors, which merge. A classifier's need none of its ``response``."""
-
-    features: Moments
-    response: Moments | None
-
-    def merge(self, later: "RegressionStatistics") -> "RegressionStatistics":
-        response = self.response and later.response and self.response.merge(later.response)
-        return RegressionStatistics(self.features.merge(later.features), response)
-
-
-class FeatureEstimator(ReadsFeatures, ProgramEstimator):
-    """An estimator whose program sees ``X`` as a matrix of features."""
-
-
-class BaseRegression(FeatureEstimator):
+class BaseRegression(StandardForm):
     """A generalised linear model. Three or more classes have a row of coefficients each, summing to zero."""
 
     def __init__(
@@ -85,9 +70,6 @@ class BaseRegression(FeatureEstimator):
         names = self._fitted.encoding.design.names
         return np.fromiter(names, dtype=object, count=len(names))
 
-    def _likelihood(self, encoding: Encoding) -> Likelihood:
-        raise NotImplementedError
-
     def _new_model(self, **arguments: Any) -> Model:
         raise NotImplementedError
 
@@ -104,10 +86,6 @@ class BaseRegression(FeatureEstimator):
     def _other_priors(self, unit: float) -> Priors:
         return {}
 
-    def _likelihood_data(self, data: Data) -> Data:
-        """Encoded rows in the form that the ``Likelihood`` takes."""
-        return data
-
     def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
         check_choice("fit_intercept", self.fit_intercept, (True, False))
         encoding, data, _ = super()._learn(table, require_target(y, type(self).__name__), weight)
@@ -119,8 +97,8 @@ class BaseRegression(FeatureEstimator):
         center, spread, constant = self._standardization(statistics)
         is_indicator = design.is_indicator | (encoding.schema.domains[design.sources] == "binary")
         baseline, unit = self._predictor_scale(statistics.response)
-        loc = np.zeros((_n_outputs(encoding), len(center)))
-        scale = loc + _PRIOR_SCALE * unit / np.where(is_indicator, 1, spread)
+        loc = np.zeros((count_outputs(encoding), len(center)))
+        scale = loc + PRIOR_SCALE * unit / np.where(is_indicator, 1, spread)
         # A level that never occurred keeps its prior, which has no units to depend on.
         ignored = constant & (design.codes < 0)
         for belief in stated.beliefs:
@@ -133,7 +111,7 @@ class BaseRegression(FeatureEstimator):
         if self.fit_intercept:
             zero = np.zeros(len(loc) if several else ())
             defaults["intercept"] = CenteredIntercept(
-                zero + baseline, zero + _PRIOR_SCALE * unit, np.where(ignored, 0, center), "coef"
+                zero + baseline, zero + PRIOR_SCALE * unit, np.where(ignored, 0, center), "coef"
             )
         model = self._new_model(**stated.settle(defaults | self._other_priors(unit)))
         if "coef" in model.fixed:
@@ -253,59 +231,9 @@ class BaseRegression(FeatureEstimator):
             self._refuse_runaway(named(problem.encoding, moving), problem.settings)
         return mode
 
-    def _standardization(self, statistics: RegressionStatistics) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each feature's centre and spread, and whether it says nothing."""
-        moments = statistics.features
-        center = moments.mean[0] * self.fit_intercept
-        spread = np.sqrt(moments.variance[0] + (moments.mean[0] - center) ** 2)
-        return center, np.where(spread > 0, spread, 1), spread == 0
-
-    def _free(self, problem: Problem) -> np.ndarray:
-        """Which weights are estimated, shape (outputs, 1 + features)."""
-        pinned = problem.model.pinned.get("coef", np.full(problem.model.priors["coef"].shape(), np.nan))
-        free = np.append(bool(self.fit_intercept), np.isnan(np.atleast_2d(pinned)[0]))
-        return np.tile(free, (_n_outputs(problem.encoding), 1))
-
-    def _regression(self, problem: Problem, prior: NormalPrior | None) -> Regression:
-        (center, spread, _), free = self._standardization(problem.statistics), self._free(problem)
-        prior = prior or NormalPrior.none(*free.shape)
-        likelihood, data = self._likelihood(problem.encoding), self._likelihood_data(problem.data)
-        return Regression(likelihood, data, center, spread, prior, free, over_all_rows=problem.over_all_rows)
-
-    def _normal_regression(self, problem: Problem) -> Regression | None:
-        """The problem in standardised form, or ``None`` if a prior is neither normal nor flat."""
-        if isinstance(problem.settings, MLE):
-            return self._regression(problem, None)
-        priors, n_outputs = problem.model.priors, _n_outputs(problem.encoding)
-        center, spread, _ = self._standardization(problem.statistics)
-        intercept, anchor = priors.get("intercept"), np.zeros(len(center))
-        if isinstance(intercept, CenteredIntercept):
-            intercept, anchor = intercept.given(np.zeros(priors["coef"].shape())), intercept.center
-        first, rest = _quadratic(intercept, n_outputs, 1), _quadratic(priors["coef"], n_outputs, len(center))
-        if first is None or rest is None:
-            return None
-        mean = np.vstack([first[0], rest[0] * spread[:, None]])
-        precision = np.concatenate([first[1], rest[1] / spread[:, None, None] ** 2])
-        return self._regression(problem, NormalPrior(np.append(1, (anchor - center) / spread), mean, precision))
-
-    def _position(self, regression: Regression, sites: Sites) -> np.ndarray:
-        """The inverse of ``_sites``."""
-        values = (sites.get("intercept", np.zeros(sites["coef"].shape[:-1])), sites["coef"])
-        several = len(regression.free) > 1
-        return regression.from_user_units(*(v[1:] - v[0] if several else v[None] for v in values))
-
-    def _sites(self, regression: Regression, position: np.ndarray) -> Sites:
-        intercept, coef = regression.in_user_units(position)
-        if len(regression.free) == 1:
-            sites = {"intercept": intercept[..., 0], "coef": coef[..., 0, :]}
-        else:
-            centering = _centering(len(regression.free))
-            sites = {"intercept": intercept @ centering.T, "coef": centering @ coef}
-        return sites if self.fit_intercept else {"coef": sites["coef"]}
-
     def _axes(self, fit: Fit) -> Axes:
         assert fit.encoding.design is not None
-        leading = ["class"] if _n_outputs(fit.encoding) > 1 else []
+        leading = ["class"] if count_outputs(fit.encoding) > 1 else []
         coords = {"feature": fit.encoding.design.names, "class": fit.encoding.classes}
         return Axes({"intercept": leading, "coef": [*leading, "feature"]}, coords)
 
@@ -326,13 +254,9 @@ def ratio_table(name: str, coef: np.ndarray, index: pd.Index, fit: Fit, prob: fl
     return table if fit.is_posterior else table[[name]]
 
 
-def _n_outputs(encoding: Encoding) -> int:
-    return 1 if encoding.classes is None else len(encoding.classes) - 1
-
-
 def _outputs_meant(belief: Any, encoding: Encoding) -> list[int]:
     if belief.given is None:
-        return list(range(_n_outputs(encoding)))
+        return list(range(count_outputs(encoding)))
     if encoding.classes is None:
         raise InputError(f"{belief}: this model has no classes, so leave given out.")
     if (k := position(belief.given, encoding.classes, "class")) == 0:
@@ -349,24 +273,3 @@ def _without(model: Model, features: np.ndarray) -> Model:
     """The model with the coefficients of some features held at 0."""
     pinned = np.where(features, np.zeros(model.priors["coef"].shape()), np.nan)
     return model.replace(pinned={"coef": pinned} if features.any() else {})
-
-
-def _centering(n_outputs: int) -> np.ndarray:
-    """The matrix that takes log odds against class 0 to rows that sum to zero."""
-    return np.eye(n_outputs + 1, n_outputs, -1) - 1 / (n_outputs + 1)
-
-
-def _quadratic(prior: Any, n_outputs: int, width: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """A prior's mean (width, outputs) and precision (width, outputs, outputs) over the outputs' weights."""
-    zero_sum, prior = isinstance(prior, SumToZero), prior.base_dist if isinstance(prior, SumToZero) else prior
-    if prior is None or is_flat(prior):
-        return np.zeros((width, n_outputs)), np.zeros((width, n_outputs, n_outputs))
-    if not isinstance(prior, dist.Normal | ContrastNormal):
-        return None
-    loc, scale = (np.reshape(value, (-1, width)).T for value in np.broadcast_arrays(prior.loc, prior.scale))
-    if zero_sum:
-        centering = _centering(n_outputs)
-        precision = np.einsum("kc,jk,kd->jcd", centering, scale**-2, centering)
-        return np.linalg.solve(precision, (loc / scale**2 @ centering)[..., None])[..., 0], precision
-    inverse_correlation = 2 * (np.eye(n_outputs) - 1 / (n_outputs + 1))
-    return loc, inverse_correlation / scale[:, :, None] / scale[:, None, :]

@@ -14,8 +14,9 @@ from pgm.inference import WIDE, EarlierRows, Mode, Regression, Result, Summary, 
 from .batches import TakesBatches
 from .features import Batch
 from .partitioned_regression import PartitionedRegression
-from .program import Fit, Problem
-from .regression import RegressionStatistics, is_unpenalized
+from .problem import Fit, Problem
+from .regression import is_unpenalized
+from .standard_form import RegressionStatistics
 
 _MOST_EXTRAPOLATION = 3.0  # standard errors of a coefficient that may rest on the shape of the imagined rows
 

@@ -21,9 +21,10 @@ from pgm.inference import Data, Model, block_rows, map_rows, random_keys, run
 
 from .base import Encoding
 from .classifier import quantiles
-from .program import Fit, Problem
-from .regression import FeatureEstimator, linear_predictor
+from .problem import Fit, Problem
+from .regression import linear_predictor
 from .regression_updates import UpdatingRegression
+from .standard_form import FeatureEstimator
 
 Responder = Callable[[np.ndarray, int], Any]  # a block and its first row's number, to responses (rows, draws)
 

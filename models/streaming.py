@@ -21,7 +21,7 @@ from .digest_solver import DigestSolver
 from .fingerprint import Fingerprint
 from .joining import joined, with_believed_classes, with_declared_classes
 from .partitioned import Passes, TakesPartitions
-from .program import Problem
+from .problem import Problem
 
 
 class Streaming(DigestSolver, TakesPartitions):

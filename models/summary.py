@@ -14,7 +14,7 @@ from pgm.io.arviz import chain_statistics
 from .export import Axes
 
 if TYPE_CHECKING:
-    from .program import Fit
+    from .problem import Fit
 
 
 def labelled_cells(fit: "Fit", axes: Axes) -> Iterator[tuple[str, np.ndarray, list[str]]]:

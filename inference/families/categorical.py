@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 import scipy.stats
 
 from pgm.core.beliefs import Proportions
-from pgm.core.distributions import MaskedDirichlet, dirichlet
+from pgm.core.constrained import MaskedDirichlet, dirichlet
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites, namespace
 from pgm.core.tables import dense

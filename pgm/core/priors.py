@@ -12,7 +12,8 @@ from numpyro.distributions import constraints
 from numpyro.distributions.transforms import biject_to
 
 from .arguments import position
-from .distributions import Conditional, MaskedSimplex, SumToZero, ZeroSumRows
+from .constrained import MaskedSimplex, SumToZero, ZeroSumRows
+from .distributions import Conditional
 from .errors import InputError
 from .precision import detached
 from .records import Sites

@@ -5,7 +5,8 @@ import pytest
 import scipy.stats as st
 from numpyro.distributions.transforms import biject_to
 
-from pgm.core.distributions import ContrastNormal, MaskedDirichlet, RootInverseGamma, SumToZero
+from pgm.core.constrained import ContrastNormal, MaskedDirichlet, SumToZero
+from pgm.core.distributions import RootInverseGamma
 from tests.support import assert_moments
 
 

@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 import pytest
 
 import pgm
-from pgm.core.distributions import MaskedDirichlet
+from pgm.core.constrained import MaskedDirichlet
 from pgm.inference.latent import log_prior, maximize
 from pgm.inference.mixtures import MixtureRows
 from pgm.inference.prior_density import compiled_density, prior_density

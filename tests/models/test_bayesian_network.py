@@ -108,7 +108,7 @@ def test_em_climbs_the_programs_objective_to_where_the_generic_solver_ends():
 
 
 def test_em_gives_the_same_compiled_and_in_blocks(monkeypatch):
-    from pgm.inference import queries
+    from pgm.inference.graphs import queries
 
     expected = diamond().fit(with_gaps(n_rows=200)).params_
     monkeypatch.setattr(queries, "_WORTH_COMPILING", 0)
