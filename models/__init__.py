@@ -3,15 +3,12 @@
 from .base import Estimator, load
 from .bayesian_network import BayesianNetwork
 from .boosting import AdaBoostClassifier
-from .classifier import Classifier
 from .custom import CustomClassifier, CustomEstimator, CustomRegressor
 from .discriminant import GaussianDiscriminant
-from .export import Axes, thinned
-from .generative import GenerativeClassifier
-from .graphical import GraphicalModel
+from .graphs.estimator import GraphicalModel
+from .graphs.learned_structure import learn_structure
 from .hmm import HiddenMarkovModel
-from .latent import LatentEstimator
-from .learned_structure import learn_structure
+from .latent.estimator import LatentEstimator
 from .linear import LinearRegression
 from .logistic import LogisticRegression
 from .markov_field import MarkovRandomField
@@ -21,8 +18,11 @@ from .naive_bayes import GaussianNB, NaiveBayes
 from .poisson_regression import PoissonRegression
 from .problem import Fit
 from .program import ProgramEstimator
-from .refits import fit_together
-from .summary import labelled_cells, summarize
-from .supervised import Supervised
+from .shared.classifier import Classifier
+from .shared.export import Axes, thinned
+from .shared.generative import GenerativeClassifier
+from .shared.refits import fit_together
+from .shared.summary import labelled_cells, summarize
+from .shared.supervised import Supervised
 from .svm import SupportVectorClassifier
 from .tree import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor

@@ -13,7 +13,7 @@ from pgm.core.schema import Schema
 from pgm.io.archive import PathLike, read_archive, write_archive
 from pgm.io.codec import class_name, decode, encode, find_class
 
-from .design import Design
+from .discriminative.design import Design
 
 
 class Encoding(Record):

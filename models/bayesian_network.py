@@ -46,13 +46,13 @@ from pgm.io.archive import PathLike
 from pgm.io.networks import read_network
 
 from .base import Encoding
-from .graph_queries import as_nodes
-from .graphical import GraphicalModel, conditional_frame
-from .network_fitting import NetworkFitting
-from .network_solvers import NetworkResult, concentration_of
-from .network_statistics import TableCounts, check_joined_states, graph_of
-from .network_tables import Statement, add_belief, stated_table
-from .node_states import node_at, node_schema
+from .graphs.estimator import GraphicalModel, conditional_frame
+from .graphs.network_fitting import NetworkFitting
+from .graphs.network_solvers import NetworkResult, concentration_of
+from .graphs.network_statistics import TableCounts, check_joined_states, graph_of
+from .graphs.network_tables import Statement, add_belief, stated_table
+from .graphs.node_states import node_at, node_schema
+from .graphs.queries import as_nodes
 from .problem import Fit, Problem, Stated
 
 

@@ -26,8 +26,8 @@ from pgm.inference import Data, Tree, samme
 from pgm.io.archive import PathLike
 
 from .base import Encoding, Estimator
-from .fingerprint import Fingerprint
-from .supervised import ReadsLabels
+from .shared.fingerprint import Fingerprint
+from .shared.supervised import ReadsLabels
 from .tree import DecisionTreeClassifier, ReadsColumns, TreeFit
 
 

@@ -18,13 +18,13 @@ from pgm.inference import Data, Model, is_latent, is_observed, layout_of, log_li
 from pgm.io.codec import encode
 
 from .base import Encoding
-from .classifier import Scores
-from .design import state_effect
-from .export import Axes
+from .discriminative.design import state_effect
+from .discriminative.standard_form import FeatureEstimator
 from .logistic import DiscriminativeClassifier
 from .problem import Fit, Problem, Stated
-from .regressor import Regressor, response_distribution
-from .standard_form import FeatureEstimator
+from .shared.classifier import Scores
+from .shared.export import Axes
+from .shared.regressor import Regressor, response_distribution
 
 
 class CustomEstimator(FeatureEstimator):

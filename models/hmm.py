@@ -26,13 +26,13 @@ from pgm.core.schema import Schema
 from pgm.core.tables import Table
 from pgm.inference import Data, HiddenMarkov, LatentModel, Model, Result, SequenceRows, stationary_distribution
 
-from . import hmm_states
 from .base import Encoding
-from .hmm_methods import SequenceEstimator
-from .latent import LatentStatistics, as_dense
-from .latent_priors import Components, model_arguments, transition_prior
+from .latent import hmm_states
+from .latent.estimator import LatentStatistics, as_dense
+from .latent.hmm_methods import SequenceEstimator
+from .latent.priors import Components, model_arguments, transition_prior
+from .latent.sequences import step_name
 from .problem import Fit, Problem, Stated
-from .sequences import step_name
 
 _DOMAINS = {"gaussian": "real", "poisson": "count", "categorical": "category"}
 

@@ -35,12 +35,12 @@ from pgm.inference import (
 )
 
 from .base import Encoding
-from .features import Batch, column_moments
-from .partitioned import Passes, Survey
+from .discriminative.features import Batch, column_moments
+from .discriminative.standard_form import RegressionStatistics
 from .problem import Fit, Problem
 from .program import ProgramEstimator
-from .regressor import LinearPredictorRegressor
-from .standard_form import RegressionStatistics
+from .shared.regressor import LinearPredictorRegressor
+from .streams.partitioned import Passes, Survey
 
 _EXACT_FIT = "The features reproduce y exactly, so the data say nothing of the noise"
 _REMEDY = "State what you know of it with fixed={'sigma': ...} or a prior that keeps away from 0."

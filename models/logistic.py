@@ -27,11 +27,11 @@ from pgm.core.targets import encode_labels, learn_classes, require_target
 from pgm.inference import Likelihood, Logit, Model, Softmax
 
 from .base import Encoding
-from .classifier import Classifier, Scores
+from .discriminative.regression import linear_predictor, ratio_table
+from .discriminative.standard_form import FeatureEstimator
 from .problem import Fit
-from .regression import linear_predictor, ratio_table
-from .regression_updates import UpdatingRegression
-from .standard_form import FeatureEstimator
+from .shared.classifier import Classifier, Scores
+from .streams.regression_updates import UpdatingRegression
 
 _TINY = 1e-290  # a mean probability above this has lost nothing to underflow
 

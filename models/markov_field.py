@@ -45,10 +45,10 @@ from pgm.io.archive import PathLike
 from pgm.io.networks import read_network
 
 from .base import Encoding
-from .field_factors import Factors, Lattice, check_rows, numbers_in, reference_cells
-from .graph_queries import Assignment
-from .graphical import GraphicalModel, conditional_frame
-from .node_states import is_list, node_at
+from .graphs.estimator import GraphicalModel, conditional_frame
+from .graphs.field_factors import Factors, Lattice, check_rows, numbers_in, reference_cells
+from .graphs.node_states import is_list, node_at
+from .graphs.queries import Assignment
 from .problem import Fit, Problem, Stated
 
 _PRIOR_SCALE = 2.0

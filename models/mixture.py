@@ -25,14 +25,14 @@ from pgm.core.targets import UNLABELLED, read_rows
 from pgm.inference import Data, LatentFit, LatentModel, Mixture, Model, RecallingRows, Result, Stepwise, log_of
 
 from .base import Encoding
-from .batches import TakesBatches
-from .classifier import Classifier, Scores
-from .generative import GenerativeClassifier
-from .latent import LatentEstimator, LatentStatistics, as_dense, population_by_draw
-from .latent_priors import Components, model_arguments, weights_prior
-from .partitioned_mixture import PartitionedMixture, PartitionedRows
+from .latent.estimator import LatentEstimator, LatentStatistics, as_dense, population_by_draw
+from .latent.priors import Components, model_arguments, weights_prior
 from .problem import Fit, Problem, Stated
 from .program import ProgramEstimator
+from .shared.classifier import Classifier, Scores
+from .shared.generative import GenerativeClassifier
+from .streams.batches import TakesBatches
+from .streams.partitioned_mixture import PartitionedMixture, PartitionedRows
 
 _ROWS_A_COLUMN = 4  # that a component needs, if its spread is to take in new rows
 _ROUGH = MLE(max_iter=3, progress=False)

@@ -31,12 +31,12 @@ from pgm.core.targets import read_rows, require_target
 from pgm.inference import AdamState, Data, Model, Result, Starts, first_state, fit_generic, fit_perceptron, take_steps
 
 from .base import Encoding
-from .batches import TakesBatches
-from .classifier import Scores
-from .export import Axes
-from .features import Batch, feature_moments, named
+from .discriminative.features import Batch, feature_moments, named
 from .logistic import DiscriminativeClassifier
 from .problem import Fit, Problem, Stated
+from .shared.classifier import Scores
+from .shared.export import Axes
+from .streams.batches import TakesBatches
 
 _ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
 _FIRST_SCALE = 1.0  # of a first-layer unit's input, for one standard deviation of a feature

@@ -43,22 +43,22 @@ from pgm.inference import (
 )
 
 from .base import Encoding
-from .classifier import refuse_impossible
-from .design import unique_names
-from .export import Axes
-from .generative import GenerativeClassifier
-from .naive_bayes_export import named_axes, observed_variables, replicated_variables
-from .naive_bayes_fitting import FAMILIES, NaiveBayesFitting
-from .naive_bayes_posterior import closed_form, is_coupled, population_of
-from .naive_bayes_priors import (
+from .bayes.naive_bayes_export import named_axes, observed_variables, replicated_variables
+from .bayes.naive_bayes_fitting import FAMILIES, NaiveBayesFitting
+from .bayes.naive_bayes_posterior import closed_form, is_coupled, population_of
+from .bayes.naive_bayes_priors import (
     check_beliefs_were_used,
     class_prior,
     has_structural_zero,
     part_priors,
     with_structural_zeros,
 )
-from .naive_bayes_statistics import ClassStatistics
+from .bayes.naive_bayes_statistics import ClassStatistics
+from .discriminative.design import unique_names
 from .problem import Fit, Problem, Stated
+from .shared.classifier import refuse_impossible
+from .shared.export import Axes
+from .shared.generative import GenerativeClassifier
 
 _BERNOULLI = "bernoulli_probs"
 

@@ -29,10 +29,10 @@ from pgm.core.targets import read_numbers, read_rows, vector
 from pgm.inference import Data, Likelihood, LogRate, Model, Moments
 
 from .base import Encoding
-from .features import Batch, column_moments
+from .discriminative.features import Batch, column_moments
+from .discriminative.regression import ratio_table
 from .problem import Stated
-from .regression import ratio_table
-from .regressor import LinearPredictorRegressor, Regressor
+from .shared.regressor import LinearPredictorRegressor, Regressor
 
 _LARGEST_MEAN = 1e18  # NumPy's limit; a prior draw can go beyond it
 

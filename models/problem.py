@@ -10,7 +10,7 @@ from pgm.core.settings import SVI, Method
 from pgm.inference import Data, Model, Result
 
 from .base import Encoding
-from .fingerprint import Fingerprint
+from .shared.fingerprint import Fingerprint
 
 
 class Stated(NamedTuple):

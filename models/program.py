@@ -21,10 +21,10 @@ from pgm.core.targets import read_rows
 from pgm.inference import Data, Model, Result, bucket, draw_prior, fit_generic, log_likelihood, pad_data, simulate
 
 from .base import Encoding, Estimator
-from .export import Axes, export
-from .fingerprint import Fingerprint
 from .problem import Fit, Problem, Stated
-from .summary import summarize
+from .shared.export import Axes, export
+from .shared.fingerprint import Fingerprint
+from .shared.summary import summarize
 
 
 class ProgramEstimator(Estimator):

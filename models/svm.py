@@ -19,9 +19,9 @@ from pgm.core.row_wise import row_wise
 from pgm.inference import Data, Kernel, kernel_products, solve_dual
 
 from .base import Encoding
-from .features import ReadsFeatures, feature_moments
-from .fingerprint import Fingerprint
-from .supervised import ReadsLabels, Supervised, class_weighted
+from .discriminative.features import ReadsFeatures, feature_moments
+from .shared.fingerprint import Fingerprint
+from .shared.supervised import ReadsLabels, Supervised, class_weighted
 
 _MOST_STEPS = 10_000_000  # or 100 a row if that is more, for max_iter=-1
 

@@ -26,10 +26,10 @@ from pgm.core.tables import Table
 from pgm.inference import LEAF, Criterion, Data, Limits, SortedColumns, Tree, grow_tree
 
 from .base import Encoding
-from .design import densified
-from .fingerprint import Fingerprint
-from .supervised import ReadsLabels, Supervised, class_weighted
-from .tree_display import TreeView
+from .discriminative.design import densified
+from .discriminative.tree_display import TreeView
+from .shared.fingerprint import Fingerprint
+from .shared.supervised import ReadsLabels, Supervised, class_weighted
 
 _UNLIMITED = 2**31
 

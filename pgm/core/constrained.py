@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln
 from numpyro.distributions import constraints
-from numpyro.distributions.transforms import Transform
+from numpyro.distributions.transforms import Transform, biject_to
 
 from .records import AnyArray
 
@@ -217,3 +217,7 @@ def dirichlet(concentration: np.ndarray) -> dist.Distribution:
     if concentration.all() and concentration.shape[-1] > 1:
         return dist.Dirichlet(concentration, validate_args=False)
     return MaskedDirichlet(concentration)
+
+
+biject_to.register(ZeroSumRows, lambda constraint: _FromContrasts(constraint.form))
+biject_to.register(MaskedSimplex, lambda constraint: _FromLogOdds(constraint.form))

@@ -1,4 +1,4 @@
-"""Priors that NumPyro lacks: conditional ones, covariances, tables with structural zeros, and zero-sum rows."""
+"""Priors that NumPyro lacks: conditional ones, and those of scales and covariances."""
 
 from typing import Any
 
@@ -8,15 +8,11 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln, multigammaln
 from numpyro.distributions import constraints
-from numpyro.distributions.transforms import biject_to
 from scipy.special import betaln
 
 from .constrained import (
     ContrastNormal,
-    MaskedSimplex,
     ZeroSumRows,
-    _FromContrasts,
-    _FromLogOdds,
 )
 from .records import AnyArray
 
@@ -187,7 +183,3 @@ class ScaledCorrelation(dist.Distribution):
         log_volume = (sizes * (sizes * np.log(2) + betaln((sizes + 1) / 2, (sizes + 1) / 2))).sum()
         log_jacobian = np.log(2) + width * jnp.log(scale)
         return (RootInverseGamma(self.count, self.scale).log_prob(scale) - log_jacobian).sum(-1) - log_volume
-
-
-biject_to.register(ZeroSumRows, lambda constraint: _FromContrasts(constraint.form))
-biject_to.register(MaskedSimplex, lambda constraint: _FromLogOdds(constraint.form))

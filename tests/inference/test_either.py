@@ -7,9 +7,9 @@ import pytest
 
 import pgm
 from pgm.core.constrained import MaskedDirichlet
-from pgm.inference.latent import log_prior, maximize
-from pgm.inference.mixtures import MixtureRows
-from pgm.inference.prior_density import compiled_density, prior_density
+from pgm.inference.generic.prior_density import compiled_density, prior_density
+from pgm.inference.latent.mixtures import MixtureRows
+from pgm.inference.latent.model import log_prior, maximize
 from tests.models.latent_checks import with_gaps
 from tests.support import counting_compilations
 
@@ -43,7 +43,7 @@ def test_compiled_kernels_take_the_steps_that_numpy_takes(model, data, monkeypat
     expected = fits()
     for module in ("emissions", "gaussian_emissions"):
         monkeypatch.setattr(f"pgm.inference.{module}.is_small", lambda n_values: False)
-    monkeypatch.setattr("pgm.inference.mixtures.bucket", lambda n_rows: n_rows)
+    monkeypatch.setattr("pgm.inference.latent.mixtures.bucket", lambda n_rows: n_rows)
     jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, rtol=1e-7), fits(), expected)
 
 
@@ -72,7 +72,7 @@ def test_a_singular_covariance_gives_nan_rather_than_an_error():
 
 
 def test_chains_on_many_rows_run_apart_and_repeat_with_their_seed(monkeypatch):
-    monkeypatch.setattr("pgm.inference.gibbs.is_small", lambda n_values: False)
+    monkeypatch.setattr("pgm.inference.latent.gibbs.is_small", lambda n_values: False)
     model = pgm.GaussianMixture(2, covariance_type="diag", method=pgm.MCMC(20, 5, 3), random_state=0)
     first, again = (model.fit(np.tile(X, (400, 1))).draws_["mean"] for _ in range(2))
     np.testing.assert_array_equal(first, again)

@@ -11,7 +11,8 @@ from hypothesis import given as for_all
 from hypothesis import settings, strategies
 
 import pgm
-from pgm.inference import GraphRows, factor_graph, queries
+from pgm.inference import GraphRows, factor_graph
+from pgm.inference.graphs import queries
 from tests.graphs import BIF_NETWORKS, given, onto, product, random_field, random_network, reference, some_evidence
 from tests.support import counting_compilations, data_path
 

@@ -9,8 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from pgm.inference.markov import Smoothed, Trellis, draw_path_in_logs, smooth_in_logs, stationary_distribution, viterbi
-from pgm.inference.scaled import Lanes, Path, Smoothing, smooth
+from pgm.inference.latent.markov import (
+    Smoothed,
+    Trellis,
+    draw_path_in_logs,
+    smooth_in_logs,
+    stationary_distribution,
+    viterbi,
+)
+from pgm.inference.latent.scaled import Lanes, Path, Smoothing, smooth
 
 PATHS = np.array(list(itertools.product(range(3), repeat=5)))
 in_logs = jax.jit(smooth_in_logs)

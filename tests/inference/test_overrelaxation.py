@@ -7,8 +7,8 @@ import scipy.stats
 from pgm.inference import DirichletTable, Gaussian, NormalInverseWishart
 from pgm.inference.families.gaussian import NormalInverseGamma
 from pgm.inference.families.poisson import GammaRate
-from pgm.inference.gaussian_emissions import SharedScale
-from pgm.inference.overrelaxation import overrelaxed
+from pgm.inference.latent.gaussian_emissions import SharedScale
+from pgm.inference.latent.overrelaxation import overrelaxed
 
 N = 20_000
 LOC, COUNT = np.array([[1.0, -2, 30], [0, 5, 0]]), np.array([[0.5], [4]])

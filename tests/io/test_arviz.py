@@ -135,7 +135,7 @@ def test_an_improper_prior_leaves_out_the_prior_groups_and_a_fixed_site_is_const
 def test_groups_too_large_for_memory_are_thinned_with_a_notice(monkeypatch):
     model = pgm.NaiveBayes(method="mcmc", random_state=0).fit(X, y)
     assert model.to_arviz(num_draws=100).posterior.sizes["draw"] == 100
-    monkeypatch.setattr("pgm.models.export.available_bytes", lambda: 5 * 10**6)
+    monkeypatch.setattr("pgm.models.shared.export.available_bytes", lambda: 5 * 10**6)
     with pytest.warns(pgm.InputWarning, match="To fit in memory"):
         data = model.to_arviz(X, y)
     assert (

@@ -43,7 +43,7 @@ def test_the_form_of_a_table_and_the_sign_of_a_zero_or_gap_do_not_matter():
 
 
 def test_a_large_table_is_known_by_its_labels_and_outer_columns(monkeypatch):
-    monkeypatch.setattr("pgm.models.fingerprint._MOST_CELLS", 10)
+    monkeypatch.setattr("pgm.models.shared.fingerprint._MOST_CELLS", 10)
     X, y = rows_for("full")
     model = pgm.GaussianNB().fit(X, y)
     assert recognises(model, X, y)

@@ -157,7 +157,7 @@ def test_nuts_takes_over_when_the_fast_sampler_fails(monkeypatch):
         shape = (settings.num_chains, settings.num_samples)
         return np.broadcast_to(mode.position, (*shape, len(mode.position))), {"diverging": np.ones(shape, bool)}
 
-    monkeypatch.setattr("pgm.models.regression.sample_regression", stuck)
+    monkeypatch.setattr("pgm.models.discriminative.regression.sample_regression", stuck)
     model = pgm.LogisticRegression(method="mcmc", random_state=0).fit(*numeric_table())
     assert model.diagnostics_["solver"] == "nuts" and model.converged_
     assert "NUTS ran instead" in model.diagnostics_["notes"][0]

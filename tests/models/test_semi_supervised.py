@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import pgm
-from pgm.inference.unlabelled import UnlabelledRows
+from pgm.inference.families.unlabelled import UnlabelledRows
 from tests.streams import FAMILIES, MODELS, assert_same_fit, quiet, rows_for, with_few_labels
 from tests.support import assert_moments, counting_compilations, log_joint
 

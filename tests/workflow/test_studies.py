@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import pgm
-from pgm.models.refits import fit_together
+from pgm.models.shared.refits import fit_together
 from pgm.workflow import plot_bias_variance, plot_learning_curves
 from pgm.workflow.curves import splits
 from tests.support import counting_compilations

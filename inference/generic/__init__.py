@@ -1,0 +1,1 @@
+"""What any program gets from its NumPyro code alone."""

@@ -1,0 +1,195 @@
+"""Any program as a function of one unconstrained vector, for the generic back-ends."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro import handlers
+from numpyro.distributions.transforms import biject_to
+
+from pgm.core.errors import InputError
+from pgm.core.precision import to_host
+from pgm.core.records import AnyArray, Record, Sites
+
+from ..blocks import pad, stream
+from ..model import Data, Model
+from .predictive import Trace, is_latent, is_observed, site_log_prob
+
+Layout = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+class Objective(Record):
+    """Minus a log density of the program.
+
+    ``kind`` is "mle" (the likelihood), "map" (the posterior density over the sites as named, with
+    probabilities in the log-odds basis) or "posterior" (over the unconstrained vector, for sampling).
+    """
+
+    model: Model
+    data: Data
+    kind: str
+    layout: Layout
+
+    @classmethod
+    def of(cls, model: Model, data: Data, kind: str) -> "Objective":
+        return cls(jax.device_put(model), jax.device_put(data), kind, layout_of(model, data))
+
+    def __call__(self, position: jax.Array) -> jax.Array:
+        trace, log_jacobian = self.trace(position)
+        total: AnyArray = sum(site_log_prob(site).sum() for site in trace.values() if is_observed(site))
+        if self.kind != "mle":
+            total += sum(site_log_prob(site).sum() for site in trace.values() if is_latent(site))
+        if self.kind == "posterior":
+            total += log_jacobian
+        if self.kind == "map":
+            total += sum(_log_odds_term(trace[name]) for name in self.model.probabilities if is_latent(trace[name]))
+        return -jnp.asarray(total, float)
+
+    def trace(self, position: jax.Array) -> tuple[Trace, jax.Array]:
+        pieces = self.split(position)
+        return walk(self.model, self.data, lambda name, transform, shape: pieces[name])
+
+    def split(self, position: AnyArray) -> Sites:
+        ends = np.cumsum([0, *(np.prod(shape, dtype=int) for _, shape in self.layout)])
+        return {name: position[ends[i] : ends[i + 1]].reshape(shape) for i, (name, shape) in enumerate(self.layout)}
+
+    def free(self) -> np.ndarray:
+        """Which coordinates move. Those of pinned entries do not."""
+        masks = []
+        for name, shape in self.layout:
+            free = np.isnan(np.asarray(self.model.pinned.get(name, np.nan)))
+            # Rows that sum to zero have one coordinate row fewer, and are pinned by whole columns.
+            masks.append(np.broadcast_to(free[: shape[0]] if free.ndim else free, shape).ravel())
+        return np.concatenate(masks)
+
+    def value_and_grad(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = to_host(_value_and_grad(self, position))
+        finite = np.isfinite(value) and np.isfinite(gradient).all()
+        return (float(value), gradient) if finite else (np.inf, np.zeros_like(gradient))
+
+    def curvature_along(self, position: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """The Hessian times a vector."""
+        return np.asarray(_curvature_along(self, position, direction))
+
+    def start(self, values: Sites, rng: np.random.Generator) -> np.ndarray:
+        """A position with a finite objective: at ``values`` where they are allowed, else at random."""
+        size = len(self.free())
+        for attempt in range(40):
+            noise = rng.uniform(-2, 2, size) * 0.7**attempt
+            position = np.asarray(_unconstrain(self, values, noise)) if values else noise
+            if np.isfinite(self.value_and_grad(position)[0]):
+                return position
+        raise InputError(
+            "The data have probability zero at every starting value that was tried. Check the data against "
+            "the model's fixed values and ranges, or give starting values with init."
+        )
+
+    def sites(self, positions: np.ndarray, size: int = 64) -> Sites:
+        """Latent and deterministic sites at positions of shape (..., size of the vector)."""
+        flat = positions.reshape(-1, positions.shape[-1])
+        parts = list(stream(lambda rows: to_host(_sites(self, pad(flat[rows], size))), len(flat), size))
+        order = [name for name, _ in self.layout]
+        joined = {name: np.concatenate([part[name] for part in parts])[: len(flat)] for name in (*order, *parts[0])}
+        return {name: value.reshape(positions.shape[:-1] + value.shape[1:]) for name, value in joined.items()}
+
+
+class Frame(NamedTuple):
+    """Coordinates ``z`` with ``position = origin + basis @ z``. A vector stands for a diagonal basis."""
+
+    origin: AnyArray
+    basis: AnyArray
+
+    def position(self, z: AnyArray) -> AnyArray:
+        return self.origin + (z @ self.basis.T if self.basis.ndim == 2 else z * self.basis)
+
+    def gradient(self, gradient: AnyArray) -> AnyArray:
+        return gradient @ self.basis if self.basis.ndim == 2 else gradient * self.basis
+
+    def potential(self, objective: Objective, z: jax.Array) -> jax.Array:
+        """The objective in these coordinates. One that moves nothing is given a standard normal."""
+        idle = (jnp.atleast_2d(self.basis) == 0).all(0)
+        return objective(self.position(z)) + (idle * z**2).sum() / 2
+
+
+def walk(model: Model, data: Data, choose: Callable[..., AnyArray]) -> tuple[Trace, jax.Array]:
+    """Run the program with each latent site at ``choose(name, transform, unconstrained shape)``."""
+    log_jacobians = [jnp.zeros(())]
+
+    def constrain(site: dict[str, Any]) -> AnyArray:
+        if site["type"] == "param":
+            raise InputError(f"Site {site['name']!r} is a numpyro.param. Give it a prior with numpyro.sample.")
+        if not is_latent(site):
+            return None
+        if site["fn"].is_discrete:
+            raise InputError(
+                f"Site {site['name']!r} is discrete and not observed. Pass y if it is the response; otherwise "
+                "sum it out in the program, for instance with a mixture distribution."
+            )
+        transform = biject_to(site["fn"].support)
+        shape = site["fn"].shape(site["kwargs"]["sample_shape"])
+        free = choose(site["name"], transform, tuple(transform.inverse_shape(shape)))
+        value = transform(free)
+        log_jacobians.append(jnp.sum(transform.log_abs_det_jacobian(free, value)))
+        return value
+
+    trace = handlers.trace(handlers.substitute(model, substitute_fn=constrain)).get_trace(data)
+    return trace, jnp.stack(log_jacobians).sum()
+
+
+def layout_of(model: Model, data: Data) -> Layout:
+    """The latent sites in program order, with their unconstrained shapes."""
+    layout = []
+
+    def note(name: str, transform: Any, shape: tuple[int, ...]) -> jax.Array:
+        layout.append((name, shape))
+        return jnp.zeros(shape)
+
+    jax.eval_shape(lambda model, data: walk(model, data, note)[1], model, data)
+    return tuple(layout)
+
+
+def _log_odds_term(site: dict[str, Any]) -> jax.Array:
+    """What turns a density over probabilities into one over log odds. Structural zeros add nothing."""
+    value = site["value"]
+    support = getattr(site["fn"].support, "base_constraint", site["fn"].support)
+    if support.event_dim == 0:
+        return (jnp.log(value) + jnp.log1p(-value)).sum()
+    return jnp.log(jnp.where(getattr(support, "allowed", True), value, 1)).sum()
+
+
+@jax.jit
+def _value_and_grad(objective: Objective, position: jax.Array) -> Any:
+    return jax.value_and_grad(objective)(position)
+
+
+@jax.jit
+def _curvature_along(objective: Objective, position: jax.Array, direction: jax.Array) -> jax.Array:
+    return jax.jvp(jax.grad(objective), (position,), (direction,))[1]
+
+
+@jax.jit
+def _unconstrain(objective: Objective, values: Sites, fallback: jax.Array) -> jax.Array:
+    pieces = objective.split(fallback)
+
+    def choose(name: str, transform: Any, shape: tuple[int, ...]) -> jax.Array:
+        if name in values:
+            free = transform.inv(values[name])
+            pieces[name] = jnp.where(jnp.isfinite(free), free, pieces[name])
+        return pieces[name]
+
+    walk(objective.model, objective.data, choose)
+    return jnp.concatenate([pieces[name].ravel() for name, _ in objective.layout])
+
+
+@jax.jit
+@functools.partial(jax.vmap, in_axes=(None, 0))
+def _sites(objective: Objective, position: jax.Array) -> Sites:
+    by_row = getattr(objective.data.weight, "shape", None)  # a fit keeps nothing with an entry for each row
+    return {
+        name: site["value"]
+        for name, site in objective.trace(position)[0].items()
+        if is_latent(site) or (site["type"] == "deterministic" and jnp.shape(site["value"])[:1] != by_row)
+    }

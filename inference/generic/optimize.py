@@ -1,0 +1,191 @@
+"""Generic MLE and MAP: L-BFGS in coordinates whitened by the Hessian, so that units do not matter."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.optimize
+
+from pgm.core.errors import listing
+from pgm.core.progress import progress_bar
+from pgm.core.records import Sites
+from pgm.core.settings import PointMethod
+
+from ..model import Data, Model
+from ..result import Result, out_of_iterations
+from .objective import Frame, Objective
+
+Starts = Callable[[int], Sites]  # attempt or chain number to starting values; other sites start at random
+
+_DENSE_LIMIT = 500  # parameters up to which the whole Hessian is used
+_DIAGONAL_LIMIT = 5000
+_MAX_ITER, _TOL = 5000, 1e-10
+_ENOUGH = 1e-6  # a gain this small counts as converged once rounding stops the line search
+
+
+class Optimum(NamedTuple):
+    frame: Frame  # centred on the optimum, and whitened there
+    trace: list[float]  # the objective at the start and after each iteration
+    problems: list[str]
+
+
+def lbfgs(
+    function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, max_iter: int, tol: float, bar: Any
+) -> tuple[np.ndarray, list[float], float]:
+    """The minimiser, the objective after each iteration, and an estimate of what is left to gain."""
+    trace: list[float] = []
+    first = function(start)[0]
+
+    def finite(position: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = function(position)  # SciPy's line search cannot back away from infinity
+        return (value, gradient) if np.isfinite(value) else (first + abs(first) + 1e3, np.zeros_like(position))
+
+    def note(intermediate_result: Any) -> None:
+        trace.append(float(intermediate_result.fun))
+        bar.update()
+
+    options = {"maxiter": max_iter, "maxfun": 50 * max_iter, "maxls": 50, "maxcor": 20, "ftol": 0}
+    options["gtol"] = (tol / len(start)) ** 0.5
+    found = scipy.optimize.minimize(finite, start, jac=True, method="L-BFGS-B", callback=note, options=options)
+    return found.x, trace, float(found.jac @ found.hess_inv.matvec(found.jac)) / 2
+
+
+def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: float, bar: Any) -> Optimum:
+    """Whiten at the current point, run L-BFGS there, and repeat until Newton's step gains nothing.
+
+    L-BFGS stalls at a kink, such as a Laplace prior's. Coordinates that rest in one are then held still
+    for as long as it holds them, and the others go on.
+    """
+    free = objective.free()
+    dense, held = len(free) <= _DENSE_LIMIT, np.zeros_like(free)
+    trace = [objective.value_and_grad(position)[0]]
+    stalled, estimate = False, np.inf
+    while True:
+        frame, flat = _whiten(objective, position, free & ~held)
+        slope = frame.gradient(objective.value_and_grad(position)[1])
+        gain = slope @ slope / 2 if dense else estimate
+        if len(trace) > max_iter:
+            break
+        if gain < tol or stalled:
+            smooth = gain < max(tol, _ENOUGH) and not held.any()
+            kinked = held if smooth else _in_kinks(objective, position, free)
+            if (kinked != held).any():
+                held, stalled, estimate = kinked, False, np.inf
+                continue
+            if tol > 0:
+                break
+
+        def whitened(z: np.ndarray, frame: Frame = frame) -> tuple[float, np.ndarray]:
+            value, gradient = objective.value_and_grad(frame.position(z))
+            return value, frame.gradient(gradient)
+
+        budget = min(max_iter + 1 - len(trace), 30 if dense else 1000)
+        z, steps, estimate = lbfgs(whitened, np.zeros_like(position), budget, tol / 100, bar)
+        stalled = not steps or steps[-1] >= trace[-1] - 1e-12
+        position = frame.position(z)
+        trace += steps or trace[-1:]
+
+    problems = []
+    if not gain < max(tol, _ENOUGH):
+        stuck = (
+            "The optimiser stopped where the gradient is not zero. The optimum may not exist, or lie where the "
+            "density jumps. Use continuous, proper priors, or method='mcmc'."
+        )
+        problems = [out_of_iterations(max_iter) if len(trace) > max_iter else stuck]
+    elif dense:
+        step = frame.position(-slope) - position
+        problems = _defects(objective, position, step, flat)
+        if not problems and objective.value_and_grad(position + step)[0] <= trace[-1] + _ENOUGH:
+            position = position + step  # Newton's step sees past the line search's rounding
+    basis = _whiten(objective, position, free)[0].basis if held.any() else frame.basis
+    return Optimum(Frame(position, basis), trace, problems)
+
+
+def fit_point(model: Model, data: Data, settings: PointMethod, starts: Starts, rng: np.random.Generator) -> Result:
+    """The best of ``n_init`` local optima of the program."""
+    objective = Objective.of(model, data, settings.name)
+    max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
+    with progress_bar(settings.progress, None, "L-BFGS") as bar:
+        optima = [
+            minimize(objective, objective.start(starts(attempt), rng), max_iter, tol, bar)
+            for attempt in range(settings.n_init or 1)
+        ]
+    best = min(optima, key=lambda optimum: (bool(optimum.problems), optimum.trace[-1]))
+    values = objective.sites(best.frame.origin, size=1)
+    return Result.point("lbfgs", values, best.problems, trace=-np.array(best.trace), n_iter=len(best.trace) - 1)
+
+
+def laplace_frames(objective: Objective, starts: list[Sites], rng: np.random.Generator) -> list[Frame]:
+    """For each start, coordinates in which the posterior near its mode is about standard normal."""
+    frames: list[Frame] = []
+    known: dict[bytes, Frame] = {}
+    free = objective.free()
+    for values in starts:
+        start = objective.start(values, rng)
+        if start.tobytes() not in known:
+            optimum = minimize(objective, start, 300, 1e-4, progress_bar(False, None, ""))
+            frame = optimum.frame
+            # Hierarchical models often have no mode, and the search for one ends in a funnel.
+            if optimum.problems and values:
+                frame = _whiten(objective, start, free)[0]
+            elif optimum.problems:
+                frame = Frame(start, np.diag(free * 1.0) if frame.basis.ndim == 2 else free * 1.0)
+            known[start.tobytes()] = frame
+        frames.append(known[start.tobytes()])
+    return frames
+
+
+def _whiten(objective: Objective, position: np.ndarray, free: np.ndarray) -> tuple[Frame, np.ndarray]:
+    """Coordinates of unit curvature, and a direction in which the objective is flat (else zeros)."""
+    size, moving = len(free), np.flatnonzero(free)
+    if size > _DIAGONAL_LIMIT:
+        return Frame(position, free * 1.0), np.zeros(size)
+    columns = (objective.curvature_along(position, np.eye(1, size, int(i))[0]) for i in moving)
+    if size > _DENSE_LIMIT:
+        diagonal = np.ones(size)
+        diagonal[moving] = [column[i] for i, column in zip(moving, columns, strict=True)]
+        return Frame(position, free * _inverse_root(diagonal)), np.zeros(size)
+    hessian = np.array([column[moving] for column in columns]).reshape(len(moving), len(moving))
+    hessian[~np.isfinite(hessian)] = 0
+    unit = _inverse_root(hessian.diagonal())
+    eigenvalues, vectors = np.linalg.eigh(unit[:, None] * hessian * unit)
+    basis = np.zeros((size, size))
+    sizes = np.where(np.abs(eigenvalues) > 1e-14, np.abs(eigenvalues), 1)
+    basis[np.ix_(moving, moving)] = unit[:, None] * vectors / np.sqrt(sizes)
+    flat = np.zeros(size)
+    flat[moving] = unit * vectors[:, eigenvalues < 1e-13].sum(1)
+    return Frame(position, basis), flat / (np.abs(flat).max() or 1)
+
+
+def _in_kinks(objective: Objective, position: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """The coordinates along which the slope jumps from falling to rising at this point."""
+    kinked = np.zeros_like(free)
+    for i in np.flatnonzero(free) if len(free) <= _DIAGONAL_LIMIT else ():
+        axis = np.eye(1, len(free), int(i))[0]
+        unit = _inverse_root(objective.curvature_along(position, axis)[i])
+        before, after = (objective.value_and_grad(position + side * unit * axis)[1][i] for side in (-1e-7, 1e-7))
+        kinked[i] = before < 0 < after and (after - before) * unit > 1e-5
+    return kinked
+
+
+def _inverse_root(curvature: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(curvature) & (np.abs(curvature) > 1e-200), np.abs(curvature), 1) ** -0.5
+
+
+def _defects(objective: Objective, position: np.ndarray, step: np.ndarray, flat: np.ndarray) -> list[str]:
+    """Why a point with nothing left to gain may still be no estimate."""
+
+    def moved_by(shift: np.ndarray) -> list[str]:
+        """A site that has reached a bound stays there, however far its coordinate goes on."""
+        now, later = objective.sites(position, size=1), objective.sites(position + shift, size=1)
+        return [name for name in now if not np.allclose(now[name], later[name], rtol=0, atol=1e-6)]
+
+    here, further = (step @ objective.curvature_along(at, step) for at in (position, position + 8 * step))
+    if further < here / 2 and (sites := moved_by(8 * step)):
+        return [f"No optimum exists: {listing(sites)} can grow without end. Use MAP with proper priors."]
+    if flat.any() and (sites := moved_by(flat)):
+        return [
+            f"The optimum is not unique, or does not exist: the objective is flat along {listing(sites)}. Use "
+            "MAP with proper priors, fix a site, or centre the columns."
+        ]
+    return []

@@ -1,0 +1,131 @@
+"""What any program gives once its sites have values: likelihoods, simulated data and prior draws."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro import handlers
+from numpyro.primitives import Messenger
+
+from pgm.core.errors import InputError
+from pgm.core.precision import to_host
+from pgm.core.records import Sites
+
+from ..blocks import block_rows, pad, stream
+from ..chains import random_keys
+from ..model import Data, Model
+
+Trace = dict[str, dict[str, Any]]
+
+
+def run(model: Model, data: Data, values: Sites, key: Any = None) -> Trace:
+    """The program's trace with the given sites set. With a key, the others are drawn."""
+    program = handlers.substitute(model, substitute_fn=lambda site: _value(site, values))
+    return handlers.trace(program if key is None else handlers.seed(program, key)).get_trace(data)
+
+
+def is_latent(site: dict[str, Any]) -> bool:
+    return site["type"] == "sample" and not site["is_observed"]
+
+
+def is_observed(site: dict[str, Any]) -> bool:
+    return site["type"] == "sample" and site["is_observed"]
+
+
+def site_log_prob(site: dict[str, Any]) -> jax.Array:
+    log_prob = site["fn"].log_prob(site["value"])
+    return log_prob if site["scale"] is None else site["scale"] * log_prob
+
+
+def log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> np.ndarray:
+    """Each row's log likelihood under each draw, shape (sample, row). ``data`` may be padded."""
+    size = len(data.weight)
+    data = data._replace(weight=None)
+    return _over_draws(lambda *chunk: _log_likelihood(model, *chunk, size), data, draws, None, n_rows)
+
+
+def simulate(model: Model, data: Data, draws: Sites, n_rows: int, rng: np.random.Generator) -> Sites:
+    """The observed sites drawn afresh under each draw, shape (sample, row, ...)."""
+    data = data._replace(weight=None)
+    return _over_draws(functools.partial(_simulate, model), data, draws, rng, n_rows)
+
+
+def draw_prior(model: Model, data: Data, sites: tuple[str, ...], n: int, rng: np.random.Generator) -> Sites:
+    """Draws of the named sites from the prior, shape (n, ...)."""
+    size = 128
+    try:
+        chunks = [to_host(_draw_prior(model, data, random_keys(rng, size), sites)) for _ in range(0, n, size)]
+    except NotImplementedError as error:
+        raise InputError(
+            "A prior is improper or has no sampler, so nothing can be drawn from it. Give proper priors."
+        ) from error
+    return {site: np.concatenate([chunk[site] for chunk in chunks])[:n] for site in sites}
+
+
+def _value(site: dict[str, Any], values: Sites) -> Any:
+    return values.get(site["name"]) if is_latent(site) else None
+
+
+def _over_draws(kernel: Callable[..., Any], data: Data, draws: Sites, rng: Any, n_rows: int) -> Any:
+    n_draws = len(next(iter(draws.values())))
+    size = min(128, block_rows(sum(leaf.size for leaf in jax.tree.leaves(data))))
+    inputs = (draws,) if rng is None else (draws, random_keys(rng, n_draws))
+    data = jax.device_put(data)
+    joined: list[Any] = []
+
+    def fill(chunk: slice) -> None:
+        parts = to_host(kernel(data, *jax.tree.map(lambda array: pad(array[chunk], size), inputs)))
+        parts = jax.tree.map(
+            lambda a: a[: chunk.stop - chunk.start, :n_rows] if a.ndim > 1 else a[: chunk.stop - chunk.start], parts
+        )
+        if not joined:
+            joined.append(jax.tree.map(lambda part: np.empty((n_draws, *part.shape[1:]), part.dtype), parts))
+        jax.tree.map(lambda whole, part: whole.__setitem__(chunk, part), joined[0], parts)
+
+    for _ in stream(fill, n_draws, size):
+        pass
+    return joined[0]
+
+
+@functools.partial(jax.jit, static_argnames="n_rows")
+def _log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> jax.Array:
+    def pointwise(values: Sites) -> jax.Array:
+        terms = [site_log_prob(site) for site in run(model, data, values).values() if is_observed(site)]
+        by_row = [term.reshape(n_rows, -1).sum(1) for term in terms if term.shape[:1] == (n_rows,)]
+        if not by_row:
+            raise InputError("The program has no observed site with one entry a row, so no pointwise likelihood.")
+        return jnp.sum(jnp.stack(by_row), 0)
+
+    return jax.vmap(pointwise)(draws)
+
+
+@jax.jit
+def _simulate(model: Model, data: Data, draws: Sites, keys: jax.Array) -> Sites:
+    def replicate(values: Sites, key: jax.Array) -> Sites:
+        trace = run(_Unobserved(model), data, values, key)
+        return {name: site["value"] for name, site in trace.items() if is_latent(site) and name not in values}
+
+    return jax.vmap(replicate)(draws, keys)
+
+
+@functools.partial(jax.jit, static_argnames="sites")
+def _draw_prior(model: Model, data: Data, keys: jax.Array, sites: tuple[str, ...]) -> Sites:
+    def draw(key: jax.Array) -> Sites:
+        trace = run(model, data, {}, key)
+        return {name: trace[name]["value"] for name in sites}
+
+    return jax.vmap(draw)(keys)
+
+
+class _Unobserved(Messenger):
+    """Draw the observed sites, at the shape of their data. Factors have nothing to draw."""
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if is_observed(msg) and not isinstance(msg["fn"], dist.Unit):
+            shape = jnp.shape(msg["value"])
+            batch = np.broadcast_shapes(msg["fn"].batch_shape, shape[: len(shape) - msg["fn"].event_dim])
+            msg.update(fn=msg["fn"].expand(batch), value=None, is_observed=False)

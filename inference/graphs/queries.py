@@ -1,0 +1,227 @@
+"""Exact answers for many rows of evidence under many sets of tables, in blocks of bounded memory."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from pgm.core.memory import check_fits
+from pgm.core.precision import to_host
+
+from ..blocks import pad, stream
+from . import elimination
+from .elimination import Batch, Plan, log_sum, make_plan, pick_state, status_of
+from .elimination_order import TooLargeError
+from .factor_graph import GAP, FactorGraph
+
+_BLOCK_ENTRIES = 2**22
+_WORTH_COMPILING = 3e6  # entries for each bucket, which NumPy handles in about the time that XLA compiles one
+_MOST_COMPILED = 200  # buckets; XLA takes minutes over larger programs
+TINY = 1e-200  # above this total, whatever underflowed on the way is below 1e-100 of it
+_CANDIDATES = 64
+
+
+def logs_of(values: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def shares_of(logs: np.ndarray) -> np.ndarray:
+    """Normalised along the first axis. NaN where all are impossible."""
+    with np.errstate(invalid="ignore"):
+        weights = np.exp(logs - logs.max(0))
+    return weights / weights.sum(0)
+
+
+def block_items(plan: Plan) -> int:
+    check_fits(2 * plan.cost, "The tables of exact inference", "Pass approximate=True to a query.")
+    return int(2 ** np.clip(np.floor(np.log2(_BLOCK_ENTRIES / plan.cost)), 0, 12))
+
+
+def runner(kernel: Callable[..., Any], plan: Plan, n_items: float) -> tuple[Callable[..., Any], bool]:
+    """The kernel for a plan, and whether it is compiled: only if that repays itself over this many items."""
+    if n_items * plan.cost < _WORTH_COMPILING * len(plan.buckets) or len(plan.buckets) > _MOST_COMPILED:
+        return functools.partial(kernel, plan), False
+    return lambda *arguments: to_host(_compiled(kernel, plan, *arguments)), True
+
+
+def plans_for(graph: FactorGraph, codes: np.ndarray, limit: int, **options: Any) -> list[tuple[np.ndarray, Plan]]:
+    """Rows with their plan: one for all if it fits, and otherwise one for each pattern of gaps."""
+    try:
+        return [(np.arange(codes.shape[1]), make_plan(graph, status_of(codes), limit, **options))]
+    except TooLargeError:
+        if ((codes == GAP) == (codes[:, :1] == GAP)).all():
+            raise
+    _, which = np.unique(np.packbits(codes == GAP, axis=0), axis=1, return_inverse=True)
+    groups = np.split(np.argsort(which.ravel(), kind="stable"), np.bincount(which.ravel()).cumsum()[:-1])
+    return [(rows, make_plan(graph, status_of(codes[:, rows[:1]]), limit, **options)) for rows in groups]
+
+
+class TableSets(NamedTuple):
+    """An equal mixture of one graph under several sets of tables. A point estimate has one set.
+
+    ``logs`` has shape (sets, values). ``log_totals`` is the log partition function of each set, or 0 where
+    nothing depends on it. Rows of evidence are ``codes`` of shape (variables, rows).
+    """
+
+    graph: FactorGraph
+    logs: np.ndarray
+    limit: int
+    log_totals: Any = 0.0
+
+    def blank(self, n_rows: int = 1) -> np.ndarray:
+        return np.full((len(self.graph.sizes), n_rows), GAP)
+
+    def normalized(self) -> "TableSets":
+        if self.graph.directed:
+            return self
+        return self._replace(log_totals=self._replace(log_totals=0.0).by_set(self.blank())[0])
+
+    def by_set(self, codes: np.ndarray, keep: tuple[int, ...] = (), cut: tuple[int, ...] = ()) -> np.ndarray:
+        """The log mass of the kept states with each row under each set, shape (kept..., rows, sets)."""
+        return np.moveaxis(self.each_row(lambda logs: np.moveaxis(logs, -1, 0), codes, keep, cut), 0, -1)
+
+    def log_joint(self, codes: np.ndarray, keep: tuple[int, ...] = (), cut: tuple[int, ...] = ()) -> np.ndarray:
+        """The log of the mean of that mass over the sets, shape (kept..., rows)."""
+        if len(self.logs) == 1:
+            return self.each_row(lambda logs: logs[..., 0], codes, keep, cut)
+        return self.each_row(lambda logs: log_sum(np.moveaxis(logs, -1, 0)), codes, keep, cut) - np.log(len(self.logs))
+
+    def each_row(
+        self,
+        reduce: Callable[[np.ndarray], np.ndarray],
+        codes: np.ndarray,
+        keep: tuple[int, ...] = (),
+        cut: tuple[int, ...] = (),
+    ) -> np.ndarray:
+        """Join ``reduce`` of blocks of shape (kept..., rows, sets). It must leave the rows on the last axis."""
+        n_sets, joined = len(self.logs), None
+        probs = np.exp(self.logs) if self.graph.directed else None
+        for rows, plan in plans_for(self.graph, codes, self.limit, keep=keep, cut=cut):
+            step = max(1, _BLOCK_ENTRIES // (n_sets * int(self.graph.sizes[list(keep)].prod())))
+            for start in range(0, len(rows), step):
+                some = rows[start : start + step]
+                items = some.repeat(n_sets), np.tile(np.arange(n_sets), len(some))
+                logs = self._log_joint(plan, probs, codes, *items, len(rows) * n_sets)
+                part = reduce(logs.reshape(*logs.shape[:-1], len(some), n_sets) - self.log_totals)
+                if joined is None:
+                    joined = np.empty((*part.shape[:-1], codes.shape[1]), part.dtype)
+                joined[..., some] = part
+        assert joined is not None
+        return joined
+
+    def marginals(self, codes: np.ndarray, cut: tuple[int, ...] = ()) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's log mass, and every variable's distribution given it, shape (variables, most states, rows)."""
+        n_sets, sizes = len(self.logs), self.graph.sizes
+        log_mass, found = np.empty(codes.shape[1]), np.zeros((len(sizes), sizes.max(), codes.shape[1]))
+        try:
+            plans = plans_for(self.graph, codes, self.limit, cut=cut, prune=False)
+        except TooLargeError:
+            if not self.graph.directed:
+                raise
+            for v, size in enumerate(sizes):  # one at a time, each with its own pruning
+                found[v, :size] = shares_of(self.log_joint(codes, (v,), cut))
+            return self.log_joint(codes, (), cut), found
+        for rows, plan in plans:
+            step = max(1, _BLOCK_ENTRIES // (n_sets * int(sizes.sum())))
+            for some in np.split(rows, range(step, len(rows), step)):
+                items = some.repeat(n_sets), np.tile(np.arange(n_sets), len(some))
+                logs, each = self._map(elimination.marginals, plan, self.logs, codes, *items, len(rows) * n_sets)
+                logs = (logs.reshape(len(some), n_sets) - self.log_totals).T
+                log_mass[some], weights = log_sum(logs) - np.log(n_sets), shares_of(logs).T
+                for v, probs in each.items():
+                    found[v][: len(probs), some] = (probs.reshape(len(probs), *weights.shape) * weights).sum(-1)
+        is_state = codes[:, None] == np.arange(sizes.max())[:, None]
+        return log_mass, np.where(codes[:, None] == GAP, found, is_state)
+
+    def most_probable(self, row: np.ndarray, cut: tuple[int, ...] = ()) -> tuple[float, np.ndarray]:
+        """The log mass of the best completion of one row, and its codes.
+
+        A mixture has no such recursion, so the best completions under some of its sets, and under their mean,
+        compete by their mass under the whole.
+        """
+        plan = make_plan(self.graph, status_of(row), self.limit, cut=cut, prune=False)
+        logs = self.logs[:: -(-len(self.logs) // _CANDIDATES)]
+        if len(self.logs) > 1:
+            logs = np.vstack([logs, log_sum(self.logs)])
+        picks = np.arange(len(logs))
+        masses, states = self._map(_best, plan, logs, row, 0 * picks, picks, len(picks))
+        if len(self.logs) > 1:
+            states = np.unique(states, axis=1)
+            masses = self.log_joint(states, cut=cut)
+        return float(masses.max()), states[:, masses.argmax()]
+
+    def draw(
+        self, codes: np.ndarray, picks: np.ndarray, rng: np.random.Generator, cut: tuple[int, ...] = ()
+    ) -> np.ndarray:
+        """An exact completion of each row under its own set. One row of ``codes`` serves all picks."""
+        filled = np.empty((len(codes), len(picks)), np.int64)
+        for rows, plan in plans_for(self.graph, codes, self.limit, cut=cut):
+            items = rows if codes.shape[1] > 1 else np.arange(len(picks))
+            uniforms = rng.random((len(codes), len(items)))
+            arguments = (plan, self.logs, codes, items % codes.shape[1], picks[items], len(items), uniforms)
+            filled[:, items] = self._map(elimination.complete, *arguments)[1]
+        return self.descend(filled, picks, rng) if self.graph.directed else filled
+
+    def descend(self, codes: np.ndarray, picks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Fill a network's gaps in place, each from its own table given its parents."""
+        graph, logs = self.graph, self.logs.ravel()
+        for v in graph.order:
+            if (gaps := codes[v] == GAP).any():
+                first = graph.starts[v] + picks * graph.n_values
+                for parent, stride in zip(graph.parents[v], graph.strides[v], strict=False):
+                    first += codes[parent] * stride
+                drawn = pick_state(np.exp(logs[first + np.arange(graph.sizes[v])[:, None]]), rng.random(len(gaps)))
+                codes[v] = np.where(gaps, drawn, codes[v])
+        return codes
+
+    def _log_joint(
+        self, plan: Plan, probs: np.ndarray | None, codes: np.ndarray, rows: np.ndarray, picks: np.ndarray, total: int
+    ) -> np.ndarray:
+        """A network's tables only shrink a product, so a total that is not tiny shows that nothing was lost."""
+        if probs is None:
+            return self._map(elimination.log_joint, plan, self.logs, codes, rows, picks, total)
+        joint = self._map(elimination.linear_joint, plan, probs, codes, rows, picks, total)
+        lost, logs = np.flatnonzero(joint.reshape(-1, len(rows)).sum(0) < TINY), logs_of(joint)
+        if len(lost):
+            redone = (rows[lost], picks[lost], total * len(lost) // len(rows))
+            logs[..., lost] = self._map(elimination.log_joint, plan, self.logs, codes, *redone)
+        return logs
+
+    def _map(
+        self,
+        kernel: Callable[..., Any],
+        plan: Plan,
+        values: np.ndarray,
+        codes: np.ndarray,
+        rows: np.ndarray,
+        picks: np.ndarray,
+        total: int,
+        *by_item: np.ndarray,
+    ) -> Any:
+        """A kernel over items, each a row under a set. ``total`` counts those of later calls too."""
+        size, (run, compiled) = block_items(plan), runner(kernel, plan, total)
+        values = jax.device_put(values) if compiled else values
+
+        def block(own: slice) -> Any:
+            items = pad(np.arange(own.start, own.stop), size if compiled else own.stop - own.start)
+            evidence = codes if codes.shape[1] == 1 else codes.take(rows[items], 1)
+            batch = Batch(values, evidence, picks[items] if len(values) > 1 else None)
+            found = run(batch, *(array[:, items] for array in by_item))
+            return jax.tree.map(
+                lambda a: np.broadcast_to(a, (*a.shape[:-1], len(items)))[..., : own.stop - own.start], found
+            )
+
+        parts: Iterator[Any] = stream(block, len(rows), size)
+        return jax.tree.map(lambda *pieces: np.concatenate(pieces, -1), *parts)
+
+
+def _best(plan: Plan, batch: Batch) -> Any:
+    return elimination.complete(plan, batch, None)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _compiled(kernel: Callable[..., Any], plan: Plan, *arguments: Any) -> Any:
+    return kernel(plan, *arguments)

@@ -1,0 +1,1 @@
+"""The parts of naive Bayes and the discriminant."""

@@ -1,0 +1,188 @@
+"""From statistics and beliefs to the priors of naive Bayes, and the checks that an estimate exists."""
+
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+
+from pgm.core.arguments import position
+from pgm.core.beliefs import Between, Claims, Prevalence, groups_meant, pseudo_counts
+from pgm.core.constrained import MaskedDirichlet, dirichlet
+from pgm.core.errors import InputError, listing, warn
+from pgm.core.priors import Priors
+from pgm.core.records import Sites
+from pgm.core.settings import MLE
+from pgm.inference import Bernoulli, Multinomial, Part
+
+from ..base import Encoding
+from ..problem import Stated
+from ..streams.digest import NoEstimateError
+
+
+def class_prior(stated: Stated, classes: np.ndarray, claims: Claims) -> Any:
+    concentration = np.ones(len(classes))
+    for belief in stated.beliefs:
+        if isinstance(belief, Prevalence):
+            claims.add(belief, "class_prob")
+            concentration = pseudo_counts(belief, classes)
+    if not concentration.all():
+        raise InputError(f"Prevalence rules out the class {listing(classes[concentration == 0])}, but y has it.")
+    return dirichlet(concentration)
+
+
+def part_priors(
+    part: Part, statistics: Any, encoding: Encoding, stated: Stated, claims: Claims
+) -> tuple[Part, Priors, Sites]:
+    """The part with its ignored columns marked, its default priors under the beliefs, and its pinned values."""
+    assert encoding.classes is not None
+    family, n_classes = part.family, len(encoding.classes)
+    with np.errstate(over="ignore", invalid="ignore"):
+        overall = statistics.pooled()
+    moments = family.moments(overall)
+    if not np.isfinite(moments.squares).all():
+        huge = [encoding.schema.names[j] for j in part.columns[~np.isfinite(moments.squares[0])]]
+        raise InputError(f"The values of column {listing(huge)} are too large to square in float64. Rescale them.")
+    constant = moments.squares[0] == 0
+    hyperparameters = family.default_hyperparameters(statistics.first(n_classes), overall)
+    believed = _apply_beliefs(part, hyperparameters, constant, encoding, stated, claims)
+
+    pinned: Sites = {}
+    if isinstance(family, Bernoulli) and has_structural_zero(prior := stated.priors.get(part.sites[0])):
+        hyperparameters["concentration"] = _beta_counts(prior, part.sites[0], statistics.first(n_classes).count.shape)
+    if isinstance(family, Bernoulli) and not (allowed := hyperparameters["concentration"] > 0).all():
+        pinned["probs"] = np.where(allowed.all(-1), np.nan, allowed[..., 1])
+        hyperparameters["concentration"][~allowed] = 1
+    # Pseudo-counts give a constant discrete column a meaning, and so does a prior or value of the user's.
+    has_meaning = part.sites[0] in stated.fixed or part.sites[0] in stated.priors
+    has_meaning |= family.parameters == ("probs",) and not isinstance(stated.settings, MLE)
+    ignored = constant & ~believed & (not has_meaning)
+    if ignored.any():
+        values: Any = family.mle(overall, {})
+        if isinstance(family, Multinomial):
+            constants = np.zeros(len(ignored))
+        else:
+            constants = np.where(moments.count > 0, family.best_guess(family.expected(values), ignored[None]), np.nan)[
+                0
+            ]
+            pinned = {name: np.where(ignored, value, np.nan).repeat(n_classes, 0) for name, value in values.items()}
+        part = part.replace(ignored=tuple(np.flatnonzero(ignored).tolist()), constants=constants[ignored])
+    pinned = {site: value for site, value in part.by_site(pinned).items() if site not in stated.fixed}
+    return part, part.by_site(family.priors(hyperparameters)), pinned
+
+
+def has_structural_zero(prior: Any) -> bool:
+    """Whether it is a Beta that rules out one of the two values somewhere, as ``priors_`` may."""
+    if not isinstance(prior, dist.Beta):
+        return False
+    zeros, ones = np.asarray(prior.concentration0) == 0, np.asarray(prior.concentration1) == 0
+    return bool((zeros | ones).any() and not (zeros & ones).any())
+
+
+class BetaWithZeros(dist.Beta):
+    """A Beta in which a concentration of 0 rules that value out. NumPyro's own constructor refuses one."""
+
+    def __init__(self, concentration1: np.ndarray, concentration0: np.ndarray) -> None:
+        super().__init__(*(np.where(own > 0, own, 1) for own in (concentration1, concentration0)), validate_args=False)
+        self.concentration1, self.concentration0 = concentration1, concentration0
+
+
+def with_structural_zeros(prior: Any, pinned: np.ndarray) -> BetaWithZeros:
+    """The prior as it was stated. Solvers get a 1 in the place of each 0, and a pinned value."""
+    ones, zeros = np.asarray(prior.concentration1), np.asarray(prior.concentration0)
+    return BetaWithZeros(ones * (pinned != 0), zeros * (pinned != 1))
+
+
+def check_beliefs_were_used(stated: Stated, parts: list[Part], encoding: Encoding) -> None:
+    """A categorical column without any level has no part to take a belief."""
+    for belief in stated.beliefs:
+        j = None if isinstance(belief, Prevalence) else position(belief.column, encoding.schema.names, "column")
+        if j is not None and not any(j in part.columns for part in parts):
+            raise InputError(f"{belief}: the column has no levels. Declare them with a pandas category.")
+
+
+def warn_of_ignored(parts: tuple[Part, ...], encoding: Encoding) -> None:
+    modelled = {j for part in parts for j in part.columns[part.used].tolist()}
+    if ignored := [name for j, name in enumerate(encoding.schema.names) if j not in modelled]:
+        warn(f"Column {listing(ignored)} is constant or empty in the training data, so it is ignored.")
+
+
+def check_structural_zeros(part: Part, statistics: Any, model: Any, encoding: Encoding) -> None:
+    """Refuse data that a zero in a belief, prior or fixed value rules out."""
+    assert encoding.classes is not None
+    if part.family.parameters != ("probs",):
+        return
+    site, schema = part.sites[0], encoding.schema
+    if isinstance(part.family, Bernoulli):
+        probs = model.fixed.get(site, model.pinned.get(site, np.nan))
+        broken = np.stack([(probs == 1) & (statistics.mean < 1), (probs == 0) & (statistics.mean > 0)], -1)
+        broken &= statistics.count[..., None] > 0
+    else:
+        prior = model.priors[site]
+        allowed = model.fixed.get(site, prior.concentration if isinstance(prior, MaskedDirichlet) else 1)
+        broken = ((allowed == 0) & (statistics.counts > 0))[:, None]
+    for k, i, code in np.argwhere(broken)[:1]:
+        j = part.columns[code if isinstance(part.family, Multinomial) else i]
+        value = "a count above 0" if isinstance(part.family, Multinomial) else repr(schema.levels_of(j)[code])
+        raise InputError(
+            f"Column {schema.names[j]!r} has {value} in class {listing([encoding.classes[k]])}, but a probability "
+            "of 0 was stated for that. A zero is structural: correct the data, or state a small probability."
+        )
+
+
+def check_mle_exists(part: Part, statistics: Any, fixed: Sites, encoding: Encoding) -> None:
+    assert encoding.classes is not None
+    family, moments = part.family, part.family.moments(statistics)
+    faults = {"has no observed value": moments.count == 0}
+    if family.continuous and family.parameters[0] not in fixed and "rate" not in fixed:
+        off_center = moments.mean != fixed.get("mean", moments.mean)
+        faults["has no variance"] = ((moments.squares == 0) & ~off_center) | (
+            moments.count <= getattr(family, "ddof", 0)
+        )
+    for fault, cells in faults.items():
+        for k, i in np.argwhere(cells[:, part.used])[:1]:
+            name = encoding.schema.names[part.columns[part.used][i]]
+            raise NoEstimateError(
+                f"No maximum-likelihood estimate exists: column {name!r} {fault} in class "
+                f"{listing([encoding.classes[k]])}. Use method='map', whose priors fill the gap."
+            )
+
+
+def _beta_counts(prior: Any, site: str, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.stack([np.broadcast_to(own, shape) for own in (prior.concentration0, prior.concentration1)], -1) * 1.0
+    except ValueError:
+        raise InputError(f"priors[{site!r}] has shape {prior.shape()}, which does not broadcast to {shape}.") from None
+
+
+def _apply_beliefs(
+    part: Part, hyperparameters: Sites, constant: np.ndarray, encoding: Encoding, stated: Stated, claims: Claims
+) -> np.ndarray:
+    """Write the beliefs about this part's columns into its hyperparameters, and say which columns have one."""
+    assert encoding.classes is not None
+    family, schema = part.family, encoding.schema
+    believed = np.zeros(len(part.columns), bool)
+    for belief in stated.beliefs:
+        if isinstance(belief, Prevalence) or (j := position(belief.column, schema.names, "column")) not in part.columns:
+            continue
+        i, classes = int(np.searchsorted(part.columns, j)), groups_meant(belief, encoding.classes)
+        accepted: Any = family.belief
+        if not isinstance(belief, accepted):
+            raise InputError(
+                f"{belief} does not apply to the {family.name} column {belief.column!r}, which takes "
+                f"{family.belief.__name__}."
+            )
+        for site in part.sites:
+            for k in classes:
+                claims.add(belief, site, (k, 0 if isinstance(family, Multinomial) else i))
+        if isinstance(belief, Between):
+            for name, value in family.believed(belief).items():
+                if constant[i] and not believed[i]:  # the data give the other classes no scale, so this does
+                    hyperparameters[name][:, i] = family.believed(belief.replace(strength=2))[name]
+                hyperparameters[name][classes, i] = value
+        elif isinstance(family, Multinomial):
+            hyperparameters["concentration"][classes] = pseudo_counts(belief, [schema.names[j] for j in part.columns])
+        else:
+            cells = (classes, i) if isinstance(family, Bernoulli) else classes
+            hyperparameters["concentration"][cells] = pseudo_counts(belief, schema.levels_of(j))
+        believed[i] = True
+    return believed

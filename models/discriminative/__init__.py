@@ -1,0 +1,1 @@
+"""The parts of the models that see a table as features."""

@@ -1,0 +1,1 @@
+"""The parts of Bayesian networks and Markov random fields."""

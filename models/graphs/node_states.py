@@ -1,0 +1,271 @@
+"""Nodes and their states: from arguments and data to a schema, and between the user's values and codes."""
+
+import numbers
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm.core.arguments import check_count
+from pgm.core.errors import InputError, listing, plain, warn
+from pgm.core.schema import Schema, factorize, sorted_levels
+from pgm.core.tables import Table
+from pgm.inference import GAP
+
+from ..shared.generative import filled_column
+
+States = dict[Hashable, tuple[Any, ...]]
+
+_MOST_FRACTIONS, _MOST_NUMBERS = 10, 100  # distinct values, above which a column is taken to be continuous
+_READ_AS_GAPS = ("None", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL")  # by pandas.read_csv
+_BIN_IT = "Nodes are discrete: bin it, for instance with pandas.cut, or list its states in states."
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range | pd.Index) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def read_scopes(name: str, scopes: Any, pairs: bool = True) -> list[tuple[Any, ...]]:
+    """Edges, or any lists of nodes, as tuples."""
+    what = "pairs of nodes" if pairs else "tuples of nodes"
+    if not is_list(scopes):
+        raise InputError(f"{name} must be a list of {what}, such as [('rain', 'wet')], not {scopes!r}.")
+    for scope in scopes:
+        if not is_list(scope) or (pairs and len(scope) != 2) or not all(isinstance(n, Hashable) for n in scope):
+            raise InputError(f"{name} must be a list of {what}, such as [('rain', 'wet')], but holds {scope!r}.")
+    return [tuple(map(plain, scope)) for scope in scopes]
+
+
+def read_states(states: Any) -> States:
+    """The ``states`` argument: node to a list of names, or to how many states it has."""
+    if states is not None and not isinstance(states, Mapping):
+        raise InputError(f"states must be a dict of node to its list of states, not {states!r}.")
+    return {plain(node): state_names(f"states[{node!r}]", own) for node, own in (states or {}).items()}
+
+
+def state_names(name: str, states: Any) -> tuple[Any, ...]:
+    if not is_list(states):
+        if not isinstance(states, numbers.Integral):
+            raise InputError(f"{name} must be a list of states, or their number, not {states!r}.")
+        return tuple(range(check_count(name, states)))
+    names = tuple(map(plain, states))
+    if not names or not all(isinstance(state, Hashable) and pd.isna(state) is False for state in names):
+        raise InputError(f"{name} must list at least one state. None and NaN mark gaps, and cannot be states.")
+    if len(set(names)) < len(names):
+        raise InputError(f"{name} has {listing(s for s, n in Counter(names).items() if n > 1)} more than once.")
+    return names
+
+
+def node_schema(
+    nodes: Iterable[Hashable], declared: States, table: Table | None, known: States | None = None
+) -> Schema:
+    """States that are not declared come from the data.
+
+    If the table is only a chunk of the data, ``known`` holds the states of earlier chunks, and a node may have none.
+    """
+    names, levels, dtypes = tuple(dict.fromkeys(nodes)), {}, {}
+    if not names:
+        raise InputError("The graph has no node. Give edges or states.")
+    if len(set(map(str, names))) < len(names):
+        raise InputError(f"The nodes {listing(names)} are not distinct as text. Rename one.")
+    columns = {} if table is None else _columns(names, table, quiet=True)
+    for j, node in enumerate(names):
+        column = table.column(columns[j]) if table and j in columns and _has_types(table, node, declared) else None
+        if column is not None and isinstance(column.dtype, pd.CategoricalDtype):
+            dtypes[j] = "ordered" if column.dtype.ordered else "category"
+        if node in declared:
+            levels[j] = declared[node]
+        elif known is not None and (column is not None or node in known):
+            levels[j] = () if column is None else spelled_as(known.get(node, ()), _levels(node, column, chunk=True))
+        elif column is None or not (found := _levels(node, column)):
+            raise InputError(
+                never_observed(node) + ("" if table is None else f" The columns are {listing(table.names)}.")
+            )
+        else:
+            levels[j] = found
+    return Schema(names, np.full(len(names), "category"), levels, dtypes, "frame")
+
+
+def never_observed(node: Hashable) -> str:
+    return f"Node {node!r} is never observed, so it has no states. If it is hidden, list them in states."
+
+
+def spelled_as(states: Sequence[Any], values: Iterable[Any]) -> tuple[Any, ...]:
+    """The values, with each that stands for one of the states replaced by it."""
+    known = set(states)
+    found = (v if v in known else next((s for s in states if _spelled_alike(v, s)), v) for v in map(plain, values))
+    return tuple(dict.fromkeys(found))
+
+
+def check_discrete(node: Hashable, states: Iterable[Any], most_fractions: int = _MOST_FRACTIONS) -> bool:
+    """Refuse states that look continuous, and say whether their numbers are whole."""
+    values = [value for value in states if isinstance(value, int | float)]
+    if not np.isfinite(np.array(values, float)).all():
+        raise InputError(f"Column {node!r} holds an infinite value. Correct it, or mark it as missing with NaN.")
+    whole = all(float(value).is_integer() for value in values)
+    if len(values) > (_MOST_NUMBERS if whole else most_fractions):
+        raise InputError(f"Column {node!r} looks continuous: it holds {len(values):,} different numbers. {_BIN_IT}")
+    return whole
+
+
+def free_columns(table: Table | None, nodes: Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """The columns of a table that may be nodes: all, unless it has no names and the nodes do."""
+    unnamed = table is None or (table.form != "frame" and not set(nodes) <= set(table.names))
+    return () if table is None or unnamed else table.names
+
+
+def node_at(schema: Schema, node: Any) -> int:
+    try:
+        return schema.names.index(plain(node))
+    except ValueError:
+        raise InputError(f"Unknown node {plain(node)!r}. The nodes are {listing(schema.names, 40)}.") from None
+
+
+def state_code(node: Hashable, states: Sequence[Any], value: Any, where: str = "") -> int:
+    """A state is found by its name, never its position. Files hold only text, so 1 also finds "1"."""
+    value = plain(value)
+    if isinstance(value, Hashable) and value is not pd.NA:
+        if value in states:
+            return states.index(value)
+        if len(alike := [i for i, state in enumerate(states) if _spelled_alike(value, state)]) == 1:
+            return alike[0]
+    continuous = isinstance(value, float) and np.isfinite(value) and not value.is_integer()
+    raise InputError(
+        f"Node {node!r} has no state {value!r}{where}. Its states are {listing(states, 30)}."
+        + f" {_BIN_IT}" * continuous
+    )
+
+
+def encode_assignment(schema: Schema, name: str, values: Any) -> dict[int, int]:
+    """Evidence or interventions, as node position to code. ``None`` and NaN leave a node unobserved."""
+    if values is not None and not isinstance(values, Mapping | pd.Series):
+        raise InputError(f"{name} must be a dict of node to state, not {values!r}.")
+    known, codes = {node: j for j, node in enumerate(schema.names)}, {}
+    for node, value in () if values is None else values.items():
+        j = known[node] if node in known else node_at(schema, node)
+        if pd.isna(value) is not True:
+            codes[j] = state_code(node, schema.levels[j], value)
+    return codes
+
+
+def encode_table(schema: Schema, table: Table, skip: int | None = None) -> np.ndarray:
+    """Codes of shape (nodes, rows). A node without a column is a gap in every row."""
+    columns = _columns(schema.names, table, skip=skip)
+    codes = np.full((len(schema.names), len(table)), GAP)
+    if isinstance(table.values, np.ndarray) and len(shared := set(schema.levels.values())) == 1:
+        # An image has too many columns to take one by one.
+        values, states = table.values[:, list(columns.values())].T, shared.pop()
+        if states == tuple(range(len(states))) and (np.isin(values, states) | np.isnan(values)).all():
+            codes[list(columns)] = np.fmax(values, GAP)
+            return codes
+    for j, source in columns.items():
+        node, states = schema.names[j], schema.levels[j]
+        found, seen = _distinct(table.column(source), node)
+        known = {state: code for code, state in enumerate(states)}
+        for i, value in enumerate(seen):
+            if value not in known:
+                known[value] = state_code(node, states, value, f" (in {table.row_name(int(np.argmax(found == i)))})")
+        codes[j] = np.array([*(known[value] for value in seen), GAP])[found]
+        if (lost := [s for s in states if s in _READ_AS_GAPS and s not in seen]) and seen and found.min() == GAP:
+            warn(
+                f"Column {node!r} has gaps but never its state {listing(lost)}, which pandas.read_csv reads as a gap. "
+                "If that happened, read the file with keep_default_na=False, na_values=['']."
+            )
+    return codes
+
+
+def decode_table(schema: Schema, codes: np.ndarray) -> pd.DataFrame:
+    if not schema.dtypes and len(shared := set(schema.levels.values())) == 1 and len(codes) > 1000:
+        return pd.DataFrame(pd.Index(shared.pop()).to_numpy()[codes.T], columns=flat_index(schema.names))
+    columns = {j: schema.decode_column(j, own) for j, own in enumerate(codes)}
+    return pd.DataFrame(columns).set_axis(flat_index(schema.names), axis=1)
+
+
+def with_gaps_filled(schema: Schema, table: Table, codes: np.ndarray, filled: np.ndarray) -> Any:
+    """The user's table, with each new value spelled as the others in its column are."""
+    frame = pd.DataFrame(table.values.toarray() if table.form == "sparse" else table.values, copy=True)
+    for j, source in _columns(schema.names, table, quiet=True).items():
+        if (gaps := codes[j] == GAP).any():
+            column, states = table.column(source), schema.levels[j]
+            _, seen = _distinct(column, schema.names[j])
+            spellings = flat_index([_like(state, seen) for state in states]).to_numpy(object)
+            frame.isetitem(source, filled_column(column, gaps, spellings[filled[j, gaps]]))
+    return frame if table.form == "frame" else frame.to_numpy(copy=True)
+
+
+def flat_index(labels: Sequence[Any], name: Hashable = None) -> pd.Index:
+    return pd.Index(list(labels), name=name, tupleize_cols=False)
+
+
+def state_index(schema: Schema, nodes: Sequence[int]) -> pd.Index:
+    """Every combination of the nodes' states, the last varying fastest."""
+    each = [flat_index(schema.levels[j], schema.names[j]) for j in nodes]
+    return each[0] if len(each) == 1 else pd.MultiIndex.from_product(each)
+
+
+def _columns(nodes: tuple[Hashable, ...], table: Table, quiet: bool = False, skip: int | None = None) -> dict[int, int]:
+    """Node position to column position."""
+    if table.form != "frame" and not (len(table.names) <= len(nodes) and set(table.names) <= set(nodes)):
+        if len(table.names) != len(nodes):
+            raise InputError(
+                f"X has {len(table.names)} unnamed columns for {len(nodes)} nodes. Pass a DataFrame whose columns "
+                "are named after nodes."
+            )
+        if not quiet:
+            warn(f"X has no column names, so its columns are taken to be {listing(nodes)}, in order.")
+        return {j: j for j in range(len(nodes)) if j != skip}
+    found = {name: j for j, name in enumerate(table.names)}
+    columns = {j: found.pop(node) for j, node in enumerate(nodes) if node in found}
+    if not columns:
+        raise InputError(f"No column of X ({listing(table.names)}) is a node. The nodes are {listing(nodes, 40)}.")
+    absent = [node for j, node in enumerate(nodes) if j not in columns and j != skip]
+    if found and absent and not quiet:
+        warn(
+            f"The column {listing(found)} is no node and is not used, while the node {listing(absent)} has no column "
+            "and counts as unobserved. Rename the column if it is misspelt, or else drop it."
+        )
+    return {j: source for j, source in columns.items() if j != skip}
+
+
+def _has_types(table: Table, node: Hashable, declared: States) -> bool:
+    return table.form == "frame" or node not in declared
+
+
+def _distinct(column: pd.Series, node: Hashable) -> tuple[np.ndarray, list[Any]]:
+    if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "python":
+        # pandas would first copy the column to find its gaps.
+        return factorize(np.asarray(column.array), node)
+    return factorize(column, node)
+
+
+def _levels(node: Hashable, column: pd.Series, chunk: bool = False) -> tuple[Any, ...]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return tuple(map(plain, column.cat.categories))
+    if column.dtype.kind in "cmM":
+        raise InputError(f"Column {node!r} holds dates, times or complex numbers. {_BIN_IT}")
+    _, seen = _distinct(column, node)
+    whole = check_discrete(node, seen, _MOST_FRACTIONS if chunk else min(_MOST_FRACTIONS, max(2, column.count() // 2)))
+    # A gap turns a column of integers into floats.
+    return sorted_levels(int(value) if whole and isinstance(value, float) else value for value in seen)
+
+
+def _spelled_alike(value: Any, state: Any) -> bool:
+    text, other = (value, state) if isinstance(value, str) else (state, value)
+    if not isinstance(text, str) or isinstance(other, str):
+        return False
+    if isinstance(other, bool):
+        return text.lower() == str(other).lower()
+    try:
+        return float(text) == other if isinstance(other, numbers.Real) else text == str(other)
+    except ValueError:
+        return False
+
+
+def _like(state: Any, seen: list[Any]) -> Any:
+    if not seen or isinstance(state, str) == isinstance(seen[0], str):
+        return state
+    candidates = [*seen, str(state)] if isinstance(seen[0], str) else [*seen, pd.to_numeric(state, "coerce")]
+    candidates += [True, False]
+    return next((plain(value) for value in candidates if _spelled_alike(plain(value), state)), state)

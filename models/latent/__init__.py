@@ -1,0 +1,1 @@
+"""The parts of mixtures and hidden Markov models."""

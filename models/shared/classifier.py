@@ -1,0 +1,144 @@
+"""Every prediction of a classifier, from its class scores under each draw."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from pgm.core.arguments import tails
+from pgm.core.errors import InputError
+from pgm.core.memory import check_fits
+from pgm.core.partitions import in_memory
+from pgm.core.precision import in_float64
+from pgm.core.row_wise import row_wise
+from pgm.core.tables import Table
+from pgm.inference import block_rows, map_rows
+from pgm.io.arviz import coordinate
+
+from ..problem import Fit
+from ..program import ProgramEstimator
+
+
+class Scores(NamedTuple):
+    """A function from a block of encoded rows to log scores of shape (rows, draws, classes)."""
+
+    of: Callable[[Any], Any]
+    row_cost: int
+
+
+class Classifier(ClassifierMixin, ProgramEstimator):
+    """A subclass provides ``_scores_by_draw``."""
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, sorted."""
+        return self._fitted.encoding.classes.copy()
+
+    @row_wise
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label of each row."""
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    @row_wise
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Class probabilities, shape (rows, classes). For a posterior, those of the posterior predictive."""
+        return self._by_row(Table(X), self._scores(self._fitted), _probabilities)
+
+    @row_wise
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of :meth:`predict_proba`, accurate where that underflows."""
+        return self._by_row(Table(X), self._scores(self._fitted), _log_probabilities)
+
+    @in_float64
+    def predict_draws(self, X: Any) -> Any:
+        """Class probabilities under each draw, as an xarray with axes (chain, draw, row, class)."""
+        import xarray
+
+        fit, table = self._posterior("predict_draws"), Table(X)
+        shape = (len(table), *fit.result.shape, len(self.classes_))
+        check_fits(np.prod(shape, dtype=float), "The draws", "Pass fewer rows, or use predict_interval.")
+        draws = self._by_row(table, self._scores_by_draw(fit), _softmax).reshape(shape)
+        coords = {"row": table.index.to_flat_index().to_numpy(), "class": coordinate(self.classes_)}
+        return xarray.DataArray(np.moveaxis(draws, 0, 2), coords, ("chain", "draw", "row", "class"), "probability")
+
+    @row_wise
+    def predict_interval(self, X: Any, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Equal-tailed intervals of the class probabilities: ``(low, high)``, each (rows, classes)."""
+        scores, levels = self._scores_by_draw(self._posterior("predict_interval")), tails(prob)
+        ends = self._by_row(Table(X), scores, lambda block: quantiles(_softmax(block).swapaxes(1, 2), levels))
+        return ends[..., 0].copy(), ends[..., 1].copy()
+
+    @row_wise
+    def uncertainty(self, X: Any) -> pd.DataFrame:
+        """Each row's entropy in nats: ``total``, its ``aleatoric`` part, and the ``epistemic`` rest.
+
+        The epistemic part is what the draws disagree about, which more training data would remove.
+        """
+        scores, table = self._scores_by_draw(self._posterior("uncertainty")), Table(X)
+        entropies = self._by_row(table, scores, _entropies)
+        return pd.DataFrame(entropies, index=table.index, columns=["total", "aleatoric", "epistemic"])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of :meth:`predict`."""
+        return accuracy_score(in_memory(y), in_memory(self.predict(X)), sample_weight=in_memory(sample_weight))
+
+    def _scores_by_draw(self, fit: Fit) -> Scores:
+        """Log class probabilities under each draw, each up to a constant."""
+        raise NotImplementedError
+
+    def _scores(self, fit: Fit) -> Scores:
+        """Log scores whose sum over draws, once normalised, is the predictive distribution."""
+        by_draw = self._scores_by_draw(fit)
+        return by_draw._replace(of=lambda block: _log_softmax(by_draw.of(block))) if fit.is_posterior else by_draw
+
+    def _by_row(self, table: Table, scores: Scores, finish: Callable[[Any], Any]) -> np.ndarray:
+        X = self._encode(self._fitted.encoding, table, None, np.empty(0)).X
+        values = map_rows(lambda block: finish(scores.of(block)), X, size=block_rows(scores.row_cost))
+        refuse_impossible(values, table)
+        return values
+
+
+def refuse_impossible(values: np.ndarray, table: Table, rows: np.ndarray | None = None) -> None:
+    """Normalising scores that are all minus infinity leaves NaN."""
+    if np.isnan(values.max()):
+        row = int(np.isnan(values).reshape(len(values), -1).any(1).argmax())
+        raise InputError(
+            f"The values in {table.row_name(row if rows is None else rows[row])} have probability 0 in every "
+            "class. Check them; if the zeros come from method='mle', use 'map', which smooths them."
+        )
+
+
+def quantiles(draws: Any, levels: tuple[float, float]) -> np.ndarray:
+    """NumPy's default quantiles over the last axis, by its vectorised sort, which beats its selection."""
+    ordered = np.sort(np.asarray(draws), axis=-1)
+    below, share = np.divmod(np.array(levels) * (ordered.shape[-1] - 1), 1)
+    low, high = (ordered[..., np.minimum(below.astype(int) + i, ordered.shape[-1] - 1)] for i in (0, 1))
+    return np.where(np.isnan(ordered[..., -1:]), np.nan, low + share * (high - low))
+
+
+_softmax = jax.jit(jax.nn.softmax)
+_log_softmax = jax.jit(jax.nn.log_softmax)
+
+
+@jax.jit
+def _log_probabilities(scores: jax.Array) -> jax.Array:
+    return jax.nn.log_softmax(scores[:, 0] if scores.shape[1] == 1 else jax.nn.logsumexp(scores, 1))
+
+
+@jax.jit
+def _probabilities(scores: jax.Array) -> jax.Array:
+    weights = jnp.exp(scores - scores.max((1, 2), keepdims=True)).sum(1)
+    return weights / weights.sum(1, keepdims=True)
+
+
+@jax.jit
+def _entropies(scores: jax.Array) -> jax.Array:
+    probs = jax.nn.softmax(scores)
+    total, aleatoric = (jax.scipy.special.entr(probs.mean(1)).sum(1), jax.scipy.special.entr(probs).sum(2).mean(1))
+    return jnp.stack([total, aleatoric, jnp.maximum(total - aleatoric, 0)], 1)

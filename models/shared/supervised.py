@@ -1,0 +1,94 @@
+"""What trees, boosting and the support vector machine share. They are not programs, and have no sites."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from pgm.core.arguments import check_number, position
+from pgm.core.errors import InputError
+from pgm.core.precision import in_float64
+from pgm.core.tables import Table
+from pgm.core.targets import encode_labels, learn_classes, read_numbers, read_rows, require_target
+from pgm.inference import Data
+
+from ..base import Encoding, Estimator
+
+
+class Supervised(Estimator):
+    """A subclass reads data (``_learn``, ``_encode``) and makes its fitted state (``_train``).
+
+    That state has the fields ``encoding`` and ``fingerprint``.
+    """
+
+    @in_float64
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the estimator.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of shape (rows, columns)
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            A weight of 2 equals a repeated row (but a tree's ``min_samples_*`` count rows), and 0 an absent one.
+        """
+        table, target, weight = read_rows(X, y, sample_weight)
+        encoding, data, _ = self._learn(table, require_target(target, type(self).__name__), weight)
+        self._state = self._train(encoding, data)
+        return self
+
+    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+        raise NotImplementedError
+
+    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
+        raise NotImplementedError
+
+    def _train(self, encoding: Encoding, data: Data) -> Any:
+        raise NotImplementedError
+
+    def _classes(self, y: Any) -> np.ndarray | None:
+        return None
+
+    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
+        return read_numbers("y", y, table)
+
+    def _read(self, X: Any, y: Any = None) -> Data:
+        return self._encode(self._fitted.encoding, *read_rows(X, y))
+
+
+class ReadsLabels(ClassifierMixin, Estimator):
+    """Makes a ``Supervised`` estimator a classifier."""
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, sorted."""
+        return self._fitted.encoding.classes.copy()
+
+    @property
+    def n_classes_(self) -> int:
+        """The number of labels."""
+        return len(self.classes_)
+
+    def _classes(self, y: Any) -> np.ndarray:
+        return learn_classes(y)
+
+    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
+        assert encoding.classes is not None
+        return encode_labels(y, encoding.classes, table, allow_missing=False)
+
+
+def class_weighted(class_weight: Any, encoding: Encoding, data: Data) -> np.ndarray:
+    """Each row's weight times that of its class. "balanced" shares the total out equally."""
+    if class_weight is None:
+        return data.weight
+    assert encoding.classes is not None
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(data.y, data.weight)
+        return data.weight * (totals.mean() / totals)[data.y]
+    if not isinstance(class_weight, Mapping):
+        raise InputError(f"class_weight must be None, 'balanced' or a dict of label to weight, not {class_weight!r}.")
+    factors = np.ones(len(encoding.classes))
+    for label, factor in class_weight.items():
+        factors[position(label, encoding.classes, "class")] = check_number(f"class_weight[{label!r}]", factor, above=0)
+    return data.weight * factors[data.y]

@@ -1,0 +1,99 @@
+"""What is kept of rows that are gone, and the fitted states of a stream."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+from numpyro.distributions import Distribution
+from sklearn.exceptions import NotFittedError
+
+from pgm.core.errors import InputError
+from pgm.core.priors import arguments_of
+from pgm.core.records import Record, Sites
+from pgm.core.settings import settings_for
+
+from ..base import Encoding
+from ..problem import Problem
+from ..shared.fingerprint import Fingerprint
+
+
+class NoEstimateError(InputError, NotFittedError):
+    """The rows so far give no estimate, but more rows may."""
+
+    digest: "Digest | None" = None  # of those rows, if EM has completed some on the way
+
+
+class Digest(Record):
+    """Some rows, as all that a fit needs of them. A row is incomplete if it needs EM.
+
+    Attributes
+    ----------
+    statistics
+        The model's own: those of the complete rows, and whatever its default priors take from all rows.
+    fingerprint : Fingerprint
+        Its row count is also how much these rows age earlier ones.
+    incomplete : float
+        The weight of the incomplete rows.
+    expected
+        Their expected statistics, or ``None``.
+    pending : int
+        How many incomplete rows ``expected`` lacks.
+    """
+
+    encoding: Encoding
+    statistics: Any
+    fingerprint: Fingerprint
+    incomplete: float = 0.0
+    expected: Any = None
+    pending: int = 0
+
+    @property
+    def n_rows(self) -> int:
+        return self.fingerprint.n_rows
+
+
+class Expectation(NamedTuple):
+    """The E step of the incomplete rows among ``n_rows``. ``statistics`` is ``None`` if there are none."""
+
+    log_likelihood: float
+    statistics: Any
+    n_rows: int = 0
+
+
+Expect = Callable[[Sites], Expectation]
+Expecter = Callable[[Problem], Expect]
+
+
+class Waiting(Record):
+    """The state of a stream whose rows give no estimate yet."""
+
+    encoding: Encoding
+    digest: Digest
+    reason: str
+
+    def _refuse(self) -> NoReturn:
+        raise NoEstimateError(f"{self.reason} The rows so far are kept, and partial_fit can add more.")
+
+    model = statistics = result = is_posterior = fingerprint = beliefs = property(_refuse)
+
+
+def differing_arguments(first: Any, second: Any) -> list[str]:
+    """Between two estimators of one class. Their seeds may differ, as those leave no trace in a digest."""
+    mine, theirs = (own.get_params(deep=False) | {"method": settings_for(own.method)} for own in (first, second))
+    return [name for name in mine if name != "random_state" and not _is_same(mine[name], theirs[name])]
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    if first is second:
+        return True
+    if isinstance(first, pd.Series | pd.DataFrame):
+        return first.equals(second)
+    if isinstance(first, Record | Distribution):
+        inside = [vars(own) if isinstance(own, Record) else arguments_of(own) or vars(own) for own in (first, second)]
+        return type(first) is type(second) and _is_same(*inside)
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return first.keys() == second.keys() and all(_is_same(first[key], second[key]) for key in first)
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_is_same, first, second))
+    return np.array_equal(first, second)
