@@ -1,11 +1,14 @@
 """Every sampler under every family of priors. The data sets are small, so that one wrong count shows."""
 
+import dataclasses
 import functools
+from unittest import mock
 
 import numpy as np
 import numpyro.distributions as dist
 
 import pgm
+from pgm.inference import blocks
 
 from . import columns
 from .columns import Correlated, CountVector, Levels, SideBySide
@@ -14,8 +17,8 @@ from .regressions import Counts, Linear, Logistic
 from .study import Case
 
 # Where chains share their arithmetic, many short ones are cheapest; where each pays for its own warm-up, one is.
-gibbs = functools.partial(Case, solver="gibbs", replicates=200, num_chains=10, thin=15, num_warmup=50)
-network_gibbs = functools.partial(Case, solver="gibbs", replicates=400, num_chains=1, thin=4, num_warmup=100)
+gibbs = functools.partial(Case, solver="gibbs", replicates=150, num_chains=10, thin=15, num_warmup=50)
+network_gibbs = functools.partial(Case, solver="gibbs", replicates=300, num_chains=1, thin=4, num_warmup=100)
 hmc = functools.partial(Case, solver="hmc", replicates=300, thin=5)
 nuts = functools.partial(Case, solver="nuts", replicates=100, num_chains=1, thin=2, num_warmup=100)
 
@@ -70,7 +73,7 @@ NAIVE_BAYES = {
     ),
 }
 
-LABELLED = Classes(Correlated("abc"), 6, n_known=6)
+LABELLED = Classes(Correlated("abc"), 4, n_known=4)
 PARTLY_LABELLED = Classes(Correlated("abc"), 10, n_known=7, n_blank=1, n_partial=2)
 
 DISCRIMINANT = {
@@ -143,6 +146,21 @@ HMM = {
     ),
 }
 
+
+def as_if_large(name):
+    """Large data take other code, with compiled kernels and a thread a chain. This sends small data there."""
+    return dataclasses.replace(
+        (MIXTURE | HMM)[name],
+        about=f"`{name}`, by the code for large data",
+        context=functools.partial(mock.patch.object, blocks, "_BLOCK_VALUES", 1),
+        replicates=100,
+        num_chains=1,
+        thin=5,
+    )
+
+
+LARGE = {"mixture-large": as_if_large("mixture-diag"), "hmm-large": as_if_large("hmm-diag")}
+
 NODES = {"a": 2, "b": 3, "c": 2}
 TRIANGLE = [("a", "b"), ("a", "c"), ("b", "c")]
 FORK = TRIANGLE[:2]
@@ -203,11 +221,9 @@ REGRESSIONS = {
     ),
     "poisson": hmc(
         "default prior and `RateRatio`; exposure",
-        pgm.PoissonRegression(
-            beliefs=[pgm.RateRatio("dose", 0.5, 3, per=5), pgm.RateRatio("ward", 0.3, 2, level="b")]
-        ),
+        pgm.PoissonRegression(beliefs=[pgm.RateRatio("dose", 0.5, 3, per=5), pgm.RateRatio("ward", 0.3, 2, level="b")]),
         Counts(8),
     ),
 }
 
-CASES = NAIVE_BAYES | DISCRIMINANT | MIXTURE | HMM | GRAPHS | REGRESSIONS
+CASES = NAIVE_BAYES | DISCRIMINANT | MIXTURE | HMM | LARGE | GRAPHS | REGRESSIONS

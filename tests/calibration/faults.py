@@ -16,7 +16,7 @@ def _faulty(name, about, owner, attribute, wrong, **changes):
     """The case ``name``, in which ``wrong(original, *arguments)`` stands in for a function."""
     original = getattr(owner, attribute)
     context = functools.partial(mock.patch.object, owner, attribute, lambda *arguments: wrong(original, *arguments))
-    return dataclasses.replace(CASES[name], about=f"{name}: {about}", context=context, **changes)
+    return dataclasses.replace(CASES[name], about=f"`{name}`: {about}", context=context, **changes)
 
 
 def _one_more_row(posterior, *arguments):

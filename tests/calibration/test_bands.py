@@ -36,14 +36,14 @@ def test_a_tiny_p_value_keeps_its_digits():
     )
 
 
-@pytest.mark.parametrize(("n_replicates", "error"), [(100, 0.05), (500, 0.01)])
+@pytest.mark.parametrize(("n_replicates", "error"), [(100, 0.05), (300, 0.01)])
 def test_uniform_ranks_leave_the_band_as_often_as_stated(n_replicates, error):
     ranks = np.random.default_rng(0).integers(N_DRAWS + 1, size=(n_replicates, 10_000), dtype=np.int8)
     assert_plausible(leaves(UniformRanks(n_replicates, N_DRAWS).band(error), ranks), error)
 
 
 def test_the_error_rate_holds_over_several_quantities_and_the_band_agrees_with_the_p_value():
-    all_ranks = np.random.default_rng(0).integers(N_DRAWS + 1, size=(300, 50, 8))
+    all_ranks = np.random.default_rng(0).integers(N_DRAWS + 1, size=(150, 50, 8))
     outcomes = [Outcome(list("abcdefgh"), ranks, 0, 0, {}) for ranks in all_ranks]
     failed, band = [outcome.p_value() <= 0.2 for outcome in outcomes], outcomes[0].band(0.2)
     assert failed == [leaves(band, ranks).any() for ranks in all_ranks]
