@@ -1,9 +1,11 @@
 """The tables and the figure of docs/calibration.md."""
 
+import io
 import re
 
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 
 from pgm.workflow.plots import BLUE, GREY, INK, ORANGE, house_style
 
@@ -23,7 +25,8 @@ def rewrite(page, verdicts):
         before, _, after = re.split(f"<!-- /?{marker} -->", text)
         text = f"{before}<!-- {marker} -->\n{_table(rows)}\n<!-- /{marker} -->{after}"
     with house_style():
-        _figure(verdicts).savefig(page.with_suffix(".png"), dpi=100, metadata={"Software": None})
+        _figure(verdicts).savefig(picture := io.BytesIO(), dpi=100)
+    Image.open(picture).quantize(128).save(page.with_suffix(".png"), optimize=True)  # a palette keeps the file small
     page.write_text(text)
 
 
@@ -38,7 +41,7 @@ def _row(verdict):
         "Quantities": len(found.quantities),
         "Lag 1": f"{found.autocorrelation:.2f}",
         "p": f"{found.p_value():.2g}",
-        "Verdict": verdict.word + f", by `{found.worst}`" * (found.p_value() <= CASE_ERROR),
+        "Verdict": verdict.word + (f", by `{found.worst}`" if found.p_value() <= CASE_ERROR else ""),
     }
 
 
