@@ -6,8 +6,9 @@ from unittest import mock
 
 import numpy as np
 
-from pgm.inference import NormalInverseWishart, Poisson, gibbs
-from pgm.models import network_solvers
+from pgm.inference import NormalInverseWishart, Poisson
+from pgm.inference.latent import gibbs
+from pgm.models.graphs import network_solvers
 
 from .cases import CASES
 
