@@ -113,7 +113,7 @@ def test_defective_reference_files_get_a_message_naming_the_defect():
         BIF,
         BIF.replace("(yes)", "default"),
         BIF.replace("\n", "\r\n").encode("utf-8-sig"),
-        BIF.replace("\n", " // é\r").encode("cp1252"),
+        BIF.replace("\n", " // é\r").encode(),
         BIF.encode("utf-16"),
         BIF.replace("  (yes)", "  property note = no semicolon\n  (yes)"),
         gzip.compress(BIF.encode()),
@@ -163,6 +163,16 @@ def test_rounded_rows_are_normalised_however_the_file_is_saved(content, read):
 def test_a_defect_is_refused_by_name_and_line(content, message, read):
     with pytest.raises(pgm.InputError, match=message):
         read(content)
+
+
+def test_an_encoding_is_taken_from_the_bytes_then_from_the_declaration_and_guessed_only_with_a_warning(read):
+    def nodes(name, declared, actual):
+        body = XMLBIF.replace(">A<", f">{name}<")
+        return list(read(f'<?xml version="1.0" encoding="{declared}"?>{body}'.encode(actual)).states_)
+
+    assert "ж" in nodes("ж", "windows-1251", "cp1251") and "ж" in nodes("ж", "windows-1251", "utf-8")
+    with pytest.warns(pgm.InputWarning, match="read as Windows-1252"):
+        assert "é" in nodes("é", "US-ASCII", "cp1252")
 
 
 def test_the_size_limit_holds_after_decompression(read, monkeypatch):
@@ -257,6 +267,7 @@ def test_any_damaged_file_gives_a_model_or_an_input_error(sample, data, read, tm
 
 @settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(start=strategies.sampled_from([b"", b"\x1f\x8b", b"\xff\xfe", b"<", b"network "]), rest=strategies.binary())
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_arbitrary_bytes_are_refused(start, rest, tmp_path):
     (tmp_path / "file").write_bytes(start + rest)
     with pytest.raises(pgm.InputError):

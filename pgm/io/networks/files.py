@@ -1,6 +1,5 @@
 """From a path to a network and back: compression, text encoding and the choice of format."""
 
-import codecs
 import gzip
 import io
 import os
@@ -11,6 +10,7 @@ from pathlib import Path
 from pgm.core.errors import InputError, listing
 
 from ..archive import PathLike, replacing
+from ..text import decode_text
 from . import bif, elements, hugin, uai, xdsl, xmlbif
 from .content import MOST_BYTES, Network, fail
 
@@ -66,22 +66,11 @@ def _inflate(content: bytes) -> bytes:
 
 
 def _decode(content: bytes) -> str:
-    """By the byte-order mark; else UTF-8 if it is valid; else as an XML file declares, or as Windows-1252."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif declared := re.match(rb"""<\?xml[^>]{0,80}encoding=["']([\w.-]{1,30})["']""", content):
-        encodings = ["utf-8-sig", declared[1].decode(), "cp1252"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = content.decode(encoding)
-            text.encode()  # some codecs can yield lone surrogates
-        except (UnicodeError, LookupError):
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
-    raise InputError("the file is not text in a known encoding. Save it as UTF-8.")
+    declared = re.match(rb"""<\?xml[^>]{0,80}encoding=["']([\w.-]{1,30})["']""", content)
+    text = decode_text(content, None, "Save it as UTF-8.", declared[1].decode() if declared else None)
+    if "\0" in text:
+        raise InputError("the file is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _parse(source: str, normalize: bool) -> Network:
