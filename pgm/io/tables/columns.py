@@ -44,6 +44,8 @@ class Columns:
         if len(text) and fits(text, "(?i:true|false)").all():
             truths = self._spread(j, text.str.lower().map(_TRUTHS), "boolean")
             return truths if truths.hasnans else truths.astype(bool)
+        if len(text) and _are_words(text):
+            return self._labels(j, text)
         digits = _digits(text)
         is_number = fits(digits, ANY_NUMBER)
         if is_number.all() and (len(digits) or not len(text)):
@@ -62,7 +64,7 @@ class Columns:
             )
         if is_dressed_up(digits[~is_number]):
             raise InputError(f"{self._cell(j, words)}{_NOT_PLAIN}, or pass {self._as('categorical', j)} for labels.")
-        return self._spread(j, self._spelled_once(j, text), object).infer_objects()
+        return self._labels(j, text)
 
     def numeric(self, j: int) -> pd.Series:
         if self._is_typed(j):
@@ -104,6 +106,9 @@ class Columns:
             value = values.get(cell, _TRUTHS.get(cell.lower()))
             found[cell] = by_value[value] if value in by_value else self._alike(j, cell, written)
         return self._spread(j, pd.Series([found[cell] for cell in text], text.index, dtype=object), object)
+
+    def _labels(self, j: int, text: pd.Series) -> pd.Series:
+        return self._spread(j, self._spelled_once(j, text), object).infer_objects()
 
     def _alike(self, j: int, cell: str, written: dict[str, Any]) -> Any:
         alike = {level for text, level in written.items() if label_key(text) == label_key(cell)}
@@ -191,6 +196,11 @@ class Columns:
 
     def _as(self, option: str, j: int) -> str:
         return self.spell(option, self.sheet.names[j])
+
+
+def _are_words(text: pd.Series) -> bool:
+    """No cell could be a number, however it is written, so the search for those can be spared."""
+    return not text.drop_duplicates().str.contains("[0-9]|[^ -~]|[Ii]nf").any()
 
 
 def _digits(text: pd.Series) -> pd.Series:

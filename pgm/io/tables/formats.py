@@ -38,7 +38,8 @@ def parse(content: bytes, options: Options) -> Sheet:
     if content.startswith(b"PAR1\x15"):
         return _sheet_of_frame(_by_library("a Parquet file", _parquet, content), options)
     remedy = f"Name its encoding, as in {options.spell('encoding', 'cp1251')}."
-    text = _FENCE.sub("", decode_text(content, options.encoding, remedy))
+    text = decode_text(content, options.encoding, remedy)
+    text = _FENCE.sub("", text) if "```" in text else text  # the pattern is slow to search a large file
     if re.match(r'\s*+((//|#).*+\s*+)?(\[\s*)?\{\s*["}]', text):
         return _sheet_of_frame(_records(text), options)
     return _delimited(text, options)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,9 @@ class Row(NamedTuple):
     def filled(self) -> list[str]:
         return [cell for cell in self.text if cell]
 
+    def padded(self, width: int) -> list[Any]:
+        return self.cells if len(self.cells) == width else self.cells + [""] * (width - len(self.cells))
+
     def __str__(self) -> str:
         return f"{self.line} ({listing([cell[:40] for cell in self.filled], 4)})"
 
@@ -53,8 +56,8 @@ def sheet_of_rows(rows: list[Row], options: Options, same_length: bool = False) 
     if same_length:
         _check_lengths(body, header, options)
     width = max(len(row.cells) for row in (header, *body))
-    cells = np.array([row.cells + [""] * (width - len(row.cells)) for row in body], dtype=object)
-    names = header.text + [""] * (width - len(header.cells))
+    cells = np.array([row.padded(width) for row in body], dtype=object)
+    names = Row(header.line, header.padded(width)).text
     used = [j for j in range(width) if names[j] or not Row(0, cells[:, j].tolist()).is_blank]
     _check_ends(body, options)
     lines = pd.Index([row.line for row in body])
@@ -183,10 +186,19 @@ def _is_sum(row: Row, above: list[Row]) -> bool:
     """Each of its numbers is the sum of those above, which is no accident if they are many."""
     totals = {j: _plain_number(cell) for j, cell in enumerate(row.cells) if _plain_number(cell)}
     for j, total in totals.items():
-        terms = [term for other in above if j < len(other.cells) and (term := _plain_number(other.cells[j]))]
-        if len(terms) < 5 or min(terms) < 0 or not math.isclose(sum(terms), total, rel_tol=1e-6):
+        if not _add_up_to(total, (_plain_number(other.cells[j]) for other in above if j < len(other.cells))):
             return False
     return bool(totals)
+
+
+def _add_up_to(total: float, terms: Iterable[float]) -> bool:
+    """In an ordinary table the first few terms already exceed it."""
+    count, so_far = 0, 0.0
+    for term in filter(None, terms):
+        count, so_far = count + 1, so_far + term
+        if term < 0 or so_far > 2 * total:
+            return False
+    return count >= 5 and math.isclose(so_far, total, rel_tol=1e-6)
 
 
 def _plain_number(cell: Any) -> float:

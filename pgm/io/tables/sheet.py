@@ -56,7 +56,7 @@ def tidy(text: str) -> str:
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Each cell, tidied. A missing one is the empty string."""
-    if pd.api.types.infer_dtype(cells, skipna=False) != "string" or cells.hasnans:
+    if pd.api.types.infer_dtype(cells, skipna=False) != "string" or (cells.dtype != object and cells.hasnans):
         cells = pd.Series([cell_text(cell) for cell in cells], cells.index, dtype=object)
     text = cells.astype("string[pyarrow]")
     untidy = text.str.contains("^[^!-&(-~]|[^ -~]|[^!-~]$")
