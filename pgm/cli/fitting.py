@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pgm.core.errors import InputError, listing
-from pgm.models import BaseTree, GraphicalModel
+from pgm.models import BaseTree, GraphicalModel, LogisticRegression, PoissonRegression
 
 from .building import Recipe
 from .checking import write_report
@@ -75,9 +75,29 @@ def _findings(model: Any, recipe: Recipe) -> str:
     if isinstance(model, BaseTree):
         lines += _cut_short(model.export_text(max_depth=4).splitlines())
     elif hasattr(model, "summary") and len(summary := model.summary()):
-        shown = summary.drop(columns=["mcse_mean", "ess_tail"], errors="ignore").head(_MOST_LINES + 1)
-        lines += _cut_short(shown.to_string(float_format="{:.4g}".format, index_names=False).splitlines())
-    return "\n".join(lines)
+        lines += _printed(summary.drop(columns=["mcse_mean", "ess_tail"], errors="ignore"))
+    return "\n".join(lines + _ratios(model))
+
+
+def _ratios(model: Any) -> list[str]:
+    """A regression's coefficients as factors, and of what: its summary does not say which class it models."""
+    if isinstance(model, LogisticRegression):
+        first, second, *more = (listing([label]) for label in model.classes_)
+        what, table = f"the odds of {'each class' if more else second} against {first}", model.odds_ratios()
+    elif isinstance(model, PoissonRegression):
+        what, table = "the expected count", model.rate_ratios()
+    else:
+        return []
+    interval = " (median and 90% interval)" if "low" in table else ""
+    return [
+        f"\nOne more unit, or a level against its column's first, multiplies {what} by{interval}:",
+        *_printed(table),
+    ]
+
+
+def _printed(table: pd.DataFrame) -> list[str]:
+    text = table.head(_MOST_LINES + 1).to_string(float_format="{:.4g}".format, index_names=False)
+    return _cut_short(text.splitlines())
 
 
 def _cut_short(lines: list[str]) -> list[str]:

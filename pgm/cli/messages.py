@@ -36,6 +36,7 @@ _REWORDINGS = (
     (r"^sample_weight is", "The weight is"),
     (r"(a missing \w+) \(NaN\)", r"\1"),
     (r"is NaN on line", "is missing on line"),
+    (r"(is missing on line \d+), but must be a finite number\.", r"\1. Fill it in, or remove such rows."),
     (r"missing with NaN", "missing with NA"),
     (r"but must hold numbers\.$", "but this model takes only numbers there. Leave the column out with --drop."),
     (r"bin it, for instance with pandas\.cut, or list its states in states", "bin it, or leave it out with --drop"),

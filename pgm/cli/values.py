@@ -65,7 +65,8 @@ def parse_assignments(flag: str, entries: Iterable[str] | None, expected: Expect
         splits = [(name_among(entry[:i], expected), entry[i + 1 :]) for i, char in enumerate(entry) if char == "="]
         known = [(name, text) for name, text in splits if name in expected]
         if not known:
-            raise InputError(f"{flag} takes NAME=VALUE, not {entry!r}. The names are {listing(expected, 40)}.")
+            problem = f"cannot set {splits[0][0]!r}" if splits else f"takes NAME=VALUE, not {entry!r}"
+            raise InputError(f"{flag} {problem}. The names are {listing(expected, 40)}.")
         name, text = known[0]
         if name in found:
             raise InputError(f"{flag} gives {name!r} twice. Keep one.")

@@ -106,6 +106,24 @@ def test_a_model_that_python_fitted_on_an_array_takes_columns_in_order(birds):
     assert "Name it with --target" in refusal("report m.npz birds.csv")
 
 
+def test_a_regression_says_what_its_ratios_multiply(birds):
+    counts, eggs = pd.crosstab(birds.site, birds.kind), birds.groupby("site").eggs.mean()
+    odds = counts.tern / counts.gull
+    printed = run("fit logistic-regression birds.csv --target kind --columns site --method mle -o l.npz").out
+    assert re.search(
+        rf"odds of 'tern' against 'gull' by:.*site\[hill\] +{odds.hill / odds.coast:.4g}", printed, re.DOTALL
+    )
+    printed = run("fit poisson-regression birds.csv --target eggs --columns site --method mle -o p.npz").out
+    assert re.search(rf"expected count by:.*site\[hill\] +{eggs.hill / eggs.coast:.4g}", printed, re.DOTALL)
+
+
+def test_a_missing_response_and_evidence_on_the_target_are_refused_for_what_they_are(birds):
+    run("fit naive-bayes birds.csv --target kind -o m.npz")
+    assert "--evidence cannot set 'kind'" in refusal("sample m.npz --evidence kind=gull")
+    birds.assign(mass=birds.mass.mask(birds.index == 3)).to_csv("gap.csv", index=False)
+    assert "line 5. Fill it in, or remove" in refusal("fit linear-regression gap.csv --target mass -o l.npz")
+
+
 def test_weights_count_rows(birds):
     run("fit gaussian-mixture birds.csv --columns mass --weight eggs --method mle -o m.npz")
     assert_allclose(pgm.load("m.npz").means_, [[np.average(birds.mass, weights=birds.eggs)]])
