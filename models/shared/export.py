@@ -89,7 +89,8 @@ def _data_groups(
     except InputError as error:
         warn(f"The groups prior and prior_predictive are left out. {error}")
         return groups
-    predictive = estimator._replicate(fit, data, prior, rng)
+    with np.errstate(over="ignore"):  # a weak prior on logarithms can give infinity
+        predictive = estimator._replicate(fit, data, prior, rng)
     return groups | {"prior": by_chain(prior, shape), "prior_predictive": by_chain(predictive, shape)}
 
 

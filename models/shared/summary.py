@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpyro.distributions import constraints
 
 from pgm.core.arguments import tails
 from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, flag_stuck, free_cells
@@ -18,14 +19,25 @@ if TYPE_CHECKING:
 
 
 def labelled_cells(fit: "Fit", axes: Axes) -> Iterator[tuple[str, np.ndarray, list[str]]]:
-    """For each site: its name, the flat positions of its estimated entries, and their labels."""
+    """For each site: its name, the flat positions of its estimated entries, and their labels.
+
+    A symmetric matrix has each entry once, from its upper triangle.
+    """
     for site, value in fit.result.draws.items():
         shape = value.shape[2:]
         dims = axes.dims.get(site) or [""] * len(shape)
         along = [axes.coords.get(dim, range(size)) for dim, size in zip(dims, shape, strict=True)]
         labels = [f"{site}[{', '.join(map(str, cell))}]" if cell else site for cell in itertools.product(*along)]
-        free = np.flatnonzero(free_cells(fit.model, site, shape))
+        estimated = free_cells(fit.model, site, shape)
+        free = np.flatnonzero(np.triu(estimated) if _is_symmetric(fit.model.priors.get(site)) else estimated)
         yield site, free, [labels[i] for i in free]
+
+
+def _is_symmetric(prior: Any) -> bool:
+    support = getattr(prior, "support", None)
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    return support in (constraints.positive_definite, constraints.corr_matrix)
 
 
 def summarize(fit: "Fit", axes: Axes, prob: float, step: int = 1) -> pd.DataFrame:

@@ -61,6 +61,10 @@ def figure(value: Any) -> str:
     return f"{float(value):.0f}" if 1e3 <= abs(float(value)) < 1e12 else f"{float(value):.4g}"
 
 
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
 def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pgm.workflow", "."),

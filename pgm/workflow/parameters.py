@@ -1,5 +1,6 @@
 """Report sections about the model and its parameters."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from .subject import Subject
 _MOST_PARAMETERS = 1000  # in the table; ArviZ takes a few milliseconds for each
 _MOST_PANELS = 12
 _MOST_ALIKE = 4  # sites of one kind that the graph shows one by one
+_MOST_BOXES = 24
 
 
 class _Parameter(NamedTuple):
@@ -29,11 +31,7 @@ def model_section(subject: Subject) -> Section:
     model, fit = subject.model, subject.fit
     values = {site: value[0, 0] for site, value in fit.result.draws.items()}
     sites = site_graph(fit.model, model._padded(fit.model, subject.some_rows), values)
-    # A wide table has a site for each column. Those with the same distribution share a box.
-    alike: dict[tuple[str, str], list[str]] = {}
-    for name, site in sites.items():
-        alike.setdefault((site.role, site.distribution), []).append(name)
-    shown = {name: names[0] if len(names) > _MOST_ALIKE else name for names in alike.values() for name in names}
+    shown = _boxes(sites)
     nodes, parents = [], {name: set[str]() for name in shown.values()}
     for name, site in sites.items():
         parents[shown[name]] |= {shown[parent] for parent in site.parents} - {shown[name]}
@@ -44,6 +42,33 @@ def model_section(subject: Subject) -> Section:
     key = "Shaded sites are observed, open ones are estimated, and square ones are given."
     graph = lay_out(nodes, {name: sorted(own) for name, own in parents.items()})
     return Section("Model", [graph, key, Lines(model._prior_lines())])
+
+
+def _boxes(sites: dict[str, Any]) -> dict[str, str]:
+    """Each site's box, by the first site in it. A wide table has a site for each column, and those share one.
+
+    Sites are alike if they have one distribution and, as far as the graph stays small, alike parents and children.
+    So a label does not share a box with the columns that depend on it.
+    """
+
+    def firsts(kinds: dict[str, Any]) -> dict[str, str]:
+        first: dict[Any, str] = {}
+        return {name: first.setdefault(kind, name) for name, kind in kinds.items()}
+
+    def shown(first: dict[str, str]) -> dict[str, str]:
+        sizes = Counter(first.values())
+        return {name: own if sizes[own] > _MOST_ALIKE else name for name, own in first.items()}
+
+    first = firsts({name: (site.role, site.distribution) for name, site in sites.items()})
+    while True:
+        neighbours = {name: {("parent", first[parent]) for parent in site.parents} for name, site in sites.items()}
+        for name, site in sites.items():
+            for parent in site.parents:
+                neighbours[parent].add(("child", first[name]))
+        finer = firsts({name: (first[name], frozenset(neighbours[name])) for name in sites})
+        if finer == first or len(set(shown(finer).values())) > _MOST_BOXES:
+            return shown(first)
+        first = finer
 
 
 def priors_section(subject: Subject) -> Section | None:
@@ -64,7 +89,7 @@ def priors_section(subject: Subject) -> Section | None:
     for site in {parameter.site for parameter in parameters}:
         own = [i for i in order if parameters[i].site == site]
         turn[own] = np.arange(len(own))
-    chosen = np.sort(np.lexsort((turn, ~clash))[:_MOST_PANELS])
+    chosen = np.sort(np.lexsort((-kept, turn, ~clash))[:_MOST_PANELS])
 
     def draw(axes: Any, i: int) -> None:
         limits = min(prior_ends[1, i], ends[0, i]), max(prior_ends[2, i], ends[3, i])
@@ -74,7 +99,10 @@ def priors_section(subject: Subject) -> Section | None:
         axes.spines["left"].set_visible(False)
         axes.locator_params(axis="x", nbins=5)
 
-    text = "Each curve is scaled to the same height. Where the two are alike, the answer rests on the prior."
+    text = (
+        "Each curve is scaled to the same height, and a prior's tails may be cut off. Where the two are alike, the "
+        "answer rests on the prior."
+    )
     if len(chosen) < len(parameters):
         text += f" These are the {len(chosen)} parameters, across the sites, that clash with it or depend on it most."
     section = Section(title, [text, panels(chosen.tolist(), draw, "Prior and posterior densities", height=1.5)])

@@ -44,7 +44,8 @@ def prior_checks_section(subject: Subject) -> Section | None:
     if not subject.fit.is_posterior or subject.prior_draws is None:
         return None
     draws = {site: value[: _replicates(subject)] for site, value in subject.prior_draws.items()}
-    checks = list(_checks(subject, draws))
+    with np.errstate(over="ignore"):  # a weak prior on logarithms can give infinity, which falls in no bin
+        checks = list(_checks(subject, draws))
     text = (
         "Data simulated from the priors alone. The bands should be wide, and cover what you would have called "
         "plausible before seeing the data."

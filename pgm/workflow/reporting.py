@@ -11,7 +11,7 @@ from pgm.io.archive import PathLike, replacing
 from pgm.models import PoissonRegression, SupportVectorClassifier
 
 from . import discriminative_sections, graphical_sections, latent_sections
-from .page import render
+from .page import counted, render
 from .parameters import model_section, priors_section, summary_section
 from .performance import calibration_section, loo_section
 from .predictive_checks import posterior_checks_section, prior_checks_section
@@ -88,7 +88,8 @@ def report(
         page = render(
             "report.html.jinja",
             title=type(model).__name__ + (f" by {diagnostics['method'].upper()}" if subject.is_program else ""),
-            about=f"{subject.n_rows:,} rows, {model.n_features_in_:,} columns. Written by pgm {__version__}.",
+            about=f"{counted(subject.n_rows, 'row')}, {counted(model.n_features_in_, 'column')}. "
+            f"Written by pgm {__version__}.",
             headline="Not converged" if problems else "Converged" if iterative else "Fitted",
             basis=_basis(subject),
             problems=problems,
@@ -105,7 +106,7 @@ def _basis(subject: Subject) -> str:
     if isinstance(subject.model, SupportVectorClassifier):
         found = subject.model.diagnostics_
         return (
-            f"The solver took {found['n_iter'].sum():,} steps, and the largest violation of the optimality "
+            f"The solver took {counted(found['n_iter'].sum(), 'step')}, and the largest violation of the optimality "
             f"conditions is {max(found['violation'].max(), 0):.2g}."
         )
     if not subject.is_program:
@@ -118,14 +119,15 @@ def _basis(subject: Subject) -> str:
         return f"The {n_chains * n_draws:,} draws are independent and come straight from the posterior."
     if found["method"] == "mcmc":
         of = f" of the {found['judged_on']}" if "judged_on" in found else ""
+        diverged = "" if solver == "gibbs" else f" {counted(found['divergences'], 'transition')} diverged."
         return (
-            f"Sampler {solver!r} ran {n_chains} chains of {n_draws:,} draws. The largest R-hat{of} is "
-            f"{found['r_hat']:.3f}, the smallest bulk effective sample size is {found['ess_bulk']:,.0f}, and "
-            f"{found['divergences']} transitions diverged."
+            f"Sampler {solver!r} ran {counted(n_chains, 'chain')} of {counted(n_draws, 'draw')}. The largest "
+            f"R-hat{of} is {found['r_hat']:.3f}, and the smallest bulk effective sample size is "
+            f"{found['ess_bulk']:,.0f}.{diverged}"
         )
     work = (
         "The estimate has a closed form."
         if "n_iter" not in found
-        else f"Solver {solver!r} took {found['n_iter']:,} iterations."
+        else f"Solver {solver!r} took {counted(found['n_iter'], 'iteration')}."
     )
     return work if subject.fit.is_posterior else f"{work} It is a point estimate; use method='mcmc' for uncertainty."

@@ -41,6 +41,17 @@ def test_the_container_is_arvizs_own_with_named_coordinates(exported):
     assert "log_likelihood" not in model.to_arviz()
 
 
+@pytest.mark.parametrize("method", ["mle", "map"])
+@pytest.mark.parametrize("kind", [pgm.GaussianDiscriminant, pgm.GaussianMixture, pgm.HiddenMarkovModel])
+def test_a_summary_lists_each_covariance_once(kind, method):
+    X, y = numeric_table()
+    model = kind(covariance_type="full", method=method, random_state=0)
+    model.fit(X[["length", "mass"]], y if kind is pgm.GaussianDiscriminant else None)
+    estimates = model.summary()["estimate"].filter(like="covariance[")
+    np.testing.assert_array_equal(estimates, model.params_["covariance"][:, [0, 0, 1], [0, 1, 1]].ravel())
+    assert estimates.index[1].endswith("length, mass]")
+
+
 def test_our_summary_equals_arvizs(exported):
     model, data = exported
     theirs, ours = az.summary(data, round_to="none"), model.summary()

@@ -150,8 +150,24 @@ def test_hundreds_of_parameters_make_a_page_of_bounded_size(page_of):
     X = pd.DataFrame(rng.normal(size=(90, 200))).join(pd.DataFrame(rng.choice(list("ab"), (90, 6))), rsuffix="c")
     y = np.arange(90) % 3
     page = page_of(pgm.NaiveBayes(method=pgm.MCMC(50), random_state=0).fit(X, y), X, y)
-    assert "even sample of the 1,239 parameters" in page.text and "and 6 more" in page.text
+    assert "even sample of the 1,239 parameters" in page.text and "and 5 more" in page.text
     assert len(page.source) < 1_000_000
+
+
+def test_a_wide_table_keeps_its_label_in_the_graph_and_its_firmest_prior_in_the_panels(page_of):
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame(rng.choice(list("ab"), (60, 14))).add_prefix("c"), np.arange(60) % 2
+    beliefs = [pgm.Proportions(name, {"a": 0.5, "b": 0.5}, strength=1000) for name in ("c9", "c13")]
+    page = page_of(pgm.NaiveBayes(beliefs=beliefs, method=pgm.MCMC(20), random_state=0).fit(X, y), X, y)
+    assert re.findall(r"and (\d+) more", page.text) == ["13", "13"]  # the columns and their tables, without y's
+    with_priors = {text.partition("[")[0] for text in page.drawn if text.endswith("]")}
+    assert {"probs_c9", "probs_c13"} <= with_priors
+
+
+def test_one_of_a_thing_is_singular(page_of):
+    X, y = numeric_table()
+    X = X[["length"]]
+    assert " rows, 1 column. " in page_of(pgm.GaussianNB().fit(X, y), X, y).text
 
 
 def test_a_report_that_cannot_be_made_leaves_the_old_file(tmp_path):
