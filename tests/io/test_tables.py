@@ -334,3 +334,10 @@ def test_reading_imports_no_jax(tmp_path):
     (tmp_path / "rows.jsonl").write_text(json.dumps({"a": 1}))
     script = "import sys, pgm; print(pgm.read_table('rows.jsonl').a[0], 'jax' in sys.modules)"
     assert run_python("-c", script, cwd=tmp_path) == "1 False\n"
+
+
+def test_arguments_in_the_manner_of_pandas_are_refused_rather_than_misread(read):
+    with pytest.raises(pgm.InputError, match="gaps takes a list, not a dict"):
+        read(CLEAN, gaps={"mass": 950})
+    with pytest.raises(pgm.InputError, match="the name of a file, not a StringIO"):
+        read_table(io.StringIO(CLEAN))

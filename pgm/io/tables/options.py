@@ -1,7 +1,7 @@
 """What the user has said about a file, and how a message spells each choice."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from pgm.core.arguments import check_choice, check_count
@@ -38,6 +38,9 @@ class Options:
     def __post_init__(self) -> None:
         for option in LISTS:
             given = getattr(self, option)
+            if isinstance(given, Mapping):  # its keys alone would be taken, and its values lost
+                scope = " A mark holds for every column." if "gaps" in option else ""
+                raise InputError(f"{option} takes a list, not a dict.{scope}")
             several = isinstance(given, Iterable) and not isinstance(given, str)
             setattr(self, option, tuple(map(str, given if several else () if given is None else [given])))
         for option, choices in (("spellings", ("merge", "keep")), ("decimal", (".", ","))):

@@ -56,8 +56,8 @@ def read_table(
     categorical, numeric : str or list of str
         Columns that hold labels, and columns that hold numbers, whatever they look like.
     gaps, not_gaps : str or list of str
-        Cells that mark a gap besides the empty one, ``NA``, ``N/A``, ``NaN`` and ``?``; and those of these that
-        are labels.
+        Cells that mark a gap, in any column, besides the empty one, ``NA``, ``N/A``, ``NaN`` and ``?``; and those
+        of these that are labels.
     spellings : {"merge", "keep"}, optional
         Whether labels such as ``Male`` and ``male`` are one, or two.
     decimal : {".", ","}, optional
@@ -95,6 +95,8 @@ def read_table(
         first_line=first_line,
         last_line=last_line,
     )
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"read_table takes the name of a file, not a {type(path).__name__}.")
     expected = {} if like is None else expected_by(like)
     with about(path):
         frame, doubts = typed_frame(read_sheet(path, options), options, expected)
