@@ -198,3 +198,4 @@ SECTIONS = (
     confusion_section,
     share_calibration_section,
 )
+COUNTING_ROWS = (residual_section, confusion_section, share_calibration_section)

@@ -11,7 +11,7 @@ from pgm.io.archive import PathLike, replacing
 from pgm.models import PoissonRegression, SupportVectorClassifier
 
 from . import discriminative_sections, graphical_sections, latent_sections
-from .page import counted, render
+from .page import Section, counted, render
 from .parameters import model_section, priors_section, summary_section
 from .performance import calibration_section, loo_section
 from .predictive_checks import posterior_checks_section, prior_checks_section
@@ -30,6 +30,8 @@ _SECTIONS = (
     loo_section,
     calibration_section,
 )
+# These count each row once, which on weighted training rows gives figures of no population at all.
+_COUNTING_ROWS = (posterior_checks_section, calibration_section, *discriminative_sections.COUNTING_ROWS)
 
 
 @in_float64
@@ -54,7 +56,8 @@ def report(
     ----------
     model : fitted estimator
     X, y
-        The training data; or other data, for which leave-one-out is left out.
+        The training data; or other data, for which leave-one-out is left out. Each row counts once, so a
+        weighted fit is not checked against its training rows.
     path : str or path
         The file to write. An existing one is replaced only once the new one is complete.
     lengths : sequence of int, optional
@@ -80,8 +83,7 @@ def report(
         if exposure is not None and not isinstance(model, PoissonRegression):
             raise InputError(f"exposure applies to a PoissonRegression, not to a {type(model).__name__}.")
         subject = Subject(model if exposure is None else model._given(X, exposure), X, y, random_state, lengths)
-        builders = _SECTIONS if subject.is_program else discriminative_sections.SECTIONS
-        sections = [section for build in builders if (section := build(subject))]
+        sections, omissions = _sections(subject)
         iterative = hasattr(model, "diagnostics_")
         diagnostics = model.diagnostics_ if iterative else {"problems": [], "notes": []}
         problems = diagnostics["problems"] + [problem for section in sections for problem in section.problems]
@@ -94,11 +96,26 @@ def report(
             basis=_basis(subject),
             problems=problems,
             cautions=[caution for section in sections for caution in section.cautions],
-            notes=diagnostics["notes"],
+            notes=diagnostics["notes"] + omissions,
             sections=sections,
         )
         file.write(page.encode(errors="replace"))
     return Path(path)
+
+
+def _sections(subject: Subject) -> tuple[list[Section], list[str]]:
+    """Those that apply, and a note on what the fit's weights mean for them."""
+    builders = list(_SECTIONS if subject.is_program else discriminative_sections.SECTIONS)
+    notes = []
+    if subject.fit.fingerprint.weighted:
+        notes = ["The fit was weighted, but the report counts each row that it is given once."]
+        if subject.is_training_data:
+            builders = [build for build in builders if build not in _COUNTING_ROWS]
+            notes[0] += (
+                " So it does not check the fit against these training rows. For that, pass held-out rows, or "
+                "repeat each row as often as it counts."
+            )
+    return [section for build in builders if (section := build(subject))], notes
 
 
 def _basis(subject: Subject) -> str:

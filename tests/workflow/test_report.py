@@ -125,6 +125,15 @@ def test_leave_one_out_is_given_only_for_the_unweighted_training_rows(page_of):
     assert "were weighted" in page_of(model.fit(X, y, np.full(60, 2)), X, y).text
 
 
+@pytest.mark.parametrize("model", [pgm.LogisticRegression(), pgm.DecisionTreeClassifier()])
+def test_a_table_of_counts_is_not_scored_as_if_each_cell_were_one_row(model, page_of):
+    X, y, counts = pd.DataFrame({"a": list("uuvv")}), pd.Series([0, 1, 0, 1]), [80, 20, 20, 80]
+    page = page_of(model.fit(X, y, counts), X, y)
+    assert "accuracy" not in page.text and "repeat each row as often as it counts" in page.verdict
+    rows = X.index.repeat(counts)
+    assert "accuracy0.8\n" in page_of(model, X.loc[rows], y.loc[rows]).text
+
+
 def test_sequences_come_as_a_vector_with_lengths_or_as_a_list(tmp_path):
     steps = np.tile([0.0, 0.3, -0.2, 5, 5.4, 4.9], 10) + np.sin(np.arange(60)) / 4
     model = pgm.HiddenMarkovModel(2, random_state=0).fit(steps, lengths=[20, 40])
