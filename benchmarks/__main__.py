@@ -1,36 +1,60 @@
-"""Run each benchmark in a fresh process and print one Markdown table."""
+"""Run each benchmark in a fresh process and print Markdown tables. ``--write`` puts their rows in the docs."""
 
 import importlib
 import json
 import os
-import pathlib
+import re
 import subprocess
 import sys
+from pathlib import Path
 
-from .harness import BENCHMARKS, Row
+from .harness import BENCHMARKS
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+# The first two hold OpenBLAS to an older kernel, which would slow the peers; a cache would hide compiling.
+UNWANTED = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
 
 
-def main(names):
-    for path in sorted(pathlib.Path(__file__).parent.glob("bench_*.py")):
+def measure(name):
+    """Each row's table and cells."""
+    environment = {variable: value for variable, value in os.environ.items() if variable not in UNWANTED}
+    command = [sys.executable, "-m", "benchmarks", "--child", name]
+    output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def line(cells):
+    return f"| {' | '.join(cells)} |"
+
+
+def write(table, cells):
+    """A row takes the place of the one with the same workload and peer, or else ends its table."""
+    page = PAGE.read_text()
+    start, stop = re.search(rf"<!-- {table} -->\n((?:\|.*\n)*)", page).span(1)
+    key = line([cells[name] for name in ("Workload", "Peer") if name in cells])
+    rows = [line(cells.values()) if row.startswith(key) else row for row in page[start:stop].splitlines()[2:]]
+    rows += [line(cells.values())] * (line(cells.values()) not in rows)
+    lines = [line(cells), "|---" * len(cells) + "|", *rows]
+    PAGE.write_text(page[:start] + "".join(f"{row}\n" for row in lines) + page[stop:])
+
+
+def main(arguments):
+    for path in sorted(Path(__file__).parent.glob("bench_*.py")):
         importlib.import_module(f"benchmarks.{path.stem}")
-    if names[:1] == ["--child"]:
-        print(json.dumps(BENCHMARKS[names[1]]()))
+    if arguments[:1] == ["--child"]:
+        print(json.dumps([(row.table, row.cells()) for row in BENCHMARKS[arguments[1]]()]))
         return
+    names, heading = [name for name in arguments if name != "--write"], None
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"Unknown benchmark {sorted(unknown)}. Choose from {list(BENCHMARKS)}.")
-    # These variables hold OpenBLAS to an older kernel, which would slow the peers; a cache would hide compiling.
-    unwanted = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
-    environment = {name: value for name, value in os.environ.items() if name not in unwanted}
-    print("| Workload | Peer | Peer, s | pgm warm, s | pgm first call, s | Ratio | Target |")
-    print("|---|---|---|---|---|---|---|")
     for name in names or BENCHMARKS:
-        command = [sys.executable, "-m", "benchmarks", "--child", name]
-        output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
-        for row in (Row(*fields) for fields in json.loads(output.splitlines()[-1])):
-            ratio = row.peer_cost / row.warm
-            target = "" if row.target is None else f"{row.target:.3g}x" + ("" if ratio >= row.target else ", missed")
-            costs = " | ".join(f"{cost:.3g}" for cost in (row.peer_cost, row.warm, row.first))
-            print(f"| {row.workload} | {row.peer} | {costs} | {ratio:.1f}x | {target} |", flush=True)
+        for table, cells in measure(name):
+            if heading != (heading := line(cells)):
+                print(f"\n{heading}\n{'|---' * len(cells)}|")
+            print(line(cells.values()), flush=True)
+            if "--write" in arguments:
+                write(table, cells)
 
 
-main(sys.argv[1:])
+if __name__ == "__main__":  # Dask's workers import this module
+    main(sys.argv[1:])

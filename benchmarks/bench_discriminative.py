@@ -42,8 +42,8 @@ def tree_depth_10():
     binned = timed(lambda: lightgbm.LGBMClassifier(n_estimators=1, force_col_wise=True, **settings).fit(X, y), 3)
     name = "Exact tree, 200,000 x 20, depth 10"
     return [
-        Row(name, "scikit-learn", theirs.warm, ours.warm, ours.first, 6),
-        Row(name, "LightGBM, one tree on 255 bins (not exact)", binned.warm, ours.warm, ours.first, None),
+        Row(name, "scikit-learn", theirs.warm, ours, 6),
+        Row(name, "LightGBM, one tree on 255 bins (not exact)", binned.warm, ours, None),
     ]
 
 
@@ -57,8 +57,8 @@ def tree_in_full():
     np.testing.assert_allclose(model.get_n_leaves(), peer.get_n_leaves(), rtol=0.01)
     assert_as_accurate(model, peer, 0.01)
     return [
-        Row("The same tree grown in full", "scikit-learn", theirs.warm, ours.warm, ours.first, 2),
-        Row("Its prediction, 200,000 rows", "scikit-learn", their_labels.warm, our_labels.warm, our_labels.first, 1),
+        Row("The same tree grown in full", "scikit-learn", theirs.warm, ours, 2),
+        Row("Its prediction, 200,000 rows", "scikit-learn", their_labels.warm, our_labels, 1),
     ]
 
 
@@ -68,7 +68,7 @@ def adaboost():
     model, peer = pgm.AdaBoostClassifier(), sklearn.ensemble.AdaBoostClassifier()
     ours, theirs = fit_both(model, peer, X, y)
     np.testing.assert_allclose(model.estimator_weights_, peer.estimator_weights_, rtol=1e-6)
-    return [Row("AdaBoost, 50,000 x 20, 50 stumps", "scikit-learn", theirs.warm, ours.warm, ours.first, 3)]
+    return [Row("AdaBoost, 50,000 x 20, 50 stumps", "scikit-learn", theirs.warm, ours, 3)]
 
 
 @benchmark
@@ -80,7 +80,7 @@ def support_vector_machine():
         ours, theirs = fit_both(model, peer, X, y)
         np.testing.assert_allclose(model.decision_function(X[:2000]), peer.decision_function(X[:2000]), atol=0.01)
         name = f"SVM, 10,000 x 20, {kernel} kernel"
-        rows.append(Row(name, "scikit-learn, whole kernel cached", theirs.warm, ours.warm, ours.first, 1))
+        rows.append(Row(name, "scikit-learn, whole kernel cached", theirs.warm, ours, 1))
     return rows
 
 
@@ -97,4 +97,4 @@ def multilayer_perceptron():
     ours, theirs = fit_both(model, peer, X, y)
     assert model.n_iter_ == peer.n_iter_ == 20
     assert_as_accurate(model, peer, 0.01)
-    return [Row("MLP, 51,200 x 20, 100 units, 20 passes", "scikit-learn", theirs.warm, ours.warm, ours.first, 1)]
+    return [Row("MLP, 51,200 x 20, 100 units, 20 passes", "scikit-learn", theirs.warm, ours, 1)]

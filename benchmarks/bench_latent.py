@@ -26,15 +26,19 @@ def ascending(means):
     return means[means[:, 0].argsort()]
 
 
+def mixture_em_problem(n_rows):
+    rng = np.random.default_rng(0)
+    means, roots = ascending(rng.normal(0, 1.5, (8, 10))), np.eye(10) + rng.normal(0, 0.2, (8, 10, 10))
+    labels = rng.integers(8, size=n_rows)
+    X = means[labels] + np.einsum("nij,nj->ni", roots[labels], rng.normal(size=(len(labels), 10)))
+    init = {"weights": np.full(8, 1 / 8), "mean": means + rng.normal(0, 0.5, means.shape), "covariance": np.eye(10)}
+    return pgm.GaussianMixture(8, method=pgm.MLE(max_iter=20, tol=0, init=init)), X, init
+
+
 @benchmark
 def mixture_em():
     warnings.simplefilter("ignore", ConvergenceWarning)
-    rng = np.random.default_rng(0)
-    means, roots = ascending(rng.normal(0, 1.5, (8, 10))), np.eye(10) + rng.normal(0, 0.2, (8, 10, 10))
-    labels = rng.integers(8, size=200_000)
-    X = means[labels] + np.einsum("nij,nj->ni", roots[labels], rng.normal(size=(len(labels), 10)))
-    init = {"weights": np.full(8, 1 / 8), "mean": means + rng.normal(0, 0.5, means.shape), "covariance": np.eye(10)}
-    model = pgm.GaussianMixture(8, method=pgm.MLE(max_iter=20, tol=0, init=init))
+    model, X, init = mixture_em_problem(200_000)
     peer = sklearn.mixture.GaussianMixture(
         8,
         max_iter=20,
@@ -48,7 +52,15 @@ def mixture_em():
     ours, theirs = timed(lambda: model.fit(X), 3), timed(lambda: peer.fit(X), 1)
     np.testing.assert_allclose(model.covariances_, peer.covariances_[peer.means_[:, 0].argsort()], atol=1e-9)
     name = "Mixture EM, 200,000 x 10, 8 full components, 20 iterations"
-    return [Row(name, "scikit-learn", theirs.warm, ours.warm, ours.first, 10)]
+    return [Row(name, "scikit-learn", theirs.warm, ours, 10)]
+
+
+def hmm_em_problem(n_steps):
+    rng = np.random.default_rng(0)
+    means = ascending(rng.normal(0, 2, (5, 3)))
+    X = markov_rows(rng, n_steps, means, 0.9)
+    init = {"initial": np.full(5, 0.2), "transition": sticky(5, 0.5), "mean": means + rng.normal(0, 0.5, means.shape)}
+    return pgm.HiddenMarkovModel(5, method=pgm.MLE(max_iter=10, tol=0, init=init | {"scale": 1.0})), X, init
 
 
 @benchmark
@@ -57,11 +69,7 @@ def hmm_em():
 
     warnings.simplefilter("ignore", ConvergenceWarning)
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    rng = np.random.default_rng(0)
-    means = ascending(rng.normal(0, 2, (5, 3)))
-    X = markov_rows(rng, 200_000, means, 0.9)
-    init = {"initial": np.full(5, 0.2), "transition": sticky(5, 0.5), "mean": means + rng.normal(0, 0.5, means.shape)}
-    model = pgm.HiddenMarkovModel(5, method=pgm.MLE(max_iter=10, tol=0, init=init | {"scale": 1.0}))
+    model, X, init = hmm_em_problem(200_000)
 
     def peer_fit(lengths):
         peer = GaussianHMM(5, n_iter=10, tol=-np.inf, init_params="", covars_prior=0, implementation="scaling")
@@ -74,7 +82,7 @@ def hmm_em():
         ours, theirs = timed(lambda n=lengths: model.fit(X, lengths=n), 3), timed(lambda n=lengths: peer_fit(n), 3)
         np.testing.assert_allclose(model.means_, ascending(theirs.value.means_), atol=1e-8)
         name = f"HMM EM, 200,000 steps x 3, 5 states, 10 iterations, {called}"
-        rows.append(Row(name, "hmmlearn `scaling`", theirs.warm, ours.warm, ours.first, 3))
+        rows.append(Row(name, "hmmlearn `scaling`", theirs.warm, ours, 3))
     return rows
 
 
@@ -113,38 +121,34 @@ def against_nuts(name, model, X, likelihood):
     timing = timed(sample, 0)
     theirs = per_thousand_effective(timing, timing.value)
     assert_same_posterior(ours.value, theirs.value)
-    return [
-        Row(
-            f"{name}, 1,000 effective draws, compilation included",
-            "NumPyro NUTS",
-            theirs.first,
-            ours.first,
-            ours.first,
-            4,
-        )
-    ]
+    return [Row(f"{name}, 1,000 effective draws, compilation included", "NumPyro NUTS", theirs.first, ours, 4)]
+
+
+def mixture_posterior_problem(n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(np.array([[-3.0, 0], [0, 3], [3, 0]])[rng.choice(3, n_rows, p=[0.3, 0.3, 0.4])])
+    return pgm.GaussianMixture(3, covariance_type="diag", method="mcmc", random_state=0), X
+
+
+def hmm_posterior_problem(n_steps):
+    X = markov_rows(np.random.default_rng(0), n_steps, np.array([[-3.0], [0], [3]]), 0.85)
+    return pgm.HiddenMarkovModel(3, method="mcmc", random_state=0), X
 
 
 @benchmark
 def mixture_posterior():
     import jax
 
-    rng = np.random.default_rng(0)
-    X = rng.normal(np.array([[-3.0, 0], [0, 3], [3, 0]])[rng.choice(3, 2000, p=[0.3, 0.3, 0.4])])
-    model = pgm.GaussianMixture(3, covariance_type="diag", method="mcmc", random_state=0)
-
     def likelihood(sites, log_density):
         return jax.nn.logsumexp(jax.numpy.log(sites["weights"]) + log_density, 1).sum()
 
-    return against_nuts("Mixture posterior, 2,000 x 2, 3 components", model, X, likelihood)
+    return against_nuts("Mixture posterior, 2,000 x 2, 3 components", *mixture_posterior_problem(2000), likelihood)
 
 
 @benchmark
 def hmm_posterior():
     import jax
     import jax.numpy as jnp
-
-    X = markov_rows(np.random.default_rng(0), 1000, np.array([[-3.0], [0], [3]]), 0.85)
 
     def likelihood(sites, log_density):
         """The scaled forward recursion, which is the faster one."""
@@ -155,5 +159,4 @@ def hmm_posterior():
 
         return jnp.log(jax.lax.scan(step, sites["initial"], jnp.exp(log_density))[1]).sum()
 
-    model = pgm.HiddenMarkovModel(3, method="mcmc", random_state=0)
-    return against_nuts("HMM posterior, 1,000 steps, 3 states", model, X, likelihood)
+    return against_nuts("HMM posterior, 1,000 steps, 3 states", *hmm_posterior_problem(1000), likelihood)

@@ -25,7 +25,7 @@ def logistic_mle():
     ours, theirs = timed(lambda: model.fit(X, y)), timed(lambda: peer.fit(X, y))
     np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-5)
     name = "Logistic MLE, 500,000 x 50 correlated"
-    return [Row(name, "scikit-learn `newton-cholesky`", theirs.warm, ours.warm, ours.first, 2)]
+    return [Row(name, "scikit-learn `newton-cholesky`", theirs.warm, ours, 2)]
 
 
 def our_posterior(X, y, repeats):
@@ -56,7 +56,7 @@ def logistic_posterior():
     theirs = per_thousand_effective(timing, timing.value.posterior["weights"].to_numpy())
     assert_same_posterior(ours.value, theirs.value)
     name = "Logistic posterior, 5,000 x 25 correlated, 1,000 effective draws"
-    return [Row(name, "nutpie, low-rank adaptation", theirs.warm, ours.warm, ours.first, 8)]
+    return [Row(name, "nutpie, low-rank adaptation", theirs.warm, ours, 8)]
 
 
 def against_numpyro(dense_mass):
@@ -82,8 +82,11 @@ def against_numpyro(dense_mass):
     timing = timed(sample, 0)
     theirs = per_thousand_effective(timing, timing.value)
     assert_same_posterior(ours.value, theirs.value)
-    name, peer = "The same, compilation included on both sides", "dense mass" if dense_mass else "default settings"
-    return [Row(name, f"NumPyro NUTS, {peer}", theirs.first, ours.first, ours.first, 10)]
+    name, peer = (
+        "Logistic posterior, the same, compilation included",
+        "dense mass" if dense_mass else "default settings",
+    )
+    return [Row(name, f"NumPyro NUTS, {peer}", theirs.first, ours, 10)]
 
 
 @benchmark

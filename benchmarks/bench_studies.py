@@ -1,9 +1,5 @@
 """Learning curves on pima, against the leanest loop over scikit-learn's estimators, with splits drawn alike."""
 
-import os
-import pathlib
-import sys
-
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
@@ -12,9 +8,8 @@ from sklearn.naive_bayes import GaussianNB
 import pgm
 from pgm.workflow.curves import splits
 
-from .harness import Row, benchmark, timed
+from .harness import DATA, Row, reading, timed
 
-DATA = pathlib.Path(os.environ.get("PGM_DATA", pathlib.Path(__file__).parents[2] / "shared" / "data"))
 SIZES, REPEATS = np.geomspace(20, 600, 10).round().astype(int), 200
 
 
@@ -32,12 +27,9 @@ def peer_curves(X, y):
     return np.reshape(losses, (REPEATS, len(SIZES), 2, 2)).mean(0).swapaxes(0, 1)
 
 
-@benchmark
+@reading("ng_jordan/pima.csv")
 def learning_curves():
-    if not (path := DATA / "ng_jordan" / "pima.csv").exists():
-        print(f"learning_curves is skipped: there is no {path}. Set PGM_DATA.", file=sys.stderr)
-        return []
-    X = pd.read_csv(path)
+    X = pd.read_csv(DATA / "ng_jordan" / "pima.csv")
     y, X = pd.factorize(X.pop(X.columns[-1]))[0], X.to_numpy(float)
     peer, rows = timed(lambda: peer_curves(X, y), repeats=0), []
     # Only default estimators are fitted at all sizes together. The settings object means the same, but is not one.
@@ -48,5 +40,5 @@ def learning_curves():
         gap = np.abs(ours.value["error"] - peer.value[..., 0].ravel()) / (2**0.5 * ours.value["error_se"])
         assert gap[ours.value["size"] >= 100].max() < 4.5, "the curves differ"
         workload = f"Learning curves on pima, 2 models, {REPEATS} repeats at 10 sizes, cold: {how}"
-        rows.append(Row(workload, "scikit-learn", peer.first, ours.first, ours.first, target))
+        rows.append(Row(workload, "scikit-learn", peer.first, ours, target))
     return rows
