@@ -1,6 +1,6 @@
 """Algorithms on arrays. Private to pgm, apart from ``Model``."""
 
-from .blocks import block_rows, bucket, in_threads, is_small, map_rows, pad, pad_data, stream, take
+from .blocks import block_rows, bucket, in_threads, map_rows, pad, pad_data, stream, take
 from .chains import Chain, random_keys, run_chains
 from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, flag_stuck, judge_chains
 from .em import Ascent, run_em

@@ -13,6 +13,8 @@ from pgm.core.records import AnyArray, Record, namespace
 from ..blocks import block_rows, is_small, pad_data, stream
 from ..model import Data
 
+_PIECES = 32  # of a block, whose temporaries then stay in the inner cache
+
 Reader = Callable[[slice], AnyArray]  # a range of rows to the values in a family's columns
 
 FORGOTTEN = 1e-200  # a weight that has faded below this is 0, well before its products lose their digits
@@ -174,7 +176,7 @@ class SharedMoments:
 def collect_moments(read: Reader, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Moments:
     """One streamed pass over rows whose groups are known."""
     width = read(slice(0, 1)).shape[1]
-    size = block_rows(width)
+    size = 4 * block_rows(width)
     small = is_small(len(groups) * max(width, n_groups))
 
     def block(rows: slice) -> Moments:
@@ -200,11 +202,14 @@ def _max_by_group(values: AnyArray, groups: AnyArray, n_groups: int) -> AnyArray
     return np.stack([values[groups == group].max(0, initial=-np.inf) for group in range(n_groups)])
 
 
-def _about(anchor: AnyArray, deviation: AnyArray, count: AnyArray, data: Data) -> Moments:
-    """Moments from deviations about a value near each group's mean, which cancel little."""
-    xp = namespace(deviation)
-    shift = ratio(_sum_by_group(deviation, data, len(anchor)), count)
-    squares = xp.maximum(_sum_by_group(deviation**2, data, len(anchor)) - count * shift**2, 0)
+def _sums(deviation: AnyArray, data: Data, n_groups: int) -> tuple[AnyArray, AnyArray]:
+    return _sum_by_group(deviation, data, n_groups), _sum_by_group(deviation**2, data, n_groups)
+
+
+def _about(anchor: AnyArray, count: AnyArray, first: AnyArray, second: AnyArray) -> Moments:
+    """From sums of deviations about a value near each group's mean, and of their squares, which cancel little."""
+    xp, shift = namespace(first), ratio(first, count)
+    squares = xp.maximum(second - count * shift**2, 0)
     return Moments(count + xp.zeros(anchor.shape), xp.where(count > 0, anchor + shift, 0), squares)
 
 
@@ -214,7 +219,13 @@ def _complete_moments(data: Data, n_groups: int) -> Moments:
     heaviest = data.weight == _max_by_group(data.weight, data.y, n_groups)[data.y]
     anchor = data.X[_max_by_group(heaviest * np.arange(len(heaviest)), data.y, n_groups).clip(0)]
     count = jax.ops.segment_sum(data.weight, data.y, n_groups)[:, None]
-    return _about(anchor, data.X - anchor[data.y], count, data)
+
+    def add(sums: tuple[AnyArray, AnyArray], piece: Data) -> tuple[tuple[AnyArray, AnyArray], None]:
+        first, second = _sums(piece.X - anchor[piece.y], piece, n_groups)
+        return (sums[0] + first, sums[1] + second), None
+
+    pieces = jax.tree.map(lambda array: array.reshape(_PIECES, -1, *array.shape[1:]), data)
+    return _about(anchor, count, *jax.lax.scan(add, (jax.numpy.zeros(anchor.shape),) * 2, pieces)[0])
 
 
 def _gappy_moments(data: Data, n_groups: int) -> Moments:
@@ -223,7 +234,7 @@ def _gappy_moments(data: Data, n_groups: int) -> Moments:
     count = _sum_by_group(observed * 1.0, data, n_groups)
     anchor = xp.where(count > 0, _max_by_group(xp.where(observed, data.X, -np.inf), data.y, n_groups), 0)
     for _ in range(2):  # the largest value may be an outlier, but the mean found from it is not
-        moments = _about(anchor, xp.where(observed, data.X - anchor[data.y], 0), count, data)
+        moments = _about(anchor, count, *_sums(xp.where(observed, data.X - anchor[data.y], 0), data, n_groups))
         anchor = moments.mean
     return moments
 

@@ -8,16 +8,18 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from pgm.core.records import AnyArray
+from pgm.core.precision import to_host
+from pgm.core.records import AnyArray, namespace
 
-from ..blocks import stream, take
+from ..blocks import block_rows, pad_data, stream, take
 from ..model import Data
 from .earlier_rows import EarlierRows, Summary
 from .likelihoods import Likelihood
 
-_BLOCK_VALUES = 250_000
+_HOST_VALUES = 4_000_000  # up to which NumPy finishes a whole fit long before XLA would have compiled
 
 
 class NormalPrior(NamedTuple):
@@ -139,12 +141,16 @@ class Regression(NamedTuple):
 def _summed_terms(
     likelihood: Likelihood, center: np.ndarray, factor: np.ndarray, both: np.ndarray, hessian: str | None, data: Data
 ) -> Any:
-    size = max(_BLOCK_VALUES // both[0].size, 512)  # a wide Hessian is worth adding up only over many rows
+    n_rows = len(data.weight)
+    size = max(block_rows(both[0].size), 512)  # a wide Hessian is worth adding up only over many rows
 
+    @np.errstate(over="ignore", invalid="ignore")  # each thread has its own
     def block(rows: slice) -> Any:
-        return _block_terms(likelihood, take(data, rows), center, factor, both, hessian)
+        if n_rows * both[0].size <= _HOST_VALUES:
+            return _block_terms(likelihood, take(data, rows), center, factor, both, hessian)
+        return to_host(_compiled_terms(likelihood, pad_data(take(data, rows), size), center, factor, both, hessian))
 
-    return functools.reduce(_add_terms, stream(block, len(data.weight), size))
+    return functools.reduce(_add_terms, stream(block, n_rows, size))
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -153,35 +159,33 @@ def _add_terms(first: Any, second: Any) -> Any:
     return *(mine + theirs for mine, theirs in zip(first[:3], second[:3], strict=True)), max(first[3], second[3])
 
 
-@np.errstate(over="ignore", invalid="ignore")  # each thread has its own
 def _block_terms(
-    likelihood: Likelihood, data: Data, center: np.ndarray, factor: np.ndarray, both: np.ndarray, hessian: str | None
+    likelihood: Likelihood, data: Data, center: AnyArray, factor: AnyArray, both: AnyArray, hessian: str | None
 ) -> Any:
-    """On the host, where BLAS reads the rows in place and halves a symmetric product. XLA takes twice as long."""
-    deviation = data.X - center
-    predictor, change = (both[..., 1:] * factor) @ deviation.T + both[..., :1]
+    xp, deviation = namespace(data.X), data.X - center
+    predictor, change = xp.tensordot(both[..., 1:] * factor, deviation, (2, 1)) + both[..., :1]
     value = -likelihood.log_prob(predictor, data.y) @ data.weight
     slope = likelihood.residual(predictor, data.y) * data.weight
-    gradient = -np.column_stack([slope.sum(1), slope @ deviation * factor])
+    gradient = -xp.column_stack([slope.sum(1), slope @ deviation * factor])
     if hessian is None:
-        return value, gradient, np.zeros((0, 0)), abs(change).max()
-    deviation *= factor
-    Z = np.empty((len(deviation), 1 + len(factor)), float if hessian == "diagonal" else hessian)
-    Z[:, 0], Z[:, 1:] = 1, deviation
+        return value, gradient, xp.zeros((0, 0)), abs(change).max()
+    Z = xp.concatenate([xp.ones((len(deviation), 1)), deviation * factor], 1)
     diagonal, across = likelihood.curvature(predictor, data.y)
     if hessian == "diagonal":
         return value, gradient, ((diagonal * data.weight) @ Z**2).ravel(), abs(change).max()
-    return value, gradient, _hessian(Z, diagonal, across, data.weight), abs(change).max()
+    return value, gradient, _hessian(Z, diagonal, across, data.weight, hessian), abs(change).max()
 
 
-def _hessian(Z: np.ndarray, diagonal: np.ndarray, across: np.ndarray | None, weight: np.ndarray) -> np.ndarray:
-    """From a likelihood's curvature, with products in the precision of ``Z``, which is overwritten."""
-    heaviest = weight.max()  # relative to it, the products stay within the range of float32
-    root = np.sqrt(diagonal * (weight / heaviest)).astype(Z.dtype)
+_compiled_terms = jax.jit(_block_terms, static_argnames="hessian")
+
+
+def _hessian(Z: AnyArray, diagonal: AnyArray, across: AnyArray | None, weight: AnyArray, precision: str) -> AnyArray:
+    """From a likelihood's curvature, with products in that precision."""
+    xp, heaviest = namespace(Z), weight.max()  # relative to it, the products stay within the range of float32
+    scaled = (xp.sqrt(diagonal * (weight / heaviest))[..., None] * Z).astype(precision)
     if across is None:
-        Z *= root.T
-        return heaviest * (Z.T @ Z).astype(float)
-    mixed = ((across * np.sqrt(weight / heaviest)).T.astype(Z.dtype)[..., None] * Z[:, None]).reshape(len(Z), -1)
-    matrix, scaled, outputs = -(mixed.T @ mixed), root[..., None] * Z, range(len(root))
-    matrix.reshape(2 * (len(root), Z.shape[1]))[outputs, :, outputs] = scaled.mT @ scaled
-    return heaviest * matrix.astype(float)
+        return heaviest * (scaled[0].T @ scaled[0]).astype(float)
+    mixed = ((across * xp.sqrt(weight / heaviest)).T[..., None] * Z[:, None]).astype(precision)
+    same_output = np.eye(len(across), dtype=bool)[:, None, :, None]
+    matrix = xp.where(same_output, (scaled.mT @ scaled)[:, :, None], -xp.tensordot(mixed, mixed, (0, 0)))
+    return heaviest * matrix.reshape(len(across) * Z.shape[1], -1).astype(float)
