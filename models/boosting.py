@@ -6,7 +6,6 @@ weight[i] = weight[i] * exp(vote[m]), for each of those rows
 """
 
 import collections
-import copy
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -23,9 +22,8 @@ from pgm.core.progress import progress_bar
 from pgm.core.records import Record
 from pgm.core.row_wise import row_wise
 from pgm.inference import Data, Tree, samme
-from pgm.io.archive import PathLike
 
-from .base import Encoding, Estimator
+from .base import Encoding
 from .shared.fingerprint import Fingerprint
 from .shared.supervised import ReadsLabels
 from .tree import DecisionTreeClassifier, ReadsColumns, TreeFit
@@ -38,21 +36,6 @@ class BoostingFit(Record):
     errors: np.ndarray
     tree_arguments: dict[str, Any]
     fingerprint: Fingerprint
-
-
-class SavedTreeArguments(Record):
-    """Stands for an unfitted tree in a saved file, which holds only records. Loading it gives the tree."""
-
-    arguments: dict[str, Any]
-
-    def __new__(cls, arguments: dict[str, Any]) -> Any:
-        return DecisionTreeClassifier(**arguments)
-
-    @classmethod
-    def of(cls, tree: DecisionTreeClassifier) -> "SavedTreeArguments":
-        record = object.__new__(cls)
-        vars(record)["arguments"] = tree.get_params()
-        return record
 
 
 class AdaBoostClassifier(ReadsLabels, ReadsColumns):
@@ -146,12 +129,6 @@ class AdaBoostClassifier(ReadsLabels, ReadsColumns):
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """The accuracy after each round."""
         return (accuracy_score(y, labels, sample_weight=sample_weight) for labels in self.staged_predict(X))
-
-    def save(self, path: PathLike) -> None:
-        """Write the fitted estimator to one ``.npz`` file, which :func:`pgm.load` opens."""
-        saved = copy.copy(self)
-        saved.estimator = None if self.estimator is None else SavedTreeArguments.of(self._template())
-        Estimator.save(saved, path)
 
     def _template(self) -> DecisionTreeClassifier:
         if self.estimator is None:

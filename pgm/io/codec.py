@@ -1,7 +1,7 @@
 """Values to JSON and arrays, and back.
 
 An object is stored as the name of its class and its constructor's arguments. Loading looks the name up
-among records, distributions, constraints and transforms that are already defined: it imports nothing.
+among the records, distributions, constraints, transforms and pgm's estimators that are defined: it imports nothing.
 """
 
 import dataclasses
@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.transforms import Transform
+from sklearn.base import BaseEstimator
 
 from pgm.core.errors import InputError
 from pgm.core.priors import arguments_of
@@ -79,6 +80,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"array": key}
     if isinstance(value, _BASES):
         return _encode_object(value, arrays)
+    if isinstance(value, BaseEstimator) and class_name(type(value)).startswith("pgm."):  # as an argument: unfitted
+        return {"estimator": class_name(type(value)), "parameters": encode(value.get_params(deep=False), arrays)}
     return _encode_rare(value, arrays)
 
 
@@ -102,6 +105,8 @@ class _Decoder:
             return node
         if "class" in node:
             return self._object(node["class"], {name: self.decode(item) for name, item in node["arguments"].items()})
+        if "estimator" in node and node["estimator"].startswith("pgm."):
+            return find_class(node["estimator"], BaseEstimator)(**self.decode(node["parameters"]))
         ((tag, payload),) = node.items()
         if tag == "array":
             return self.unused.pop(payload)

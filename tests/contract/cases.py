@@ -14,6 +14,7 @@ class Case(NamedTuple):
     make: Callable  # () -> an unfitted, seeded estimator
     data: Callable  # (n_rows=...) -> X, y
     answer: Callable = lambda model, X: model.predict_proba(X)
+    fit: Callable = lambda model, X, y: model.fit(X, y)  # for the fixture
 
 
 def mixed_table(n_rows=60, gaps=True):

@@ -6,15 +6,15 @@ A fixture that exists is never written again, since it stands for a file that a 
 import numpy as np
 
 from pgm.io.archive import FORMAT_VERSION
-from tests.contract.suite import CASES
+from tests.contract.saved_cases import SAVED_CASES
 from tests.support import ROOT
 
 folder = ROOT / "tests" / "fixtures" / f"format-{FORMAT_VERSION}"
 folder.mkdir(exist_ok=True)
-for case in CASES.values():
+for case in SAVED_CASES.values():
     if not (path := folder / f"{case.name}.npz").exists():
         X, y = case.data()
-        model = case.make().fit(X, y)
+        model = case.fit(case.make(), X, y)
         model.save(path)
         np.savetxt(path.with_suffix(".txt"), np.ravel(case.answer(model, X))[:30])
         print("wrote", path.name)
