@@ -128,19 +128,14 @@ class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
         return found[..., 0].copy(), found[..., 1].copy()
 
     @in_float64
-    def odds_ratios(self, prob: float | None = None) -> pd.DataFrame:
+    def odds_ratios(self, prob: float | None = None, *, per: Any = None) -> pd.DataFrame:
         """The factor by which one unit of each feature multiplies the odds against ``classes_[0]``.
 
         A posterior gives its median as ``odds_ratio``, and the equal-tailed interval ``low`` to ``high``
         that holds ``prob`` (0.9 by default). A point fit has no interval. Above two classes, the rows
-        are indexed by (class, feature).
+        are indexed by (class, feature). ``per={"age": 10}`` gives the factor for ten units of that feature.
         """
-        fit = self._fitted if prob is None else self._posterior("An interval")
-        coef, index = fit.result.flat()["coef"], pd.Index(self.coef_names_, name="feature")
-        if coef.ndim == 3:
-            coef = (coef[:, 1:] - coef[:, :1]).reshape(len(coef), -1)
-            index = pd.MultiIndex.from_product([self.classes_[1:], index], names=["class", "feature"])
-        return ratio_table("odds_ratio", coef, index, fit, prob)
+        return ratio_table("odds_ratio", self._fitted if prob is None else self._posterior("An interval"), prob, per)
 
     def _new_model(self, **arguments: Any) -> Model:
         return LogisticModel(**arguments)

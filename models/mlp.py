@@ -21,7 +21,7 @@ from numpyro.distributions import constraints
 
 from pgm.core.arguments import Seed, check_choice, check_count, generator
 from pgm.core.distributions import Conditional
-from pgm.core.errors import InputError, warn
+from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites
@@ -31,7 +31,7 @@ from pgm.core.targets import read_rows, require_target
 from pgm.inference import AdamState, Data, Model, Result, Starts, first_state, fit_generic, fit_perceptron, take_steps
 
 from .base import Encoding
-from .discriminative.features import Batch, feature_moments, named
+from .discriminative.features import Batch, feature_moments, named, warn_of_features
 from .logistic import DiscriminativeClassifier
 from .problem import Fit, Problem, Stated
 from .shared.classifier import Scores
@@ -204,8 +204,7 @@ class MLPClassifier(DiscriminativeClassifier, TakesBatches):
 
     def _check(self, problem: Problem) -> None:
         if "weight_0" in problem.model.pinned:
-            ignored = named(problem.encoding, np.flatnonzero(problem.model.pinned["weight_0"][:, 0] == 0))
-            warn(f"Column {ignored} is constant in the training data, so it is ignored.")
+            warn_of_features(problem.encoding, np.flatnonzero(problem.model.pinned["weight_0"][:, 0] == 0))
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         model, settings = problem.model, problem.settings

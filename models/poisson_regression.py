@@ -157,15 +157,14 @@ class PoissonRegression(LinearPredictorRegressor):
         return Regressor.sample_prior(self._given(X, exposure), X, y, n, random_state=random_state)
 
     @in_float64
-    def rate_ratios(self, prob: float | None = None) -> pd.DataFrame:
+    def rate_ratios(self, prob: float | None = None, *, per: Any = None) -> pd.DataFrame:
         """The factor by which one unit of each feature multiplies the expected count.
 
         A posterior gives its median as ``rate_ratio``, and the equal-tailed interval ``low`` to ``high``
-        that holds ``prob`` (0.9 by default). A point fit has no interval.
+        that holds ``prob`` (0.9 by default). A point fit has no interval. ``per={"age": 10}`` gives the factor for
+        ten units of that feature.
         """
-        fit = self._fitted if prob is None else self._posterior("An interval")
-        index = pd.Index(self.coef_names_, name="feature")
-        return ratio_table("rate_ratio", fit.result.flat()["coef"], index, fit, prob)
+        return ratio_table("rate_ratio", self._fitted if prob is None else self._posterior("An interval"), prob, per)
 
     def _given(self, X: Any, exposure: Any, sample_weight: Any = None) -> Self:
         """A shallow copy that appends this exposure to the rows it encodes, for the shared methods to run on."""

@@ -17,7 +17,7 @@ from pgm.core.priors import Priors, describe, site_mapping, site_value
 from pgm.core.records import Sites
 from pgm.core.settings import MAP, MCMC, MLE, Method, PointMethod, settings_for
 from pgm.core.tables import Table, is_dask
-from pgm.core.targets import read_rows
+from pgm.core.targets import read_rows, warn_if_leaked
 from pgm.inference import Data, Model, Result, bucket, draw_prior, fit_generic, log_likelihood, pad_data, simulate
 
 from .base import Encoding, Estimator
@@ -59,6 +59,7 @@ class ProgramEstimator(Estimator):
         if is_dask(X):
             self._fit_partitions(X, y, sample_weight)
             return self
+        warn_if_leaked(X, y)
         problem = self._problem(*read_rows(X, y, sample_weight), settings_for(self.method))
         self._keep(problem, self._result(problem, generator(self.random_state)))
         return self

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 from pgm.core.arguments import position
 from pgm.core.beliefs import Between, Claims, Prevalence, groups_meant, pseudo_counts
 from pgm.core.constrained import MaskedDirichlet, dirichlet
-from pgm.core.errors import InputError, listing, warn
+from pgm.core.errors import InputError, listing, warn_ignored
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
 from pgm.core.settings import MLE
@@ -102,8 +102,7 @@ def check_beliefs_were_used(stated: Stated, parts: list[Part], encoding: Encodin
 
 def warn_of_ignored(parts: tuple[Part, ...], encoding: Encoding) -> None:
     modelled = {j for part in parts for j in part.columns[part.used].tolist()}
-    if ignored := [name for j, name in enumerate(encoding.schema.names) if j not in modelled]:
-        warn(f"Column {listing(ignored)} is constant or empty in the training data, so it is ignored.")
+    warn_ignored([name for j, name in enumerate(encoding.schema.names) if j not in modelled])
 
 
 def check_structural_zeros(part: Part, statistics: Any, model: Any, encoding: Encoding) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from pgm.core.arguments import check_choice
-from pgm.core.errors import InputError, collecting_warnings, listing
+from pgm.core.errors import InputError, collecting_warnings, listing, warn_ignored
 from pgm.core.schema import Schema
 from pgm.core.tables import Table
 from pgm.inference import Data, Moments, Recoding, collect_moments
@@ -137,3 +137,11 @@ def named(encoding: Encoding, features: Any) -> str:
     """Features by number, for a message."""
     assert encoding.design is not None
     return listing(encoding.design.names[j] for j in features)
+
+
+def warn_of_features(encoding: Encoding, ignored: np.ndarray) -> None:
+    """The marker of an empty column's gaps goes without saying."""
+    design = encoding.design
+    assert design is not None
+    implied = design.gap_marker[ignored]
+    warn_ignored([design.names[j] for j in ignored if j not in implied])

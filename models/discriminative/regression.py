@@ -1,12 +1,13 @@
 """What the regressions share: features, normal priors on coefficients, and the Newton and HMC fast paths."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 
-from pgm.core.arguments import Seed, check_choice, position, tails
+from pgm.core.arguments import Seed, check_choice, check_number, position, tails
 from pgm.core.constrained import ContrastNormal, SumToZero
 from pgm.core.distributions import CenteredIntercept
 from pgm.core.errors import InputError, listing, warn
@@ -35,7 +36,7 @@ from ..base import Encoding
 from ..problem import Fit, Problem, Stated
 from ..shared.export import Axes
 from .design import state_effect
-from .features import feature_moments, named
+from .features import feature_moments, named, warn_of_features
 from .standard_form import RegressionStatistics, StandardForm, count_outputs
 
 PRIOR_SCALE = 2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
@@ -126,10 +127,11 @@ class BaseRegression(StandardForm):
         return self._screened(super()._problem(table, y, weight, settings))
 
     def _warn_of_constants(self, problem: Problem) -> None:
-        if ignored := named(problem.encoding, np.flatnonzero(~self._free(problem)[0, 1:])):
+        if len(ignored := np.flatnonzero(~self._free(problem)[0, 1:])):
             if is_unpenalized(problem.model, problem.settings) and not isinstance(problem.settings, PointMethod):
-                raise InputError(f"Column {ignored} is constant, so a flat prior leaves no posterior. Drop it.")
-            warn(f"Column {ignored} is constant in the training data, so it is ignored.")
+                column = named(problem.encoding, ignored)
+                raise InputError(f"Column {column} is constant, so a flat prior leaves no posterior. Drop it.")
+            warn_of_features(problem.encoding, ignored)
 
     def _screened(self, problem: Problem, earlier: EarlierRows | None = None) -> Problem:
         """After a look for constant and collinear columns."""
@@ -246,8 +248,19 @@ def linear_predictor(X: np.ndarray, draws: Sites) -> np.ndarray:
     return predictor
 
 
-def ratio_table(name: str, coef: np.ndarray, index: pd.Index, fit: Fit, prob: float | None) -> pd.DataFrame:
-    """The exponential of each coefficient's median, and of a posterior's interval. ``coef`` is (draws, index)."""
+def ratio_table(name: str, fit: Fit, prob: float | None, per: Any) -> pd.DataFrame:
+    """The exponential of each coefficient's median, and of a posterior's interval, against the first class."""
+    assert fit.encoding.design is not None
+    names, units = fit.encoding.design.names, np.ones(len(fit.encoding.design.names))
+    if not isinstance(per, Mapping | None):
+        raise InputError(f"per must be a dict of feature to its number of units, such as {{{names[0]!r}: 10}}.")
+    for feature, size in (per or {}).items():
+        units[position(feature, names, "feature")] = check_number(f"per[{feature!r}]", size, above=0)
+    coef, index = fit.result.flat()["coef"] * units, pd.Index(list(names), name="feature", tupleize_cols=False)
+    if coef.ndim == 3:
+        assert fit.encoding.classes is not None
+        coef = (coef[:, 1:] - coef[:, :1]).reshape(len(coef), -1)
+        index = pd.MultiIndex.from_product([fit.encoding.classes[1:], index], names=["class", "feature"])
     with np.errstate(over="ignore"):
         values = np.exp(np.quantile(coef, [0.5, *tails(0.9 if prob is None else prob)], axis=0))
     table = pd.DataFrame(values.T, index=index, columns=[name, "low", "high"])

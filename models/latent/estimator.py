@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pgm.core.errors import InputError, listing, warn
+from pgm.core.errors import InputError, listing, warn_ignored
 from pgm.core.memory import check_fits
 from pgm.core.records import Record, Sites
 from pgm.core.tables import dense
@@ -108,8 +108,7 @@ class LatentEstimator(ProgramEstimator):
             )
         if not problem.statistics.moments.count.any():
             raise InputError("Every cell of X is missing, so there is nothing to fit.")
-        if ignored := [names[j] for j in np.setdiff1d(np.arange(len(names)), model.columns)]:
-            warn(f"Column {listing(ignored)} is constant or empty in the training data, so it is ignored.")
+        warn_ignored([names[j] for j in np.setdiff1d(np.arange(len(names)), model.columns)])
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         model: Any = problem.model

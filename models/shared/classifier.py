@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from pgm.core.arguments import tails
-from pgm.core.errors import InputError
+from pgm.core.errors import InputError, listing
 from pgm.core.memory import check_fits
 from pgm.core.partitions import in_memory
 from pgm.core.precision import in_float64
@@ -86,7 +86,11 @@ class Classifier(ClassifierMixin, ProgramEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of :meth:`predict`."""
-        return accuracy_score(in_memory(y), in_memory(self.predict(X)), sample_weight=in_memory(sample_weight))
+        y, guess, sample_weight = in_memory(y), in_memory(self.predict(X)), in_memory(sample_weight)
+        try:
+            return accuracy_score(y, guess, sample_weight=sample_weight)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"y cannot be scored against the classes {listing(self.classes_)}: {error}") from error
 
     def _scores_by_draw(self, fit: Fit) -> Scores:
         """Log class probabilities under each draw, each up to a constant."""

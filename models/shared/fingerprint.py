@@ -9,12 +9,12 @@ import numpy as np
 
 from pgm.core.records import Record
 from pgm.core.tables import dense
-from pgm.inference import Data, is_small, stream
+from pgm.inference import Data, stream
 
 from ..base import Encoding
 
 _MOST_CELLS = 2_000_000  # above this, a checksum of every column would be a large part of a closed-form fit
-_BLOCK_CELLS = 65_536
+_BLOCK_CELLS = 262_144
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -33,8 +33,8 @@ class Fingerprint(Record):
     @classmethod
     def of(cls, encoding: Encoding, data: Data) -> "Fingerprint":
         n_rows, width = data.X.shape
-        whole = _checksum(encoding, data, np.arange(width)) if n_rows * width <= _MOST_CELLS else None
-        return cls(n_rows, bool((data.weight != 1).any()), _checksum(encoding, data, np.array([0, width - 1])), whole)
+        whole = _checksum(encoding, data, whole=True) if n_rows * width <= _MOST_CELLS else None
+        return cls(n_rows, bool((data.weight != 1).any()), _checksum(encoding, data, whole=False), whole)
 
     def merge(self, other: "Fingerprint") -> "Fingerprint":
         whole = None if self.whole is None or other.whole is None else (self.whole + other.whole) % 2**63
@@ -43,30 +43,28 @@ class Fingerprint(Record):
 
     def matches(self, encoding: Encoding, data: Data) -> bool:
         """Whether these are the rows, whatever their weights."""
-        n_rows, width = data.X.shape
-        checksum, columns = (self.outer, [0, width - 1]) if self.whole is None else (self.whole, range(width))
-        return n_rows == self.n_rows and _checksum(encoding, data, np.array(columns)) == checksum
+        checksum = _checksum(encoding, data, whole=self.whole is not None)
+        return (len(data.weight), checksum) == (self.n_rows, self.outer if self.whole is None else self.whole)
 
 
-def _checksum(encoding: Encoding, data: Data, columns: np.ndarray) -> int:
+def _checksum(encoding: Encoding, data: Data, whole: bool) -> int:
     """A code stands for its level or class, since a later batch may renumber those."""
+    n_rows, width = data.X.shape
+    columns = range(0, width, 1 if whole else max(width - 1, 1))
     levels = encoding.schema.levels if encoding.design is None else {}
-    coded = {i: _stand_ins(levels[j]) for i, j in enumerate(columns.tolist()) if j in levels}
+    coded = {i: _stand_ins(levels[j]) for i, j in enumerate(columns) if j in levels}
     classes = None if encoding.classes is None else _stand_ins(encoding.classes)
 
     def of_block(rows: slice) -> int:
-        values = dense(data.X[rows][:, columns]) + 0.0  # a copy, without minus zero
+        response = [] if data.y is None else [data.y[rows].T if classes is None else classes[data.y[rows]]]
+        values = np.vstack([np.ascontiguousarray(dense(data.X[rows, :: columns.step]).T), *response], dtype=float)
         for i, own in coded.items():
-            values[:, i] = own[np.nan_to_num(values[:, i], nan=-1).astype(int)]
-        if data.y is not None:
-            values = np.column_stack([values, data.y[rows] if classes is None else classes[data.y[rows]]])
-        values[np.isnan(values)] = np.inf  # NaN has many bit patterns
-        places = np.arange(1, 2 * values.shape[1], 2, dtype=np.uint64)
-        return int(_scrambled(_scrambled(values.view(np.uint64)) @ places).sum())
+            values[i] = own[np.nan_to_num(values[i], nan=-1).astype(int)]
+        bits = np.fmin(values + 0.0, np.inf, out=values).view(np.uint64)  # one pattern for all zeros, and one for NaNs
+        places = np.arange(1, 2 * len(bits), 2, dtype=np.uint64)[:, None]
+        return int(_scrambled((_scrambled(bits) * places).sum(0)).sum())
 
-    n_rows = len(data.weight)
-    size = n_rows if is_small(n_rows * len(columns)) else max(1, _BLOCK_CELLS // len(columns))
-    return sum(stream(of_block, n_rows, size)) % 2**63
+    return sum(stream(of_block, n_rows, max(1, _BLOCK_CELLS // len(columns)))) % 2**63
 
 
 def _stand_ins(labels: Iterable[Any]) -> np.ndarray:

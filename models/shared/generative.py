@@ -111,6 +111,16 @@ class GenerativeClassifier(Classifier):
         population = self._population(fit, fit.result.flat())
         return Scores(population.log_joint, population.row_cost)
 
+    def _log_likelihood(self, fit: Fit, data: Data, draws: Sites) -> np.ndarray:
+        """The program's, in a tenth of the time. A row without a label has its class summed out."""
+        population = self._population(fit, draws)
+
+        def joint(X: Matrix, labels: np.ndarray) -> jax.Array:
+            return _log_labelled(population.log_joint(X), labels)
+
+        labels = np.full(len(data.weight), UNLABELLED) if data.y is None else data.y
+        return map_rows(joint, data.X, labels, size=block_rows(population.row_cost)).T
+
     def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
         assert encoding.classes is not None
         labels = None if y is None else encode_labels(y, encoding.classes, table, allow_missing=True)
@@ -178,6 +188,14 @@ def filled_column(column: pd.Series, gaps: np.ndarray, values: Any) -> Any:
 @jax.jit
 def _log_total(scores: jax.Array) -> jax.Array:
     return jax.nn.logsumexp(scores, (1, 2))
+
+
+@jax.jit
+def _log_labelled(scores: jax.Array, labels: jax.Array) -> jax.Array:
+    """Each draw is a component of the population, whose weight is taken out again."""
+    labels = labels[:, None, None]
+    possible = (labels == np.arange(scores.shape[2])) | (labels == UNLABELLED)
+    return jax.nn.logsumexp(scores, 2, where=possible) + np.log(scores.shape[1])
 
 
 def _responsibilities(population: Population, X: np.ndarray, labels: np.ndarray | None) -> np.ndarray:

@@ -10,7 +10,7 @@ from pgm.core.arguments import check_number, position
 from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.core.tables import Table
-from pgm.core.targets import encode_labels, learn_classes, read_numbers, read_rows, require_target
+from pgm.core.targets import encode_labels, learn_classes, read_numbers, read_rows, require_target, warn_if_leaked
 from pgm.inference import Data
 
 from ..base import Encoding, Estimator
@@ -33,6 +33,7 @@ class Supervised(Estimator):
         sample_weight : array of shape (rows,), optional
             A weight of 2 equals a repeated row (but a tree's ``min_samples_*`` count rows), and 0 an absent one.
         """
+        warn_if_leaked(X, y)
         table, target, weight = read_rows(X, y, sample_weight)
         encoding, data, _ = self._learn(table, require_target(target, type(self).__name__), weight)
         self._state = self._train(encoding, data)

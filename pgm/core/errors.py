@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any
@@ -40,6 +40,12 @@ def warn(message: str, category: type[Warning] = InputWarning) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "pgm":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def warn_ignored(columns: Sequence[Any]) -> None:
+    if columns:
+        subject = f"Column {listing(columns)} is" if len(columns) == 1 else f"Columns {listing(columns)} are"
+        warn(f"{subject} constant or empty in the training data, and so ignored.")
 
 
 @contextlib.contextmanager

@@ -127,5 +127,5 @@ def _check_array(array: Any) -> None:
     if array.ndim != 2:
         raise InputError(
             f"X must be a table of rows and columns, but has shape {array.shape}. Reshape your data: "
-            "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+            "X.reshape(-1, 1) or a Series' to_frame() for one column, or X.reshape(1, -1) for one row."
         )

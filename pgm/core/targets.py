@@ -34,8 +34,16 @@ def read_rows(X: Any, y: Any = None, sample_weight: Any = None) -> tuple[Table, 
     return table, target, weight
 
 
+def warn_if_leaked(X: Any, y: Any) -> None:
+    """Such a fit looks perfect."""
+    if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.name in X and y.equals(X[y.name]):
+        warn(f"Column {y.name!r} of X is y itself, so the model predicts y from y. Drop it from X.")
+
+
 def vector(name: str, values: Any, table: Table) -> pd.Series:
     """One value for each row of the table, taken by position."""
+    if isinstance(values, str):
+        raise InputError(f"{name} must hold a value for each row. For a column of X, pass it: X[{values!r}].")
     if is_polars(values) and hasattr(values, "dtype"):
         values = from_polars(values)
     if sparse.issparse(values):

@@ -40,12 +40,16 @@ class Subject:
         return self.fit.fingerprint.matches(self.fit.encoding, self.data)
 
     @functools.cached_property
-    def some_rows(self) -> Data:
-        """The data, or a random sample of it where checks on all rows would be slow."""
+    def some_positions(self) -> np.ndarray:
+        """Of all rows, or of a random sample where checks on all would be slow."""
         most = int(np.clip(_MOST_CELLS // min(self.data.X.shape[1], 200), 1000, _MOST_ROWS))
         if self.n_rows <= most or not self.model._independent_rows:
-            return self.data
-        return take(self.data, np.sort(self.rng.choice(self.n_rows, most, replace=False)))
+            return np.arange(self.n_rows)
+        return np.sort(self.rng.choice(self.n_rows, most, replace=False))
+
+    @functools.cached_property
+    def some_rows(self) -> Data:
+        return self.data if len(self.some_positions) == self.n_rows else take(self.data, self.some_positions)
 
     @property
     def sample_notice(self) -> str:

@@ -65,7 +65,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.filterwarnings("ignore:Column .* is constant", "ignore:Stochastic Optimizer")
+@pytest.mark.filterwarnings("ignore:Column.* constant", "ignore:Stochastic Optimizer")
 @pytest.mark.parametrize("name", CONTINUOUS)
 @pytest.mark.parametrize("kind", PEERS)
 def test_cross_validated_accuracy_is_level_with_scikit_learns(kind, name):

@@ -1,5 +1,6 @@
 """Sampling, imputation, profiles, explanations and intervals, against a model whose parameters are known."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +8,9 @@ import scipy.stats as st
 from scipy import sparse
 
 import pgm
+from pgm.models import ProgramEstimator
 from tests.contract.cases import mixed_table
+from tests.streams import MODELS, rows_for
 
 TRAINING = pd.DataFrame({"x": [0.0, 1], "n": [0, 1], "c": pd.Categorical(["u", "v"], ["v", "u"]), "b": [True, False]})
 KNOWN = {
@@ -150,3 +153,15 @@ def test_draws_intervals_and_uncertainty_follow_from_the_parameter_draws():
 def test_a_point_fit_asked_for_uncertainty_points_to_mcmc(known, name):
     with pytest.raises(pgm.InputError, match="method='mcmc'"):
         getattr(known, name)(TRAINING)
+
+
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["NaiveBayes", "tied"])
+def test_the_pointwise_likelihood_is_the_programs(name):
+    X, y = rows_for(name)
+    model = MODELS[name](method=pgm.MCMC(3, num_chains=1), random_state=0).fit(X, y)
+    X, y = X.assign(width=X["width"].mask(X.index % 7 == 2)), np.where(X.index % 4 == 1, None, y)
+    with jax.enable_x64(True):
+        arguments = model._fitted, model._read(X, y), model._fitted.result.flat()
+        expected = ProgramEstimator._log_likelihood(model, *arguments)
+        np.testing.assert_allclose(model._log_likelihood(*arguments), expected, rtol=1e-10)

@@ -206,3 +206,20 @@ def test_arrays_that_the_users_float32_jit_has_seen_stay_float64():
     theirs = jax.jit(lambda a: (X * a).sum() + (coef * a).sum())
     theirs(1.0)
     np.testing.assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("kind", [pgm.NaiveBayes, pgm.LogisticRegression, pgm.DecisionTreeClassifier])
+def test_a_target_left_among_the_features_is_named(kind):
+    X = pd.DataFrame({"x": x, "ill": y})
+    with pytest.warns(pgm.InputWarning, match="'ill' of X is y itself"):
+        kind().fit(X, X["ill"])
+    with pytest.raises(pgm.InputError, match=r"X\['ill'\]"):
+        kind().fit(X, "ill")
+
+
+def test_an_odds_ratio_for_several_units_is_a_power_of_that_for_one():
+    X = pd.DataFrame({"dose": [0, 0, 0, 0, 10, 10, 10, 10]})
+    model = pgm.LogisticRegression(method="mle").fit(X, [0, 0, 0, 1, 0, 1, 1, 1])
+    assert model.odds_ratios(per={"dose": 10}).to_numpy().item() == pytest.approx(9)
+    with pytest.raises(pgm.InputError, match="Unknown feature 'Dose'"):
+        model.odds_ratios(per={"Dose": 10})

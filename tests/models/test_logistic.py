@@ -290,3 +290,12 @@ def test_a_wrong_belief_is_refused(belief, message):
 def test_odds_ratio_intervals_need_a_posterior():
     with pytest.raises(pgm.InputError, match="method='mcmc'"):
         pgm.LogisticRegression().fit(*numeric_table()).odds_ratios(prob=0.9)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_compiled_passes_of_a_large_table_give_the_estimate_of_the_small_ones(monkeypatch, n_classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(5000, 2)), rng.integers(n_classes, size=5000)
+    expected = pgm.LogisticRegression().fit(X, y).coef_
+    monkeypatch.setattr("pgm.inference.regression.glm._HOST_VALUES", 0)
+    np.testing.assert_allclose(pgm.LogisticRegression().fit(X, y).coef_, expected, atol=1e-12)
