@@ -123,8 +123,7 @@ class GaussianDiscriminant(DiscriminantFitting, GenerativeClassifier):
     @property
     def class_count_(self) -> np.ndarray:
         """The total weight of each class's labelled rows."""
-        fit = self._fitted
-        return getattr(fit, "digest", fit).statistics.counts[:-1].copy()
+        return self._running().statistics.counts[:-1].copy()
 
     @property
     def covariance_(self) -> np.ndarray:

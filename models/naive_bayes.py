@@ -121,8 +121,7 @@ class BaseNaiveBayes(NaiveBayesFitting, GenerativeClassifier):
     @property
     def class_count_(self) -> np.ndarray:
         """The total weight of each class's labelled rows."""
-        fit = self._fitted
-        return getattr(fit, "digest", fit).statistics.classes.counts[0, :-1].copy()
+        return self._running().statistics.classes.counts[0, :-1].copy()
 
     @property
     def priors_(self) -> Priors:
