@@ -116,11 +116,13 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
 
     @in_float64
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add a batch of rows by stepwise EM, under "map" or "mle". ``y`` and ``classes`` are ignored.
+        """Add a batch of rows by stepwise EM, under "map" or "mle". ``y`` is ignored, and there are no ``classes``.
 
         The first batch is fitted as by ``fit``, which a stream may also continue. It must hold rows of every
         cluster, since later batches refine its optimum. The components keep the numbers that it gave them.
         """
+        if classes is not None:  # fit takes the weights in this position
+            raise InputError(f"{type(self).__name__} has no classes. Pass sample_weight by name.")
         settings, earlier = self._point_settings(), self._earlier_fit()
         table, _, weight = read_rows(X, None, sample_weight)
         if earlier is None:
@@ -160,7 +162,8 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows."""
-        return float(np.average(in_memory(self.score_samples(X)), weights=in_memory(sample_weight)))
+        scores, _, weight = read_rows(in_memory(self.score_samples(X))[:, None], None, in_memory(sample_weight))
+        return float(np.average(scores.values[:, 0], weights=weight))
 
     def aic(self, X: Any) -> float:
         """Akaike's criterion on these rows. Lower is better."""
@@ -176,7 +179,6 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         return super().predict_draws(X).rename({"class": "component"})
 
     def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        check_choice("covariance_type", self.covariance_type, ("full", "tied", "diag", "spherical"))
         encoding = Encoding(Schema.learn(table, "real"), np.arange(check_count("n_components", self.n_components)))
         data = self._encode(encoding, table, None, weight)
         return encoding, data, LatentStatistics.of_all(data)
@@ -189,7 +191,8 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         return ProgramEstimator._priors_and_fixed(self)
 
     def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
-        labels, claims = np.arange(self.n_components), stated.claims()
+        check_choice("covariance_type", self.covariance_type, ("full", "tied", "diag", "spherical"))
+        labels, claims = np.arange(check_count("n_components", self.n_components)), stated.claims()
         components = Components(self.covariance_type, labels, self._noun, encoding.schema, statistics.moments)
         tables = {"weights": weights_prior(len(labels), stated, claims)}
         return MixtureModel(**model_arguments(components, tables, stated, claims))

@@ -123,3 +123,17 @@ def test_saving_and_bad_batches_change_no_stream_and_new_sizes_compile_nothing(t
 def test_what_a_stream_cannot_do_is_refused(arguments, message):
     with pytest.raises(pgm.InputError, match=message):
         pgm.GaussianMixture(2, **arguments).partial_fit(clusters(50, 3)[0])
+
+
+def test_weights_and_arguments_that_changed_are_checked_after_the_first_batch():
+    X, _ = clusters(60, 8)
+    model, weight = mixture().partial_fit(X), np.arange(60) % 3
+    assert model.score(X, sample_weight=weight) == pytest.approx(model.score(X.repeat(weight, 0)))
+    for bad, message in [(weight - 1, "cannot be negative"), (weight[:2], "lengths must match")]:
+        with pytest.raises(pgm.InputError, match=message):
+            model.score(X, sample_weight=bad)
+    with pytest.raises(pgm.InputError, match="Pass sample_weight by name"):
+        model.partial_fit(X, None, weight)
+    for name, value in [("n_components", "2"), ("covariance_type", "ful")]:
+        with pytest.raises(pgm.InputError, match=f"{name} must be"):
+            model.set_params(**{"n_components": 2, name: value}).partial_fit(X)
