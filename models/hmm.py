@@ -16,10 +16,10 @@ import numpyro
 import numpyro.distributions as dist
 from scipy.sparse.csgraph import connected_components
 
-from pgm.core.arguments import check_choice, check_count
+from pgm.core.arguments import Seed, check_choice, check_count
 from pgm.core.beliefs import Between, Duration, Proportions
 from pgm.core.constrained import dirichlet
-from pgm.core.errors import InputError
+from pgm.core.errors import InputError, warn
 from pgm.core.priors import unwrap
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
@@ -96,7 +96,7 @@ class HiddenMarkovModel(SequenceEstimator):
         beliefs: Any = (),
         priors: Any = None,
         fixed: Any = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_states = n_states
         self.emission = emission
@@ -160,9 +160,14 @@ class HiddenMarkovModel(SequenceEstimator):
         shape = table.shape() if isinstance(table, dist.Distribution) else np.shape(np.array(table, dtype=object))
         if not shape or shape[-1] == len(levels) or schema.dtypes:
             return schema
-        if all(isinstance(level, numbers.Real) and level % 1 == 0 for level in levels):
-            return schema.replace(levels={0: tuple(range(shape[-1]))})
-        return schema
+        if not all(isinstance(level, numbers.Real) and level % 1 == 0 for level in levels):
+            return schema
+        if min(levels) > 0 and max(levels) < shape[-1]:  # as the faces of a die that never showed a six
+            warn(
+                f"The {shape[-1]} columns of probs are taken as the symbols 0 to {shape[-1] - 1}, but X has no 0. If "
+                "they run from 1, make X a pandas category that lists them all."
+            )
+        return schema.replace(levels={0: tuple(range(shape[-1]))})
 
     def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
         return Data(as_dense(encoding.schema.encode(table, owner=type(self).__name__, unseen="refuse")), y, weight)

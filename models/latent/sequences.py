@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pgm.core.errors import InputError, plain
 from pgm.core.memory import check_fits
 from pgm.core.schema import Schema, locate
-from pgm.core.tables import Table, from_polars, is_polars
+from pgm.core.tables import Table, from_polars, is_dask, is_polars
 from pgm.core.targets import UNLABELLED, vector
 
 
@@ -119,13 +120,14 @@ def _as_columns(sequence: Any) -> tuple[Any, bool]:
     """A sequence with two axes, and whether it had one."""
     if is_polars(sequence) and hasattr(sequence, "dtype"):
         return from_polars(sequence).to_frame(sequence.name), True
-    if isinstance(sequence, pd.Series | pd.Categorical | pd.Index):
+    if isinstance(sequence, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(sequence).to_frame(), True
     if isinstance(sequence, list | tuple | range):
         is_flat = len(sequence) > 0 and np.ndim(sequence[0]) == 0
         return [[cell] for cell in sequence] if is_flat else sequence, is_flat
-    is_flat = getattr(sequence, "ndim", 2) == 1
-    return sequence.reshape(-1, 1) if is_flat else sequence, is_flat
+    if getattr(sequence, "ndim", 2) != 1 or is_dask(sequence) or sparse.issparse(sequence):
+        return sequence, False  # Table refuses what it cannot take
+    return np.asanyarray(sequence).reshape(-1, 1), True
 
 
 def _joined(sequences: Any) -> tuple[Table, np.ndarray, bool]:

@@ -388,3 +388,23 @@ def test_impossible_data_score_minus_infinity_and_have_no_states():
 def test_bad_input_is_named(arguments, given, message):
     with pytest.raises(pgm.InputError, match=message):
         HiddenMarkovModel(**arguments).fit([0, 1.5, 3, 2], **given)
+
+
+def test_any_vector_is_one_sequence():
+    import dask.dataframe
+    import xarray
+
+    model = HiddenMarkovModel(2, fixed=GAUSSIAN).fit(x := np.array([0.1, 2.9, np.nan, 3.2]))
+    for given in (xarray.DataArray(x), pd.array(x, dtype="Float64"), np.ma.masked_equal(np.nan_to_num(x), 0)):
+        assert model.score(given) == model.score(x)
+    with pytest.raises(pgm.InputError, match="Dask collection"):
+        model.score(dask.dataframe.from_pandas(pd.Series(x), 2))
+    symbols = HiddenMarkovModel(2, emission="categorical", fixed=CHAIN | {"probs": np.eye(2)})
+    assert symbols.fit(text := pd.array(list("abba"), dtype="string")).predict(text).tolist() == [0, 1, 1, 0]
+
+
+def test_symbols_that_may_run_from_one_are_questioned():
+    model = HiddenMarkovModel(2, emission="categorical", fixed=CHAIN | {"probs": np.full((2, 3), 1 / 3)})
+    with pytest.warns(pgm.InputWarning, match="symbols 0 to 2, but X has no 0"):
+        assert model.fit([1, 2, 1]).symbols_ == [0, 1, 2]
+    assert model.fit(pd.Categorical([1, 2, 1], [1, 2, 3])).symbols_ == [1, 2, 3]
