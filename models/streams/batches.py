@@ -13,6 +13,7 @@ from pgm.inference import Data, Result
 from ..problem import Fit, Problem
 from ..program import ProgramEstimator
 from ..shared.fingerprint import Fingerprint
+from .joining import read_classes
 
 
 class TakesBatches(ProgramEstimator):
@@ -52,15 +53,16 @@ def stream_classes(y: pd.Series, declared: Any, earlier: np.ndarray | None) -> n
     """The classes of a whole stream, which its first batch settles."""
     advice = "Name every class of the stream in the first call: partial_fit(X, y, classes=[...])."
     if declared is not None:
-        labels = np.asarray(declared, dtype=object if isinstance(declared, list | tuple) else None)
-        if labels.ndim != 1 or len(set(labels.tolist())) < 2 or pd.isna(labels).any():
+        if len(classes := read_classes(declared)) < 2:
             raise InputError(f"classes must be a list of at least two labels, not {declared!r}.")
-        classes = learn_classes(pd.Series(labels).infer_objects())
         if earlier is not None and classes.tolist() != earlier.tolist():
             raise InputError(f"classes is {listing(classes)}, but the model has {listing(earlier)}. {advice}")
-    elif earlier is None and y.nunique() < 2:
-        raise InputError(f"The first batch has only one class, or none. {advice}")
-    classes = earlier if earlier is not None else learn_classes(y) if declared is None else classes
+    if earlier is not None:
+        classes = earlier
+    elif declared is None:
+        if y.nunique() < 2:
+            raise InputError(f"The first batch has only one class, or none. {advice}")
+        classes = learn_classes(y)
     known = set(map(plain, classes))
     if new := [label for label in y.dropna().unique() if plain(label) not in known]:
         raise InputError(f"y has the new label {listing(new)}, and the classes are {listing(classes)}. {advice}")

@@ -89,12 +89,17 @@ def with_levels(schema: Schema, j: int, levels: Sequence[Any], declared: bool = 
     return schema.replace(levels=schema.levels | {j: merged}, dtypes=dtypes)
 
 
+def read_classes(classes: Any) -> np.ndarray:
+    """The argument ``classes`` of ``partial_fit``, sorted. A missing label among them is no class."""
+    if np.ndim(classes) != 1 and not isinstance(classes, set):
+        raise InputError(f"classes must be a list of labels, not {classes!r}.")
+    return learn_classes(pd.Series(list(classes), dtype=object).dropna().infer_objects(), least=0)
+
+
 def with_declared_classes(encoding: Encoding, classes: Any) -> Encoding:
     """``classes`` of ``partial_fit``, which must hold every label so far."""
     assert encoding.classes is not None
-    if np.ndim(classes) != 1 and not isinstance(classes, set):
-        raise InputError(f"classes must be a list of labels, not {classes!r}.")
-    declared = learn_classes(pd.Series(list(classes), dtype=object), least=0)
+    declared = read_classes(classes)
     if strays := [label for label in encoding.classes if plain(label) not in set(map(plain, declared))]:
         raise InputError(f"classes is {listing(declared)}, without the label {listing(strays)}. List every class.")
     return encoding.replace(classes=with_classes(declared, encoding.classes))

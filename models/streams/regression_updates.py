@@ -8,7 +8,7 @@ from pgm.core.arguments import check_choice, generator
 from pgm.core.errors import InputError, collecting_warnings
 from pgm.core.precision import in_float64
 from pgm.core.settings import MCMC, MLE, SVI, Method, PointMethod, settings_for
-from pgm.core.targets import read_rows, require_target
+from pgm.core.targets import read_rows, require_target, warn_if_leaked
 from pgm.inference import WIDE, EarlierRows, Mode, Regression, Result, Summary, laplace_basis, laplace_draws
 
 from ..discriminative.features import Batch
@@ -40,11 +40,9 @@ class UpdatingRegression(PartitionedRegression, TakesBatches):
             For a classifier, every label of the stream. It is needed if the first batch lacks some.
         """
         check_choice("fit_intercept", self.fit_intercept, (True, False))
-        settings, earlier, (table, y, weight) = (
-            settings_for(self.method),
-            self._earlier_fit(),
-            read_rows(X, y, sample_weight),
-        )
+        warn_if_leaked(X, y)
+        settings, earlier = settings_for(self.method), self._earlier_fit()
+        table, y, weight = read_rows(X, y, sample_weight)
         known = None if earlier is None else (earlier.encoding, earlier.statistics.features)
         batch = self._read_batch(known, table, require_target(y, type(self).__name__), weight, classes)
         response = self._response_moments(batch.data)

@@ -12,7 +12,7 @@ from pgm.core.errors import InputError, warn
 from pgm.core.precision import in_float64
 from pgm.core.settings import PointMethod, settings_for
 from pgm.core.tables import Table
-from pgm.core.targets import check_classes, read_rows
+from pgm.core.targets import check_classes, read_rows, warn_if_leaked
 from pgm.inference import Data, Result, fade, merge_all, take
 
 from ..base import Encoding
@@ -51,6 +51,7 @@ class Streaming(DigestSolver, TakesPartitions):
         >>> model.partial_fit([[5], [7], [9]], ["b", "a", "a"]).theta_.tolist()
         [[8.0], [3.0]]
         """
+        warn_if_leaked(X, y)
         table, target, weight = read_rows(X, y, sample_weight)
         past = self._running() if self.__sklearn_is_fitted__() else None
         digest = self._digest(table, target, weight, past)

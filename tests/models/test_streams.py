@@ -317,3 +317,10 @@ def test_a_stream_refuses_what_its_statistics_cannot_follow():
     assert numbered.partial_fit(pd.DataFrame({"x": ["1", "many"]})).states_ == {"x": [1, 2, "many"]}
     with pytest.raises(pgm.InputError, match="looks continuous"):
         streamed(pgm.BayesianNetwork(), pd.DataFrame({"x": np.arange(12) + 0.5}), None, np.arange(12)[:, None])
+
+
+@pytest.mark.parametrize("model", [pgm.GaussianNB, pgm.LogisticRegression])
+def test_every_stream_takes_a_set_of_classes_and_warns_of_a_leaked_label(model):
+    X = pd.DataFrame({"age": [1.0, 4.0, 2.0, 3.0], "ill": [0, 1, 1, 0]})
+    with pytest.warns(pgm.InputWarning, match="'ill' of X is y itself"):
+        assert model().partial_fit(X, X["ill"], classes={1, 0}).classes_.tolist() == [0, 1]
