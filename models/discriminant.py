@@ -32,8 +32,8 @@ from pgm.inference import (
 )
 
 from .base import Encoding
+from .bayes.classes import class_prior
 from .bayes.discriminant_fitting import DiscriminantFitting, conjugate_posterior
-from .bayes.naive_bayes_priors import class_prior
 from .latent.estimator import as_dense, population_by_draw
 from .latent.priors import Components, model_arguments
 from .problem import Fit, Stated

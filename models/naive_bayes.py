@@ -43,12 +43,12 @@ from pgm.inference import (
 )
 
 from .base import Encoding
+from .bayes.classes import class_prior
 from .bayes.naive_bayes_export import named_axes, observed_variables, replicated_variables
 from .bayes.naive_bayes_fitting import FAMILIES, NaiveBayesFitting
 from .bayes.naive_bayes_posterior import closed_form, is_coupled, population_of
 from .bayes.naive_bayes_priors import (
     check_beliefs_were_used,
-    class_prior,
     has_structural_zero,
     part_priors,
     with_structural_zeros,

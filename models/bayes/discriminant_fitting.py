@@ -35,8 +35,8 @@ from ..problem import Problem
 from ..streams.digest import Digest, Expect, NoEstimateError
 from ..streams.joining import Places, training_columns
 from ..streams.streaming import Streaming
+from .classes import absent_classes
 from .discriminant_statistics import completed, expectation, widened
-from .naive_bayes_posterior import absent_classes
 
 _SINGULAR = 1e-12  # an eigenvalue of a correlation matrix that rounding alone could give
 _USE_MAP = "Use method='map', whose priors fill the gap."

@@ -33,12 +33,8 @@ from ..problem import Problem
 from ..streams.digest import Digest, Expect
 from ..streams.joining import Places, training_columns, with_believed_levels
 from ..streams.streaming import Streaming
+from .naive_bayes_checks import check_mle_exists, check_structural_zeros, warn_of_ignored
 from .naive_bayes_posterior import by_class, closed_form, default_values, for_mle
-from .naive_bayes_priors import (
-    check_mle_exists,
-    check_structural_zeros,
-    warn_of_ignored,
-)
 from .naive_bayes_statistics import ClassStatistics
 from .naive_bayes_unlabelled import em_starts, expectation, gibbs, is_conjugate
 

@@ -11,8 +11,7 @@ from pgm.core.records import Sites
 from pgm.inference import Block, Categorical, Counts, Model, Multinomial, Part, Population, ratio
 
 from ..problem import Fit, Problem
-
-_ABSENT = 1e-100  # a class's share of the weight
+from .classes import absent_classes
 
 
 def by_class(fit: Any, statistics: Any = None) -> list[tuple[Part, Any]]:
@@ -49,11 +48,6 @@ def for_mle(problem: Problem) -> Any:
     statistics = problem.statistics
     absent = np.append(absent_classes(statistics.classes.counts[0, :-1], problem.model), False)
     return statistics.replace(parts=tuple(own.standing_in(absent) for own in statistics.parts))
-
-
-def absent_classes(counts: np.ndarray, model: Model) -> np.ndarray:
-    """Those that a stream has not met yet, or has forgotten."""
-    return (counts < _ABSENT * counts.sum()) & ("class_prob" not in model.fixed)
 
 
 def default_values(problem: Problem, pick: Any = lambda posterior: posterior.mode()) -> Sites:

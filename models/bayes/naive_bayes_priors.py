@@ -1,4 +1,4 @@
-"""From statistics and beliefs to the priors of naive Bayes, and the checks that an estimate exists."""
+"""From statistics and beliefs to the priors of naive Bayes."""
 
 from typing import Any
 
@@ -7,8 +7,7 @@ import numpyro.distributions as dist
 
 from pgm.core.arguments import position
 from pgm.core.beliefs import Between, Claims, Prevalence, groups_meant, pseudo_counts
-from pgm.core.constrained import MaskedDirichlet, dirichlet
-from pgm.core.errors import InputError, listing, warn_ignored
+from pgm.core.errors import InputError, listing
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
 from pgm.core.settings import MLE
@@ -16,18 +15,6 @@ from pgm.inference import Bernoulli, Multinomial, Part
 
 from ..base import Encoding
 from ..problem import Stated
-from ..streams.digest import NoEstimateError
-
-
-def class_prior(stated: Stated, classes: np.ndarray, claims: Claims) -> Any:
-    concentration = np.ones(len(classes))
-    for belief in stated.beliefs:
-        if isinstance(belief, Prevalence):
-            claims.add(belief, "class_prob")
-            concentration = pseudo_counts(belief, classes)
-    if not concentration.all():
-        raise InputError(f"Prevalence rules out the class {listing(classes[concentration == 0])}, but y has it.")
-    return dirichlet(concentration)
 
 
 def part_priors(
@@ -98,52 +85,6 @@ def check_beliefs_were_used(stated: Stated, parts: list[Part], encoding: Encodin
         j = None if isinstance(belief, Prevalence) else position(belief.column, encoding.schema.names, "column")
         if j is not None and not any(j in part.columns for part in parts):
             raise InputError(f"{belief}: the column has no levels. Declare them with a pandas category.")
-
-
-def warn_of_ignored(parts: tuple[Part, ...], encoding: Encoding) -> None:
-    modelled = {j for part in parts for j in part.columns[part.used].tolist()}
-    warn_ignored([name for j, name in enumerate(encoding.schema.names) if j not in modelled])
-
-
-def check_structural_zeros(part: Part, statistics: Any, model: Any, encoding: Encoding) -> None:
-    """Refuse data that a zero in a belief, prior or fixed value rules out."""
-    assert encoding.classes is not None
-    if part.family.parameters != ("probs",):
-        return
-    site, schema = part.sites[0], encoding.schema
-    if isinstance(part.family, Bernoulli):
-        probs = model.fixed.get(site, model.pinned.get(site, np.nan))
-        broken = np.stack([(probs == 1) & (statistics.mean < 1), (probs == 0) & (statistics.mean > 0)], -1)
-        broken &= statistics.count[..., None] > 0
-    else:
-        prior = model.priors[site]
-        allowed = model.fixed.get(site, prior.concentration if isinstance(prior, MaskedDirichlet) else 1)
-        broken = ((allowed == 0) & (statistics.counts > 0))[:, None]
-    for k, i, code in np.argwhere(broken)[:1]:
-        j = part.columns[code if isinstance(part.family, Multinomial) else i]
-        value = "a count above 0" if isinstance(part.family, Multinomial) else repr(schema.levels_of(j)[code])
-        raise InputError(
-            f"Column {schema.names[j]!r} has {value} in class {listing([encoding.classes[k]])}, but a probability "
-            "of 0 was stated for that. A zero is structural: correct the data, or state a small probability."
-        )
-
-
-def check_mle_exists(part: Part, statistics: Any, fixed: Sites, encoding: Encoding) -> None:
-    assert encoding.classes is not None
-    family, moments = part.family, part.family.moments(statistics)
-    faults = {"has no observed value": moments.count == 0}
-    if family.continuous and family.parameters[0] not in fixed and "rate" not in fixed:
-        off_center = moments.mean != fixed.get("mean", moments.mean)
-        faults["has no variance"] = ((moments.squares == 0) & ~off_center) | (
-            moments.count <= getattr(family, "ddof", 0)
-        )
-    for fault, cells in faults.items():
-        for k, i in np.argwhere(cells[:, part.used])[:1]:
-            name = encoding.schema.names[part.columns[part.used][i]]
-            raise NoEstimateError(
-                f"No maximum-likelihood estimate exists: column {name!r} {fault} in class "
-                f"{listing([encoding.classes[k]])}. Use method='map', whose priors fill the gap."
-            )
 
 
 def _beta_counts(prior: Any, site: str, shape: tuple[int, ...]) -> np.ndarray:
