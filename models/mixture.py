@@ -22,7 +22,7 @@ from pgm.core.schema import Schema
 from pgm.core.settings import MLE, PointMethod
 from pgm.core.tables import Table
 from pgm.core.targets import UNLABELLED, read_rows
-from pgm.inference import Data, LatentFit, LatentModel, Mixture, Model, RecallingRows, Result, Stepwise, log_of
+from pgm.inference import Data, LatentFit, LatentModel, Mixture, MixtureRows, Model, Result, Stepwise, log_of
 
 from .base import Encoding
 from .latent.estimator import LatentEstimator, LatentStatistics, as_dense, population_by_draw
@@ -197,21 +197,19 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         tables = {"weights": weights_prior(len(labels), stated, claims)}
         return MixtureModel(**model_arguments(components, tables, stated, claims))
 
-    def _rows(self, problem: Problem) -> RecallingRows | PartitionedRows:
+    def _rows(self, problem: Problem) -> MixtureRows:
         model: Any = problem.model
         if problem.over_all_rows is not None:
             return PartitionedRows(model, problem.data, problem.over_all_rows)
-        return RecallingRows(model, problem.data.X, None, problem.data.weight)
+        return MixtureRows(model, problem.data.X, None, problem.data.weight)
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         model: Any = problem.model
-        rows = self._rows(problem)
-        fit = LatentFit(model, rows, problem.settings, self._noun)
+        fit = LatentFit(model, self._rows(problem), problem.settings, self._noun)
         result = fit.solve(problem.init, lambda: self._padded(model, problem.data), rng)
         if not isinstance(problem.settings, PointMethod):
             return result
-        values = _values(result)
-        return result.keeping(Stepwise.start(values, rows.tally_at(model, values)))
+        return result.keeping(Stepwise.start(_values(result), fit.tally_of(result)))
 
     def _without_update(self, problem: Problem) -> str | None:
         model: Any = problem.model

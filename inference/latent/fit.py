@@ -43,10 +43,7 @@ class LatentFit:
         fast = settings.solver == "auto" and not lacking
         if fast and isinstance(settings, PointMethod):
             best = self._climb(model, starts, settings, bool(init))[0]
-            values, tally = self._latest or ({}, None)
-            named = self._named(best.result())
-            unmoved = values is best.values and all((v == values[site]).all() for site, v in _first(named).items())
-            return self._with_sizes(named, tally if unmoved else None)
+            return self._with_sizes(self._named(best.result()))
 
         stand_in = model.replace(priors=model.priors | {site: model.conjugate[site] for site in lacking})
         modes = starts[:1] if init else self._modes(stand_in, starts, renamed=bool(lacking))
@@ -60,6 +57,13 @@ class LatentFit:
         if isinstance(settings, MCMC):
             return self._judged(result, min(len(modes), settings.num_chains), len(modes))
         return self._with_sizes(result.saying(self._flaws(_first(result)))) if result.n_draws == 1 else result
+
+    def tally_of(self, point: Result) -> Tally:
+        """The E step at a point estimate. It costs a pass over the rows only if the last one was elsewhere."""
+        values = _first(point)
+        if self._latest is None or not all(np.array_equal(v, self._latest[0][site]) for site, v in values.items()):
+            self._latest = values, self.rows.expect(self.model, values)
+        return self._latest[1]
 
     def _starts(self, init: Sites, rng: np.random.Generator) -> list[Sites]:
         model, rows = self.model, self.rows
@@ -144,10 +148,10 @@ class LatentFit:
             f"the column's. Use method='map', or fewer {self.noun}s."
         ]
 
-    def _with_sizes(self, result: Result, tally: Tally | None = None) -> Result:
+    def _with_sizes(self, result: Result) -> Result:
         """With each component's expected weight of rows, and a word on those that have none."""
         values = _first(result)
-        counts = (tally or self.rows.expect(self.model, values)).counts
+        counts = self.tally_of(result).counts
         sizes = sum(np.atleast_2d(table).sum(0) for table in counts.values())
         by_mle, notes = self.kind == "mle", []
         if by_mle and len(collapsed := self.model.emission.collapsed(values)) and self._flaws(values):

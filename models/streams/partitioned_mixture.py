@@ -31,8 +31,6 @@ class PartitionedRows(MixtureRows):
 
         return self.over_all_rows(tally, lambda *both: add_tallies(both))
 
-    tally_at = expect
-
 
 class PartitionedMixture(TakesPartitions):
     def _fit_by_passes(self, passes: Passes, rng: np.random.Generator) -> None:
