@@ -7,6 +7,7 @@ import numpy as np
 from pgm.core.constrained import MaskedDirichlet
 from pgm.core.errors import InputError, listing, warn_ignored
 from pgm.core.records import Sites
+from pgm.core.schema import Schema
 from pgm.inference import Bernoulli, Multinomial, Part
 
 from ..base import Encoding
@@ -16,6 +17,22 @@ from ..streams.digest import NoEstimateError
 def warn_of_ignored(parts: tuple[Part, ...], encoding: Encoding) -> None:
     modelled = {j for part in parts for j in part.columns[part.used].tolist()}
     warn_ignored([name for j, name in enumerate(encoding.schema.names) if j not in modelled])
+
+
+def check_one_spelling(first: Schema, second: Schema) -> None:
+    """A file that is read in chunks gives 1 in some and "1" in those that also hold a word. They are one level."""
+    for mine, theirs in ((first, second), (second, first)):
+        others = {theirs.names[j]: levels for j, levels in theirs.levels.items()}
+        for j, levels in mine.levels.items():
+            if not (numbers := [level for level in levels if not isinstance(level, str)]):
+                continue
+            only_theirs = set(others.get(mine.names[j], ())).difference(levels)
+            for level in numbers:
+                if twins := only_theirs & {str(level), str(level).removesuffix(".0")}:
+                    raise InputError(
+                        f"Column {mine.names[j]!r} has the level {level!r} in some rows and the text {listing(twins)} "
+                        "in others. Give it one type in all of them."
+                    )
 
 
 def check_structural_zeros(part: Part, statistics: Any, model: Any, encoding: Encoding) -> None:

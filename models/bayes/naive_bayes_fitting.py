@@ -33,7 +33,7 @@ from ..problem import Problem
 from ..streams.digest import Digest, Expect
 from ..streams.joining import Places, training_columns, with_believed_levels
 from ..streams.streaming import Streaming
-from .naive_bayes_checks import check_mle_exists, check_structural_zeros, warn_of_ignored
+from .naive_bayes_checks import check_mle_exists, check_one_spelling, check_structural_zeros, warn_of_ignored
 from .naive_bayes_posterior import by_class, closed_form, default_values, for_mle
 from .naive_bayes_statistics import ClassStatistics
 from .naive_bayes_unlabelled import em_starts, expectation, gibbs, is_conjugate
@@ -68,6 +68,10 @@ class NaiveBayesFitting(Streaming):
 
     def _is_incomplete(self, encoding: Encoding, data: Data) -> np.ndarray:
         return data.y == UNLABELLED
+
+    def _merged(self, earlier: Digest, later: Digest) -> Digest:
+        check_one_spelling(earlier.encoding.schema, later.encoding.schema)
+        return super()._merged(earlier, later)
 
     def _widened(self, statistics: Any, old: Encoding, new: Encoding) -> ClassStatistics:
         assert new.classes is not None

@@ -144,7 +144,7 @@ def with_believed_levels(encoding: Encoding, beliefs: Sequence[Any], undecided: 
 def _kinds(encoding: Encoding) -> np.ndarray:
     """What each column is, in words."""
     schema = encoding.schema
-    kinds = (schema.domains if encoding.families is None else encoding.families).astype("U24")
+    kinds = (schema.domains if encoding.families is None else encoding.families).astype(object)
     for j in schema.levels:
         kinds[j] += " with named levels" * bool(schema.domains[j] == "binary")
     return kinds

@@ -324,3 +324,17 @@ def test_every_stream_takes_a_set_of_classes_and_warns_of_a_leaked_label(model):
     X = pd.DataFrame({"age": [1.0, 4.0, 2.0, 3.0], "ill": [0, 1, 1, 0]})
     with pytest.warns(pgm.InputWarning, match="'ill' of X is y itself"):
         assert model().partial_fit(X, X["ill"], classes={1, 0}).classes_.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("family", "first", "second", "message"),
+    [
+        ("categorical", [1.0, 2.0], ["1", "other"], "the level 1.0 in some rows and the text '1' in others"),
+        ("categorical", ["2", "other"], [1, 2], "the level 2 in some rows and the text '2' in others"),
+        ("bernoulli", [True, False], ["True", "False"], "bernoulli with named levels in the later"),
+    ],
+)
+def test_a_level_that_comes_as_a_number_and_as_text_is_refused(family, first, second, message):
+    model = pgm.NaiveBayes(families=family).partial_fit(pd.DataFrame({"code": first}), [0, 1])
+    with pytest.raises(pgm.InputError, match=message):
+        model.partial_fit(pd.DataFrame({"code": second}), [0, 1])
