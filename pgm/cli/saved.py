@@ -17,6 +17,7 @@ from pgm.models import GraphicalModel
 from .values import parse_settings
 
 _REMEMBERED = ("gaps", "not_gaps", "numeric")
+_CHOICES = ("spellings", "decimal")
 
 
 class Roles(NamedTuple):
@@ -67,7 +68,7 @@ def needs_target(model: Any) -> bool:
 
 
 def save_model(model: Any, roles: Roles, options: Options, path: Path) -> None:
-    reading = {option: getattr(options, option) for option in (*_REMEMBERED, "spellings")}
+    reading = {option: getattr(options, option) for option in (*_REMEMBERED, *_CHOICES)}
     with tempfile.TemporaryDirectory() as folder:
         model.save(draft := Path(folder) / "model.npz")
         add_notes(draft, {"roles": roles._replace(weight=None).named(), "reading": reading})
@@ -105,6 +106,6 @@ def _noted(path: Path) -> tuple[Roles, dict[str, Any]]:
         roles, reading = notes.get("roles", {}), notes.get("reading", {})
         remembered: dict[str, Any] = {option: list(map(str, reading.get(option, ()))) for option in _REMEMBERED}
         named = {role: str(roles[role]) for role in Roles._fields if role in roles}
-        return Roles(**named), remembered | {"spellings": reading.get("spellings")}
+        return Roles(**named), remembered | {option: reading.get(option) for option in _CHOICES}
     except (AttributeError, TypeError) as error:
         raise InputError(f"{path} is damaged: its notes on the columns cannot be read.") from error

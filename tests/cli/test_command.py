@@ -161,3 +161,12 @@ def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
     assert {line.split()[1] for line in lines} == {"fit", "predict", "sample", "query", "report", "compare", "models"}
     for line in lines:
         run(line.removeprefix("pgm "))
+
+
+def test_points_that_marked_thousands_in_training_are_not_taken_as_decimals_later(birds):
+    Path("heavy.csv").write_text("mass,kind\n3.101,tern\n3.207,tern\n4.102,gull\n4.253,gull\n")
+    run("fit gaussian-nb heavy.csv --target kind --decimal , -o m.npz")
+    assert "can be read in two ways" in refusal("predict m.npz heavy.csv")
+    assert run("predict m.npz heavy.csv --decimal ,").table.prediction.tolist() == ["tern", "tern", "gull", "gull"]
+    Path("plain.csv").write_text("mass\n4150.5\n")
+    assert run("predict m.npz plain.csv").table.prediction.tolist() == ["gull"]
