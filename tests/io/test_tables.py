@@ -341,3 +341,16 @@ def test_arguments_in_the_manner_of_pandas_are_refused_rather_than_misread(read)
         read(CLEAN, gaps={"mass": 950})
     with pytest.raises(pgm.InputError, match="the name of a file, not a StringIO"):
         read_table(io.StringIO(CLEAN))
+
+
+def test_a_record_of_nothing_but_gaps_is_not_dropped_in_silence(read):
+    steps = pd.DataFrame({"x": [1.5, NAN, 3.5], "y": [2.5, NAN, 0.5]})
+    with pytest.warns(pgm.InputWarning, match="Every cell is empty on line 3"):
+        assert len(read(written(steps))) == 2
+    assert_frame_equal(read("x,y\n1.5,2.5\nNA,\n3.5,0.5\n,\n"), steps)
+
+
+def test_a_mark_of_gaps_holds_for_stored_categories_too(read):
+    stored = pd.DataFrame({"site": pd.Categorical(["hill", "lost", "coast"], ["lost", "hill", "coast"], ordered=True)})
+    expected = pd.DataFrame({"site": pd.Categorical(["hill", None, "coast"], ["hill", "coast"], ordered=True)})
+    assert_frame_equal(read(stored.to_parquet(), gaps="lost"), expected)

@@ -37,7 +37,7 @@ class Columns:
 
     def infer(self, j: int) -> pd.Series:
         if isinstance(self.sheet.columns[j].dtype, pd.CategoricalDtype):
-            return self.sheet.columns[j]
+            return self._stored_categories(j)
         if self._is_typed(j):
             return self.numeric(j)
         text = self._text(j)
@@ -84,7 +84,7 @@ class Columns:
     def categorical(self, j: int) -> pd.Series:
         """Plain whole numbers stay numbers, so that they sort as such. Other labels stay as they are written."""
         if isinstance(self.sheet.columns[j].dtype, pd.CategoricalDtype):
-            return self.sheet.columns[j]
+            return self._stored_categories(j)
         text = self._text(j)
         if fits(text, r"-?(?:0|[1-9][0-9]{0,14})(?:\.0)?").all():
             labels = pd.Series(values_of(text, ".").astype(np.int64), text.index)
@@ -106,6 +106,12 @@ class Columns:
             value = values.get(cell, _TRUTHS.get(cell.lower()))
             found[cell] = by_value[value] if value in by_value else self._alike(j, cell, written)
         return self._spread(j, pd.Series([found[cell] for cell in text], text.index, dtype=object), object)
+
+    def _stored_categories(self, j: int) -> pd.Series:
+        """Parquet's own, less any that the user says is a gap."""
+        column = self.sheet.columns[j]
+        marks = [level for level in column.cat.categories if cell_text(level) in self.options.gaps]
+        return column.cat.remove_categories(marks) if marks else column
 
     def _labels(self, j: int, text: pd.Series) -> pd.Series:
         return self._spread(j, self._spelled_once(j, text), object).infer_objects()

@@ -53,6 +53,8 @@ def sheet_of_rows(rows: list[Row], options: Options, same_length: bool = False) 
     body = _without_repeats(body, header)
     if all(row.is_blank for row in body):
         raise InputError(f"The file has no rows of data below the header on line {header.line}.")
+    if len(filled) < len(rows):
+        _warn_of_empty_records(rows, header, first, body[-1].line)
     if same_length:
         _check_lengths(body, header, options)
     width = max(len(row.cells) for row in (header, *body))
@@ -127,6 +129,18 @@ def _without_repeats(body: list[Row], header: Row) -> list[Row]:
         warn(f"The header is repeated on line {listing(again)}, which is left out.")
         return [row for row in body if row.cells != header.cells]
     return body
+
+
+def _warn_of_empty_records(rows: list[Row], header: Row, first: int, last: int) -> None:
+    """A spacer, and a record in which all is missing, are saved alike. Rows of padding end many an export."""
+    width = len(header.cells)
+    if width > 1 and (
+        lines := [r.line for r in rows if first <= r.line < last and len(r.cells) == width and r.is_blank]
+    ):
+        warn(
+            f"Every cell is empty on line {listing(lines)}, which is left out. To keep such a line as a row of gaps, "
+            "as a step of a sequence needs, write NA in it."
+        )
 
 
 def _check_lengths(body: list[Row], header: Row, options: Options) -> None:
