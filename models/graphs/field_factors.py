@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pgm.core.errors import InputError, listing
 from pgm.core.records import Record
@@ -93,6 +94,10 @@ class Factors(NamedTuple):
 
 
 def numbers_in(name: str, table: Any) -> np.ndarray:
+    if isinstance(table, pd.Series | pd.DataFrame) and not all(
+        axis.equals(pd.RangeIndex(len(axis))) for axis in table.axes
+    ):
+        raise InputError(f"{name} is read by position, not by its labels. Put it in order, and pass .to_numpy().")
     try:
         array = np.array(table, dtype=float)
     except (TypeError, ValueError) as error:

@@ -103,7 +103,7 @@ def add_belief(belief: Proportions, schema: Schema, scopes: Any, concentrations:
 
 
 def _plain_table(node: Hashable, parents: list[Hashable], table: Any) -> Any:
-    """An array, or a dict from a tuple of the parents' states to a row."""
+    """An array, or a dict from a tuple of the parents' states to a row. No pandas is left, so it can be saved."""
     if isinstance(table, pd.DataFrame):
         if not parents and len(table) == 1:
             return {(): table.iloc[0].to_dict()}
@@ -118,7 +118,8 @@ def _plain_table(node: Hashable, parents: list[Hashable], table: Any) -> Any:
         return _numbers(node, table)
     if not parents and list(table) != [()]:
         return {(): table}
-    return {tuple(map(plain, key if isinstance(key, tuple) else (key,))): row for key, row in table.items()}
+    rows = {key: row.to_dict() if isinstance(row, pd.Series) else row for key, row in table.items()}
+    return {tuple(map(plain, key if isinstance(key, tuple) else (key,))): row for key, row in rows.items()}
 
 
 def _implied_states(node: Hashable, parents: list[Hashable], table: Any) -> States:
@@ -127,14 +128,14 @@ def _implied_states(node: Hashable, parents: list[Hashable], table: Any) -> Stat
         axes = [*parents, node] if table.ndim == len(parents) + 1 else [node]
         return {name: tuple(range(size)) for name, size in zip(axes[::-1], table.shape[::-1], strict=False) if size}
     for row in table.values():
-        if isinstance(row, Mapping | pd.Series):
+        if isinstance(row, Mapping):
             return {node: tuple(map(plain, row.keys()))}
         return {node: tuple(range(len(row)))} if is_list(row) else {}
     return {}
 
 
 def _row(node: Hashable, states: tuple[Any, ...], row: Any) -> np.ndarray:
-    if isinstance(row, Mapping | pd.Series):
+    if isinstance(row, Mapping):
         shares = {state_code(node, states, state): p for state, p in row.items()}
         row = [shares[code] for code in sorted(shares)]
     if (values := _numbers(node, row)).shape != (len(states),):

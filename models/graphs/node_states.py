@@ -46,7 +46,7 @@ def read_states(states: Any) -> States:
 
 
 def state_names(name: str, states: Any) -> tuple[Any, ...]:
-    if not is_list(states):
+    if not (is_list(states) or isinstance(states, pd.Series | pd.api.extensions.ExtensionArray)):
         if not isinstance(states, numbers.Integral):
             raise InputError(f"{name} must be a list of states, or their number, not {states!r}.")
         return tuple(range(check_count(name, states)))
@@ -158,7 +158,7 @@ def encode_table(schema: Schema, table: Table, skip: int | None = None) -> np.nd
         # An image has too many columns to take one by one.
         values, states = table.values[:, list(columns.values())].T, shared.pop()
         if states == tuple(range(len(states))) and (np.isin(values, states) | np.isnan(values)).all():
-            codes[list(columns)] = np.fmax(values, GAP)
+            codes[list(columns)] = np.fmax(values, np.int64(GAP))  # an image's own type may be unsigned
             return codes
     for j, source in columns.items():
         node, states = schema.names[j], schema.levels[j]
@@ -177,8 +177,8 @@ def encode_table(schema: Schema, table: Table, skip: int | None = None) -> np.nd
 
 
 def decode_table(schema: Schema, codes: np.ndarray) -> pd.DataFrame:
-    if not schema.dtypes and len(shared := set(schema.levels.values())) == 1 and len(codes) > 1000:
-        return pd.DataFrame(pd.Index(shared.pop()).to_numpy()[codes.T], columns=flat_index(schema.names))
+    if not schema.dtypes and len(codes) > 1000 and len(set(map(repr, schema.levels.values()))) == 1:
+        return pd.DataFrame(flat_index(schema.levels[0]).to_numpy()[codes.T], columns=flat_index(schema.names))
     columns = {j: schema.decode_column(j, own) for j, own in enumerate(codes)}
     return pd.DataFrame(columns).set_axis(flat_index(schema.names), axis=1)
 

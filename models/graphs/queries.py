@@ -112,9 +112,11 @@ class GraphQueries(ProgramEstimator):
         """Every node to its distribution, in one pass. The arguments are those of :meth:`query`."""
         question = self._question(self._fitted, evidence, do)
         found = self._marginals(question, self._sampler(question, approximate, num_samples, random_state))
-        indexes = {states: flat_index(states) for states in set(question.schema.levels.values())}
+        # Pixels share one index. It is found by its text, because (False, True) equals (0, 1).
+        distinct = {repr(states): states for states in question.schema.levels.values()}
+        indexes = {text: flat_index(states) for text, states in distinct.items()}
         return {
-            node: _series(indexes[states].rename(node), *(array[j, : len(states)] for array in found))
+            node: _series(indexes[repr(states)].rename(node), *(array[j, : len(states)] for array in found))
             for j, node in enumerate(question.schema.names)
             for states in [question.schema.levels[j]]
         }

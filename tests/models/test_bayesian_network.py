@@ -320,3 +320,18 @@ def test_cells_that_convergence_leaves_out_are_not_failed_in_the_summary():
     network = pgm.BayesianNetwork(tables={"a": [1 - 1e-7, 1e-7]}, method="mcmc", random_state=0)
     assert network.fit(pd.DataFrame({"a": [0]})).converged_
     assert network.summary()["ok"].all()
+
+
+def test_a_boolean_node_and_one_of_0_and_1_each_keep_their_own_states():
+    frame = pd.DataFrame({"rain": [False, True, True], "wet": [0, 1, 1]})
+    profile = pgm.BayesianNetwork([("rain", "wet")]).fit(frame).profile()
+    assert profile.index.tolist() == ["rain[False]", "rain[True]", "wet[0]", "wet[1]"]
+
+
+@pytest.mark.parametrize("listed", [pd.Index, pd.Series, pd.Categorical, pd.array])
+def test_states_and_rows_from_pandas_mean_the_same_after_saving(tmp_path, listed):
+    rows = {"no": pd.Series({"wet": 0.1, "dry": 0.9}), "yes": pd.Series({"wet": 0.6, "dry": 0.4})}
+    states = {"rain": listed(["no", "yes"]), "wet": ["dry", "wet"], "day": range(2)}
+    lawn(states=states, tables=TABLES | {"wet": rows, "day": [0.5, 0.5]}).save(tmp_path / "lawn.npz")
+    refitted = pgm.load(tmp_path / "lawn.npz").fit(ROWS)
+    np.testing.assert_allclose(refitted.table("wet"), [[11 / 13, 2 / 13], [4 / 11, 7 / 11]])

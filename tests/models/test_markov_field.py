@@ -138,3 +138,13 @@ def test_a_field_goes_to_arviz_and_the_report(tmp_path):
     likelihood = np.exp(model.to_arviz(frame).log_likelihood["joint"]).mean(("chain", "draw"))
     np.testing.assert_allclose(np.log(likelihood), model.score_samples(frame))
     assert "data:image/svg+xml" in pgm.report(model, frame, path=tmp_path / "report.html").read_text()
+
+
+def test_an_image_may_be_unsigned():
+    scores = Field.grid((1, 2), np.log(3)).score_samples(np.array([[1, 1], [0, 1]], np.uint8))
+    np.testing.assert_allclose(np.exp(scores), [3 / 8, 1 / 8])
+
+
+def test_the_labels_of_a_factor_are_not_ignored():
+    with pytest.raises(pgm.InputError, match="read by position, not by its labels"):
+        Field.from_factors([(["a"], pd.Series({"yes": 3, "no": 1}))], states={"a": ["no", "yes"]})
