@@ -34,6 +34,9 @@ def check_writable(path: PathLike) -> Path:
         raise InputError(f"Cannot write {os.fspath(path)}: it is a device or a pipe. Give a file name.")
     if not os.access(target.parent, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {os.fspath(path)}: its folder is read-only.")
+    # A rename would get past the file's own protection.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise InputError(f"Cannot write {os.fspath(path)}: it is read-only. Make it writable, or give another name.")
     return target
 
 

@@ -260,3 +260,11 @@ def test_a_model_that_numpy_compressed_still_opens(tmp_path):
     np.savez_compressed(tmp_path / "small.npz", **dict(np.load(SAVED)))
     X, _ = mixed_table()
     np.testing.assert_array_equal(pgm.load(tmp_path / "small.npz").predict_proba(X), pgm.load(SAVED).predict_proba(X))
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path):
+    (path := tmp_path / "model.npz").write_text("kept")
+    path.chmod(0o444)
+    with pytest.raises(pgm.InputError, match="it is read-only"):
+        pgm.load(SAVED).save(path)
+    assert path.read_text() == "kept"
