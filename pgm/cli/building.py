@@ -44,7 +44,7 @@ class Recipe:
         self._check_flags(entry, kind)
         if self.learn_structure:
             given.pop("structure", None)
-        reading = {"normalize": bool(given.pop("normalize", False))} if self.network else {}
+        reading = {"normalize": given.pop("normalize", False)} if self.network else {}
         arguments: dict[str, Any] = {"random_state": self.seed and check_count("--seed", self.seed, least=0)}
         if _is_program(kind):
             method = _METHODS[self.method or "map"]

@@ -84,7 +84,7 @@ def open_model(path: Path, settings: Iterable[str] | None = None) -> Saved:
     if is_saved:
         saved = Saved(path, pgm.load(path), *_noted(path))
     else:
-        normalize = bool(given.pop("normalize", False))
+        normalize = given.pop("normalize", False)
         kind = pgm.BayesianNetwork if _is_directed(path, normalize) else pgm.MarkovRandomField
         saved = Saved(path, kind.read(path, normalize=normalize), Roles(), {})
     if unknown := given.keys() - ({"max_table_size"} & saved.model.get_params(deep=False).keys()):

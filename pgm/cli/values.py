@@ -45,7 +45,7 @@ def parse_settings(entries: Iterable[str]) -> dict[str, Any]:
 
 def name_among(name: Any, names: Iterable[Hashable]) -> Any:
     """The column or node that a name spells, or else the name itself, for the library to refuse."""
-    text, names = tidy(str(name)), list(names)
+    text, names = tidy(str(name)), dict.fromkeys(names)
     alike = [own for own in names if str(own) == text] or [own for own in names if name_key(str(own)) == name_key(text)]
     return alike[0] if len(alike) == 1 else name
 

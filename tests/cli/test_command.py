@@ -170,3 +170,13 @@ def test_points_that_marked_thousands_in_training_are_not_taken_as_decimals_late
     assert run("predict m.npz heavy.csv --decimal ,").table.prediction.tolist() == ["tern", "tern", "gull", "gull"]
     Path("plain.csv").write_text("mass\n4150.5\n")
     assert run("predict m.npz plain.csv").table.prediction.tolist() == ["gull"]
+
+
+def test_a_word_is_not_taken_for_true(birds):
+    Path("counts.uai").write_text("BAYES 1 2 1 1 0 2 3 5")
+    assert "normalize must be one of False, True" in refusal("query counts.uai --set normalize=no")
+
+
+def test_a_name_that_is_both_a_column_and_a_declared_node_matches_in_any_letter_case(birds):
+    run("fit bayesian-network birds.csv --columns kind,site --set states.site=coast,hill --edge 'Kind, Site' -o m.npz")
+    assert pgm.load("m.npz").edges == [("kind", "site")]

@@ -7,6 +7,7 @@ import re
 import zlib
 from pathlib import Path
 
+from pgm.core.arguments import check_choice
 from pgm.core.errors import InputError, listing
 
 from ..archive import PathLike, replacing
@@ -33,6 +34,7 @@ _READERS = {
 
 def read_network(path: PathLike, normalize: bool = False) -> Network:
     """The format and the compression are told from the content, whatever the file is called."""
+    check_choice("normalize", normalize, (False, True))
     if os.path.isdir(path):
         raise InputError(f"Cannot read {os.fspath(path)}: it is a folder. Give a file name.")
     with open(path, "rb") as file:
