@@ -218,10 +218,8 @@ class MarkovRandomField(GraphicalModel):
     def log_partition(self, evidence: Assignment = None) -> float:
         """The natural log of the total weight of the states that agree with the evidence. A posterior's mean."""
         question = self._question(self._fitted, evidence, None, by_draw=True)
-        try:
+        with TooLargeError.advising("Raise max_table_size: it has no approximation."):
             return float(question.sets.by_set(question.row).mean())
-        except TooLargeError as error:
-            raise TooLargeError(error.size, error.limit, "Raise max_table_size: it has no approximation.") from None
 
     @in_float64
     def marginal_array(
@@ -301,10 +299,8 @@ class MarkovRandomField(GraphicalModel):
                 "'mle' with it, or likelihood='exact'."
             )
         problem = super()._problem(table, y, weight, settings)
-        try:
+        with TooLargeError.advising(self._if_too_large):
             check_rows(problem, table)
-        except TooLargeError as error:
-            raise TooLargeError(error.size, error.limit, self._if_too_large) from None
         return problem
 
     def _start(self, problem: Problem) -> Sites:

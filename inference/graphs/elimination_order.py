@@ -1,8 +1,9 @@
 """The order in which to eliminate variables, chosen before any table is allocated."""
 
+import contextlib
 import heapq
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,15 @@ class TooLargeError(InputError):
             f"Exact inference would need a table of at least {shown} entries, and max_table_size is {limit:,}. "
             + (remedy or "Raise max_table_size, or pass approximate=True to a query, which samples instead.")
         )
+
+    @classmethod
+    @contextlib.contextmanager
+    def advising(cls, remedy: str) -> Iterator[None]:
+        """Give another remedy, in work that cannot sample instead."""
+        try:
+            yield
+        except TooLargeError as error:
+            raise cls(error.size, error.limit, remedy) from None
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return InputError, (str(self),)

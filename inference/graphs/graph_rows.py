@@ -69,6 +69,5 @@ class GraphRows(dist.Distribution):
 
     def _without_evidence(self) -> tuple[Any, Batch]:
         n = len(self.graph.sizes)
-        return make_plan(self.graph, (NEVER,) * n, self.limit), Batch(
-            jnp.asarray(self.logs)[None], jnp.full((n, 1), GAP)
-        )
+        blank = Batch(jnp.asarray(self.logs)[None], jnp.full((n, 1), GAP))
+        return make_plan(self.graph, (NEVER,) * n, self.limit), blank

@@ -245,8 +245,7 @@ class GraphicalModel(GraphQueries):
     def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
         if y is not None:
             raise InputError(f"{type(self).__name__} takes no y. Put every node in X as a column.")
-        codes = encode_table(encoding.schema, table)
-        return Data(np.where(codes == GAP, np.nan, codes).T, None, weight)
+        return _as_data(encode_table(encoding.schema, table), weight)
 
     def _program_data(self, model: Any, data: Data) -> Data:
         return data._replace(X=CodedRows.of(data.X))
@@ -259,14 +258,11 @@ class GraphicalModel(GraphQueries):
         return self._program_data(model, pad_data(data, max(1 << (n_rows - 1).bit_length(), 64 * (width <= 256))))
 
     def _distinct(self, data: Data) -> Data:
-        codes, weight = distinct_rows(codes_of(data.X), data.weight)
-        return Data(np.where(codes == GAP, np.nan, codes).T, None, weight)
+        return _as_data(*distinct_rows(codes_of(data.X), data.weight))
 
     def _result(self, problem: Problem, rng: np.random.Generator) -> Result:
-        try:
+        with TooLargeError.advising(self._if_too_large):
             return super()._result(problem, rng)
-        except TooLargeError as error:
-            raise TooLargeError(error.size, error.limit, self._if_too_large) from None
 
     def _axes(self, fit: Fit) -> Axes:
         schema, names = fit.encoding.schema, _variable_names(fit.encoding.schema)
@@ -301,6 +297,11 @@ def conditional_frame(schema: Schema, scope: tuple[int, ...], table: np.ndarray)
     """A row for each state of the scope's other nodes, and a column for each state of its last."""
     index = state_index(schema, scope[:-1]) if len(scope) > 1 else None
     return pd.DataFrame(table.reshape(-1, table.shape[-1]), index=index, columns=state_index(schema, scope[-1:]))
+
+
+def _as_data(codes: np.ndarray, weight: np.ndarray) -> Data:
+    """The reverse of ``codes_of``."""
+    return Data(np.where(codes == GAP, np.nan, codes).T, None, weight)
 
 
 def _simulated(sets: TableSets, n_rows: int, rng: np.random.Generator) -> np.ndarray:

@@ -142,12 +142,10 @@ class NetworkFitting(Streaming, GraphicalModel):
 
     def _expect(self, problem: Problem, data: Data, once: bool) -> Expect:
         model: Any = problem.model
-        try:
+        with TooLargeError.advising(self._if_too_large):
             expect = expectation(
                 Evidence.of(model.graph, codes_of(data.X), data.weight), model.limit, 1 if once else 50
             )
-        except TooLargeError as error:
-            raise TooLargeError(error.size, error.limit, self._if_too_large) from None
 
         def by_site(values: Sites) -> Expectation:
             log_likelihood, counts = expect(join_tables([values[site] for site in model.sites]))

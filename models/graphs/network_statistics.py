@@ -59,8 +59,8 @@ def check_joined_states(schema: Schema, statement: Statement) -> None:
                     f"Node {node!r} has the state {listing(sorted(twice))} as text in some rows and not in others. "
                     "Give its column one type, or list its states in states."
                 )
-    for j in (j for j, states in schema.levels.items() if not states):
-        raise NoEstimateError(never_observed(schema.names[j]))
+    if unseen := [schema.names[j] for j, states in schema.levels.items() if not states]:
+        raise NoEstimateError(never_observed(unseen[0]))
 
 
 def with_named_states(schema: Schema, statement: Statement, beliefs: Sequence[Any]) -> Schema:

@@ -25,10 +25,8 @@ def check_zeros(problem: Problem, X: np.ndarray, table: Table) -> None:
     if (possible := join_tables(allowed)).all():
         return
     codes, flat = codes_of(X), table_rows(graph).normalized(possible * 1.0)
-    try:
+    with TooLargeError.advising(GraphicalModel._if_too_large):
         impossible = TableSets(graph, logs_of(flat)[None], model.limit).log_joint(codes) == -np.inf
-    except TooLargeError as error:
-        raise TooLargeError(error.size, error.limit, GraphicalModel._if_too_large) from None
     if not impossible.any():
         return
     row, cause = codes[:, impossible.argmax()], "no way to fill its gaps has a probability above 0"

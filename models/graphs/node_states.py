@@ -112,8 +112,7 @@ def check_discrete(node: Hashable, states: Iterable[Any], most_fractions: int = 
 
 def free_columns(table: Table | None, nodes: Sequence[Hashable]) -> tuple[Hashable, ...]:
     """The columns of a table that may be nodes: all, unless it has no names and the nodes do."""
-    unnamed = table is None or (table.form != "frame" and not set(nodes) <= set(table.names))
-    return () if table is None or unnamed else table.names
+    return table.names if table is not None and (table.form == "frame" or set(nodes) <= set(table.names)) else ()
 
 
 def node_at(schema: Schema, node: Any) -> int:
