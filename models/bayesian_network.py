@@ -42,8 +42,8 @@ from pgm.inference import (
     table_rows,
     times_log,
 )
-from pgm.io.archive import PathLike
 from pgm.io.networks import read_network
+from pgm.io.paths import PathLike
 
 from .base import Encoding
 from .graphs.estimator import GraphicalModel, conditional_frame

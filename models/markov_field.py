@@ -41,8 +41,8 @@ from pgm.inference import (
     pin,
     shares_of,
 )
-from pgm.io.archive import PathLike
 from pgm.io.networks import read_network
+from pgm.io.paths import PathLike
 
 from .base import Encoding
 from .graphs.estimator import GraphicalModel, conditional_frame

@@ -27,9 +27,9 @@ from pgm.inference import (
     pad_data,
     shares_of,
 )
-from pgm.io.archive import PathLike, replacing
 from pgm.io.drawing import Card, Drawing, draw_graph
 from pgm.io.networks import Network, write_network
+from pgm.io.paths import PathLike, replacing
 
 from ..base import Encoding
 from ..problem import Fit, Problem

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from pgm.core.errors import InputError
-from pgm.io.archive import check_writable, replacing
+from pgm.io.paths import check_writable, replacing
 from pgm.io.tables import csv_text
 
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Self
 
 import pgm
 from pgm.core.errors import InputError, listing
-from pgm.io.archive import add_notes, read_notes, replacing
+from pgm.io.archive import add_notes, read_notes
 from pgm.io.networks import read_network
+from pgm.io.paths import replacing
 from pgm.io.tables import Options
 from pgm.models import GraphicalModel
 

@@ -4,57 +4,21 @@ import contextlib
 import json
 import math
 import os
-import secrets
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from pgm.core.errors import InputError
+
+from .paths import PathLike, replacing
 
 FORMAT_VERSION = 1
 _DOCUMENT, _NOTES = "document", "notes"
 # We store members uncompressed, so these only bound files from elsewhere: by a factor, and by bytes gained.
 _MOST_INFLATION, _MOST_INFLATED, _MOST_INFLATED_TEXT = 100, 2**28, 2**24
 _MOST_EMPTY = 2**28  # the product of an empty array's other axes
-
-PathLike = str | os.PathLike[str]
-
-
-def check_writable(path: PathLike) -> Path:
-    """The file that ``path`` leads to, if one can be put there."""
-    target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {os.fspath(path)}: its folder does not exist.")
-    if target.is_dir():
-        raise InputError(f"Cannot write {os.fspath(path)}: it is a folder. Give a file name.")
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise InputError(f"Cannot write {os.fspath(path)}: it is a device or a pipe. Give a file name.")
-    if not os.access(target.parent, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write {os.fspath(path)}: its folder is read-only.")
-    # A rename would get past the file's own protection.
-    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
-        raise InputError(f"Cannot write {os.fspath(path)}: it is read-only. Make it writable, or give another name.")
-    return target
-
-
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of ``path`` only once it is complete."""
-    target = check_writable(path)
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with partial.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            partial.chmod(target.stat().st_mode)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_archive(path: PathLike, content: Any, arrays: dict[str, np.ndarray]) -> None:

@@ -7,7 +7,7 @@ from pgm import __version__
 from pgm.core.arguments import Seed
 from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
-from pgm.io.archive import PathLike, replacing
+from pgm.io.paths import PathLike, replacing
 from pgm.models import PoissonRegression, SupportVectorClassifier
 
 from . import discriminative_sections, graphical_sections, latent_sections

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pgm.core.arguments import check_choice
 from pgm.core.errors import InputError, listing, warn
-from pgm.io.archive import PathLike, replacing
+from pgm.io.paths import PathLike, replacing
 
 from .curves import METRICS
 from .decomposition import PARTS

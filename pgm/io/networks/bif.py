@@ -8,7 +8,7 @@ import numpy as np
 from pgm.core.errors import listing
 from pgm.core.graphs import row_name
 
-from .content import Builder, Network, as_text, fail, labelled_rows, number, quoted, spelled, unsupported, whole
+from .content import Builder, Network, fail, labelled_rows, number, quoted, spelled, unsupported, whole, with_text_names
 from .tokens import Tokens
 
 _WORD = r'(?:[^\s{}()\[\],;|"/]|/(?![/*]))++'
@@ -46,7 +46,7 @@ def read(source: str, normalize: bool) -> Network:
 
 
 def write(network: Network) -> str:
-    network = as_text(network, "BIF", _WORD, _WORD)
+    network = with_text_names(network, "BIF", _WORD, _WORD)
     lines = ["network unknown {", "}"]
     for node, states in network.states.items():
         lines += [f"variable {node} {{", f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};", "}"]

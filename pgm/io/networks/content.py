@@ -122,7 +122,7 @@ class Builder:
         return Network(self.states, [self._tables[node] for node in self.states])
 
 
-def as_text(network: Network, format_name: str, node_pattern: str, state_pattern: str) -> Network:
+def with_text_names(network: Network, format_name: str, node_pattern: str, state_pattern: str) -> Network:
     """The network with its names as text, if the format can hold them all."""
     if not network.directed:
         raise InputError(f"{format_name} holds only Bayesian networks. Write a field as .uai.")

@@ -10,7 +10,7 @@ from pathlib import Path
 from pgm.core.arguments import check_choice
 from pgm.core.errors import InputError, listing
 
-from ..archive import PathLike, replacing
+from ..paths import PathLike, about, replacing
 from ..text import decode_text
 from . import bif, elements, hugin, uai, xdsl, xmlbif
 from .content import MOST_BYTES, Network, fail
@@ -39,10 +39,8 @@ def read_network(path: PathLike, normalize: bool = False) -> Network:
         raise InputError(f"Cannot read {os.fspath(path)}: it is a folder. Give a file name.")
     with open(path, "rb") as file:
         content = file.read(MOST_BYTES + 1)
-    try:
+    with about(path):
         return _parse(_decode(_inflate(content)), normalize)
-    except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from None
 
 
 def write_network(path: PathLike, network: Network) -> None:

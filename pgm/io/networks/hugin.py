@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from .content import IDENTIFIER, MOST_DEPTH, Builder, Network, as_text, fail, number, spelled, unsupported
+from .content import IDENTIFIER, MOST_DEPTH, Builder, Network, fail, number, spelled, unsupported, with_text_names
 from .tokens import Token, Tokens
 
 _TOKEN = re.compile(
@@ -44,7 +44,7 @@ def read(source: str, normalize: bool) -> Network:
 
 
 def write(network: Network) -> str:
-    network = as_text(network, "Hugin NET", IDENTIFIER, r'[^"\\]+')
+    network = with_text_names(network, "Hugin NET", IDENTIFIER, r'[^"\\]+')
     lines = ["net", "{", "}"]
     for node, states in network.states.items():
         listed = " ".join(f'"{state}"' for state in states)

@@ -7,7 +7,7 @@ import numpy as np
 from pgm.core.errors import listing
 from pgm.core.graphs import faulty_row, parents_first
 
-from .content import IDENTIFIER, Builder, Network, as_text, fail, spelled, unsupported, whole
+from .content import IDENTIFIER, Builder, Network, fail, spelled, unsupported, whole, with_text_names
 from .elements import Element, add, document
 
 _PARTS = {"cpt": ("probabilities",), "deterministic": ("resultingstates",), "noisymax": ("strengths", "parameters")}
@@ -38,7 +38,7 @@ def read(root: Element, normalize: bool) -> Network:
 
 
 def write(network: Network) -> str:
-    network = as_text(network, "XDSL", IDENTIFIER, r"\w+")
+    network = with_text_names(network, "XDSL", IDENTIFIER, r"\w+")
     root = ElementTree.Element("smile", version="1.0", id="unknown", numsamples="10000")
     nodes, tables = add(root, "nodes"), {scope[-1]: (scope[:-1], table) for scope, table in network.factors}
     for node in parents_first({node: parents for node, (parents, _) in tables.items()}):  # as GeNIe requires

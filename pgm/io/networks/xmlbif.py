@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from .content import Builder, Network, as_text, spelled, unsupported
+from .content import Builder, Network, spelled, unsupported, with_text_names
 from .elements import Element, add, document
 
 _TRIMMED = r"\S(.*\S)?"
@@ -33,7 +33,7 @@ def read(root: Element, normalize: bool) -> Network:
 
 
 def write(network: Network) -> str:
-    network = as_text(network, "XMLBIF", _TRIMMED, _TRIMMED)
+    network = with_text_names(network, "XMLBIF", _TRIMMED, _TRIMMED)
     root = ElementTree.Element("BIF", VERSION="0.3")
     body = add(root, "NETWORK")
     add(body, "NAME", "unknown")

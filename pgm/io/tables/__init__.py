@@ -1,7 +1,7 @@
 """Tables as people save them, to data frames; and data frames to CSV that a spreadsheet opens safely."""
 
 from .options import Options
-from .reading import Expected, about, expected_by, read_sheet, read_table, typed_frame
+from .reading import Expected, expected_by, read_sheet, read_table, typed_frame
 from .sheet import Sheet, as_text, cell_text, name_key, tidy
 from .writing import csv_text
 
@@ -9,7 +9,6 @@ __all__ = [
     "Expected",
     "Options",
     "Sheet",
-    "about",
     "as_text",
     "cell_text",
     "csv_text",

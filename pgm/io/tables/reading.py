@@ -1,8 +1,7 @@
 """``pgm.read_table``: choosing the columns of a file, and giving each its type."""
 
-import contextlib
 import os
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from pgm.core.errors import InputError, warn
 
-from ..archive import PathLike
+from ..paths import PathLike, about
 from .columns import Columns
 from .features import doubt_about
 from .formats import parse
@@ -103,15 +102,6 @@ def read_table(
     for doubt in doubts.values() if like is None else ():
         warn(f"{os.fspath(path)}: {doubt}")
     return frame.reset_index(drop=True)
-
-
-@contextlib.contextmanager
-def about(path: PathLike) -> Iterator[None]:
-    """Name the file in any refusal."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from error.__cause__
 
 
 def read_sheet(path: PathLike, options: Options) -> Sheet:
