@@ -100,7 +100,7 @@ def margin_section(subject: Subject) -> Section | None:
     return section
 
 
-def network_section(subject: Subject) -> Section | None:
+def neural_network_section(subject: Subject) -> Section | None:
     if not isinstance(model := subject.model, MLPClassifier):
         return None
     found = subject.fit.result.diagnostics
@@ -145,7 +145,7 @@ def residual_section(subject: Subject) -> Section | None:
         axes.axhline(0, color=GREY, lw=1)
         axes.set(xlabel="predicted mean", ylabel="Pearson residual" if counts else "residual")
 
-    section = Section("Residuals", [f"{_whose_rows(subject)} A curve or a funnel is something that the model misses."])
+    section = Section("Residuals", [f"{subject.rows_notice} A curve or a funnel is something that the model misses."])
     if counts and (spare := len(y) - (len(model.coef_) + model.fit_intercept) * subject.is_training_data) > 0:
         figures["dispersion (1 for Poisson counts)"] = dispersion = (residual**2).sum() / spare
         if dispersion > max(1.5, 1 + 4 * np.sqrt(2 / spare)):
@@ -153,7 +153,7 @@ def residual_section(subject: Subject) -> Section | None:
                 f"The counts vary {dispersion:.1f} times as much as Poisson counts would, so every interval is too "
                 "narrow. Add the missing terms or the exposure, or write a negative binomial CustomRegressor."
             )
-    section.blocks += [Grid.of(pd.DataFrame({"value": figures})), panels([None], draw, "Residuals", 1, 2.6)]
+    section.blocks += [Grid.of_figures(figures), panels([None], draw, "Residuals", 1, 2.6)]
     return section
 
 
@@ -162,7 +162,7 @@ def confusion_section(subject: Subject) -> Section | None:
         return None
     classes, labels = model.classes_, subject.data.y
     predicted = np.searchsorted(classes, model.predict(subject.X))
-    text = f"{_whose_rows(subject)} The accuracy is {(predicted == labels).mean():.1%}."
+    text = f"{subject.rows_notice} The accuracy is {(predicted == labels).mean():.1%}."
     if len(classes) > _MOST_CLASSES:
         return Section("Predicted labels", [text])
     counts = np.bincount(labels * len(classes) + predicted, minlength=len(classes) ** 2).reshape(len(classes), -1)
@@ -182,18 +182,12 @@ def share_calibration_section(subject: Subject) -> Section | None:
     return section
 
 
-def _whose_rows(subject: Subject) -> str:
-    if subject.is_training_data:
-        return "These are the training rows, so the figures flatter the model."
-    return "These are not the training rows."
-
-
 SECTIONS = (
     tree_section,
     boosting_section,
     importance_section,
     margin_section,
-    network_section,
+    neural_network_section,
     residual_section,
     confusion_section,
     share_calibration_section,

@@ -41,6 +41,10 @@ class Grid(NamedTuple):
         cells = [[str(label), *map(figure, row)] for label, *row in table.itertuples()]
         return cls(header, list(zip(cells, marks.tolist(), strict=True)))
 
+    @classmethod
+    def of_figures(cls, figures: dict[str, Any]) -> "Grid":
+        return cls.of(pd.DataFrame({"value": figures}))
+
 
 @dataclasses.dataclass
 class Section:

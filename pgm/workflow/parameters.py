@@ -10,9 +10,9 @@ from pgm.core.errors import listing
 from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, site_graph
 from pgm.models import labelled_cells, summarize
 
-from .graph import Node, lay_out
 from .page import Grid, Lines, Section
 from .plots import BLUE, GREY, density, panels, short
+from .site_diagram import Node, lay_out
 from .subject import Subject
 
 _MOST_PARAMETERS = 1000  # in the table; ArviZ takes a few milliseconds for each

@@ -53,7 +53,7 @@ def loo_section(subject: Subject) -> Section | None:
         "rows with a high Pareto k": high.sum(),
     }
     text = f"The expected log density of {unit}, had the row been left out of the fit." + subject.sample_notice
-    section = Section(title, [text, _figures(figures), panels([None], draw, "Pareto k of each row", columns=1)])
+    section = Section(title, [text, Grid.of_figures(figures), panels([None], draw, "Pareto k of each row", columns=1)])
     if high.any():
         names = Table(subject.X).index[subject.some_positions] if subject.model._independent_rows else np.arange(n_rows)
         rows = f" (row {listing(names[high], 6)})"
@@ -93,23 +93,14 @@ def calibration_section(subject: Subject) -> Section | None:
         axes.plot(bins["predicted"], bins["share"], "o", color=BLUE, ms=4, label="observed, with 90% interval")
         axes.set(title=short(title), xlabel="predicted probability", ylabel="observed share")
 
-    seen = subject.is_training_data
-    text = (
-        "These are the training rows, so the figures flatter the model." if seen else "On the rows given to the report."
-    )
-    section = Section(
-        "Calibration", [text, _figures(figures), panels(list(curves), draw, "Reliability diagrams", height=2.8)]
-    )
+    diagrams = panels(list(curves), draw, "Reliability diagrams", height=2.8)
+    section = Section("Calibration", [subject.rows_notice, Grid.of_figures(figures), diagrams])
     if off := [title for title, bins in curves.items() if bins["off"].any()]:
         section.cautions.append(
             f"The predicted probabilities of {', '.join(off)} do not match the observed shares. Some assumption "
             "of the model fails here, such as independent columns or linear log odds. Try another, or recalibrate."
         )
     return section
-
-
-def _figures(figures: dict[str, Any]) -> Grid:
-    return Grid.of(pd.DataFrame({"value": figures}))
 
 
 def _reliability(predicted: np.ndarray, happened: np.ndarray) -> pd.DataFrame:

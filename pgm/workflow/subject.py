@@ -52,6 +52,12 @@ class Subject:
         return self.data if len(self.some_positions) == self.n_rows else take(self.data, self.some_positions)
 
     @property
+    def rows_notice(self) -> str:
+        if self.is_training_data:
+            return "These are the training rows, so the figures flatter the model."
+        return "These are not the training rows."
+
+    @property
     def sample_notice(self) -> str:
         used = len(self.some_rows.weight)
         return "" if used == self.n_rows else f" This uses a random {used:,} of the {self.n_rows:,} rows."

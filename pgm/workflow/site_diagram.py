@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pgm.io import layout
-
-from .plots import short
+from pgm.io.drawing import short
 
 
 class Node(NamedTuple):
