@@ -94,9 +94,8 @@ class Factors(NamedTuple):
 
 
 def numbers_in(name: str, table: Any) -> np.ndarray:
-    if isinstance(table, pd.Series | pd.DataFrame) and not all(
-        axis.equals(pd.RangeIndex(len(axis))) for axis in table.axes
-    ):
+    axes = table.axes if isinstance(table, pd.Series | pd.DataFrame) else ()
+    if not all(axis.equals(pd.RangeIndex(len(axis))) for axis in axes):
         raise InputError(f"{name} is read by position, not by its labels. Put it in order, and pass .to_numpy().")
     try:
         array = np.array(table, dtype=float)

@@ -335,3 +335,9 @@ def test_states_and_rows_from_pandas_mean_the_same_after_saving(tmp_path, listed
     lawn(states=states, tables=TABLES | {"wet": rows, "day": [0.5, 0.5]}).save(tmp_path / "lawn.npz")
     refitted = pgm.load(tmp_path / "lawn.npz").fit(ROWS)
     np.testing.assert_allclose(refitted.table("wet"), [[11 / 13, 2 / 13], [4 / 11, 7 / 11]])
+
+
+def test_a_loaded_network_of_tables_alone_has_no_rows_to_merge(tmp_path):
+    lawn(tables=TABLES).save(tmp_path / "lawn.npz")
+    with pytest.raises(NotFittedError, match="no rows yet"):
+        pgm.load(tmp_path / "lawn.npz").merge(lawn(tables=TABLES).fit(ROWS))

@@ -133,10 +133,8 @@ def _without_repeats(body: list[Row], header: Row) -> list[Row]:
 
 def _warn_of_empty_records(rows: list[Row], header: Row, first: int, last: int) -> None:
     """A spacer, and a record in which all is missing, are saved alike. Rows of padding end many an export."""
-    width = len(header.cells)
-    if width > 1 and (
-        lines := [r.line for r in rows if first <= r.line < last and len(r.cells) == width and r.is_blank]
-    ):
+    inside = (row for row in rows if first <= row.line < last and len(row.cells) == len(header.cells) > 1)
+    if lines := [row.line for row in inside if row.is_blank]:
         warn(
             f"Every cell is empty on line {listing(lines)}, which is left out. To keep such a line as a row of gaps, "
             "as a step of a sequence needs, write NA in it."
