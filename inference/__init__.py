@@ -1,7 +1,7 @@
 """Algorithms on arrays. Private to pgm, apart from ``Model``."""
 
-from .blocks import block_rows, bucket, in_threads, map_rows, pad, pad_data, stream, take
-from .chains import Chain, random_keys, run_chains
+from .blocks import block_rows, bucket, map_rows, pad, pad_data, stream, take
+from .chains import random_keys
 from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, flag_stuck, judge_chains
 from .em import Ascent, run_em
 from .families.base import Family, Posterior
@@ -23,7 +23,7 @@ from .families.multivariate import NormalInverseWishart, Scatter, diagonal
 from .families.poisson import Poisson
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log
 from .families.unlabelled import UnlabelledRows, log_base, log_conjugate_prior, sample_semi_supervised
-from .generic.objective import Objective, layout_of, walk
+from .generic.objective import layout_of, walk
 from .generic.optimize import Starts
 from .generic.predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate
 from .generic.solvers import fit_generic

@@ -59,10 +59,6 @@ class Table:
         return pd.Series(self.values[:, j])
 
 
-def as_table(X: Any) -> Table:
-    return X if isinstance(X, Table) else Table(X)
-
-
 def is_polars(value: Any) -> bool:
     return type(value).__module__.partition(".")[0] == "polars"
 
