@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint calibrate bench clean
+.PHONY: demo test test-long lint calibrate bench clean
 
 demo: $(VENV)/.has-pgm
 	$(BIN)/pgm demo
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 2 -m "not long" $(ARGS)
+
+test-long: $(VENV)/.has-test
+	$(BIN)/python -m pytest -n 2 -m long $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

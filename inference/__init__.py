@@ -3,6 +3,7 @@
 from .blocks import block_rows, bucket, map_rows, pad, pad_data, stream, take
 from .chains import random_keys
 from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, flag_stuck, judge_chains
+from .either import logs_of
 from .em import Ascent, run_em
 from .families.base import Family, Posterior
 from .families.categorical import (
@@ -43,7 +44,7 @@ from .graphs.network_learning import (
     sample_tables,
     table_rows,
 )
-from .graphs.queries import TableSets, logs_of, shares_of
+from .graphs.queries import TableSets, shares_of
 from .graphs.structure_search import FamilyScore, Rules, chow_liu, mutual_information, search_with_gaps, tabu_search
 from .latent.emissions import CategoricalEmission, Emission, PoissonEmission
 from .latent.fit import LatentFit
@@ -52,7 +53,7 @@ from .latent.markov import stationary_distribution
 from .latent.mixtures import Mixture, MixtureRows
 from .latent.model import LatentModel, Tally, add_tallies, log_prior
 from .latent.sequences import HiddenMarkov, SequenceRows, Steps, best_path, by_draw, padded_length, simulate_steps
-from .latent.stepwise_em import RecallingRows, Stepwise
+from .latent.stepwise_em import Stepwise
 from .model import Data, Model, free_cells, pin
 from .regression.earlier_rows import EarlierRows, Recoding, Summary
 from .regression.glm import NormalPrior, Regression

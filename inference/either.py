@@ -29,7 +29,7 @@ def evaluate(kernel: Callable[..., T], rows: AnyArray, *arguments: Any) -> T:
     return to_host(_compiled(kernel)(*arguments))
 
 
-def log_either(probs: AnyArray) -> AnyArray:
+def logs_of(probs: AnyArray) -> AnyArray:
     """``log_of``, in the library of its argument."""
     if namespace(probs) is not np:
         return log_of(probs)

@@ -10,8 +10,9 @@ from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.core.records import Record
 from pgm.core.schema import Schema
-from pgm.io.archive import PathLike, read_archive, write_archive
+from pgm.io.archive import read_archive, write_archive
 from pgm.io.codec import class_name, decode, encode, find_class
+from pgm.io.paths import PathLike
 
 from .discriminative.design import Design
 

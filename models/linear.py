@@ -16,7 +16,7 @@ from scipy import special
 
 from pgm.core.arguments import generator
 from pgm.core.beliefs import Slope
-from pgm.core.errors import InputError, warn
+from pgm.core.errors import InputError, too_large, warn
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
 from pgm.core.settings import MCMC, MLE, Method, settings_for
@@ -92,7 +92,7 @@ class LinearRegression(LinearPredictorRegressor):
 
     def _response_moments(self, data: Data) -> Moments:
         if np.abs(data.y).max() > 1e150:
-            raise InputError("The values of y are too large to square in float64. Rescale them.")
+            raise too_large("y")
         return column_moments(data.y[:, None], data.weight)
 
     def _predictor_scale(self, response: Moments) -> tuple[float, float]:

@@ -27,7 +27,7 @@ from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites
 from pgm.core.settings import MCMC, MLE
 from pgm.core.tables import Table
-from pgm.core.targets import read_rows, require_target
+from pgm.core.targets import read_rows, require_target, warn_if_leaked
 from pgm.inference import AdamState, Data, Model, Result, Starts, first_state, fit_generic, fit_perceptron, take_steps
 
 from .base import Encoding
@@ -139,6 +139,7 @@ class MLPClassifier(DiscriminativeClassifier, TakesBatches):
             As for :meth:`LogisticRegression.partial_fit`.
         """
         settings, earlier = self._point_settings(), self._earlier_fit()
+        warn_if_leaked(X, y)
         table, y, weight = read_rows(X, y, sample_weight)
         known = None if earlier is None else (earlier.encoding, earlier.statistics)
         batch = self._read_batch(known, table, require_target(y, type(self).__name__), weight, classes)

@@ -17,7 +17,7 @@ from scipy.special import betaincinv, stdtrit
 from sklearn.base import RegressorMixin
 
 from pgm.core.arguments import Seed, check_choice, check_count, check_number, generator, tails
-from pgm.core.errors import InputError
+from pgm.core.errors import InputError, too_large
 from pgm.core.precision import detached, in_float64
 from pgm.core.records import Record
 from pgm.core.row_wise import row_wise
@@ -118,7 +118,7 @@ class BaseTree(ReadsColumns):
         alpha = _not_negative("ccp_alpha", self.ccp_alpha)
         generator(self.random_state)
         if np.abs(data.y).max() > 1e150:
-            raise InputError("The values of y are too large to square in float64. Rescale them.")
+            raise too_large("y")
         factors = class_weighted(getattr(self, "class_weight", None), encoding, data) / data.weight
         columns = SortedColumns.of(data.X, np.array([len(levels.get(j, ())) for j in range(data.X.shape[1])]))
 

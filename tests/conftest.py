@@ -5,6 +5,7 @@ import hypothesis
 import jax
 
 os.environ["MPLBACKEND"] = "Agg"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # in the two test processes, whose idle threads would spin against each other
 for name, value in {
     "jax_compilation_cache_dir": str(Path(__file__).parents[1] / ".cache" / "jax"),
     "jax_persistent_cache_min_compile_time_secs": 0.05,

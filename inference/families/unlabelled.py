@@ -22,8 +22,8 @@ from pgm.core.settings import MCMC
 from pgm.core.tables import Matrix, dense
 
 from ..blocks import block_rows, is_small, pad, stream
+from ..either import logs_of
 from ..graphs.network_learning import sweeps_a_draw
-from ..graphs.queries import logs_of
 from ..model import Model
 from ..result import Result
 from .categorical import Categorical, draw_levels

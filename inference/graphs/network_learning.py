@@ -17,12 +17,13 @@ from pgm.core.settings import MCMC
 
 from ..blocks import pad, stream
 from ..chains import Chain, run_chains
+from ..either import logs_of
 from ..em import EMStep
 from ..families.categorical import draw_dirichlet, log_of
-from ..latent.keyed_random import KeyedRandom
+from ..keyed_random import KeyedRandom
 from .elimination import Batch, Plan, complete, expected_counts, make_plan, status_of, tally
 from .factor_graph import GAP, FactorGraph
-from .queries import TINY, block_items, logs_of, plans_for, runner
+from .queries import TINY, block_items, plans_for, runner
 
 _MOST_SWEEPS = 16  # for each kept draw
 _MOST_SETS = 1000  # in the predictive mixture

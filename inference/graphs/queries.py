@@ -11,6 +11,7 @@ from pgm.core.memory import check_fits
 from pgm.core.precision import to_host
 
 from ..blocks import pad, stream
+from ..either import logs_of
 from . import elimination
 from .elimination import Batch, Plan, log_sum, make_plan, pick_state, status_of
 from .elimination_order import TooLargeError
@@ -21,11 +22,6 @@ _WORTH_COMPILING = 3e6  # entries for each bucket, which NumPy handles in about 
 _MOST_COMPILED = 200  # buckets; XLA takes minutes over larger programs
 TINY = 1e-200  # above this total, whatever underflowed on the way is below 1e-100 of it
 _CANDIDATES = 64
-
-
-def logs_of(values: np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        return np.log(values)
 
 
 def shares_of(logs: np.ndarray) -> np.ndarray:

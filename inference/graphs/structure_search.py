@@ -11,10 +11,11 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 from scipy.special import gammaln, xlogy
 
+from ..either import logs_of
 from .elimination_order import MAX_TABLE_SIZE
 from .factor_graph import GAP, factor_graph
 from .network_learning import Evidence, em_step, expectation, table_rows
-from .queries import TableSets, logs_of
+from .queries import TableSets
 
 _MOST_CELLS = 2**22  # in one family's table
 _TOO_LARGE = -1e100  # the score of a larger one; finite, so that differences are numbers

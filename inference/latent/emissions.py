@@ -18,7 +18,7 @@ from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Record, Sites, namespace
 
 from ..blocks import is_small
-from ..either import add_by, log_either
+from ..either import add_by, logs_of
 from ..families.base import Family, Posterior
 from ..families.categorical import Categorical, normalized
 from ..families.poisson import Poisson
@@ -145,7 +145,7 @@ class PoissonEmission(Emission):
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
         rate = values["rate"][..., None]
         if namespace(rate, cells.x) is np:  # SciPy's xlogy would take the logarithm anew for every row
-            events, gammaln = np.where(cells.x > 0, log_either(rate), 0) * cells.x, scipy.special.gammaln
+            events, gammaln = np.where(cells.x > 0, logs_of(rate), 0) * cells.x, scipy.special.gammaln
         else:
             events, gammaln = jax.scipy.special.xlogy(cells.x, rate), jax.scipy.special.gammaln
         return add_columns(cells.seen(events - rate)) - gammaln(cells.x + 1).sum(0)
@@ -182,7 +182,7 @@ class CategoricalEmission(Emission):
 
     def log_density(self, values: Sites, cells: Cells) -> AnyArray:
         return cells.seen(
-            namespace(cells.x, values["probs"]).take(log_either(values["probs"]), cells.x[0].astype(int), -1)
+            namespace(cells.x, values["probs"]).take(logs_of(values["probs"]), cells.x[0].astype(int), -1)
         )
 
     def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:

@@ -13,7 +13,7 @@ from pgm.core.precision import to_host
 from pgm.core.records import AnyArray, Record, Sites, namespace
 
 from ..blocks import block_rows, bucket, in_threads, pad
-from ..either import evaluate, log_either
+from ..either import evaluate, logs_of
 from .emissions import Cells, Emission, choose, gap_patterns, indicators
 from .expansions import pair_coefficients, pair_products, sums_about, with_ones
 from .gaussian_emissions import FullGaussian
@@ -77,7 +77,7 @@ class MixtureBlock(Record):
 
     def log_joint(self, emission: Emission, weights: AnyArray, values: Sites) -> AnyArray:
         log_joint = emission.log_density(values, self.cells)
-        log_joint += log_either(weights)[..., None]
+        log_joint += logs_of(weights)[..., None]
         return log_joint
 
     def shares(self, log_joint: AnyArray) -> tuple[AnyArray, AnyArray]:

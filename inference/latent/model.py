@@ -14,7 +14,7 @@ from pgm.core.precision import to_host
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites, namespace
 
-from ..either import log_either
+from ..either import logs_of
 from ..families.categorical import normalized
 from ..generic.prior_density import prior_density
 from ..model import Model
@@ -149,7 +149,7 @@ def log_prior(model: LatentModel, values: Sites) -> float:
         if site not in model.fixed:
             total += prior_density(prior, site, values)
             if site in model.probabilities:
-                total += float(log_either(values[site][model.allowed(site)]).sum())
+                total += float(logs_of(values[site][model.allowed(site)]).sum())
     return total
 
 

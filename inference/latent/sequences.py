@@ -16,8 +16,8 @@ from pgm.core.records import AnyArray, Record, Sites, namespace
 from ..blocks import bucket, in_threads, pad
 from ..either import evaluate
 from ..families.categorical import normalized
+from ..keyed_random import KeyedRandom
 from .emissions import Cells, Emission, indicators
-from .keyed_random import KeyedRandom
 from .markov import Trellis, forward_in_logs, simulate_path, viterbi
 from .model import LatentModel, Tally, add_tallies, rule_out
 from .scaled import Lanes, Smoothing, draw_paths, smooth

@@ -136,18 +136,3 @@ def _placer(kept: np.ndarray, source: np.ndarray) -> Callable[[np.ndarray, np.nd
         return placed
 
     return place
-
-
-class RecallingRows(MixtureRows):
-    """They recall their latest E step, so that a fit needs no further one to start a stream."""
-
-    _latest: Any = None
-
-    def expect(self, model: LatentModel, values: Sites) -> Tally:
-        self._latest = values, super().expect(model, values)
-        return self._latest[1]
-
-    def tally_at(self, model: LatentModel, values: Sites) -> Tally:
-        if self._latest and all(np.array_equal(value, self._latest[0][site]) for site, value in values.items()):
-            return self._latest[1]
-        return self.expect(model, values)

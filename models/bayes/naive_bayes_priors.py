@@ -7,7 +7,7 @@ import numpyro.distributions as dist
 
 from pgm.core.arguments import position
 from pgm.core.beliefs import Between, Claims, Prevalence, groups_meant, pseudo_counts
-from pgm.core.errors import InputError, listing
+from pgm.core.errors import InputError, listing, too_large
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
 from pgm.core.settings import MLE
@@ -28,7 +28,7 @@ def part_priors(
     moments = family.moments(overall)
     if not np.isfinite(moments.squares).all():
         huge = [encoding.schema.names[j] for j in part.columns[~np.isfinite(moments.squares[0])]]
-        raise InputError(f"The values of column {listing(huge)} are too large to square in float64. Rescale them.")
+        raise too_large(f"column {listing(huge)}")
     constant = moments.squares[0] == 0
     hyperparameters = family.default_hyperparameters(statistics.first(n_classes), overall)
     believed = _apply_beliefs(part, hyperparameters, constant, encoding, stated, claims)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from pgm.core.arguments import check_choice
-from pgm.core.errors import InputError, collecting_warnings, listing, warn_ignored
+from pgm.core.errors import InputError, collecting_warnings, listing, too_large, warn_ignored
 from pgm.core.schema import Schema
 from pgm.core.tables import Table
 from pgm.inference import Data, Moments, Recoding, collect_moments
@@ -127,9 +127,7 @@ def finite_moments(encoding: Encoding, moments: Moments) -> Moments:
     with np.errstate(over="ignore"):
         huge = np.flatnonzero(~np.isfinite(moments.squares + moments.mean**2)[0])
     if len(huge):
-        raise InputError(
-            f"The values of column {named(encoding, huge)} are too large to square in float64. Rescale them."
-        )
+        raise too_large(f"column {named(encoding, huge)}")
     return moments
 
 

@@ -14,7 +14,7 @@ from pgm.core.distributions import (
     RootInverseGamma,
     ScaledCorrelation,
 )
-from pgm.core.errors import InputError, listing
+from pgm.core.errors import InputError, listing, too_large
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
@@ -50,7 +50,7 @@ def model_arguments(components: Components, tables: Priors, stated: Stated, clai
     schema, overall = components.schema, components.overall
     if not np.isfinite(overall.squares).all():
         huge = [schema.names[j] for j in np.flatnonzero(~np.isfinite(overall.squares[0]))]
-        raise InputError(f"The values of column {listing(huge)} are too large to square in float64. Rescale them.")
+        raise too_large(f"column {listing(huge)}")
     beliefs = [belief for belief in stated.beliefs if isinstance(belief, Between | Proportions)]
     used = overall.squares[0] > 0
     used[[position(belief.column, schema.names, "column") for belief in beliefs]] = True

@@ -42,6 +42,10 @@ def warn(message: str, category: type[Warning] = InputWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def too_large(what: str) -> InputError:
+    return InputError(f"The values of {what} are too large to square in float64. Rescale them.")
+
+
 def warn_ignored(columns: Sequence[Any]) -> None:
     if columns:
         subject = f"Column {listing(columns)} is" if len(columns) == 1 else f"Columns {listing(columns)} are"

@@ -79,7 +79,7 @@ def test_the_zoo_has_every_public_program():
 
 
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")  # the runs are short
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["mle", "map", "mcmc", pytest.param("svi", marks=pytest.mark.long)])
 @pytest.mark.parametrize("kind", ZOO, ids=lambda kind: kind.__name__)
 def test_a_program_keeps_the_contract_under_each_method(kind, method, tmp_path):
     model, X, _ = fitted(kind, method)

@@ -132,7 +132,7 @@ def changed(column, value, row=7):
         ((X, np.column_stack([y, y])), "1d array"),
         ((X, ["a"] * 60), r"only one class \('a'\)"),
         ((X, y, y == "ant"), "only one class"),
-        ((X, X["mass"]), "continuous"),
+        ((X, X["mass"] / 2), "continuous"),
         ((X, [0, np.inf] * 30), "infinite"),
         ((X, [1, "1"] * 30), "different types"),
         ((X, y, np.zeros(60)), "Every sample weight is zero"),

@@ -42,7 +42,7 @@ def test_compiled_kernels_take_the_steps_that_numpy_takes(model, data, monkeypat
 
     expected = fits()
     for module in ("emissions", "gaussian_emissions"):
-        monkeypatch.setattr(f"pgm.inference.{module}.is_small", lambda n_values: False)
+        monkeypatch.setattr(f"pgm.inference.latent.{module}.is_small", lambda n_values: False)
     monkeypatch.setattr("pgm.inference.latent.mixtures.bucket", lambda n_rows: n_rows)
     jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, rtol=1e-7), fits(), expected)
 

@@ -7,7 +7,7 @@ import scipy.stats
 
 import pgm
 from pgm.inference.em import run_em
-from pgm.inference.latent.keyed_random import KeyedRandom
+from pgm.inference.keyed_random import KeyedRandom
 
 
 def crawl(x):

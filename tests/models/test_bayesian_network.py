@@ -132,6 +132,7 @@ def test_a_hidden_node_is_recovered_up_to_its_labels():
     assert "arbitrary" in model.diagnostics_["notes"][0]
 
 
+@pytest.mark.long
 def test_gibbs_agrees_with_nuts_and_with_importance_sampling():
     frame = with_gaps(n_rows=12)
     model = diamond(method="mcmc").fit(frame)
@@ -154,6 +155,7 @@ def test_gibbs_agrees_with_nuts_and_with_importance_sampling():
 
 
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+@pytest.mark.long
 def test_intervals_cover_the_truth_and_ranks_are_uniform_with_a_quarter_of_cells_missing():
     rng, covered, ranks, n = np.random.default_rng(0), 0, [], 200
     method = pgm.MCMC(num_samples=199, num_warmup=60, num_chains=1)

@@ -120,6 +120,7 @@ def test_the_prior_predictive_needs_no_fit():
     assert_moments(simulated[None, :, :3], 5, 2)
 
 
+@pytest.mark.long
 def test_a_funnel_is_reported_and_its_conditional_prior_is_not_frozen(capsys):
     errors, effects = [[15], [10], [16], [11], [9], [11], [10], [18]], [28, 8, -3, 7, -1, 1, 18, 12]
     with pytest.warns(pgm.ConvergenceWarning, match="diverged"):
@@ -130,6 +131,7 @@ def test_a_funnel_is_reported_and_its_conditional_prior_is_not_frozen(capsys):
         pgm.CustomEstimator(Schools(), random_state=0).fit(errors, effects)
 
 
+@pytest.mark.long
 def test_chains_in_different_modes_are_reported_and_restarts_find_the_best():
     class Square(pgm.Model):
         def program(self, X, y=None):

@@ -108,6 +108,7 @@ def test_beliefs_of_one_strength_about_every_column_count_as_imagined_rows():
     np.testing.assert_allclose(model.means_[0], (10 * np.array([4.5, 4]) + own.sum(0)) / (10 + len(own)))
 
 
+@pytest.mark.long
 def test_a_belief_about_one_correlated_column_has_its_stated_mass():
     model = pgm.GaussianDiscriminant(beliefs=[pgm.Between(0, 4, 5, prob=0.8)], random_state=0)
     X, _ = model.sample_prior(FEW, FEW_SPECIES, 5000)

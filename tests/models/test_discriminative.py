@@ -68,6 +68,7 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.filterwarnings("ignore:Column.* constant", "ignore:Stochastic Optimizer")
 @pytest.mark.parametrize("name", CONTINUOUS)
 @pytest.mark.parametrize("kind", PEERS)
+@pytest.mark.long
 def test_cross_validated_accuracy_is_level_with_scikit_learns(kind, name):
     X, y = table(f"ng_jordan/{name}.csv")
     folds = StratifiedKFold(5, shuffle=True, random_state=1)

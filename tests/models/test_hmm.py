@@ -189,6 +189,7 @@ def test_gibbs_with_a_stationary_start_agrees_with_quadrature():
 
 
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+@pytest.mark.long
 def test_gibbs_is_calibrated():
     rng, ranks, events = np.random.default_rng(0), [], np.array([[4.0], [16.0]])
     model = HiddenMarkovModel(

@@ -79,6 +79,7 @@ def test_posteriordb(name, arguments):
 
 
 @pytest.mark.arviz
+@pytest.mark.long
 def test_exact_draws_match_nuts_on_few_rows_under_a_bounded_prior():
     X, y = line(10)
     exact, nuts = (

@@ -135,6 +135,7 @@ def test_a_skewed_posterior_of_separated_classes_matches_quadrature(solver):
     assert model.predict_proba([[0.2]])[0, 1] == pytest.approx(posterior @ special.expit(0.2 * grid), abs=0.006)
 
 
+@pytest.mark.long
 def test_hmc_matches_nuts_with_three_classes_and_weights():
     X, y = numeric_table()
     hmc, nuts = (

@@ -92,6 +92,7 @@ def test_many_gappy_rows_in_blocks_give_the_likelihood_that_scoring_gives():
     assert model.diagnostics_["trace"][-1] == pytest.approx(model.score_samples(X).sum(), rel=1e-12)
 
 
+@pytest.mark.long
 def test_gibbs_agrees_with_nuts():
     X, shared = blobs(100), {"covariance_type": "spherical", "random_state": 0}
     gibbs = pgm.GaussianMixture(2, method="mcmc", **shared).fit(X)
@@ -102,6 +103,7 @@ def test_gibbs_agrees_with_nuts():
 
 
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+@pytest.mark.long
 def test_gibbs_with_gaps_is_calibrated():
     """On quantities that no naming of the components changes, under default priors held fixed."""
 

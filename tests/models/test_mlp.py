@@ -68,6 +68,7 @@ def test_without_hidden_layers_its_posterior_is_that_of_logistic_regression():
 
 
 @pytest.mark.arviz
+@pytest.mark.long
 def test_chains_are_judged_on_predictions_not_weights(tmp_path):
     model = posterior()
     assert model.converged_

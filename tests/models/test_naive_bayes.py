@@ -107,6 +107,7 @@ def test_the_closed_form_is_where_the_generic_solver_arrives_from_elsewhere(meth
         np.testing.assert_allclose(generic.params_[site], value, rtol=1e-6, err_msg=site)
 
 
+@pytest.mark.long
 def test_exact_draws_of_every_family_match_nuts():
     X, y = every_family()
     exact, nuts = (
@@ -304,6 +305,7 @@ def test_the_priors_that_were_used_can_be_passed_back():
     np.testing.assert_allclose(again.predict_proba(X), model.predict_proba(X), rtol=1e-12)
 
 
+@pytest.mark.long
 def test_the_program_runs_under_the_users_own_float32_nuts_and_spoils_nothing():
     X, y = mixed_table()
     model = pgm.NaiveBayes(method="mcmc", random_state=0).fit(X, y)
