@@ -11,16 +11,19 @@ from pathlib import Path
 from .harness import BENCHMARKS
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+MARK = "row: "  # peers print too
 # The first two hold OpenBLAS to an older kernel, which would slow the peers; a cache would hide compiling.
 UNWANTED = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
 
 
 def measure(name):
-    """Each row's table and cells."""
+    """Each row's table and cells, as soon as it is measured."""
     environment = {variable: value for variable, value in os.environ.items() if variable not in UNWANTED}
     command = [sys.executable, "-m", "benchmarks", "--child", name]
-    output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return json.loads(output.splitlines()[-1])
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as child:
+        yield from (json.loads(text.removeprefix(MARK)) for text in child.stdout if text.startswith(MARK))
+    if child.returncode:
+        sys.exit(f"The benchmark {name} failed.")
 
 
 def line(cells):
@@ -42,7 +45,8 @@ def main(arguments):
     for path in sorted(Path(__file__).parent.glob("bench_*.py")):
         importlib.import_module(f"benchmarks.{path.stem}")
     if arguments[:1] == ["--child"]:
-        print(json.dumps([(row.table, row.cells()) for row in BENCHMARKS[arguments[1]]()]))
+        for row in BENCHMARKS[arguments[1]]():
+            print(MARK + json.dumps((row.table, row.cells())), flush=True)
         return
     names, heading = [name for name in arguments if name != "--write"], None
     if unknown := set(names) - set(BENCHMARKS):

@@ -48,7 +48,6 @@ WORKLOADS = {
 @reading("networks")
 def ten_times_the_rows():
     warnings.simplefilter("ignore", pgm.ConvergenceWarning)  # EM is held to a number of iterations
-    rows = []
     for name, (n_rows, prepare) in WORKLOADS.items():
         small, large = (
             timed(prepare(n), repeats)._replace(value=None) for n, repeats in ((n_rows, 3), (10 * n_rows, 1))
@@ -62,8 +61,7 @@ def ten_times_the_rows():
             "Peak MB": megabytes(small.memory),
             "At 10x, MB": megabytes(large.memory),
         }
-        rows.append(Figures("growth", figures))
-    return rows
+        yield Figures("growth", figures)
 
 
 @benchmark
@@ -78,13 +76,11 @@ def million_predictions():
     }
     calls = {"logistic": ["predict_proba", "predict_interval"], "bayes": ["predict_proba", "predict_interval"]}
     calls |= {"linear": ["predict", "predict_interval"], "mixture": ["predict_proba"]}
-    rows = []
     for name, model in models.items():
         for method in calls[name]:
             timing = timed(functools.partial(getattr(model, method), X), 0)
             figures = {"Seconds": f"{timing.first:.3g}", "Peak MB": megabytes(timing.memory)}
-            rows.append(Figures("million", {"Workload": f"`{type(model).__name__}.{method}`", **figures}))
-    return rows
+            yield Figures("million", {"Workload": f"`{type(model).__name__}.{method}`", **figures})
 
 
 @benchmark
@@ -101,7 +97,6 @@ def refits():
         "`HiddenMarkovModel`": (pgm.HiddenMarkovModel(2), X + 4 * y[:, None], None),
         "`DecisionTreeClassifier`": (pgm.DecisionTreeClassifier(), X, y),
     }
-    rows = []
     for name, (model, own, labels) in models.items():
         memory = [settled_memory()]
         for sizes in np.split(np.arange(300, 500), [20]):
@@ -109,5 +104,4 @@ def refits():
                 model.fit(own[:n], None if labels is None else labels[:n]).predict(own[:n])
             memory.append(settled_memory())
         first, rest = map(megabytes, np.diff(memory))
-        rows.append(Figures("refits", {"Workload": name, "MB added by 20 fits": first, "By 180 more": rest}))
-    return rows
+        yield Figures("refits", {"Workload": name, "MB added by 20 fits": first, "By 180 more": rest})

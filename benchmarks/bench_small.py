@@ -13,7 +13,7 @@ from .harness import Figures, Row, Timing, benchmark
 
 IMPORT = "import time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
 EDGES = [("target", 0), ("target", 1), (0, 2), (1, 2), (2, 3)]
-# Name to the arguments, the kind of table, and whether there is a posterior.
+# Name to the arguments, the kind of table, and whether a posterior is timed.
 MODELS = {
     "GaussianNB": ((), "labels", True),
     "GaussianDiscriminant": ((), "labels", True),
@@ -24,7 +24,7 @@ MODELS = {
     "LogisticRegression": ((), "labels", True),
     "LinearRegression": ((), "counts", True),
     "PoissonRegression": ((), "counts", True),
-    "MLPClassifier": ((), "labels", True),
+    "MLPClassifier": ((), "labels", False),  # its NUTS is no small work
     "DecisionTreeClassifier": ((), "labels", False),
     "AdaBoostClassifier": ((), "labels", False),
     "SupportVectorClassifier": ((), "labels", False),
@@ -86,9 +86,7 @@ def first_fits():
         code = f"from benchmarks.bench_small import first_calls; first_calls({name!r}, {method!r})"
         return [f"{value:.2g}" for value in in_fresh_process(code)]
 
-    rows = []
     columns = ["Point fit", "Again", "Posterior", "Again ", "`to_arviz`", "`report`"]
     for name, (_, _, has_posterior) in MODELS.items():
         found = seconds(name, None) + (seconds(name, "mcmc") if has_posterior else [""] * 4)
-        rows.append(Figures("small", {"Workload": f"`{name}`", **dict(zip(columns, found, strict=True))}))
-    return rows
+        yield Figures("small", {"Workload": f"`{name}`", **dict(zip(columns, found, strict=True))})

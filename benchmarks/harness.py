@@ -8,12 +8,12 @@ import re
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 DATA = Path(os.environ.get("PGM_DATA", Path(__file__).parents[2] / "shared" / "data"))
-BENCHMARKS: dict[str, Callable[[], list[Any]]] = {}
+BENCHMARKS: dict[str, Callable[[], Iterable[Any]]] = {}
 
 
 class Timing(NamedTuple):
@@ -62,7 +62,7 @@ class Figures(NamedTuple):
 
 
 def benchmark(function):
-    """Register a function that returns rows. It runs in a process of its own, so its first calls are cold."""
+    """Register a function that gives rows. It runs in a process of its own, so its first calls are cold."""
     BENCHMARKS[function.__name__] = function
     return function
 
