@@ -78,8 +78,8 @@ def read_for(models: Sequence[Saved], path: Path, reading: Reading, labelled: bo
     with about(path):
         sheet = read_sheet(path, options)
         options = _with_remembered(options, first.reading, sheet)
-        if any(saved.reading.get("decimal") == "," for saved in models):
-            sheet.point_is_usual = False  # 3.750 was above a thousand in training, and may be here
+        if "," in (marks := frozenset(mark for saved in models for mark in saved.reading.get("marks", ()))):
+            sheet.training_marks = marks  # 3.750 was above a thousand in training, and may be here
         if roles.sequence and not sheet.matches(roles.sequence) and not labelled:
             warn(f"{path} has no column {roles.sequence!r}, so its rows are taken as one sequence.")
             roles = roles._replace(sequence=None)

@@ -36,7 +36,7 @@ def run_fit(
     recipe.complete(model, rows)
     model.fit(rows.X, rows.y, sample_weight=rows.beside.get("weight"), **rows.keywords)
     numeric = [rows.sheet.names[j] for j in rows.sheet.positions(rows.options.numeric)]
-    save_model(model, roles, dataclasses.replace(rows.options, numeric=numeric), output)
+    save_model(model, roles, dataclasses.replace(rows.options, numeric=numeric), rows.sheet.marks_read, output)
     show(f"\n{_findings(model, recipe)}\n\nSaved {output}.")
     if report is not None:
         write_report(model, rows, report, recipe.seed)

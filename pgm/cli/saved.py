@@ -68,8 +68,9 @@ def needs_target(model: Any) -> bool:
     return model.__sklearn_tags__().target_tags.required
 
 
-def save_model(model: Any, roles: Roles, options: Options, path: Path) -> None:
-    reading = {option: getattr(options, option) for option in (*_REMEMBERED, *_CHOICES)}
+def save_model(model: Any, roles: Roles, options: Options, marks: Iterable[str], path: Path) -> None:
+    """``marks`` are the decimal marks that the table was read with."""
+    reading = {option: getattr(options, option) for option in (*_REMEMBERED, *_CHOICES)} | {"marks": sorted(marks)}
     with tempfile.TemporaryDirectory() as folder:
         model.save(draft := Path(folder) / "model.npz")
         add_notes(draft, {"roles": roles._replace(weight=None).named(), "reading": reading})
@@ -106,6 +107,7 @@ def _noted(path: Path) -> tuple[Roles, dict[str, Any]]:
     try:
         roles, reading = notes.get("roles", {}), notes.get("reading", {})
         remembered: dict[str, Any] = {option: list(map(str, reading.get(option, ()))) for option in _REMEMBERED}
+        remembered["marks"] = {".", ","} & {*reading.get("marks", ()), reading.get("decimal")}
         named = {role: str(roles[role]) for role in Roles._fields if role in roles}
         return Roles(**named), remembered | {option: reading.get(option) for option in _CHOICES}
     except (AttributeError, TypeError) as error:

@@ -180,3 +180,27 @@ def test_a_word_is_not_taken_for_true(birds):
 def test_a_name_that_is_both_a_column_and_a_declared_node_matches_in_any_letter_case(birds):
     run("fit bayesian-network birds.csv --columns kind,site --set states.site=coast,hill --edge 'Kind, Site' -o m.npz")
     assert pgm.load("m.npz").edges == [("kind", "site")]
+
+
+def test_a_decimal_comma_that_training_showed_is_remembered(birds):
+    Path("light.csv").write_text("mass;wing;kind\n1,1;3;tern\n1,3;4;tern\n1200,5;4;gull\n1300;3;gull\n")
+    run("fit gaussian-nb light.csv --target kind --set ddof=0 --method mle -o m.npz")
+    for content, prediction in [
+        ("mass;wing\n1,250;3\n", "tern"),
+        ("mass;wing\n1.250;3\n", "gull"),
+        ('mass,wing\n"1,250","3,5"\n', "tern"),
+        ("mass,wing\n1.25,3.5\n", "tern"),
+    ]:
+        Path("new.csv").write_text(content)
+        assert run("predict m.npz new.csv").table.prediction.tolist() == [prediction]
+    for content in ('mass,wing\n"1,250",3.5\n', "mass,wing\n1.250,3\n", "mass;wing\n1.250;3.5\n"):
+        Path("new.csv").write_text(content)
+        assert re.search("two ways, and the training table had decimal commas", refusal("predict m.npz new.csv"))
+    assert run("predict m.npz new.csv --decimal .").table.prediction.tolist() == ["tern"]
+
+
+def test_a_training_table_with_both_decimal_marks_settles_neither(birds):
+    Path("mixed.csv").write_text("mass;wing;kind\n1.1;3,5;tern\n1.3;4;tern\n1200;4;gull\n1300;3;gull\n")
+    run("fit gaussian-nb mixed.csv --target kind -o m.npz")
+    Path("new.csv").write_text("mass;wing\n1.250;3,5\n")
+    assert "two ways" in refusal("predict m.npz new.csv")

@@ -77,7 +77,7 @@ SAVED_AS = {
     "export details": lambda f: "Exported,2024-05-01\nBy,me\n\n" + written(f),
     "separator line": lambda f: "sep=;\n" + written(f, sep=";"),
     "code fence": lambda f: f"```csv\n{written(f)}```\n",
-    "blank rows": lambda f: written(f).replace("\n", "\n\n  \n,,\n", 2) + ",,,\n",
+    "blank rows": lambda f: written(f).replace("\n", "\n\n  \n,,\n", 2) + ",,\n\n",
     "stray spaces": lambda f: written(f).replace(",", " ,\xa0").replace("\n", " \n"),
     "trailing separator": lambda f: written(f).replace("\n", ",\n"),
     "all quoted": lambda f: written(f, quoting=1),
@@ -168,6 +168,24 @@ DOUBTS = {
     "no header": ("Ann,5\nBob,7\nCy,9\n", "Line 1 .*header_line=0", {"header_line": 0}, [5, 7, 9]),
     "no header above labels": ("y,n\nn,n\ny,y\n", "looks like data", {"header_line": 0}, ["n", "n", "y"]),
     "a name missing": ("a,,c\nu,v,w\nx,y,z\n", "header_line=1 or header_line=2", {"header_line": 1}, ["w", "z"]),
+    "most names missing": (
+        "a,,,\np,q,r,s\nt,u,v,w\nx,y,z,w\n",
+        "header_line=1 or header_line=2",
+        {"header_line": 1},
+        ["s", "w", "w"],
+    ),
+    "most names missing in a workbook": (
+        workbook([["a"], list("pqr"), list("stu")]),
+        "header_line=1 or header_line=2",
+        {"header_line": 1},
+        ["r", "u"],
+    ),
+    "most names missing above a blank line": (
+        "a,,\n\np,q,r\ns,t,r\nu,v,w\n",
+        "header_line=1 or header_line=3",
+        {"header_line": 1},
+        ["r", "r", "w"],
+    ),
     "title above one column": ("Notes\n\ns\n" + "u\n" * 10, "or header_line=3", {"header_line": 3}, ["u"] * 10),
     "units row": ("a,b\nmm,g\n1,2\n3,5\n", "Line 2 .*first_line=3", {"first_line": 3}, [2, 5]),
     "totals": ("a,b\nu,1\nv,2\nu,4\nTotal,7\n", "Line 5 .*last_line=4", {"last_line": 4}, [1, 2, 4]),
@@ -193,7 +211,11 @@ def test_an_ambiguous_file_is_refused_with_the_option_that_settles_it(read, cont
         ("x\n12345678901234567\n12345678901234568\n", {}, ["12345678901234567", "12345678901234568"]),
         ("x\n1.234\n2.345\n", {}, [1.234, 2.345]),
         ("x\n1,5\n2\n3,25\n", {}, [1.5, 2, 3.25]),
-        ("x\n1\n\n3\n\n", {}, [1, NAN, 3]),
+        ("x\n1\n\n3\n", {}, [1, NAN, 3]),
+        ("x\n1\n3\n\n", {"last_line": 4}, [1, 3, NAN]),
+        ("a,x\n1,2\n3,5\n,\n", {"last_line": 3}, [2, 5]),
+        ("Notes,\n\nwho,x\nAnn,u\nBob,v\n", {}, ["u", "v"]),
+        ("Notes,\nwho,x\n" + "Ann,u\nBob,v\n" * 10, {}, ["u", "v"] * 10),
         ("x\n1.5\n-99.0\n-99\nNULL\n", {"gaps": -99}, [1.5, NAN, NAN, NAN]),
         ("x\nNA\nZA\n?\n", {"not_gaps": "NA"}, ["NA", "ZA", NAN]),
         ("x\n1st\n2nd\n3rd\n10-19\n", {}, ["1st", "2nd", "3rd", "10-19"]),
@@ -347,7 +369,12 @@ def test_a_record_of_nothing_but_gaps_is_not_dropped_in_silence(read):
     steps = pd.DataFrame({"x": [1.5, NAN, 3.5], "y": [2.5, NAN, 0.5]})
     with pytest.warns(pgm.InputWarning, match="Every cell is empty on line 3"):
         assert len(read(written(steps))) == 2
-    assert_frame_equal(read("x,y\n1.5,2.5\nNA,\n3.5,0.5\n,\n"), steps)
+    assert_frame_equal(read("x,y\n1.5,2.5\nNA,\n3.5,0.5\n"), steps)
+    last = steps.iloc[[0, 2, 1]]
+    last.to_excel(book := io.BytesIO(), index=False)
+    for content in (written(last), written(last[["x"]]), "x\n1.5\n3.5\n\n", book.getvalue()):
+        with pytest.warns(pgm.InputWarning, match="Every cell is empty on line 4.*last_line=3"):
+            assert len(read(content)) == 2
 
 
 def test_a_mark_of_gaps_holds_for_stored_categories_too(read):

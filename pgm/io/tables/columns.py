@@ -159,17 +159,28 @@ class Columns:
                 f"{self._cell(j, digits[~fits(digits, NUMBER[mark])])}, which is no number where the decimal mark is "
                 f"{mark!r}. Correct it, or pass {self._as('categorical', j)} if the column holds labels."
             )
-        if len(marks) == 1 or len(open_cells := digits[fits(digits, EITHER_WAY)]) == 0:
-            return marks[0]
-        # 3.750 beside a bare 950 is not how decimals are written, whatever the rest of the file does.
+        if len(marks) > 1:
+            if len(open_cells := digits[fits(digits, EITHER_WAY)]) == 0:
+                return marks[0]
+            marks = [self._mark_from_context(j, digits, open_cells)]
+        self.sheet.marks_read.add(marks[0])
+        return marks[0]
+
+    def _mark_from_context(self, j: int, digits: pd.Series, open_cells: pd.Series) -> str:
+        """For a column that either mark fits. The file and the training table must point to one between them."""
+        usual, trained, marks = self.sheet.usual_mark, self.sheet.training_marks, self._marks_elsewhere
         pointed = open_cells.str.contains(".", regex=False)
+        if not marks and ((usual == "." and pointed.all()) or (usual == "," and trained)):
+            marks = {usual}
+        # 3.750 beside a bare 950 is not how decimals are written, whatever the rest of the file does.
         padded = open_cells[pointed].str.endswith("0").any() and fits(digits, "[+-]?[1-9][0-9]{1,2}").any()
-        if self.sheet.point_is_usual and pointed.all() and not padded and "," not in self._marks_elsewhere:
-            return "."
-        if len(self._marks_elsewhere) == 1 and not (padded and "." in self._marks_elsewhere):
-            return next(iter(self._marks_elsewhere))
+        if len(marks) == 1 and trained <= marks and not (padded and "." in marks):
+            return next(iter(marks))
         readings = [f"{self.spell('decimal', mark)} for {values_of(open_cells.iloc[:1], mark)[0]:g}" for mark in NUMBER]
-        raise InputError(f"{self._cell(j, open_cells)}, which can be read in two ways. Pass {' or '.join(readings)}.")
+        history = ", and the training table had decimal commas" * bool(trained)
+        raise InputError(
+            f"{self._cell(j, open_cells)}, which can be read in two ways{history}. Pass {' or '.join(readings)}."
+        )
 
     @functools.cached_property
     def _marks_elsewhere(self) -> set[str]:

@@ -70,7 +70,7 @@ def _delimited(text: str, options: Options) -> Sheet:
         separator, text = separator or hint[1], text[hint.end() :]
     separator = separator or _likely_separator(text[:200_000])
     sheet = sheet_of_rows(list(_split(text, separator, strict=True)), options, same_length=True)
-    sheet.point_is_usual = separator in (",", " ", _ONE_COLUMN)
+    sheet.usual_mark = {",": ".", " ": ".", _ONE_COLUMN: ".", ";": ","}.get(separator)
     return sheet
 
 

@@ -46,7 +46,7 @@ def sheet_of_rows(rows: list[Row], options: Options, same_length: bool = False) 
     filled = [row for row in rows if not row.is_blank]
     if not filled:
         raise InputError("The file is empty.")
-    header = _header(filled, options)
+    header = _header(filled, options, same_length)
     first, last = max(options.first_line or 0, header.line + 1), options.last_line or filled[-1].line
     # In a single column, a blank line is how a gap is saved.
     body = [row for row in (rows if len(header.cells) == 1 else filled) if first <= row.line <= last]
@@ -54,7 +54,7 @@ def sheet_of_rows(rows: list[Row], options: Options, same_length: bool = False) 
     if all(row.is_blank for row in body):
         raise InputError(f"The file has no rows of data below the header on line {header.line}.")
     if len(filled) < len(rows):
-        _warn_of_empty_records(rows, header, first, body[-1].line)
+        _warn_of_empty_records(rows, header, body, first, options)
     if same_length:
         _check_lengths(body, header, options)
     width = max(len(row.cells) for row in (header, *body))
@@ -70,7 +70,7 @@ def sheet_of_rows(rows: list[Row], options: Options, same_length: bool = False) 
     )
 
 
-def _header(rows: list[Row], options: Options) -> Row:
+def _header(rows: list[Row], options: Options, same_length: bool) -> Row:
     if options.header_line == 0:
         start = next((row for row in rows if row.line >= (options.first_line or 0)), rows[0])
         return Row(0, [""] * len(start.cells))
@@ -97,6 +97,10 @@ def _header(rows: list[Row], options: Options) -> Row:
             f"{options.spell('header_line', 0)} if there is none, or {options.spell('header_line', rows[0].line)} "
             f"if line {rows[0].line} is one."
         )
+    # A header that lacks most of its names is saved just as a title is.
+    padded = at > 0 and (not same_length or len(rows[at - 1].cells) >= len(rows[at].cells))
+    if padded and _may_be_data(rows[at], rows[at + 1 :], options, after_blank):
+        raise _two_headers(rows[at - 1], rows[at], options)
     return rows[at]
 
 
@@ -118,6 +122,14 @@ def _is_like_data(row: Row, below: list[Row], options: Options) -> bool:
     return numbers != [str(start + i) for i in range(max(len(numbers), 2 if start else 1))]
 
 
+def _may_be_data(row: Row, below: list[Row], options: Options, set_apart: bool) -> bool:
+    """Nothing below tells it from a row of text. One that is ``set_apart`` needs a cell that occurs again."""
+    columns = [set(column).difference(options.gap_marks) for column in _columns_of(below, len(row.cells))]
+    if any(column and all(map(is_number, column)) for column in columns) or _odd_cells(row, below, options):
+        return False
+    return not set_apart or any(cell in column for cell, column in zip(row.text, columns, strict=True))
+
+
 def _columns_of(rows: Sequence[Row], width: int) -> list[list[str]]:
     texts = [row.text for row in rows]
     return [[text[j] for text in texts if j < len(text) and text[j]] for j in range(width)]
@@ -131,13 +143,16 @@ def _without_repeats(body: list[Row], header: Row) -> list[Row]:
     return body
 
 
-def _warn_of_empty_records(rows: list[Row], header: Row, first: int, last: int) -> None:
-    """A spacer, and a record in which all is missing, are saved alike. Rows of padding end many an export."""
-    inside = (row for row in rows if first <= row.line < last and len(row.cells) == len(header.cells) > 1)
-    if lines := [row.line for row in inside if row.is_blank]:
+def _warn_of_empty_records(rows: list[Row], header: Row, body: list[Row], first: int, options: Options) -> None:
+    """A spacer, the padding that ends an export, and a record in which all is missing, are saved alike."""
+    width, end = len(header.cells), body[-1].line
+    first, last = first if width > 1 else end + 1, options.last_line or rows[-1].line
+    records = (row for row in rows if first <= row.line <= last and max(len(row.cells), 1) == width)
+    if lines := [row.line for row in records if row.is_blank]:
+        padding = f" If the table ends above it, pass {options.spell('last_line', end)}." * (lines[0] > end)
         warn(
             f"Every cell is empty on line {listing(lines)}, which is left out. To keep such a line as a row of gaps, "
-            "as a step of a sequence needs, write NA in it."
+            f"as a step of a sequence needs, write NA in it.{padding}"
         )
 
 

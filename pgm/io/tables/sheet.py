@@ -25,8 +25,10 @@ class Sheet:
 
     names: list[str]
     columns: list[pd.Series]
-    point_is_usual: bool = True  # false where the separator leaves open whether 1.234 is above a thousand
     header_line: int | None = None
+    usual_mark: str | None = "."  # the decimal mark that goes with the file's format or separator
+    marks_read: set[str] = dataclasses.field(default_factory=set)  # those that settled a column of this file
+    training_marks: frozenset[str] = frozenset()  # the same of a model's training table, if a comma is among them
 
     def matches(self, name: Any) -> list[int]:
         """The columns of that name; else the one at that ``#position``; else those spelled alike."""
