@@ -19,7 +19,7 @@ from .families.correlated import CorrelatedPopulation, mixture_quantile
 from .families.factorized import Block, Part, Population, replicate
 from .families.gamma import Gamma
 from .families.gaussian import Gaussian, Lognormal
-from .families.multinomial import Multinomial
+from .families.multinomial import GapTotals, Multinomial
 from .families.multivariate import NormalInverseWishart, Scatter, diagonal
 from .families.poisson import Poisson
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log

@@ -53,7 +53,7 @@ from .bayes.naive_bayes_priors import (
     part_priors,
     with_structural_zeros,
 )
-from .bayes.naive_bayes_statistics import ClassStatistics
+from .bayes.naive_bayes_statistics import ClassStatistics, multinomial_of
 from .discriminative.design import unique_names
 from .problem import Fit, Problem, Stated
 from .shared.classifier import refuse_impossible
@@ -88,6 +88,10 @@ class NaiveBayesModel(Model):
         counts = statistics.classes.counts[0, :-1]
         columns = zip(self.parts, statistics.parts, strict=True)
         of_columns = sum(part.log_likelihood(own.first(len(counts)), values) for part, own in columns)
+        if statistics.gaps is not None:
+            part = multinomial_of(self.parts)
+            used = ~np.isin(np.arange(len(part.columns)), part.ignored)
+            of_columns += statistics.gaps.log_likelihood(part.own(values)["probs"] * used)
         return times_log(counts, values["class_prob"]).sum() + of_columns
 
     @property
@@ -177,11 +181,8 @@ class BaseNaiveBayes(NaiveBayesFitting, GenerativeClassifier):
 
     def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
         assert encoding.classes is not None
-        if statistics.has_partial_counts and not len(data.weight):
-            raise InputError(
-                "A row has a gap in a multinomial column, and no running statistics can stand for such rows. Fill "
-                "the gaps, or use fit on a table that is in memory."
-            )
+        if statistics.has_partial_counts and statistics.gaps is None:
+            raise InputError("The saved model lacks the statistics of its multinomial gaps. Fit all the rows again.")
         claims = stated.claims()
         defaults: Priors = {"class_prob": class_prior(stated, encoding.classes, claims)}
         parts: list[Part] = []

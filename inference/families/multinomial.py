@@ -21,9 +21,10 @@ from pgm.core.records import AnyArray, Sites
 from pgm.core.tables import Matrix
 
 from ..blocks import bucket
+from ..either import add_by
 from .base import Density, Posterior, Scorer
 from .categorical import Categorical, DirichletTable, log_of, normalized
-from .statistics import Counts, Moments, Reader, ratio
+from .statistics import Counts, Moments, Reader, Statistics, fade, placed, ratio, times_log
 
 
 class TermCounts(Counts):
@@ -31,6 +32,55 @@ class TermCounts(Counts):
 
     rows: AnyArray
     partial_rows: AnyArray
+
+
+class GapTotals(Statistics):
+    """The total count of each group's rows, for each pattern of gaps. With the counts, it is sufficient.
+
+    Pattern ``pattern[i]`` lacks the column ``column[i]``, and ``totals`` has shape (groups, patterns).
+    """
+
+    pattern: AnyArray
+    column: AnyArray
+    totals: AnyArray
+
+    @classmethod
+    def of(cls, x: Matrix, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> "GapTotals":
+        rows = CountRows.of(x)
+        own = np.flatnonzero(np.diff(rows.gaps.indptr))
+        totals = (groups[own] == np.arange(n_groups)[:, None]) * (weight * rows.totals)[own]
+        gaps = rows.gaps[own].tocoo()
+        return cls(gaps.row, gaps.col, totals)._distinct()
+
+    def merge(self, other: "GapTotals") -> "GapTotals":
+        pattern = np.append(self.pattern, other.pattern + self.totals.shape[1])
+        totals = np.hstack([self.totals, other.totals])
+        return GapTotals(pattern, np.append(self.column, other.column), totals)._distinct()
+
+    def faded(self, factor: float) -> "GapTotals":
+        return self.replace(totals=fade(self.totals, factor))
+
+    def regrouped(self, places: np.ndarray, n_groups: int) -> "GapTotals":
+        return self.replace(totals=placed(self.totals, (n_groups, self.totals.shape[1]), places))
+
+    def padded(self) -> "GapTotals":
+        """With patterns that no row has, so that a stream does not compile for each new one."""
+        size, spare = bucket(len(self.pattern) + 1), self.totals.shape[1]
+        extra, totals = (0, size - len(self.pattern)), np.pad(self.totals, [(0, 0), (0, size - spare)])
+        return GapTotals(np.pad(self.pattern, extra, constant_values=spare), np.pad(self.column, extra), totals)
+
+    def log_likelihood(self, probs: AnyArray) -> AnyArray:
+        """What the first groups' rows gain over ``counts * log(probs)``, since their columns share less than 1."""
+        unseen = add_by(probs[:, self.column], self.pattern, self.totals.shape[1])
+        return -times_log(self.totals[: len(probs)], 1 - unseen).sum()
+
+    def _distinct(self) -> "GapTotals":
+        gaps = sparse.csr_array((np.ones(len(self.pattern)), (self.pattern, self.column)))
+        gaps.sort_indices()
+        keys = np.array([own.tobytes() for own in np.split(gaps.indices, gaps.indptr[1:-1])], dtype=object)
+        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+        kept = gaps[first].tocoo()
+        return GapTotals(kept.row, kept.col, add_by(self.totals, which, len(first)))
 
 
 class Entries(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.constrained import MaskedDirichlet
-from pgm.core.errors import InputError, listing
+from pgm.core.errors import listing
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
 from pgm.core.settings import MCMC, MLE
@@ -35,7 +35,7 @@ from ..problem import Problem
 from ..streams.digest import Digest, Expect, NoEstimateError
 from ..streams.joining import Places, training_columns
 from ..streams.streaming import Streaming
-from .classes import absent_classes
+from .classes import absent_classes, check_classes_allowed
 from .discriminant_statistics import completed, expectation, widened
 
 _SINGULAR = 1e-12  # an eigenvalue of a correlation matrix that rounding alone could give
@@ -79,10 +79,8 @@ class DiscriminantFitting(Streaming, LatentEstimator):
 
     def _check(self, problem: Problem) -> None:
         model: Any = problem.model
-        classes: Any = problem.encoding.classes
         statistics = problem.statistics
-        if (ruled_out := (model.fixed.get("class_prob", 1) == 0) & (statistics.counts[:-1] > 0)).any():
-            raise InputError(f"The class {listing(classes[ruled_out])} was given probability 0, but y has it.")
+        check_classes_allowed(statistics.counts[:-1], model, problem.encoding.classes)
         if not statistics.moments.count.any():
             raise NoEstimateError("Every cell of X is missing, so there is nothing to fit.")
         if isinstance(problem.settings, MLE):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pgm.core.errors import InputError
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
 from pgm.core.settings import MCMC, MLE, settings_for
@@ -30,9 +31,10 @@ from pgm.inference import (
 
 from ..base import Encoding
 from ..problem import Problem
-from ..streams.digest import Digest, Expect
+from ..streams.digest import Digest, Expect, Expecter
 from ..streams.joining import Places, training_columns, with_believed_levels
 from ..streams.streaming import Streaming
+from .classes import check_classes_allowed
 from .naive_bayes_checks import check_mle_exists, check_one_spelling, check_structural_zeros, warn_of_ignored
 from .naive_bayes_posterior import by_class, closed_form, default_values, for_mle
 from .naive_bayes_statistics import ClassStatistics
@@ -107,7 +109,9 @@ class NaiveBayesFitting(Streaming):
 
     def _check(self, problem: Problem) -> None:
         model: Any = problem.model
-        for part, statistics in by_class(problem)[1:]:
+        (_, labels), *columns = by_class(problem)
+        check_classes_allowed(labels.counts, model, problem.encoding.classes)
+        for part, statistics in columns:
             check_structural_zeros(part, statistics, model, problem.encoding)
         self._check_mle_exists(problem)
         warn_of_ignored(model.parts, problem.encoding)
@@ -120,7 +124,11 @@ class NaiveBayesFitting(Streaming):
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         fast = self._semi_supervised if problem.statistics.has_unlabelled else self._supervised
-        return (fast(problem, rng) if problem.may_use_fast_path else None) or super()._solve(problem, rng)
+        if problem.may_use_fast_path and (result := fast(problem, rng)):
+            return result
+        if (gaps := problem.statistics.gaps) is not None:
+            problem = problem._replace(statistics=problem.statistics.replace(gaps=gaps.padded()))
+        return super()._solve(problem, rng)
 
     def _supervised(self, problem: Problem, rng: np.random.Generator) -> Result | None:
         settings, model = problem.settings, problem.model
@@ -149,6 +157,14 @@ class NaiveBayesFitting(Streaming):
 
     def _can_complete(self, problem: Problem) -> bool:
         return not problem.statistics.has_partial_counts and is_conjugate(problem)
+
+    def _checked_expecter(self, problem: Problem, digest: Digest, expecter: Expecter | None) -> Expect:
+        if problem.statistics.has_partial_counts:
+            raise InputError(
+                "Rows without a label are summarised by EM, which has no closed-form step once a row has a gap in a "
+                "multinomial column. Fill the gaps, drop the unlabelled rows, or use fit on a table that is in memory."
+            )
+        return super()._checked_expecter(problem, digest, expecter)
 
     def _expect(self, problem: Problem, data: Data, once: bool) -> Expect:
         return expectation(problem, data)

@@ -6,24 +6,34 @@ from typing import Any
 import jax
 import numpy as np
 
-from pgm.core.records import Record
 from pgm.core.targets import UNLABELLED
-from pgm.inference import Counts, Data, Moments, Part, merge_all, placed
+from pgm.inference import Counts, Data, GapTotals, Moments, Part, Statistics, merge_all, placed
 
 from ..streams.joining import Places
 
 
-class ClassStatistics(Record):
+class ClassStatistics(Statistics):
     """All that the labelled rows say, in a form that merges. The last group holds the unlabelled rows."""
 
     classes: Counts  # shape (1, classes + 1)
     parts: tuple[Any, ...]
+    gaps: GapTotals | None = None  # of the multinomial columns
 
     @classmethod
     def of(cls, parts: Sequence[Part], data: Data, n_classes: int) -> "ClassStatistics":
         groups, n_groups = np.where(data.y == UNLABELLED, n_classes, data.y), n_classes + 1
         statistics = tuple(part.collect(data.X, groups, data.weight, n_groups) for part in parts)
-        return cls(Counts(np.bincount(groups, data.weight, n_groups)[None]), statistics)
+        found = cls(Counts(np.bincount(groups, data.weight, n_groups)[None]), statistics)
+        if not found.has_partial_counts:
+            return found
+        return found.replace(gaps=GapTotals.of(multinomial_of(parts).read(data.X), groups, data.weight, n_groups))
+
+    def merge(self, other: "ClassStatistics") -> "ClassStatistics":
+        parts = merge_all(self.parts, other.parts)
+        return ClassStatistics(self.classes.merge(other.classes), parts, merge_all(self.gaps, other.gaps))
+
+    def faded(self, factor: float) -> "ClassStatistics":
+        return ClassStatistics(*merge_all((self.classes, self.parts, self.gaps), None, factor))
 
     @property
     def has_unlabelled(self) -> bool:
@@ -31,7 +41,7 @@ class ClassStatistics(Record):
 
     @property
     def has_partial_counts(self) -> bool:
-        """Whether some vector of counts has a gap, which leaves no sufficient statistics."""
+        """Whether some vector of counts has a gap, which leaves no closed form."""
         return any(np.any(getattr(own, "partial_rows", 0)) for own in self.parts)
 
     def completed(self, expected: "ClassStatistics | None") -> "ClassStatistics":
@@ -52,7 +62,14 @@ class ClassStatistics(Record):
             else:
                 gaps = np.full((1, len(places.columns)), np.nan)
                 found.append(part.collect(gaps, np.zeros(1, int), np.zeros(1), n_groups))
-        return ClassStatistics(Counts(placed(self.classes.counts, (1, n_groups), [0], groups)), tuple(found))
+        if (totals := self.gaps) is not None:
+            moved = np.searchsorted(multinomial_of(new).columns, places.columns[multinomial_of(old).columns])
+            totals = totals.regrouped(groups, n_groups).replace(column=moved[totals.column])
+        return ClassStatistics(Counts(placed(self.classes.counts, (1, n_groups), [0], groups)), tuple(found), totals)
+
+
+def multinomial_of(parts: Sequence[Part]) -> Part:
+    return next(part for part in parts if part.family.name == "multinomial")
 
 
 def _key(part: Part) -> str:

@@ -8,6 +8,7 @@ import scipy.stats as st
 from scipy import sparse
 
 import pgm
+from pgm.core.constrained import MaskedDirichlet
 from pgm.models import ProgramEstimator
 from tests.contract.cases import mixed_table
 from tests.streams import MODELS, rows_for
@@ -165,3 +166,15 @@ def test_the_pointwise_likelihood_is_the_programs(name):
         arguments = model._fitted, model._read(X, y), model._fitted.result.flat()
         expected = ProgramEstimator._log_likelihood(model, *arguments)
         np.testing.assert_allclose(model._log_likelihood(*arguments), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", [pgm.GaussianNB, pgm.NaiveBayes, pgm.GaussianDiscriminant])
+def test_a_class_of_probability_0_is_refused_if_it_has_rows(kind):
+    X, y = [[0.0], [1], [3], [5], [6], [9]], list("aaabbb")
+    masked = {"class_prob": MaskedDirichlet(np.array([2.0, 0]))}
+    for stated in ({"priors": [1, 0]}, {"fixed": {"class_prob": [1, 0]}}, {"priors": masked}):
+        for fit in (kind(**stated).fit, kind(**stated).partial_fit):
+            with pytest.raises(pgm.InputError, match="class 'b' was given probability 0, but y has it"):
+                fit(X, y)
+    model = kind(priors=[0.5, 0.5, 0]).partial_fit(X, y, classes=list("abc"))
+    assert model.predict_proba([[4.0]])[0, 2] == 0

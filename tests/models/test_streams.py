@@ -302,10 +302,27 @@ def test_merge_names_what_differs_and_changes_neither_model():
     assert [own.class_count_.sum() for own in (model.merge(other), model, other)] == [2 * N, N, N]
 
 
+def test_count_vectors_with_gaps_stream_to_the_mode_of_their_likelihood(tmp_path):
+    rng, y = np.random.default_rng(0), np.repeat(["bee", "ant"], 15)
+    X = pd.DataFrame(rng.poisson([1, 2, 4], (30, 3)), columns=list("abc")).mask(rng.random((30, 3)) < 0.25)
+    X[:5] = X[:5].fillna(1)
+    weight = rng.uniform(0.5, 2, 30)
+    model = pgm.NaiveBayes(families="multinomial", forgetting=0.02)
+    streamed(model, X, y, [range(5), range(5, 18)], weight).save(tmp_path / "midway.npz")
+    later = streamed(model, X[["c", "a", "b"]], y, [range(18, 30)], weight)
+    found = pgm.load(tmp_path / "midway.npz").merge(later).params_["multinomial_probs"]
+    for label, probs in zip(["ant", "bee"], found, strict=True):
+        # Each row is multinomial over the columns that it has, so at the mode the expected counts are the observed.
+        own, counts = (weight * 0.98 ** np.arange(30)[::-1])[y == label], X[y == label].to_numpy()
+        shares = probs * ~np.isnan(counts)
+        expected = np.nansum(counts, 1, keepdims=True) * shares / shares.sum(1, keepdims=True).clip(min=1e-300)
+        np.testing.assert_allclose(own @ expected + 3 * probs, own @ np.nan_to_num(counts) + 1, rtol=1e-5)
+
+
 def test_a_stream_refuses_what_its_statistics_cannot_follow():
     X, y = rows_for("NaiveBayes")
-    with pytest.raises(pgm.InputError, match="gap in a multinomial column"):
-        MODELS["NaiveBayes"]().partial_fit(X.assign(a=X["a"].where(X.index > 0)), y)
+    with pytest.raises(pgm.InputError, match="without a label.*gap in a multinomial column"):
+        MODELS["NaiveBayes"]().partial_fit(X.assign(a=X["a"].where(X.index > 0)), np.where(X.index < 50, y, None))
     with pytest.raises(pgm.InputError, match="'mass' is gamma in the earlier rows and lognormal"):
         MODELS["NaiveBayes"]().fit(X, y).set_params(families=FAMILIES | {"mass": "lognormal"}).partial_fit(X, y)
     X, _ = rows_for("network")
