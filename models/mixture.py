@@ -123,7 +123,7 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         """
         if classes is not None:  # fit takes the weights in this position
             raise InputError(f"{type(self).__name__} has no classes. Pass sample_weight by name.")
-        settings, earlier = self._point_settings(), self._earlier_fit()
+        settings, earlier = self._point_settings(), self._fitted if self.__sklearn_is_fitted__() else None
         table, _, weight = read_rows(X, None, sample_weight)
         if earlier is None:
             problem = self._problem(table, None, weight, settings)
@@ -239,6 +239,9 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         settings: Any = problem.settings
         if _architecture(earlier.model) != _architecture(model):
             raise InputError("n_components or covariance_type has changed since the last batch. Call fit.")
+        if model.priors.keys() <= model.fixed.keys():
+            return self._result(problem, generator(self.random_state))
+        self._check_memory(earlier)
         known = earlier.statistics.moments.count[0] / earlier.statistics.counts[0]
         state = earlier.result.memory.for_columns(earlier.model, model, known, problem.statistics.moments.mean[0])
         state = state.replace(values=state.values | model.fixed)

@@ -23,13 +23,16 @@ class TakesBatches(ProgramEstimator):
         """The fit that a batch continues, if there is one."""
         if not self.__sklearn_is_fitted__():
             return None
-        if self._fitted.result.memory is None:
+        self._check_memory(self._fitted)
+        return self._fitted
+
+    def _check_memory(self, earlier: Fit) -> None:
+        if earlier.result.memory is None:
             raise InputError(
                 f"This {type(self).__name__} has nothing for partial_fit to continue from: it was fitted with "
                 "settings that partial_fit does not take. Call fit again, or start a stream with "
                 "sklearn.base.clone(model)."
             )
-        return self._fitted
 
     def _refuse_for_batches(self, what: str, remedy: str) -> InputError:
         return InputError(f"{type(self).__name__}.partial_fit does not take {what}. {remedy}")

@@ -137,3 +137,13 @@ def test_weights_and_arguments_that_changed_are_checked_after_the_first_batch():
     for name, value in [("n_components", "2"), ("covariance_type", "ful")]:
         with pytest.raises(pgm.InputError, match=f"{name} must be"):
             model.set_params(**{"n_components": 2, name: value}).partial_fit(X)
+
+
+def test_a_mixture_with_every_site_fixed_takes_any_number_of_batches():
+    fixed = {"weights": [0.25, 0.75], "mean": [[0.0], [5.0]], "scale": [[1.0], [2.0]]}
+    model = pgm.GaussianMixture(2, covariance_type="diag", fixed=fixed).fit([[0.0], [4.0]])
+    model.partial_fit([[1.0], [6.0]]).partial_fit([[2.0]])
+    np.testing.assert_equal(model.params_, fixed)
+    assert model.diagnostics_["solver"] == "fixed"
+    with pytest.raises(pgm.InputError, match="nothing for partial_fit to continue from"):
+        model.set_params(fixed=None).partial_fit([[3.0], [4.0]])
