@@ -45,6 +45,10 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
 
+    def _restore(self, state: Any) -> None:
+        """Take back the ``_fitted`` that was saved."""
+        self._state = state
+
     @property
     def n_features_in_(self) -> int:
         """The number of training columns."""
@@ -88,9 +92,9 @@ def load(path: PathLike) -> Any:
     content, arrays = read_archive(path)
     try:
         estimator = find_class(content["estimator"], Estimator)(**decode(content["parameters"], arrays))
-        estimator._state = decode(content["state"], arrays)
-        if not isinstance(estimator._state.encoding, Encoding):
+        if not isinstance((state := decode(content["state"], arrays)).encoding, Encoding):
             raise TypeError("it describes no columns")
+        estimator._restore(state)
     except InputError:
         raise
     except Exception as error:  # any constructor may reject a damaged value in its own way

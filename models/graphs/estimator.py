@@ -35,7 +35,15 @@ from ..base import Encoding
 from ..problem import Fit, Problem
 from ..shared.export import Axes
 from ..shared.fingerprint import Fingerprint
-from .node_states import decode_table, encode_table, flat_index, node_at, state_index, with_gaps_filled
+from .node_states import (
+    decode_table,
+    encode_table,
+    flat_index,
+    has_known_states,
+    node_at,
+    state_index,
+    with_gaps_filled,
+)
 from .queries import Assignment, GraphQueries
 
 MOST_DRAWN = 500  # nodes
@@ -61,6 +69,11 @@ class GraphicalModel(GraphQueries):
         schema, model, values = self._stated_values()
         result = Result.point("fixed", values).saying(method="map")
         return Fit(Encoding(schema), model, None, result, Fingerprint())
+
+    def _restore(self, state: Any) -> None:
+        """One that saw no rows was only stated, and goes on following its arguments."""
+        if not isinstance(state, Fit) or state.fingerprint.n_rows:
+            super()._restore(state)
 
     @property
     def nodes_(self) -> list[Any]:
@@ -287,6 +300,9 @@ class GraphicalModel(GraphQueries):
         draws = self._draw_prior(problem, problem.data, int(np.clip(2e7 // size, 1, n)), rng)
         sets = self._sets(problem.model, draws)
         return decode_table(problem.encoding.schema, sets.draw(sets.blank(), np.arange(n) % len(sets.logs), rng))
+
+    def _has_known_states(self, table: Table) -> np.ndarray:
+        return has_known_states(self._fitted.encoding.schema, table)
 
     def _evidence_for(self, fit: Fit, table: Table, target: Hashable) -> tuple[int, np.ndarray]:
         j = node_at(fit.encoding.schema, target)

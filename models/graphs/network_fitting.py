@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
 from pgm.core.errors import InputError, collecting_warnings, listing
 from pgm.core.records import Sites
@@ -88,9 +87,7 @@ class NetworkFitting(Streaming, GraphicalModel):
             with collecting_warnings():
                 check_zeros(self._digest_problem(digest), self._encode(digest.encoding, table, y, weight).X, table)
 
-    def _merged(self, earlier: Digest | None, later: Digest | None) -> Digest:
-        if earlier is None or later is None:  # saved with only its tables, and loaded
-            raise NotFittedError("This BayesianNetwork has no rows yet. Call fit or partial_fit first.")
+    def _merged(self, earlier: Digest, later: Digest) -> Digest:
         for digest in (earlier, later) if earlier.expected is not None and later.expected is not None else ():
             with collecting_warnings():
                 tables = DirichletTables(self._digest_problem(digest))

@@ -124,12 +124,8 @@ def node_at(schema: Schema, node: Any) -> int:
 
 def state_code(node: Hashable, states: Sequence[Any], value: Any, where: str = "") -> int:
     """A state is found by its name, never its position. Files hold only text, so 1 also finds "1"."""
-    value = plain(value)
-    if isinstance(value, Hashable) and value is not pd.NA:
-        if value in states:
-            return states.index(value)
-        if len(alike := [i for i, state in enumerate(states) if _spelled_alike(value, state)]) == 1:
-            return alike[0]
+    if (code := _code_of(states, value := plain(value))) is not None:
+        return code
     continuous = isinstance(value, float) and np.isfinite(value) and not value.is_integer()
     raise InputError(
         f"Node {node!r} has no state {value!r}{where}. Its states are {listing(states, 30)}."
@@ -173,6 +169,15 @@ def encode_table(schema: Schema, table: Table, skip: int | None = None) -> np.nd
                 "If that happened, read the file with keep_default_na=False, na_values=['']."
             )
     return codes
+
+
+def has_known_states(schema: Schema, table: Table) -> np.ndarray:
+    """For each row, whether every cell is a gap or a state of its node."""
+    known = np.ones(len(table), bool)
+    for j, source in _columns(schema.names, table, quiet=True).items():
+        found, seen = _distinct(table.column(source), schema.names[j])
+        known &= np.array([*(_code_of(schema.levels[j], plain(value)) is not None for value in seen), True])[found]
+    return known
 
 
 def decode_table(schema: Schema, codes: np.ndarray) -> pd.DataFrame:
@@ -226,6 +231,15 @@ def _columns(nodes: tuple[Hashable, ...], table: Table, quiet: bool = False, ski
             "and counts as unobserved. Rename the column if it is misspelt, or else drop it."
         )
     return {j: source for j, source in columns.items() if j != skip}
+
+
+def _code_of(states: Sequence[Any], value: Any) -> int | None:
+    if not isinstance(value, Hashable) or value is pd.NA:
+        return None
+    if value in states:
+        return states.index(value)
+    alike = [i for i, state in enumerate(states) if _spelled_alike(value, state)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def _has_types(table: Table, node: Hashable, declared: States) -> bool:

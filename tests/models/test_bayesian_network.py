@@ -343,3 +343,13 @@ def test_a_loaded_network_of_tables_alone_has_no_rows_to_merge(tmp_path):
     lawn(tables=TABLES).save(tmp_path / "lawn.npz")
     with pytest.raises(NotFittedError, match="no rows yet"):
         pgm.load(tmp_path / "lawn.npz").merge(lawn(tables=TABLES).fit(ROWS))
+
+
+def test_a_loaded_graph_that_was_never_fitted_follows_its_arguments(tmp_path):
+    lawn(tables=TABLES).save(tmp_path / "lawn.npz")
+    network = pgm.load(tmp_path / "lawn.npz").set_params(tables=TABLES | {"rain": {"no": 0.125, "yes": 0.875}})
+    assert network.query("rain")["yes"] == pytest.approx(0.875)
+    pgm.MarkovRandomField.grid((1, 2), coupling=1.0).save(tmp_path / "grid.npz")
+    field = pgm.load(tmp_path / "grid.npz")
+    assert field.log_partition() == pytest.approx(np.log(2 * np.e + 2))
+    assert field.set_params(log_potentials=[None, 0.0]).log_partition() == pytest.approx(np.log(4))
