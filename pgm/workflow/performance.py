@@ -55,7 +55,7 @@ def loo_section(subject: Subject) -> Section | None:
     text = f"The expected log density of {unit}, had the row been left out of the fit." + subject.sample_notice
     section = Section(title, [text, Grid.of_figures(figures), panels([None], draw, "Pareto k of each row", columns=1)])
     if high.any():
-        names = Table(subject.X).index[subject.some_positions] if subject.model._independent_rows else np.arange(n_rows)
+        names = subject.row_names[subject.some_positions] if subject.model._independent_rows else np.arange(n_rows)
         rows = f" (row {listing(names[high], 6)})"
         section.cautions.append(
             f"Pareto k is above {found.good_k:.2f} for {high.sum()} of {n_rows} rows{rows}. Each sways the fit, "

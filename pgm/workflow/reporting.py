@@ -96,7 +96,7 @@ def report(
             basis=_basis(subject),
             problems=problems,
             cautions=[caution for section in sections for caution in section.cautions],
-            notes=diagnostics["notes"] + omissions,
+            notes=diagnostics["notes"] + subject.omissions + omissions,
             sections=sections,
         )
         file.write(page.encode(errors="replace"))

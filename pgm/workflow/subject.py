@@ -4,12 +4,18 @@ import functools
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
 
 from pgm.core.arguments import generator
-from pgm.core.errors import InputError
+from pgm.core.errors import InputError, listing, warn
 from pgm.core.records import Sites
+from pgm.core.tables import Table
+from pgm.core.targets import vector
 from pgm.inference import Data, take
-from pgm.models import Axes, HiddenMarkovModel, ProgramEstimator, Supervised
+from pgm.models import Axes, GraphicalModel, HiddenMarkovModel, ProgramEstimator, Supervised
+
+from .page import counted
 
 _MOST_ROWS = 5000
 _MOST_CELLS = 100_000
@@ -28,12 +34,37 @@ class Subject:
         self.fit: Any = model._fitted  # a program's Fit; otherwise a record with an encoding and a fingerprint
         if lengths is not None and not isinstance(model, HiddenMarkovModel):
             raise InputError(f"lengths applies to a HiddenMarkovModel, not to a {type(model).__name__}.")
-        self.data: Data = model._read(X, y) if lengths is None else self.model._sequences(X, y, lengths)[1]
+        self.omissions: list[str] = []
+        if isinstance(model, GraphicalModel) or (is_classifier(model) and y is not None):
+            self._leave_out_unknown(Table(X))
+        self.data: Data = model._read(self.X, self.y) if lengths is None else self.model._sequences(X, y, lengths)[1]
         if y is None and model.__sklearn_tags__().target_tags.required:
             raise InputError(f"The report of a {type(model).__name__} needs y as well as X.")
         self.n_rows = len(self.data.weight)
         self.axes = self.model._axes(self.fit) if self.is_program else Axes({}, {})
         self.rng = self.model._rng(random_state) if self.is_program else generator(random_state or 0)
+
+    def _leave_out_unknown(self, table: Table) -> None:
+        """The fit does not know a state or label that only rows of weight 0 had."""
+        labels = None if isinstance(self.model, GraphicalModel) else vector("y", self.y, table)
+        if labels is None:
+            known = self.model._has_known_states(table)
+        else:
+            known = (labels.isna() | labels.isin(self.model.classes_)).to_numpy(bool)
+        if known.all() or not known.any():
+            return
+        self.omissions = [
+            f"The report leaves out {counted((~known).sum(), 'row')} with a state or label that the fit never saw, "
+            f"or saw only with weight 0 (row {listing(table.index[~known], 6)})."
+        ]
+        warn(self.omissions[0])
+        table.keep_rows(known)
+        self.X, self.row_names = np.asarray(table.values) if table.form == "array" else table.values, table.index
+        self.y = self.y if labels is None else labels[known].to_numpy()
+
+    @functools.cached_property
+    def row_names(self) -> pd.Index:
+        return Table(self.X).index
 
     @functools.cached_property
     def is_training_data(self) -> bool:

@@ -191,3 +191,17 @@ def test_a_report_that_cannot_be_made_leaves_the_old_file(tmp_path):
         with pytest.raises(pgm.InputError, match=message):
             pgm.report(*arguments, path=path)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("report.html", "old")]
+
+
+def test_rows_with_a_state_or_label_that_only_had_weight_0_are_left_out_by_name(tmp_path):
+    rows = pd.DataFrame({"rain": ["no", "no", "yes", "yes", "hail"], "wet": [0, 1, 1, 1, 0]}, list("abcde"))
+    for model, X, y in [
+        (pgm.BayesianNetwork([("rain", "wet")]), rows, None),
+        (pgm.GaussianNB(), rows[["wet"]], rows["rain"]),
+    ]:
+        model.fit(X, y, sample_weight=[1, 1, 1, 1, 0])
+        with pytest.warns(pgm.InputWarning, match="leaves out 1 row .*'e'"):
+            page = pgm.report(model, X, y, tmp_path / "report.html").read_text()
+        assert "leaves out 1 row" in page and "4 rows, " in page
+        with pytest.raises(pgm.InputError, match="'hail'"):
+            pgm.report(model, X[4:], None if y is None else y[4:], tmp_path / "report.html")
