@@ -11,6 +11,7 @@ from pgm.core.beliefs import Claims, Proportions, pseudo_counts
 from pgm.core.errors import InputError, listing, plain
 from pgm.core.graphs import faulty_row, parents_first, row_name
 from pgm.core.schema import Schema
+from pgm.io.networks import renormalized
 
 from .node_states import States, encode_assignment, is_list, node_at, read_scopes, read_states, state_code
 
@@ -78,8 +79,7 @@ def stated_table(schema: Schema, scope: tuple[int, ...], table: Any) -> np.ndarr
             f"The probabilities of {row_name(node, parents, states, fault[0])} {fault[1]}. A table's last axis runs "
             "over the node's own states."
         )
-    totals = array.sum(-1, keepdims=True)
-    return array / np.where(np.abs(totals - 1) < 1e-14, 1, totals)
+    return renormalized(array)
 
 
 def add_belief(belief: Proportions, schema: Schema, scopes: Any, concentrations: Any, claims: Claims) -> None:

@@ -28,6 +28,7 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 16_384, 2_000_000
 class Survey(NamedTuple):
     """What a first pass keeps of the rows. ``sample`` holds those whose random ``keys`` are smallest."""
 
+    encoding: Encoding  # of the first partition
     statistics: Any
     fingerprint: Fingerprint
     total: float
@@ -37,10 +38,11 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, encoding: Encoding, data: Data, statistics: Any, rng: np.random.Generator) -> "Survey":
         keys = rng.random(len(data.weight))
-        return cls(statistics, Fingerprint.of(encoding, data), data.weight.sum(), data, keys)._cut()
+        return cls(encoding, statistics, Fingerprint.of(encoding, data), data.weight.sum(), data, keys)._cut()
 
     def merge(self, later: "Survey") -> "Survey":
         return Survey(
+            self.encoding,
             self.statistics.merge(later.statistics),
             self.fingerprint.merge(later.fingerprint),
             self.total + later.total,

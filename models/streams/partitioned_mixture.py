@@ -8,10 +8,8 @@ import numpy as np
 from pgm.core.errors import collecting_warnings
 from pgm.core.records import Sites
 from pgm.core.settings import PointMethod, settings_for
-from pgm.core.tables import Table
 from pgm.inference import Data, LatentModel, MixtureRows, Tally, add_tallies
 
-from ..base import Encoding
 from ..problem import Problem
 from .partitioned import Passes, TakesPartitions
 
@@ -37,21 +35,17 @@ class PartitionedMixture(TakesPartitions):
         settings = settings_for(self.method)
         if not isinstance(settings, PointMethod) or settings.solver != "auto":
             raise self._needs_rows("samplers or solver='generic'", "Use method='map' or 'mle'")
-        encoding = passes.first(PartitionedMixture._encoding_of)
         survey = passes.survey(lambda reader, *rows: reader._learn(*rows), rng)
-        problem = self._posed(encoding, survey.stand_in, survey.statistics, settings)
+        problem = self._posed(survey.encoding, survey.stand_in, survey.statistics, settings)
         if what := self._without_update(problem):
             raise self._needs_rows(what, "Use conjugate priors")
         problem = problem._replace(
             data=survey.sample,
             settings=settings.replace(n_init=1),
             init=self._searched(problem._replace(settings=settings.replace(**_SEARCH)), rng),
-            over_all_rows=lambda function, merge: passes.encoded(encoding, function, merge),
+            over_all_rows=lambda function, merge: passes.encoded(survey.encoding, function, merge),
         )
         self._keep_surveyed(problem, self._result(problem, rng), survey)
-
-    def _encoding_of(self, table: Table, y: Any, weight: np.ndarray) -> Encoding:
-        return self._learn(table, y, weight)[0]
 
     def _searched(self, problem: Problem, rng: np.random.Generator) -> Sites:
         """The user's start if it is whole and the only one, and else the sample's best optimum."""

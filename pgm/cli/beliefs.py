@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pgm.core.beliefs import Belief, Between, Duration, OddsRatio, Prevalence, Proportions, RateRatio, Slope
-from pgm.core.errors import InputError, listing
-from pgm.io.paths import about
+from pgm.core.errors import InputError, about, listing
 from pgm.io.text import decode_text
 
 from .values import label_among, name_among

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from pgm.core.errors import InputError, listing, warn
-from pgm.io.paths import about
+from pgm.core.errors import InputError, about, listing, warn
 from pgm.io.tables import Expected, Options, Sheet, as_text, expected_by, read_sheet, typed_frame
 from pgm.models import GraphicalModel
 

@@ -1,6 +1,7 @@
 """The errors and warnings that pgm raises, and helpers for wording them."""
 
 import contextlib
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,6 +41,15 @@ def warn(message: str, category: type[Warning] = InputWarning) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "pgm":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def about(subject: str | os.PathLike[str]) -> Iterator[None]:
+    """Begin any refusal with the file, model or other part that it concerns."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{os.fspath(subject)}: {error}") from error.__cause__
 
 
 def too_large(what: str) -> InputError:

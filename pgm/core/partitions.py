@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .errors import InputError, collecting_warnings, warn
+from .errors import InputError, about, collecting_warnings, warn
 from .precision import released, without_lock
 from .tables import is_dask
 
@@ -51,7 +51,7 @@ class Partitions:
 
         if X.ndim != 2:
             raise InputError(f"X must be a table of rows and columns, but has {X.ndim} dimension(s).")
-        self.X = X.rechunk({1: -1}) if _is_array(X) and X.numblocks[1] > 1 else X
+        self.X = X.rechunk({1: -1}) if is_array(X) and X.numblocks[1] > 1 else X
         columns = {name: self._split(name, values) for name, values in beside.items()}
         chunk = dask.delayed(Chunk)
         self.chunks = [
@@ -117,10 +117,8 @@ def in_memory(vector: Any) -> Any:
 
 def in_partition(function: Callable[[Chunk], T], chunk: Chunk) -> T:
     """A row's name means little without its partition, as each may number its rows from 0."""
-    try:
+    with about(f"In partition {chunk.number} of X"):
         return function(chunk)
-    except InputError as error:
-        raise InputError(f"In partition {chunk.number} of X: {error}") from None
 
 
 class _Shipped:
@@ -153,26 +151,26 @@ def _compute(task: Any) -> Any:
         return task.compute()
 
 
-def _is_array(collection: Any) -> bool:
+def is_array(collection: Any) -> bool:
     return hasattr(collection, "numblocks")
 
 
 def _delayed_parts(collection: Any) -> list[Any]:
     """Unoptimised, because the optimiser may fuse the partitions of X and of y differently."""
     parts = collection.to_delayed(optimize_graph=False)
-    return list(parts.ravel()) if _is_array(collection) else parts
+    return list(parts.ravel()) if is_array(collection) else parts
 
 
 def _lengths_of(collection: Any) -> tuple[int, ...]:
     import dask
 
-    if _is_array(collection) and not np.isnan(collection.shape[0]):
+    if is_array(collection) and not np.isnan(collection.shape[0]):
         return collection.chunks[0]
     return _compute(dask.delayed(tuple)([part.shape[0] for part in _delayed_parts(collection)]))
 
 
 def _known_to_differ(first: Any, second: Any) -> bool:
-    known = all(_is_array(own) and not np.isnan(own.shape[0]) for own in (first, second))
+    known = all(is_array(own) and not np.isnan(own.shape[0]) for own in (first, second))
     return known and first.chunks[0] != second.chunks[0]
 
 

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
-from .partitions import Chunk, Partitions, in_partition
+from .partitions import Chunk, Partitions, in_partition, is_array
 from .precision import in_float64
 from .tables import is_dask
 
@@ -65,7 +65,7 @@ def _joined(pieces: list[Any], blank: Any, X: Any) -> Any:
         return dask.dataframe.from_delayed(pieces, meta=blank, divisions=divisions, verify_meta=False)
     import dask.array
 
-    lengths = X.chunks[0] if hasattr(X, "numblocks") else [np.nan] * len(pieces)
+    lengths = X.chunks[0] if is_array(X) else [np.nan] * len(pieces)
     blocks = [
         dask.array.from_delayed(piece, (length, *blank.shape[1:]), meta=blank)
         for piece, length in zip(pieces, lengths, strict=True)

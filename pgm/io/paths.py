@@ -1,4 +1,4 @@
-"""The user's paths: naming one in a refusal, and writing to one without harm to what is there."""
+"""Writing to the user's paths without harm to what is there."""
 
 import contextlib
 import os
@@ -10,15 +10,6 @@ from typing import IO
 from pgm.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
-
-
-@contextlib.contextmanager
-def about(path: PathLike) -> Iterator[None]:
-    """Name the file in any refusal."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from error.__cause__
 
 
 def check_writable(path: PathLike) -> Path:

@@ -1,6 +1,5 @@
 """``pgm.compare``: fitted models ranked by how well they predict a row that was left out."""
 
-import contextlib
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from pgm.core.errors import InputError, listing, warn
+from pgm.core.errors import InputError, about, listing, warn
 from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
 from pgm.core.tables import Table
@@ -86,7 +85,7 @@ def compare(
     any_needs_y = any(map(_needs_y, models.values()))
     entries, quantities = {}, {}
     for name, model in models.items():
-        with _about(name):
+        with about(f"Model {name!r}"):
             # Let a model of p(x) beside one of p(y | x) be refused for that, and not for being handed y.
             takes_none = any_needs_y and isinstance(model, GraphicalModel | HiddenMarkovModel)
             entries[name] = _read(model, X, None if takes_none else y, lengths, exposure)
@@ -100,7 +99,7 @@ def compare(
     with progress_bar(progress, sum(len(entry.index) for entry in entries.values()), "Leaving rows out") as bar:
         for name, (model, data, *_) in entries.items():
             generative = is_classifier(model) and isinstance(model, GenerativeClassifier)
-            with _about(name):
+            with about(f"Model {name!r}"):
                 score = leave_one_label_out if generative else leave_one_out
                 found[name] = score(model, model._fitted, data, bar.update)
     for name, entry in entries.items():
@@ -125,14 +124,6 @@ def _check_arguments(models: Any, lengths: Any, exposure: Any) -> None:
     for argument, value, kind in (("lengths", lengths, HiddenMarkovModel), ("exposure", exposure, PoissonRegression)):
         if value is not None and not any(isinstance(model, kind) for model in models.values()):
             raise InputError(f"{argument} applies to a {kind.__name__}, and none of the models is one.")
-
-
-@contextlib.contextmanager
-def _about(name: Hashable) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"Model {name!r}: {error}") from error
 
 
 def _needs_y(model: Any) -> bool:

@@ -57,6 +57,12 @@ def whole(word: str, line: int, what: str) -> int:
     return int(word)
 
 
+def renormalized(table: np.ndarray) -> np.ndarray:
+    """Rows that are right to the last digit are left alone, so that a file we wrote reads back exactly."""
+    totals = table.sum(-1, keepdims=True)
+    return table / np.where(np.abs(totals - 1) < 1e-14, 1, totals)
+
+
 class Builder:
     """Gathers a directed network, and refuses what is wrong with it by line."""
 
@@ -108,9 +114,7 @@ class Builder:
                 line if row_lines is None else row_lines[row],
                 f"the probabilities of {row_name(node, parents, self.states, row)} {why}.{hint * (not self.normalize)}",
             )
-        totals = table.sum(-1, keepdims=True)
-        # Rows that are right to the last digit are left alone, so that a file we wrote reads back exactly.
-        self._tables[node] = tuple(scope), table / np.where(np.abs(totals - 1) < 1e-14, 1, totals)
+        self._tables[node] = tuple(scope), renormalized(table)
 
     def finish(self) -> Network:
         if not self.states:

@@ -8,9 +8,9 @@ import zlib
 from pathlib import Path
 
 from pgm.core.arguments import check_choice
-from pgm.core.errors import InputError, listing
+from pgm.core.errors import InputError, about, listing
 
-from ..paths import PathLike, about, replacing
+from ..paths import PathLike, replacing
 from ..text import decode_text
 from . import bif, elements, hugin, uai, xdsl, xmlbif
 from .content import MOST_BYTES, Network, fail

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from pgm.core.errors import InputError, warn
+from pgm.core.errors import InputError, about, warn
 
-from ..paths import PathLike, about
+from ..paths import PathLike
 from .columns import Columns
 from .features import doubt_about
 from .formats import parse
