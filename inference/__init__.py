@@ -23,10 +23,11 @@ from .families.multinomial import GapTotals, Multinomial
 from .families.multivariate import NormalInverseWishart, Scatter, diagonal
 from .families.poisson import Poisson
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log
-from .families.unlabelled import UnlabelledRows, log_base, log_conjugate_prior, sample_semi_supervised
+from .families.unlabelled import UnlabelledRows, log_base, sample_semi_supervised
 from .generic.objective import layout_of, walk
 from .generic.optimize import Starts
 from .generic.predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate
+from .generic.prior_density import log_conjugate_prior
 from .generic.solvers import fit_generic
 from .generic.structure import site_graph
 from .generic.summarised import fit_summarised

@@ -27,6 +27,14 @@ def test_a_layer_imports_only_those_below_it(folder):
     assert [(file, name) for file, name in found if name.startswith(forbidden)] == []
 
 
+def test_the_families_import_no_other_folder_of_inference():
+    folders = {path.parent.name for path in (ROOT / "inference").glob("*/__init__.py")}
+    trees = [ast.parse(path.read_text()) for path in (ROOT / "inference" / "families").glob("*.py")]
+    outside = {node.module for tree in trees for node in ast.walk(tree) if getattr(node, "level", 0) == 2}
+    assert outside
+    assert [name for name in outside if name.partition(".")[0] in folders] == []
+
+
 def test_a_fit_imports_no_slow_library_and_changes_no_setting():
     script = """
 import sys, pgm

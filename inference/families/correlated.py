@@ -11,9 +11,8 @@ from scipy.special import gammaln
 
 from pgm.core.records import AnyArray, namespace
 
-from ..latent.emissions import add_columns, gap_patterns
 from .base import bisect
-from .multivariate import diagonal, regression, whitening
+from .multivariate import add_columns, diagonal, gap_patterns, regression, whitening
 
 _CACHED_VALUES = 10_000_000  # in the factors of recent patterns of gaps
 

@@ -20,6 +20,8 @@ from ..blocks import block_rows
 from .base import Posterior
 from .statistics import Centred, ratio
 
+WRITTEN_OUT = 16  # the most terms in a sum that a kernel spells out, rather than reduces
+
 
 def outer(vectors: AnyArray) -> AnyArray:
     return vectors[..., :, None] * vectors[..., None, :]
@@ -27,6 +29,21 @@ def outer(vectors: AnyArray) -> AnyArray:
 
 def diagonal(matrices: AnyArray) -> AnyArray:
     return matrices.diagonal(0, -2, -1)
+
+
+def add_columns(terms: AnyArray) -> AnyArray:
+    """The sum over the last axis but one. Written out, a short one stays in one of XLA's vectorised loops."""
+    if namespace(terms) is np or terms.shape[-2] > WRITTEN_OUT:
+        return terms.sum(-2)
+    return sum(terms[..., j, :] for j in range(terms.shape[-2]))
+
+
+def gap_patterns(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct patterns of observed cells, and each row's position among them."""
+    observed = ~np.isnan(X)
+    packed = np.ascontiguousarray(np.packbits(observed, axis=1))
+    _, first, pattern = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    return observed[first], pattern
 
 
 def invert_lower(root: AnyArray) -> AnyArray:

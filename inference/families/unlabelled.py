@@ -9,13 +9,8 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import numpyro.distributions as dist
-import scipy.stats
 from scipy import sparse
-from scipy.special import gammaln
 
-from pgm.core.constrained import MaskedDirichlet
-from pgm.core.distributions import NormalGivenScale, RateGivenShape, RootInverseGamma
 from pgm.core.progress import progress_bar
 from pgm.core.records import Sites
 from pgm.core.settings import MCMC
@@ -23,13 +18,12 @@ from pgm.core.tables import Matrix, dense
 
 from ..blocks import block_rows, is_small, pad, stream
 from ..either import logs_of
-from ..graphs.network_learning import sweeps_a_draw
-from ..model import Model
 from ..result import Result
+from ..thinning import sweeps_a_draw
 from .categorical import Categorical, draw_levels
 from .factorized import Block, Part, Population
 from .multinomial import Multinomial, TermCounts
-from .statistics import Counts, Moments, SharedMoments, merge_all, times_log
+from .statistics import Counts, Moments, SharedMoments, merge_all
 
 _WARMUP = 400
 
@@ -156,16 +150,6 @@ def log_base(parts: Sequence[Part], X: Matrix, weight: np.ndarray) -> float:
     return float(sum((weight * part.family.log_base(part.read(X))).sum() for part in used))
 
 
-def log_conjugate_prior(model: Model, values: Sites) -> float:
-    """The log prior as MAP counts it, on the host. Every free site's prior must be one that a family can update."""
-    total = 0.0
-    for site in model.priors.keys() - model.fixed.keys():
-        with np.errstate(divide="ignore", invalid="ignore"):  # in pinned cells
-            cells = _log_density(model.priors[site], values[site], values)
-        total += (cells[np.isnan(model.pinned[site])] if site in model.pinned else cells).sum()
-    return total
-
-
 def sample_semi_supervised(sweep: Callable[[Sites], Sites], start: Sites, free: list[str], settings: MCMC) -> Result:
     """Draws of the ``free`` sites. The warm-up sets how many sweeps are made for each draw that is kept."""
     num_warmup = _WARMUP if settings.num_warmup is None else settings.num_warmup
@@ -200,30 +184,3 @@ def _drawn(rng: np.random.Generator, shares: np.ndarray, weight: np.ndarray) -> 
     if (weight == 1).all():
         return 1.0 * (draw_levels(rng, shares.mT)[:, None] == np.arange(shares.shape[1])[:, None])
     return 1.0 * rng.multinomial(weight.astype(np.int64), shares.mT).mT
-
-
-def _log_density(prior: Any, value: np.ndarray, values: Sites) -> np.ndarray:
-    gamma, normal = scipy.stats.gamma.logpdf, scipy.stats.norm.logpdf
-    match prior:
-        case dist.Dirichlet() | MaskedDirichlet():
-            return _log_dirichlet(prior.concentration, value)
-        case dist.Beta():
-            both = np.stack(np.broadcast_arrays(prior.concentration1, prior.concentration0), -1)
-            return _log_dirichlet(both, np.stack([value, 1 - value], -1))
-        case RootInverseGamma():
-            return gamma(value**-2, prior.count / 2, scale=2 / prior.count / prior.scale**2) + np.log(2 / value**3)
-        case NormalGivenScale():
-            return normal(value, prior.loc, values[prior.parent] / np.sqrt(prior.count))
-        case dist.Normal():
-            return normal(value, prior.loc, prior.scale)
-        case RateGivenShape():
-            return gamma(value, prior.count * values[prior.parent] + 1, scale=1 / prior.count / prior.center)
-    assert isinstance(prior, dist.Gamma | dist.Exponential)
-    return gamma(value, getattr(prior, "concentration", 1), scale=1 / prior.rate)
-
-
-def _log_dirichlet(concentration: np.ndarray, probs: np.ndarray) -> np.ndarray:
-    """In the log-odds basis."""
-    concentration = np.asarray(concentration)
-    cells = times_log(concentration, probs) - gammaln(np.where(concentration > 0, concentration, 1))
-    return cells.sum(-1) + gammaln(concentration.sum(-1))

@@ -21,11 +21,11 @@ from ..either import logs_of
 from ..em import EMStep
 from ..families.categorical import draw_dirichlet, log_of
 from ..keyed_random import KeyedRandom
+from ..thinning import sweeps_a_draw
 from .elimination import Batch, Plan, complete, expected_counts, make_plan, status_of, tally
 from .factor_graph import GAP, FactorGraph
 from .queries import TINY, block_items, plans_for, runner
 
-_MOST_SWEEPS = 16  # for each kept draw
 _MOST_SETS = 1000  # in the predictive mixture
 
 
@@ -213,14 +213,6 @@ def _run(
 
 def _dot(weights: np.ndarray, logs: np.ndarray) -> float:
     return float((weights * np.where(weights > 0, logs, 0)).sum())
-
-
-def sweeps_a_draw(draws: np.ndarray) -> int:
-    """Enough to bring the largest autocorrelation from one draw to the next down to about 0.3."""
-    centred = draws - draws.mean((0, 1))
-    variance, lag = (centred**2).mean((0, 1)) + 1e-20, 3
-    correlation = ((centred[:, lag:] * centred[:, :-lag]).mean((0, 1)) / variance).max().clip(1e-3, 0.999)
-    return int(np.clip(np.ceil(lag * np.log(0.3) / np.log(correlation)), 1, _MOST_SWEEPS))
 
 
 @functools.lru_cache(maxsize=16)

@@ -21,11 +21,11 @@ from ..blocks import is_small
 from ..either import add_by, logs_of
 from ..families.base import Family, Posterior
 from ..families.categorical import Categorical, normalized
+from ..families.multivariate import WRITTEN_OUT, add_columns
 from ..families.poisson import Poisson
 from ..families.statistics import Counts, Moments, ratio
 
 NOBODY = 1e-200  # a total weight too small to estimate anything from
-WRITTEN_OUT = 16  # the most terms in a sum that a kernel spells out, rather than reduces
 
 Pick = Callable[[Posterior], Sites]  # the mode of a posterior, or a draw from it
 
@@ -224,18 +224,3 @@ def choose(weights: AnyArray, uniform: AnyArray) -> AnyArray:
 def indicators(labels: AnyArray, size: int, weight: AnyArray) -> AnyArray:
     """Shares (..., components, rows) that give each row's weight to its label."""
     return (labels[..., None, :] == np.arange(size, dtype=labels.dtype)[:, None]) * weight
-
-
-def add_columns(terms: AnyArray) -> AnyArray:
-    """The sum over the last axis but one. Written out, a short one stays in one of XLA's vectorised loops."""
-    if namespace(terms) is np or terms.shape[-2] > WRITTEN_OUT:
-        return terms.sum(-2)
-    return sum(terms[..., j, :] for j in range(terms.shape[-2]))
-
-
-def gap_patterns(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct patterns of observed cells, and each row's position among them."""
-    observed = ~np.isnan(X)
-    packed = np.ascontiguousarray(np.packbits(observed, axis=1))
-    _, first, pattern = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    return observed[first], pattern

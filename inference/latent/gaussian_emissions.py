@@ -15,9 +15,18 @@ from ..blocks import is_small
 from ..either import add_by
 from ..families.base import Family, Posterior
 from ..families.gaussian import Gaussian
-from ..families.multivariate import NormalInverseWishart, Scatter, diagonal, outer, regression, whitening
+from ..families.multivariate import (
+    NormalInverseWishart,
+    Scatter,
+    add_columns,
+    diagonal,
+    gap_patterns,
+    outer,
+    regression,
+    whitening,
+)
 from ..families.statistics import Moments, ratio
-from .emissions import NOBODY, Cells, Emission, Pick, add_columns, gap_patterns
+from .emissions import NOBODY, Cells, Emission, Pick
 from .expansions import HALF_LOG_2PI, Powers, Products
 
 VARIANCE_FLOOR = 1e-10  # under maximum likelihood, as a share of the column's variance

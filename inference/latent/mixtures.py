@@ -14,7 +14,8 @@ from pgm.core.records import AnyArray, Record, Sites, namespace
 
 from ..blocks import block_rows, bucket, in_threads, pad
 from ..either import evaluate, logs_of
-from .emissions import Cells, Emission, choose, gap_patterns, indicators
+from ..families.multivariate import gap_patterns
+from .emissions import Cells, Emission, choose, indicators
 from .expansions import pair_coefficients, pair_products, sums_about, with_ones
 from .gaussian_emissions import FullGaussian
 from .markov import log_sum

@@ -16,8 +16,9 @@ import numpy as np
 from pgm.core.precision import to_host
 from pgm.core.records import AnyArray
 
+from ..families.multivariate import WRITTEN_OUT, add_columns
 from ..native import get, native, put
-from .emissions import WRITTEN_OUT, add_columns, choose
+from .emissions import choose
 from .markov import Trellis, draw_path_in_logs, smooth_in_logs
 
 # What underflow takes from a state is below 1e-308 / _SAFE, and so nothing beside the _SAFE that it keeps.

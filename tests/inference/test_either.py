@@ -7,6 +7,7 @@ import pytest
 
 import pgm
 from pgm.core.constrained import MaskedDirichlet
+from pgm.core.distributions import RateGivenShape
 from pgm.inference.generic.prior_density import compiled_density, prior_density
 from pgm.inference.latent.mixtures import MixtureRows
 from pgm.inference.latent.model import log_prior, maximize
@@ -93,6 +94,8 @@ def test_restated_priors_have_the_densities_that_numpyro_gives():
     masked = MaskedDirichlet(np.array([[2.5, 0.5], [0, 3]]))
     cases = [(model.priors_, model.params_) for model in fits] + [
         ({"a": masked}, {"a": np.array([[0.3, 0.7], [0, 1]])}),
+        ({"a": dist.Exponential(np.array(2.5))}, {"a": np.array([0.3, 4])}),
+        ({"a": RateGivenShape(np.array(3.0), np.array(0.1), "b")}, {"a": np.array([0.3, 4]), "b": np.array([2, 0.5])}),
         ({"a": dist.Normal(np.array(1.0), np.array(3.0))}, {"a": np.array([0.5, -2])}),
         *(
             ({"a": dist.Gamma(np.array(2.5), np.array(3.0), validate_args=False)}, {"a": np.array([0.5, a])})
@@ -100,6 +103,7 @@ def test_restated_priors_have_the_densities_that_numpyro_gives():
         ),
     ]
     with jax.enable_x64(True):
+        cases.append(({"a": dist.Beta(np.array(2.5), np.array(0.5))}, {"a": np.array([0.3, 0.9])}))  # built in float64
         for priors, values in cases:
             for site, prior in priors.items():
                 parent = [values[prior.parent]] if hasattr(prior, "parent") else []
