@@ -15,6 +15,8 @@ from scipy import special
 
 from pgm.core.records import Record
 
+from .row_order import RowOrder
+
 _LEAST_PAIRS = 128  # of imagined rows, each the other's mirror image
 _ROUNDING = 1e-13  # a variance below this share of the mean square is none
 _MOST_WEIGHT = 10  # of an imagined row, against an equal share of the real rows' weight
@@ -53,8 +55,10 @@ class Summary(Record):
 
     All is for the features standardised by ``center`` and ``spread``. ``weights`` and ``gradient`` have shape
     (outputs, 1 + features). ``hessian`` is over the flattened weights, or is only that matrix's diagonal.
-    ``guessed`` is the part of the gradient that has come from the imagined rows' higher derivatives, and so rests
-    on the real rows being like them.
+
+    The imagined rows' higher derivatives rest on the real rows being like them. ``guessed`` is what they have added
+    to the gradient within each step, and ``guessed_hessian`` what they have added to the Hessian. ``compounded`` is
+    all that they have added to the gradient, through that Hessian too; it does not shrink with the batches' size.
     """
 
     center: np.ndarray
@@ -64,6 +68,9 @@ class Summary(Record):
     hessian: np.ndarray
     total: float
     guessed: np.ndarray | None = None
+    guessed_hessian: np.ndarray | None = None
+    compounded: np.ndarray | None = None
+    order: RowOrder | None = None
 
 
 class ImaginedRows(NamedTuple):
@@ -93,7 +100,7 @@ class ImaginedRows(NamedTuple):
             value = (np.logaddexp(0, odds) + np.log1p(-chance) - chance * change) / variance
             slope = (special.expit(odds) - chance) / variance
             curvature = special.expit(odds) * special.expit(-odds) / variance
-        hessian = self._hessian(curvature) if with_hessian else None
+        hessian = self.hessian(curvature) if with_hessian else None
         return float((self.mass * value).sum()), self.pull(self.sign * slope), hessian
 
     def pull(self, slope: np.ndarray) -> np.ndarray:
@@ -105,7 +112,8 @@ class ImaginedRows(NamedTuple):
         classes = np.arange(1, self.pairs.max() + 1)
         return (self.pairs[1, :, None] == classes) * 1.0 - (self.pairs[0, :, None] == classes)
 
-    def _hessian(self, curvature: np.ndarray) -> np.ndarray:
+    def hessian(self, curvature: np.ndarray) -> np.ndarray:
+        """Over the flattened weights, from each row's curvature for a unit of mass."""
         scaled = np.sqrt(self.mass * curvature)[..., None] * self.rows
         n_classes, size, (first, second) = self.pairs.max() + 1, self.rows.shape[2], self.pairs
         blocks = np.zeros((n_classes, n_classes, size, size))
@@ -122,6 +130,8 @@ class EarlierRows(NamedTuple):
     curvature: ImaginedRows | np.ndarray
     total: float
     guessed: np.ndarray
+    guessed_hessian: np.ndarray | None
+    compounded: np.ndarray
 
     @classmethod
     def of(
@@ -144,16 +154,29 @@ class EarlierRows(NamedTuple):
         else:
             imagined = _imagine(summary, bounded)
             curvature = imagined._replace(rows=restandardized(imagined.rows))
-        guessed = np.zeros_like(weights) if summary.guessed is None else restandardized(summary.guessed)
-        return cls(weights, restandardized(summary.gradient), curvature, summary.total, guessed)
+        guessed, compounded = (
+            np.zeros_like(weights) if own is None else restandardized(own)
+            for own in (summary.guessed, summary.compounded)
+        )
+        if (matrix := summary.guessed_hessian) is not None:
+            for _ in range(2):  # its rows, then its columns
+                matrix = restandardized(matrix.reshape(len(matrix), len(weights), -1)).reshape(len(matrix), -1).T
+        return cls(weights, restandardized(summary.gradient), curvature, summary.total, guessed, matrix, compounded)
 
-    def guessed_at(self, weights: np.ndarray) -> np.ndarray:
-        """The next summary's ``guessed``."""
-        if not isinstance(self.curvature, ImaginedRows):
-            return self.guessed
-        shift = weights - self.weights
-        linear = self.curvature.pull(self.curvature.predictor(shift))
-        return self.guessed + self.curvature.terms(shift, False)[1] - linear
+    def with_guesses(self, following: Summary) -> Summary:
+        """The next summary, with the account of what has been guessed up to its weights."""
+        if not isinstance(self.curvature, ImaginedRows) or following.hessian.ndim == 1:
+            return following
+        shift = following.weights - self.weights
+        _, gradient, after = self.curvature.terms(shift, True)
+        before = self.curvature.hessian(np.ones(self.curvature.rows.shape[:2]))
+        so_far = np.zeros_like(before) if self.guessed_hessian is None else self.guessed_hessian
+        linear, carried = ((matrix @ shift.ravel()).reshape(shift.shape) for matrix in (before, so_far))
+        return following.replace(
+            guessed=self.guessed + gradient - linear,
+            guessed_hessian=so_far + after - before,
+            compounded=self.compounded + gradient - linear + carried,
+        )
 
     def products(self) -> np.ndarray:
         """A Gram matrix that is singular in the directions in which the real rows' was."""

@@ -9,7 +9,7 @@ from pgm.core.errors import InputError, collecting_warnings
 from pgm.core.precision import in_float64
 from pgm.core.settings import MCMC, MLE, SVI, Method, PointMethod, settings_for
 from pgm.core.targets import read_rows, require_target, warn_if_leaked
-from pgm.inference import WIDE, EarlierRows, Mode, Regression, Result, Summary, laplace_basis, laplace_draws
+from pgm.inference import WIDE, EarlierRows, Mode, Regression, Result, RowOrder, Summary, laplace_basis, laplace_draws
 
 from ..discriminative.features import Batch
 from ..discriminative.regression import is_unpenalized
@@ -19,6 +19,8 @@ from .batches import TakesBatches
 from .partitioned_regression import PartitionedRegression
 
 _MOST_EXTRAPOLATION = 3.0  # standard errors of a coefficient that may rest on the shape of the imagined rows
+_MOST_WITH_TREND = 1.0  # the same, where the response has a trend along the stream
+_MOST_TREND = 4.5  # standard deviations under shuffling
 
 
 class UpdatingRegression(PartitionedRegression, TakesBatches):
@@ -78,9 +80,11 @@ class UpdatingRegression(PartitionedRegression, TakesBatches):
             positions = laplace_draws(mode, (1, settings.num_samples), generator(self.random_state))
             result = Result.of("laplace", self._sites(regression, positions), mode.problems, n_iter=len(mode.trace))
             notes.append("The draws are from the Laplace approximation. Check it against fit with method='mcmc'.")
-        if stand_in is not None:
-            memory = memory.replace(guessed=stand_in.guessed_at(memory.weights))
-            result = _judged(result, mode, memory.guessed[regression.free])
+        if earlier is not None and stand_in is not None:
+            if (order := earlier.result.memory.order) is not None:
+                memory = memory.replace(order=order.followed_by(memory.order))
+            memory = stand_in.with_guesses(memory)
+            result = _judged(result, mode, memory, regression.free)
         return problem, result.saying(notes=notes).keeping(memory)
 
     def _updatable(self, problem: Problem) -> Regression:
@@ -118,24 +122,35 @@ class UpdatingRegression(PartitionedRegression, TakesBatches):
             means = {site: value.mean(0) for site, value in result.flat().items()}
             position = self._position(regression, means)
             summary = regression.terms(position, "diagonal" if regression.free.size > WIDE else "float64").summary
-        if summary is not None and summary.hessian.ndim == 2 and len(summary.hessian) > WIDE:
-            return summary.replace(hessian=summary.hessian.diagonal().copy())
-        return summary
+        if summary is None:
+            return None
+        if summary.hessian.ndim == 2 and len(summary.hessian) > WIDE:
+            summary = summary.replace(hessian=summary.hessian.diagonal().copy())
+        classes = problem.encoding.classes
+        return summary.replace(order=RowOrder.of(problem.data.y, 0 if classes is None else len(classes)))
 
 
-def _judged(result: Result, mode: Mode, guessed: np.ndarray) -> Result:
-    """With a word on how far the summary of the earlier batches can be trusted."""
-    if mode.solver != "newton":
+def _judged(result: Result, mode: Mode, memory: Summary, free: np.ndarray) -> Result:
+    """With a word on how far the summary of the earlier batches can be trusted.
+
+    Guesses compound harmlessly in a shuffled stream of well-separated classes, so they count only beside a trend.
+    """
+    assert memory.order is not None
+    figures = {"trend": memory.order.score()}
+    doubtful = figures["trend"] > _MOST_TREND
+    if memory.guessed is None or memory.compounded is None:
         note = (
             f"With over {WIDE} coefficients each batch is a stochastic-gradient step with a diagonal curvature. "
             "Where columns are correlated, it approaches one fit to all rows slowly."
         )
-        return result.saying(notes=[note])
-    basis = laplace_basis(mode)
-    extrapolation = float(np.abs(basis @ guessed @ basis / np.linalg.norm(basis, axis=0)).max())
+    else:
+        note = "Earlier batches entered through a summary, so this approximates one fit to all rows."
+        basis, guessed = laplace_basis(mode), memory.compounded if doubtful else memory.guessed
+        figures["extrapolation"] = float(np.abs(basis @ guessed[free] @ basis / np.linalg.norm(basis, axis=0)).max())
+        doubtful = figures["extrapolation"] > (_MOST_WITH_TREND if doubtful else _MOST_EXTRAPOLATION)
     problem = (
         "The estimate has moved far from where earlier batches were summarised, as when rows are sorted by the "
-        "response, so it may lie several standard errors from one fit to all rows. Shuffle the rows, or call fit."
+        "response or by a column that predicts it, so it may lie several standard errors from one fit to all rows. "
+        "Shuffle the rows, or call fit."
     )
-    note = "Earlier batches entered through a summary, so this approximates one fit to all rows."
-    return result.saying([problem] * (extrapolation > _MOST_EXTRAPOLATION), [note], extrapolation=extrapolation)
+    return result.saying([problem] * doubtful, [note], **figures)

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 from sklearn.base import clone, is_classifier
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.metrics import log_loss
 
 import pgm
@@ -141,6 +142,47 @@ def test_a_stream_that_is_sorted_by_its_response_warns(kind):
     assert not model.converged_
 
 
+def in_small_batches(name):
+    """An estimator, rows sorted by their response, and the cuts between batches."""
+    if name == "counts":
+        X, y = (values[:2000] for values in simulated(name))
+    else:
+        X, y = (load_iris if name == "iris" else load_breast_cancer)(return_X_y=True)
+    order = np.argsort(y, kind="stable")
+    cuts = np.linspace(0, len(y), 51 if name == "counts" else 16).astype(int)
+    return KINDS.get(name, pgm.LogisticRegression)(), X[order, :10], y[order], cuts
+
+
+@pytest.mark.parametrize("name", ["iris", "cancer", "counts"])
+def test_small_sorted_batches_that_end_far_from_one_fit_warn(name, tmp_path):
+    model, X, y, cuts = in_small_batches(name)
+    with pytest.warns(pgm.ConvergenceWarning, match="Shuffle the rows"):
+        streamed(model, X, y, cuts[:-1]).save(tmp_path / "model.npz")
+    with pytest.warns(pgm.ConvergenceWarning, match="Shuffle the rows"):
+        model = streamed(pgm.load(tmp_path / "model.npz"), X, y, cuts[-2:])
+    assert not model.converged_
+    assert distance(model, X, y) > 0.5
+
+
+@pytest.mark.parametrize("name", ["iris", "cancer", "counts"])
+def test_the_same_rows_shuffled_never_warn(name):
+    model, X, y, cuts = in_small_batches(name)
+    for seed in range(3):
+        order = np.random.default_rng(seed).permutation(len(y))
+        assert distance(streamed(clone(model), X[order], y[order], cuts), X, y) < 0.5
+
+
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+def test_the_trend_is_a_permutation_test_that_remembers_its_peak():
+    y, middles = np.array([0, 1, 1, 4, 3, 9, 0]), np.array([0.5, 0.5, 3, 3, 3, 5, 6])
+    X = np.sin(np.arange(7))[:, None]
+    model = pgm.PoissonRegression().fit(X[:2], y[:2])
+    peak = (middles[:6] - middles[:6].mean()) @ y[:6]
+    for cuts in ([2, 5, 6], [6, 7]):
+        spread = (np.array([*itertools.permutations(y[: cuts[-1]])]) @ np.arange(cuts[-1])).std()
+        np.testing.assert_allclose(streamed(model, X, y, cuts).diagnostics_["trend"], peak / spread)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_firm_prior_counts_once(kind):
     X, y = simulated(kind)
@@ -207,6 +249,8 @@ def test_a_wide_stream_predicts_as_well_as_one_fit():
     stream, whole, last = (log_loss(y[1000:], own.predict_proba(X[1000:])) for own in rivals)
     assert model.diagnostics_["solver"] == "lbfgs"
     assert stream - whole < 0.1 * (last - whole)
+    with pytest.warns(pgm.ConvergenceWarning, match="Shuffle the rows"):
+        streamed(clone(model), X[np.argsort(y)], np.sort(y), [0, 200, 400])
     with pytest.raises(pgm.InputError, match="over 1000 coefficients"):
         model.set_params(method="svi").partial_fit(X[:5], y[:5])
 
