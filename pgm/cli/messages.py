@@ -13,6 +13,7 @@ import pgm
 
 _ARGUMENTS = "missing|likelihood|stationary|normalize|solver|kernel|families|covariance_type|fit_intercept|emission"
 _LIMITS = "max_table_size|max_iter|n_init|num_samples|num_warmup|num_chains|num_steps"
+# Each must change a message that tests/cli/test_messages.py provokes, so none can stop matching unnoticed.
 _REWORDINGS = (
     (r"\bin row (\d+)", r"on line \1"),
     (r"\bmethod='(\w+)'", r"--method \1"),
@@ -57,8 +58,15 @@ def as_flag(option: str, value: Any) -> str:
 
 def in_flags(message: str) -> str:
     for python, command in _REWORDINGS:
-        message = re.sub(python, command, message)
+        message = _reworded(message, python, command)
     return message
+
+
+def _reworded(message: str, python: str, command: str) -> str:
+    """Names and labels in quotation marks are the user's, and stay as they are."""
+    return re.sub(
+        rf"{python}|(?P<quoted>(?<!\w)'[^'\n]*')", lambda found: found["quoted"] or found.expand(command), message
+    )
 
 
 def printable(text: str) -> str:

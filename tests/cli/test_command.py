@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import pgm
-from pgm.cli.messages import in_flags
 from pgm.cli.zoo import ZOO
 from pgm.models import Estimator
 from tests.cli.running import attempt, refusal, run
@@ -110,18 +109,6 @@ def test_results_go_to_standard_output_and_warnings_to_standard_error(birds):
     assert f"numbers from {birds.mass.min()} to {birds.mass.max()}" in done.out
     assert re.fullmatch("pgm: warning: .*'still'.*\n", done.err)
     assert pgm.load("m.npz").n_features_in_ == 4
-
-
-@pytest.mark.parametrize(
-    ("python", "command"),
-    [
-        ("Pass missing='indicator', or use method='map'.", "Pass --set missing=indicator, or use --method map."),
-        ("Raise num_warmup and num_samples.", "Raise num_warmup and num_samples (--set num_warmup=N)."),
-        ("y has a missing label (NaN) in row 5.", "The target has a missing label on line 5."),
-    ],
-)
-def test_advice_is_given_in_flags(python, command):
-    assert in_flags(python) == command
 
 
 def test_an_interrupted_fit_ends_quietly_and_leaves_no_file(birds, monkeypatch):

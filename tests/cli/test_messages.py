@@ -1,0 +1,123 @@
+"""The library's own errors and warnings, as the command words them."""
+
+import functools
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import pgm
+from pgm.cli import messages
+from pgm.cli.building import manual
+from pgm.cli.zoo import ZOO
+from pgm.io.codec import find_class
+from pgm.io.networks import Network, write_network
+
+X, y = pd.DataFrame({"x": [0.0, 1, 3, 5, 6, 9]}), list("aaabbb")
+GAPPY = X.where(X < 9)
+STATES = {"a": ["None", "b"], "b": 2}
+
+
+def fitted():
+    return pgm.GaussianNB().fit(X, y)
+
+
+def copier(**arguments):
+    return pgm.BayesianNetwork([("a", "b")], states=STATES, tables={"a": [1, 0], "b": np.eye(2)}, **arguments)
+
+
+def read_a_field(folder):
+    write_network(folder / "field.uai", Network({0: (0, 1)}, [((0,), np.ones(2))], directed=False))
+    pgm.BayesianNetwork.read(folder / "field.uai")
+
+
+def unlikely_evidence():
+    tables = {"a": [0.99, 0.01], "b": np.eye(2)}
+    copier().set_params(tables=tables).query("a", {"b": 1}, approximate=True, num_samples=1000, random_state=0)
+
+
+def on_counts(**keywords):
+    return pgm.PoissonRegression().fit(X, [1, 0, 2, 1, 4, 3], **keywords)
+
+
+# What the command must say, with $ for its end, and a call that makes the library say it in Python's terms.
+PROVOKED = {
+    "has a missing value on line 5. Pass --set missing=indicator, impute the gaps first, or use a generative model "
+    "such as naive-bayes.": lambda: pgm.LogisticRegression().fit(GAPPY, y),
+    "Use --method map, whose": lambda: pgm.GaussianNB(method="mle").fit(X[:4], y[:4]),
+    "naive-bayes with --set families=multinomial": lambda: pgm.LogisticRegression().fit(
+        sparse.eye_array(10**5, 10**6), np.arange(10**5) % 2
+    ),
+    "Raise max_table_size (--set max_table_size=N), or pass --approximate": lambda: copier(max_table_size=1).query("b"),
+    "Check the evidence, or raise --samples.": lambda: copier().query("a", {"b": 1}, approximate=True),
+    "Carlo error are unreliable. Raise --samples.": unlikely_evidence,
+    "with --set fixed.sigma=VALUE": lambda: pgm.LinearRegression(method="mle").fit(X, 2 * X["x"]),
+    "--samples applies only with --approximate": lambda: copier().query("a", num_samples=10),
+    "--seed must": lambda: fitted().sample(1, random_state=-1),
+    "--interval needs a posterior, and --method map gives": lambda: fitted().predict_interval(X),
+    "--interval needs a posterior": lambda: copier().query_interval("a"),
+    "--rows must": lambda: fitted().sample(0),
+    "--interval must": lambda: fitted().profile(prob=2),
+    "Pass --exposure COLUMN.": lambda: on_counts(exposure=np.arange(1, 7)).predict(X),
+    "The target has a missing label on line 5": lambda: pgm.LogisticRegression().fit(X, [*y[:5], None]),
+    "The target mixes labels": lambda: pgm.GaussianNB().fit(X, [*y[:5], 1]),
+    "The target is missing on line 5. Fill it in, or remove such rows.": lambda: pgm.LinearRegression().fit(
+        X, GAPPY["x"]
+    ),
+    "type: the target holds continuous": lambda: pgm.GaussianNB().fit(X, X["x"] / 2),
+    "The table lacks the training column": lambda: fitted().predict(X.add_prefix("a")),
+    "The table is empty": lambda: fitted().predict(X[:0]),
+    "Every cell of the table is missing": lambda: pgm.GaussianMixture().fit(X * np.nan),
+    "but the table has 2": lambda: pgm.HiddenMarkovModel(2, emission="categorical").fit(X.assign(z=1)),
+    "The weight is -1 on line 0": lambda: pgm.GaussianNB().fit(X, y, -np.ones(6)),
+    "mark it as missing with NA.": lambda: fitted().predict(X + np.inf),
+    "'Share of X' holds 'in row 3' on line 0, but this model takes only numbers there.": lambda: pgm.GaussianNB().fit(
+        pd.DataFrame({"Share of X": ["in row 3"] * 6}), y
+    ),
+    "bin it, or leave it out with --drop": lambda: pgm.BayesianNetwork().fit(X + 0.5),
+    "list them with --set states.NODE=a,b.": lambda: pgm.BayesianNetwork([("x", "z")]).fit(X),
+    "Name it in --categorical": lambda: pgm.NaiveBayes(
+        families="categorical", beliefs=[pgm.Proportions("x", {"u": 1.0})]
+    ).fit(X * np.nan, y),
+    "Fit it as a markov-random-field": read_a_field,
+    "no posterior to leave a row out of.$": lambda: pgm.compare({"tree": pgm.DecisionTreeClassifier()}, X, y),
+    "probability 0 under the model.$": lambda: copier().predict(pd.DataFrame({"b": [1]}), "a"),
+    "Only the Python program that defines it": lambda: find_class("user.Absent", pgm.GaussianNB),
+    "reads as a gap.$": lambda: copier().score_samples(pd.DataFrame({"a": ["b", None]})),
+}
+
+
+@pytest.fixture(scope="module")
+def said(tmp_path_factory):
+    found, calls = {}, {read_a_field: functools.partial(read_a_field, tmp_path_factory.mktemp("messages"))}
+    for expected, call in PROVOKED.items():
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", UserWarning)
+            try:
+                calls.get(call, call)()
+                found[expected] = ""
+            except (pgm.InputError, UserWarning) as error:
+                found[expected] = str(error)
+    return found
+
+
+def test_advice_is_given_in_flags(said):
+    worded = {expected: messages.in_flags(message) + "$" for expected, message in said.items()}
+    assert {expected: found for expected, found in worded.items() if expected not in found} == {}
+
+
+def test_each_rewording_changes_something_that_the_library_says(said, monkeypatch):
+    worded, rewordings, idle = list(map(messages.in_flags, said.values())), messages._REWORDINGS, []
+    for rewording in rewordings:
+        monkeypatch.setattr(messages, "_REWORDINGS", [other for other in rewordings if other != rewording])
+        if list(map(messages.in_flags, said.values())) == worded:
+            idle.append(rewording)
+    assert idle == []
+
+
+def test_advice_names_only_settings_that_the_command_takes():
+    settings = set(re.findall(r"(\w+)=", "\n".join(map(manual, ZOO))))
+    assert set(f"{messages._ARGUMENTS}|{messages._LIMITS}".split("|")) - settings == {"normalize"}  # of a network file
