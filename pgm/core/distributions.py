@@ -10,10 +10,7 @@ from jax.scipy.special import gammaln, multigammaln
 from numpyro.distributions import constraints
 from scipy.special import betaln
 
-from .constrained import (
-    ContrastNormal,
-    ZeroSumRows,
-)
+from .constrained import ContrastNormal, ZeroSumRows
 from .records import AnyArray
 
 

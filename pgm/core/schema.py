@@ -190,6 +190,16 @@ def sorted_levels(values: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(sorted(values, key=lambda v: (0, v) if isinstance(v, numbers.Real) else (1, str(v))))
 
 
+def as_number(value: Any) -> float:
+    """NaN for anything else. NumPy calls a duration an integer, whatever its unit."""
+    if not isinstance(value, numbers.Real | Decimal | np.bool_) or isinstance(value, np.timedelta64):
+        return np.nan
+    try:
+        return float(value)
+    except OverflowError:
+        return -np.inf if value < 0 else np.inf
+
+
 def _gap_message(name: Hashable, row: str, advice: str) -> str:
     return f"Column {name!r} has a missing value (NaN) in {row}. {advice}"
 
@@ -263,11 +273,11 @@ def _warn_if_numbers(name: Hashable, levels: tuple[Any, ...]) -> None:
 def _numeric_column(table: Table, series: pd.Series, name: Hashable) -> np.ndarray:
     if series.dtype.kind not in "biuf":
         codes, seen = factorize(series, name)
-        for i, value in enumerate(seen):
-            if not isinstance(value, numbers.Real | Decimal):
-                row = table.row_name(int(np.argmax(codes == i)))
-                raise InputError(f"Column {name!r} holds {value!r} in {row}, but must hold numbers.")
-        return np.array([*seen, np.nan], dtype=float)[codes]
+        values = np.array([*map(as_number, seen), np.nan])
+        for i in np.flatnonzero(np.isnan(values[:-1]))[:1]:
+            row = table.row_name(int(np.argmax(codes == i)))
+            raise InputError(f"Column {name!r} holds {seen[i]!r} in {row}, but must hold numbers.")
+        return values[codes]
     return series.to_numpy(dtype=float, na_value=np.nan)
 
 

@@ -71,6 +71,8 @@ def from_polars(series: Any) -> pd.Series:
     """Column by column, because polars' own conversion needs pyarrow."""
     if type(series.dtype).__name__ == "Enum":
         return pd.Series(pd.Categorical(series.to_list(), series.dtype.categories.to_list()))
+    if series.dtype.is_nested() or type(series.dtype).__name__.endswith("Int128"):  # no NumPy vector holds these
+        return pd.Series(series.to_list(), dtype=object)
     return pd.Series(series.to_numpy())
 
 
@@ -83,6 +85,8 @@ def _convert(X: Any) -> tuple[Any, str]:
         return X, "frame"
     if is_polars(X) and hasattr(X, "get_columns"):
         return pd.DataFrame({series.name: from_polars(series) for series in X.get_columns()}), "frame"
+    if is_polars(X) and hasattr(X, "collect"):
+        raise InputError("X is a lazy polars frame. Pass X.collect().")
     if is_dask(X):
         raise InputError(
             "X is a Dask collection, and this call needs its rows in memory. Pass X.compute(), or a sample of it."

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from .errors import InputError, listing, plain, warn
-from .schema import DOMAINS
+from .schema import DOMAINS, as_number
 from .tables import Table, from_polars, is_polars
 
 UNLABELLED = -1  # the code of a missing label; the label -1 itself has an ordinary code
@@ -79,7 +79,7 @@ def read_numbers(name: str, values: pd.Series, table: Table, domain: str = "real
     if values.dtype.kind in "biuf":
         array = np.array(values.to_numpy(dtype=float, na_value=np.nan))
     else:
-        array = np.array([value if isinstance(value, numbers.Real) else np.nan for value in values], float)
+        array = np.array([*map(as_number, values)], float)
     called, breaks = DOMAINS.get(domain, ("a finite number", np.isnan))
     if (broken := ~np.isfinite(array) | breaks(array)).any():
         row = int(np.argmax(broken))
@@ -92,15 +92,17 @@ def learn_classes(y: pd.Series, least: int = 2) -> np.ndarray:
     """The sorted labels, with their own type."""
     labels = [plain(label) for label in y.unique() if not pd.isna(label)]
     if all(isinstance(label, numbers.Real) for label in labels):
-        if strays := [label for label in labels if not float(label).is_integer()]:
+        if strays := [label for label in labels if label % 1 != 0]:
             raise InputError(
                 f"Unknown label type: y holds continuous or infinite values such as {listing(strays[:3])}. "
                 "A classifier needs class labels."
             )
         classes = np.sort(np.array(labels, dtype=y.dtype if y.dtype in (np.float32, np.int32) else None))
+        if classes.tolist() != sorted(labels):  # NumPy made floats of integers beyond int64
+            classes = np.array(sorted(labels), dtype=object)
     else:
         try:
-            classes = np.array(sorted(labels), dtype=object)
+            classes = np.fromiter(sorted(labels), object)
         except TypeError as error:
             raise InputError(f"y mixes labels of different types: {listing(labels)}.") from error
     return check_classes(classes, least)
@@ -128,6 +130,7 @@ def encode_labels(y: pd.Series, classes: np.ndarray, table: Table, *, allow_miss
 
 
 def _is_shuffled(index: pd.Index, other: pd.Index) -> bool:
-    if index.equals(other) or isinstance(index, pd.RangeIndex):
+    """An index that counts up says nothing, as any new Series has one."""
+    if index.equals(other) or (isinstance(index, pd.RangeIndex) and index.step > 0):
         return False
     return bool(index.is_unique and index.isin(other).all())
