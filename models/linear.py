@@ -98,7 +98,9 @@ class LinearRegression(LinearPredictorRegressor):
     def _predictor_scale(self, response: Moments) -> tuple[float, float]:
         center = response.mean.item() * self.fit_intercept
         spread = float(np.sqrt(response.variance.item() + (response.mean.item() - center) ** 2))
-        return center, spread or abs(center) or 1.0
+        if (unit := spread or abs(response.mean.item()) or 1.0) < 1e-150:
+            raise InputError("The values of y are too small to square in float64. Rescale them.")
+        return center, unit
 
     def _other_priors(self, unit: float) -> Priors:
         return {"sigma": dist.Exponential(np.array(1 / unit))}
@@ -190,6 +192,11 @@ class LinearRegression(LinearPredictorRegressor):
         collapsed = "sigma" not in model.fixed and posterior.fits_exactly and np.median(sigma) < 1e-9 * posterior.unit
         weights = posterior.weights(sigma, rng.standard_normal((*shape, len(posterior.origin))))
         problems = [f"{_EXACT_FIT}, and the posterior of sigma collapses to 0. {_REMEDY}"] if collapsed else []
+        if "sigma" not in model.fixed and sigma.max() > 1e9 * posterior.unit:
+            problems.append(
+                "The posterior of sigma has no upper end: there are too few rows for flat priors. Give sigma or the "
+                "coefficients a proper prior."
+            )
         result = Result.of("exact", self._sites(regression, weights) | {"sigma": sigma}, problems)
         return judge_chains(result, model, exact=True)
 

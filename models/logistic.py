@@ -17,17 +17,16 @@ from scipy import special
 
 from pgm.core.arguments import tails
 from pgm.core.beliefs import OddsRatio
-from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
 from pgm.core.row_wise import row_wise
-from pgm.core.settings import MLE, Method
 from pgm.core.tables import Table
 from pgm.core.targets import encode_labels, learn_classes, require_target
 from pgm.inference import Likelihood, Logit, Model, Softmax
 
 from .base import Encoding
-from .discriminative.regression import linear_predictor, ratio_table
+from .discriminative.ratios import ratio_table
+from .discriminative.regression import linear_predictor
 from .discriminative.standard_form import FeatureEstimator
 from .problem import Fit
 from .shared.classifier import Classifier, Scores
@@ -134,6 +133,7 @@ class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
         A posterior gives its median as ``odds_ratio``, and the equal-tailed interval ``low`` to ``high``
         that holds ``prob`` (0.9 by default). A point fit has no interval. Above two classes, the rows
         are indexed by (class, feature). ``per={"age": 10}`` gives the factor for ten units of that feature.
+        A feature that the fit left out, as constant or collinear, has NaN.
         """
         return ratio_table("odds_ratio", self._fitted if prob is None else self._posterior("An interval"), prob, per)
 
@@ -144,15 +144,9 @@ class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
         assert encoding.classes is not None
         return Logit() if len(encoding.classes) == 2 else Softmax()
 
-    def _refuse_runaway(self, columns: str, settings: Method) -> None:
-        missing = (
-            "no maximum-likelihood estimate exists" if isinstance(settings, MLE) else "a flat prior gives no answer"
-        )
+    def _runaway_cause(self, columns: str) -> str:
         cause = f"The classes are separated by {columns}" if columns else "A class has no rows"
-        raise InputError(
-            f"{cause}: the fit improves without end as coefficients grow, so "
-            f"{missing}. Use method='map' or 'mcmc' with a proper prior, such as the default."
-        )
+        return f"{cause}: the fit improves without end as coefficients grow"
 
     def _scores_by_draw(self, fit: Fit) -> Scores:
         draws = fit.result.flat()

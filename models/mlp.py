@@ -31,7 +31,7 @@ from pgm.core.targets import read_rows, require_target, warn_if_leaked
 from pgm.inference import AdamState, Data, Model, Result, Starts, first_state, fit_generic, fit_perceptron, take_steps
 
 from .base import Encoding
-from .discriminative.features import Batch, feature_moments, named, warn_of_features
+from .discriminative.features import Batch, feature_moments, is_yes_or_no, named, standardization, warn_of_features
 from .logistic import DiscriminativeClassifier
 from .problem import Fit, Problem, Stated
 from .shared.classifier import Scores
@@ -266,10 +266,9 @@ def _architecture(model: Any) -> Any:
 def _standardization(encoding: Encoding, moments: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each feature's centre and unit, and whether it is a number that never varied."""
     assert encoding.design is not None
-    design, spread = encoding.design, np.sqrt(moments.variance[0])
-    ignored = (spread == 0) & (design.codes < 0)
-    is_indicator = design.is_indicator | (encoding.schema.domains[design.sources] == "binary")
-    return np.where(ignored, 0, moments.mean[0]), np.where(is_indicator | ignored, 1, spread), ignored
+    center, spread, constant = standardization(moments)
+    ignored = constant & (encoding.design.codes < 0)
+    return np.where(ignored, 0, center), np.where(is_yes_or_no(encoding), 1, spread), ignored
 
 
 @jax.jit

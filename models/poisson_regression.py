@@ -23,14 +23,13 @@ from pgm.core.partitions import Chunk
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
 from pgm.core.row_wise import row_wise
-from pgm.core.settings import MLE, Method
 from pgm.core.tables import Table, is_dask
 from pgm.core.targets import read_numbers, read_rows, vector
 from pgm.inference import Data, Likelihood, LogRate, Model, Moments
 
 from .base import Encoding
 from .discriminative.features import Batch, column_moments
-from .discriminative.regression import ratio_table
+from .discriminative.ratios import ratio_table
 from .problem import Stated
 from .shared.regressor import LinearPredictorRegressor, Regressor
 
@@ -162,7 +161,7 @@ class PoissonRegression(LinearPredictorRegressor):
 
         A posterior gives its median as ``rate_ratio``, and the equal-tailed interval ``low`` to ``high``
         that holds ``prob`` (0.9 by default). A point fit has no interval. ``per={"age": 10}`` gives the factor for
-        ten units of that feature.
+        ten units of that feature. A feature that the fit left out, as constant or collinear, has NaN.
         """
         return ratio_table("rate_ratio", self._fitted if prob is None else self._posterior("An interval"), prob, per)
 
@@ -173,7 +172,8 @@ class PoissonRegression(LinearPredictorRegressor):
             given._exposure = exposure  # each partition reads its own share
         elif exposure is not None:
             table = Table(X)
-            values = vector("exposure", np.full(len(table), exposure) if np.isscalar(exposure) else exposure, table)
+            is_one = np.isscalar(exposure) and not isinstance(exposure, str)
+            values = vector("exposure", np.full(len(table), exposure) if is_one else exposure, table)
             if sample_weight is not None:  # a row of weight 0 is absent, whatever its exposure
                 kept = read_numbers("sample_weight", vector("sample_weight", sample_weight, table), table) != 0
                 table.keep_rows(kept)
@@ -187,9 +187,11 @@ class PoissonRegression(LinearPredictorRegressor):
     def _for_chunk(self, chunk: Chunk) -> Self:
         return self._given(chunk.X, chunk.beside["exposure"], chunk.beside["sample_weight"])
 
+    def _exposure_of(self, data: Data) -> np.ndarray:
+        return np.ones(len(data.X)) if self._exposure is None else self._exposure
+
     def _with_exposure(self, data: Data) -> Data:
-        exposure = np.ones(len(data.X)) if self._exposure is None else self._exposure
-        return data._replace(X=np.column_stack([data.X, exposure]))
+        return data._replace(X=np.column_stack([data.X, self._exposure_of(data)]))
 
     def _require_exposure(self) -> None:
         if self._exposure is None and self.__sklearn_is_fitted__() and self._fitted.model.exposed:
@@ -221,22 +223,15 @@ class PoissonRegression(LinearPredictorRegressor):
         return Data(data.X[:, :-1], LogRate.response(data.y, data.X[:, -1]), data.weight)
 
     def _response_moments(self, data: Data) -> Moments:
-        exposure = np.ones(len(data.y)) if self._exposure is None else self._exposure
-        return column_moments(np.column_stack([data.y, exposure]), data.weight)
+        return column_moments(np.column_stack([data.y, self._exposure_of(data)]), data.weight)
 
     def _predictor_scale(self, response: Moments) -> tuple[float, float]:
         count, exposure = response.total[0]
         return float(np.log((count + 0.5) / exposure)), 1.0
 
-    def _refuse_runaway(self, columns: str, settings: Method) -> None:
-        missing = (
-            "no maximum-likelihood estimate exists" if isinstance(settings, MLE) else "a flat prior gives no answer"
-        )
+    def _runaway_cause(self, columns: str) -> str:
         where = f"Every count is 0 in a group of rows that {columns} sets apart" if columns else "Every count is 0"
-        raise InputError(
-            f"{where}: the fit improves without end as their rate falls, so {missing}. Use method='map' or 'mcmc' "
-            "with a proper prior, such as the default."
-        )
+        return f"{where}: the fit improves without end as their rate falls"
 
     def _mean(self, X: np.ndarray, draws: Sites) -> np.ndarray:
         with np.errstate(over="ignore"):

@@ -4,7 +4,6 @@ minimise    |w|^2 / 2 + C * sum of weight[i] * max(0, 1 - y[i] * f(x[i]))
 where       f(x) = w . features(x) + intercept = sum of coef[i] * kernel(x[i], x) + intercept
 """
 
-import itertools
 from typing import Any, Self
 
 import numpy as np
@@ -139,7 +138,7 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
     @property
     def dual_coef_(self) -> np.ndarray:
         """Each support vector's coefficient against each other class, shape (classes - 1, support vectors)."""
-        fit, pairs = self._fitted, self._pairs()
+        fit, pairs = self._fitted, _pairs(self.n_classes_)
         own = np.array([np.flatnonzero((pairs == k).any(1)) for k in range(self.n_classes_)])
         return self._sign() * np.take_along_axis(fit.coef, own[fit.labels], 1).T
 
@@ -199,7 +198,7 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         max_steps = max(_MOST_STEPS, 100 * len(data.y)) if unlimited else check_count("max_iter", self.max_iter)
         cost = check_number("C", self.C, above=0) * class_weighted(self.class_weight, encoding, data)
         kernel, center = self._kernel(encoding, data)
-        pairs = list(itertools.combinations(range(len(encoding.classes)), 2))
+        pairs = _pairs(len(encoding.classes))
         check_fits(len(cost) * len(pairs), f"The coefficients of {len(pairs):,} pairs of classes", "Merge rare labels.")
         coef, duals = np.zeros((len(cost), len(pairs))), []
         with progress_bar(None, None, "SMO") as bar:
@@ -214,9 +213,7 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         _, intercept, objective, violation, n_iter = ([*field] for field in zip(*duals, strict=True))
         problems = []
         if failed := [
-            tuple(encoding.classes[[*pair]].tolist())
-            for pair, left in zip(pairs, violation, strict=True)
-            if left >= tol
+            tuple(encoding.classes[pair].tolist()) for pair, left in zip(pairs, violation, strict=True) if left >= tol
         ]:
             problems.append(
                 f"The solver had not reached tol={tol:g} after {max_steps:,} steps for the classes "
@@ -244,9 +241,6 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         degree, coef0 = check_count("degree", self.degree, 0), check_number("coef0", self.coef0)
         return Kernel(self.kernel, float(gamma), degree, coef0), moments.mean[0] * (self.kernel != "poly")
 
-    def _pairs(self) -> np.ndarray:
-        return np.column_stack(np.triu_indices(self.n_classes_, 1))
-
     def _sign(self) -> int:
         """scikit-learn's convention: with two classes, positive values favour the second."""
         return -1 if self.n_classes_ == 2 else 1
@@ -264,6 +258,10 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         return values + fit.intercept
 
     def _by_class(self, values: np.ndarray) -> np.ndarray:
-        first, second = np.eye(self.n_classes_)[self._pairs().T]
+        first, second = np.eye(self.n_classes_)[_pairs(self.n_classes_).T]
         confidence = values @ (first - second)
         return (values >= 0) @ first + (values < 0) @ second + confidence / (3 * (np.abs(confidence) + 1))
+
+
+def _pairs(n_classes: int) -> np.ndarray:
+    return np.column_stack(np.triu_indices(n_classes, 1))

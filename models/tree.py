@@ -29,6 +29,7 @@ from .base import Encoding
 from .discriminative.design import densified
 from .discriminative.tree_display import TreeView
 from .shared.fingerprint import Fingerprint
+from .shared.regressor import r_squared
 from .shared.supervised import ReadsLabels, Supervised, class_weighted
 
 _UNLIMITED = 2**31
@@ -275,6 +276,10 @@ class DecisionTreeRegressor(RegressorMixin, BaseTree):
         variance = tree.impurity[leaves] + tree.impurity[0] / count
         reach = stdtrit(count, level) * np.sqrt(variance * (1 / count + (kind == "observation")))
         return (mean - reach)[by_row], (mean + reach)[by_row]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the variance of ``y`` that :meth:`predict` explains."""
+        return r_squared(self.predict(X), y, sample_weight)
 
 
 def _row_count(name: str, value: Any, least: int, n_rows: int) -> int:

@@ -19,7 +19,7 @@ def samme(
     while True:
         factor = np.exp(log_factor - log_factor.max())
         weight = given * np.maximum(factor / (given @ factor), _EPSILON)
-        tree = grow(weight)
+        tree = grow(weight * data.weight.sum())  # a leaf's interval takes weights as counts
         wrong = tree.winners[tree.apply(data.X)] != data.y
         error = weight @ wrong / weight.sum()
         if error >= 1 - 1 / n_classes - 1e-12:

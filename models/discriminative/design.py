@@ -111,7 +111,10 @@ class Design(Record):
                     f"compare with the reference {reference!r}: one of {listing(others)}."
                 )
             code = 1 + (0 if belief.level is None else position(belief.level, others, "level"))
-        elif belief.level is not None and not (schema.domains[j] == "binary" and belief.level == 1):
+        elif belief.level is not None and schema.domains[j] == "binary":
+            if belief.level != 1 or belief.per != 1:
+                raise InputError(f"{belief}: column {belief.column!r} is compared with False. Give level=True alone.")
+        elif belief.level is not None:
             raise InputError(f"{belief}: column {belief.column!r} holds numbers, so it takes per= and no level=.")
         return int(np.flatnonzero((self.sources == j) & (self.codes == code))[0])
 

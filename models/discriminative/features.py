@@ -15,6 +15,7 @@ from ..base import Encoding, Estimator
 from ..streams.batches import stream_classes
 from .design import Design, densified
 
+_ROUNDING = 2e-15  # a spread below this share of the mean is a few units in the last place
 _GAP_ADVICE = "Pass missing='indicator', impute the gaps first, or use a generative model such as NaiveBayes."
 _LEVEL_ADVICE = (
     "A stream cannot gain features. Make the column a pandas category that lists every level, from the first batch on."
@@ -129,6 +130,20 @@ def finite_moments(encoding: Encoding, moments: Moments) -> Moments:
     if len(huge):
         raise too_large(f"column {named(encoding, huge)}")
     return moments
+
+
+def standardization(moments: Moments, centered: bool = True) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each feature's centre and spread, and whether only rounding tells it from that centre; its spread is then 1."""
+    center = moments.mean[0] * centered
+    spread = np.sqrt(moments.variance[0] + (moments.mean[0] - center) ** 2)
+    constant = spread <= _ROUNDING * abs(center)
+    return center, np.where(constant, 1, spread), constant
+
+
+def is_yes_or_no(encoding: Encoding) -> np.ndarray:
+    """The features that have no units: levels, gaps and booleans."""
+    assert encoding.design is not None
+    return encoding.design.is_indicator | (encoding.schema.domains[encoding.design.sources] == "binary")
 
 
 def named(encoding: Encoding, features: Any) -> str:

@@ -1,13 +1,11 @@
 """What the regressions share: features, normal priors on coefficients, and the Newton and HMC fast paths."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
-import pandas as pd
 
-from pgm.core.arguments import Seed, check_choice, check_number, position, tails
+from pgm.core.arguments import Seed, check_choice, position
 from pgm.core.constrained import ContrastNormal, SumToZero
 from pgm.core.distributions import CenteredIntercept
 from pgm.core.errors import InputError, listing, warn
@@ -36,7 +34,7 @@ from ..base import Encoding
 from ..problem import Fit, Problem, Stated
 from ..shared.export import Axes
 from .design import state_effect
-from .features import feature_moments, named, warn_of_features
+from .features import feature_moments, is_yes_or_no, named, warn_of_features
 from .standard_form import RegressionStatistics, StandardForm, count_outputs
 
 PRIOR_SCALE = 2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
@@ -74,7 +72,8 @@ class BaseRegression(StandardForm):
     def _new_model(self, **arguments: Any) -> Model:
         raise NotImplementedError
 
-    def _refuse_runaway(self, columns: str, settings: Method) -> None:
+    def _runaway_cause(self, columns: str) -> str:
+        """Why the likelihood has no maximum. ``columns`` is empty if only the intercept runs away."""
         raise NotImplementedError
 
     def _response_moments(self, data: Data) -> Moments | None:
@@ -96,10 +95,9 @@ class BaseRegression(StandardForm):
         assert encoding.design is not None
         design, claims = encoding.design, stated.claims()
         center, spread, constant = self._standardization(statistics)
-        is_indicator = design.is_indicator | (encoding.schema.domains[design.sources] == "binary")
         baseline, unit = self._predictor_scale(statistics.response)
         loc = np.zeros((count_outputs(encoding), len(center)))
-        scale = loc + PRIOR_SCALE * unit / np.where(is_indicator, 1, spread)
+        scale = loc + PRIOR_SCALE * unit / np.where(is_yes_or_no(encoding), 1, spread)
         # A level that never occurred keeps its prior, which has no units to depend on.
         ignored = constant & (design.codes < 0)
         for belief in stated.beliefs:
@@ -165,6 +163,9 @@ class BaseRegression(StandardForm):
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
         model, settings = problem.model, problem.settings
+        if model.fixed.keys() == {"intercept"} and is_unpenalized(model, settings) and self._free(problem).any():
+            # An offset does not change whether there is an optimum, so Newton's method can still refuse.
+            self._mode(problem._replace(init={}), self._regression(problem, None), MLE(progress=False))
         regression = None if model.fixed else self._normal_regression(problem)
         size = regression.free.size if regression is not None and regression.free.any() else 0
         fast = problem.may_use_fast_path and size > 0 and (isinstance(settings, PointMethod) or size <= WIDE)
@@ -230,7 +231,12 @@ class BaseRegression(StandardForm):
         if mode.runaway is not None:
             sizes = np.abs(regression.weights(mode.runaway)[:, 1:]).max(0)
             moving = np.flatnonzero(sizes > max(1e-3 * sizes.max(), 1e-6 * np.abs(mode.runaway).max()))
-            self._refuse_runaway(named(problem.encoding, moving), problem.settings)
+            by_mle = isinstance(problem.settings, MLE)
+            raise InputError(
+                f"{self._runaway_cause(named(problem.encoding, moving))}, so "
+                f"{'no maximum-likelihood estimate exists' if by_mle else 'a flat prior gives no answer'}. "
+                "Use method='map' or 'mcmc' with a proper prior, such as the default."
+            )
         return mode
 
     def _axes(self, fit: Fit) -> Axes:
@@ -246,25 +252,6 @@ def linear_predictor(X: np.ndarray, draws: Sites) -> np.ndarray:
     predictor = (X @ coef.reshape(-1, X.shape[1]).T).reshape(len(X), *coef.shape[:-1])
     predictor += draws.get("intercept", 0)
     return predictor
-
-
-def ratio_table(name: str, fit: Fit, prob: float | None, per: Any) -> pd.DataFrame:
-    """The exponential of each coefficient's median, and of a posterior's interval, against the first class."""
-    assert fit.encoding.design is not None
-    names, units = fit.encoding.design.names, np.ones(len(fit.encoding.design.names))
-    if not isinstance(per, Mapping | None):
-        raise InputError(f"per must be a dict of feature to its number of units, such as {{{names[0]!r}: 10}}.")
-    for feature, size in (per or {}).items():
-        units[position(feature, names, "feature")] = check_number(f"per[{feature!r}]", size, above=0)
-    coef, index = fit.result.flat()["coef"] * units, pd.Index(list(names), name="feature", tupleize_cols=False)
-    if coef.ndim == 3:
-        assert fit.encoding.classes is not None
-        coef = (coef[:, 1:] - coef[:, :1]).reshape(len(coef), -1)
-        index = pd.MultiIndex.from_product([fit.encoding.classes[1:], index], names=["class", "feature"])
-    with np.errstate(over="ignore"):
-        values = np.exp(np.quantile(coef, [0.5, *tails(0.9 if prob is None else prob)], axis=0))
-    table = pd.DataFrame(values.T, index=index, columns=[name, "low", "high"])
-    return table if fit.is_posterior else table[[name]]
 
 
 def _outputs_meant(belief: Any, encoding: Encoding) -> list[int]:

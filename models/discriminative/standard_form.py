@@ -10,18 +10,12 @@ from pgm.core.distributions import CenteredIntercept
 from pgm.core.priors import is_flat
 from pgm.core.records import Record, Sites
 from pgm.core.settings import MLE
-from pgm.inference import (
-    Data,
-    Likelihood,
-    Moments,
-    NormalPrior,
-    Regression,
-)
+from pgm.inference import Data, Likelihood, Moments, NormalPrior, Regression
 
 from ..base import Encoding
 from ..problem import Problem
 from ..program import ProgramEstimator
-from .features import ReadsFeatures
+from .features import ReadsFeatures, standardization
 
 
 class RegressionStatistics(Record):
@@ -52,20 +46,19 @@ class StandardForm(FeatureEstimator):
         return data
 
     def _standardization(self, statistics: RegressionStatistics) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each feature's centre and spread, and whether it says nothing."""
-        moments = statistics.features
-        center = moments.mean[0] * self.fit_intercept
-        spread = np.sqrt(moments.variance[0] + (moments.mean[0] - center) ** 2)
-        return center, np.where(spread > 0, spread, 1), spread == 0
+        return standardization(statistics.features, self.fit_intercept)
 
     def _free(self, problem: Problem) -> np.ndarray:
         """Which weights are estimated, shape (outputs, 1 + features)."""
         pinned = problem.model.pinned.get("coef", np.full(problem.model.priors["coef"].shape(), np.nan))
-        free = np.append(bool(self.fit_intercept), np.isnan(np.atleast_2d(pinned)[0]))
+        free = np.append(
+            bool(self.fit_intercept) and "intercept" not in problem.model.fixed, np.isnan(np.atleast_2d(pinned)[0])
+        )
         return np.tile(free, (count_outputs(problem.encoding), 1))
 
     def _regression(self, problem: Problem, prior: NormalPrior | None) -> Regression:
-        (center, spread, _), free = self._standardization(problem.statistics), self._free(problem)
+        free = self._free(problem)
+        center, spread, _ = standardization(problem.statistics.features, centered=free[0, 0])
         prior = prior or NormalPrior.none(*free.shape)
         likelihood, data = self._likelihood(problem.encoding), self._likelihood_data(problem.data)
         return Regression(likelihood, data, center, spread, prior, free, over_all_rows=problem.over_all_rows)

@@ -16,7 +16,7 @@ from pgm.core.precision import in_float64
 from pgm.core.records import Sites
 from pgm.core.row_wise import row_wise
 from pgm.core.tables import Table
-from pgm.core.targets import read_numbers
+from pgm.core.targets import read_numbers, read_rows, require_target
 from pgm.inference import Data, Model, block_rows, map_rows, random_keys, run
 
 from ..base import Encoding
@@ -69,7 +69,7 @@ class Regressor(RegressorMixin, FeatureEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the variance of ``y`` that :meth:`predict` explains."""
-        return r2_score(in_memory(y), in_memory(self.predict(X)), sample_weight=in_memory(sample_weight))
+        return r_squared(self.predict(X), y, sample_weight)
 
     def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
         return read_numbers("y", y, table, self._response_domain)
@@ -128,6 +128,12 @@ class LinearPredictorRegressor(Regressor, UpdatingRegression):
 
     def _replicate(self, fit: Fit | Problem, data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
         return {"y": self._scatter(self._mean(data.X, draws), draws, rng).T}
+
+
+def r_squared(predicted: Any, y: Any, sample_weight: Any) -> float:
+    """With ``y`` and the weights read as ``fit`` reads them."""
+    table, target, weight = read_rows(in_memory(predicted)[:, None], in_memory(y), in_memory(sample_weight))
+    return r2_score(read_numbers("y", require_target(target, "score"), table), table.values[:, 0], sample_weight=weight)
 
 
 def response_distribution(model: Model, values: Sites, X: jax.Array) -> Any:

@@ -2,6 +2,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.stats
 import sklearn.ensemble
 import sklearn.tree
 
@@ -46,6 +47,12 @@ def test_text_and_gaps_need_no_preparation():
     text, numbers = (pgm.AdaBoostClassifier(n_estimators=20).fit(rows, y) for rows in (X, codes))
     assert X.isna().any(axis=None)
     assert min(text.score(X, y), numbers.score(codes, y)) > text.estimators_[0].score(X, y) > 0.95
+
+
+def test_a_rounds_tree_has_the_intervals_of_as_many_rows_as_there_are():
+    X, y = [[0]] * 9 + [[1]] * 9, [0] * 7 + [1] * 11
+    low, _ = pgm.AdaBoostClassifier(n_estimators=1).fit(X, y).estimators_[0].predict_interval([[0]])
+    np.testing.assert_allclose(low[0], scipy.stats.beta.ppf(0.05, [8, 3], [3, 8]))
 
 
 def test_a_perfect_tree_ends_the_rounds():
