@@ -1,8 +1,9 @@
 """Recognising a fit's training rows without keeping them, as leave-one-out must."""
 
+import functools
 import numbers
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from ..base import Encoding
 
 _MOST_CELLS = 2_000_000  # above this, a checksum of every column would be a large part of a closed-form fit
 _BLOCK_CELLS = 262_144
+_FEWEST_SAMPLED, _MOST_SAMPLED = 16, 1024  # rows
+_NARROW = 24  # columns
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -22,55 +25,112 @@ class Fingerprint(Record):
     """Checksums that ignore the rows' order, and add up over batches whatever their classes and levels.
 
     ``outer`` covers each row's response with its first and last column. ``whole`` covers all its columns, and is
-    ``None`` if some batch was large.
+    ``None`` if some batch was large. ``sampled`` then has a short checksum of all columns for some of the large
+    batches' rows, each of which must be found again, wherever it now stands.
     """
 
     n_rows: int = 0
     weighted: bool = False
     outer: int = 0
     whole: int | None = 0
+    sampled: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, encoding: Encoding, data: Data) -> "Fingerprint":
-        n_rows, width = data.X.shape
-        whole = _checksum(encoding, data, whole=True) if n_rows * width <= _MOST_CELLS else None
-        return cls(n_rows, bool((data.weight != 1).any()), _checksum(encoding, data, whole=False), whole)
+        (n_rows, width), hasher = data.X.shape, _Hasher(encoding, data)
+        weighted = bool((data.weight != 1).any())
+        if n_rows * width > _MOST_CELLS:
+            count = min(n_rows, np.clip(_BLOCK_CELLS // width, _FEWEST_SAMPLED, _MOST_SAMPLED))
+            sampled = np.unique(hasher.by_row(np.arange(count) * n_rows // count))
+            # A few discrete columns have so few combinations that any sample would be found in any table.
+            if len(sampled) == count or width > _NARROW:
+                return cls(n_rows, weighted, hasher.outer(), None, tuple(sampled.tolist()))
+        return cls(n_rows, weighted, *hasher.outer_and_whole())
 
     def merge(self, other: "Fingerprint") -> "Fingerprint":
         whole = None if self.whole is None or other.whole is None else (self.whole + other.whole) % 2**63
-        outer = (self.outer + other.outer) % 2**63
-        return Fingerprint(self.n_rows + other.n_rows, self.weighted or other.weighted, outer, whole)
+        outer, sampled = (self.outer + other.outer) % 2**63, sorted({*self.sampled, *other.sampled})[:_MOST_SAMPLED]
+        return Fingerprint(self.n_rows + other.n_rows, self.weighted or other.weighted, outer, whole, tuple(sampled))
 
     def matches(self, encoding: Encoding, data: Data) -> bool:
         """Whether these are the rows, whatever their weights."""
-        checksum = _checksum(encoding, data, whole=self.whole is not None)
-        return (len(data.weight), checksum) == (self.n_rows, self.outer if self.whole is None else self.whole)
+        if len(data.weight) != self.n_rows:
+            return False
+        hasher = _Hasher(encoding, data)
+        if self.whole is not None:
+            return hasher.outer_and_whole()[1] == self.whole
+        return hasher.outer() == self.outer and bool(np.isin(self.sampled, hasher.every_row()).all())
 
 
-def _checksum(encoding: Encoding, data: Data, whole: bool) -> int:
+class _Hasher:
     """A code stands for its level or class, since a later batch may renumber those."""
-    n_rows, width = data.X.shape
-    columns = range(0, width, 1 if whole else max(width - 1, 1))
-    levels = encoding.schema.levels if encoding.design is None else {}
-    coded = {i: _stand_ins(levels[j]) for i, j in enumerate(columns) if j in levels}
-    classes = None if encoding.classes is None else _stand_ins(encoding.classes)
 
-    def of_block(rows: slice) -> int:
-        response = [] if data.y is None else [data.y[rows].T if classes is None else classes[data.y[rows]]]
-        values = np.vstack([np.ascontiguousarray(dense(data.X[rows, :: columns.step]).T), *response], dtype=float)
-        for i, own in coded.items():
-            values[i] = own[np.nan_to_num(values[i], nan=-1).astype(int)]
-        bits = np.fmin(values + 0.0, np.inf, out=values).view(np.uint64)  # one pattern for all zeros, and one for NaNs
-        places = np.arange(1, 2 * len(bits), 2, dtype=np.uint64)[:, None]
-        return int(_scrambled((_scrambled(bits) * places).sum(0)).sum())
+    def __init__(self, encoding: Encoding, data: Data) -> None:
+        self.X, self.y, (self.n_rows, self.width) = data.X, data.y, data.X.shape
+        self.levels = encoding.schema.levels if encoding.design is None else {}
+        self.classes = None if encoding.classes is None else _stand_ins(encoding.classes)
+        self.stand_ins = functools.cache(lambda j: _stand_ins(self.levels[j]))
+        self.ends = slice(None, None, max(self.width - 1, 1))
 
-    return sum(stream(of_block, n_rows, max(1, _BLOCK_CELLS // len(columns)))) % 2**63
+    def outer(self) -> int:
+        return sum(self._blocks(lambda rows: _total(self._cells(rows, self.ends)), 2)) % 2**63
+
+    def outer_and_whole(self) -> tuple[int, int]:
+        def of_block(rows: slice) -> tuple[int, int]:
+            cells = self._cells(rows, slice(None))
+            return _total(np.vstack([cells[: self.width][self.ends], cells[self.width :]])), _total(cells)
+
+        outer, whole = zip(*self._blocks(of_block, self.width), strict=True)
+        return sum(outer) % 2**63, sum(whole) % 2**63
+
+    def every_row(self) -> np.ndarray:
+        cells_a_row = self.width if isinstance(self.X, np.ndarray) else self.X.nnz // self.n_rows + len(self.levels)
+        return np.concatenate(list(self._blocks(self.by_row, cells_a_row + 1)))
+
+    def by_row(self, rows: Any) -> np.ndarray:
+        """32 bits for each row. A 0 adds nothing, so a sparse table costs only what it stores."""
+        is_dense = isinstance(self.X, np.ndarray)
+        columns = np.arange(self.width) if is_dense else np.array(sorted(self.levels), int)
+        cells = self._cells(rows, slice(None) if is_dense else columns)
+        sums = _weighed(cells, np.append(columns, self.width + np.arange(len(cells) - len(columns)))[:, None]).sum(0)
+        if not is_dense:
+            stored = self.X[rows].tocoo()
+            stored.sum_duplicates()
+            rest = ~np.isin(stored.col, columns)
+            np.add.at(sums, stored.row[rest], _weighed(_bits(stored.data[rest].astype(float)), stored.col[rest]))
+        return _scrambled(sums).astype(np.uint32)
+
+    def _cells(self, rows: Any, columns: Any) -> np.ndarray:
+        """The bits of these columns and then of the response, shape (columns, rows)."""
+        y = None if self.y is None else self.y[rows]
+        response = [] if y is None else [y.T if self.classes is None else self.classes[y]]
+        values = np.vstack([np.ascontiguousarray(dense(self.X[rows][:, columns]).T), *response], dtype=float)
+        for i, j in enumerate(np.arange(self.width)[columns].tolist() if self.levels else ()):
+            if j in self.levels:
+                values[i] = self.stand_ins(j)[np.nan_to_num(values[i], nan=-1).astype(int)]
+        return _bits(values)
+
+    def _blocks(self, function: Callable[[slice], Any], cells_a_row: int) -> Iterator[Any]:
+        return stream(function, self.n_rows, max(1, _BLOCK_CELLS // cells_a_row))
 
 
 def _stand_ins(labels: Iterable[Any]) -> np.ndarray:
     """A number for each label, and then one for a gap."""
     own = (label if isinstance(label, numbers.Real) else zlib.crc32(ascii(str(label)).encode()) for label in labels)
     return np.array([*own, np.nan], float)
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    """One pattern for all zeros, and one for NaNs. It overwrites ``values``."""
+    return _scrambled(np.fmin(values + 0.0, np.inf, out=values).view(np.uint64))
+
+
+def _weighed(cells: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return cells * (2 * places.astype(np.uint64) + np.uint64(1))
+
+
+def _total(cells: np.ndarray) -> int:
+    return int(_scrambled(_weighed(cells, np.arange(len(cells))[:, None]).sum(0)).sum())
 
 
 def _scrambled(bits: np.ndarray) -> np.ndarray:
