@@ -4,6 +4,7 @@ A gap with no observed descendant in its row is summed out rather than filled in
 table, and counting its guessed state would only slow EM and the chains.
 """
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -23,10 +24,15 @@ from ..families.categorical import draw_dirichlet, log_of
 from ..keyed_random import KeyedRandom
 from ..thinning import sweeps_a_draw
 from .elimination import Batch, Plan, complete, expected_counts, make_plan, status_of, tally
+from .elimination_order import TooLargeError
 from .factor_graph import GAP, FactorGraph
 from .queries import TINY, block_items, plans_for, runner
+from .row_circuits import RowCircuits
 
 _MOST_SETS = 1000  # in the predictive mixture
+_QUICK_TO_COMPILE = 8  # buckets
+_MOST_HOST_ROWS = 1000
+_HOST_ENTRIES = 10_000, 1_000_000  # in the rows' own plans: always few enough for NumPy, and always too many
 
 
 class TableRows(NamedTuple):
@@ -172,43 +178,98 @@ def sample_tables(
     The weights must be whole numbers. The warm-up sets how many sweeps are made for each draw that is kept.
     """
     graph, rows = evidence.graph, table_rows(evidence.graph)
-    codes = evidence.codes.repeat(evidence.weight.astype(int), 1)
-    plan, n_rows = make_plan(graph, status_of(codes), limit), codes.shape[1]
-    size = min(block_items(plan), max(32, 1 << (n_rows - 1).bit_length() - (n_rows > 128) * 2), 256)
-    padded = pad(codes.T, -(-n_rows // size) * size).T
-    counted = relevant(graph, padded) & (np.arange(padded.shape[1]) < n_rows)
-    blocks = (array.reshape(len(array), -1, size).swapaxes(0, 1) for array in (padded, counted))
-    context = _Augmentation(concentration + evidence.counts, fixed, *blocks, np.int64(1))  # type: ignore[call-arg]
-    # Plain products are faster than logarithms, and the chains note whether any row came near underflow.
-    run = functools.partial(_run, plan, context, starts, settings, rng)
-    draws, totals, sweeps = run(linear=True) or run(linear=False)
+    codes, concentration = evidence.codes.repeat(evidence.weight.astype(int), 1), concentration + evidence.counts
+    plan = make_plan(graph, status_of(codes), limit)
+    if circuits := _circuits(plan, codes, limit):
+        found = _run(_HostChains(circuits, rows, concentration, fixed, starts, rng), settings)
+    else:
+        context = _augmentation(plan, codes, concentration, fixed)
+        # Plain products are faster than logarithms, and the chains note whether any row came near underflow.
+        found = _run(_CompiledChains(plan, context, starts, rng, linear=True), settings)
+        found = found or _run(_CompiledChains(plan, context, starts, rng, linear=False), settings)
+    draws, totals, sweeps = found
     totals = totals[:, :: -(-settings.num_chains * settings.num_samples // _MOST_SETS)].reshape(-1, graph.n_values)
     return TableDraws(draws, np.where(np.isnan(fixed), rows.normalized(totals), fixed), sweeps)
 
 
-def _run(
-    plan: Plan, context: _Augmentation, starts: np.ndarray, settings: MCMC, rng: np.random.Generator, linear: bool
-) -> Any:
+def _circuits(plan: Plan, codes: np.ndarray, limit: int) -> RowCircuits | None:
+    """Unless one plan for all rows is quick to compile, or would then run much faster."""
+    n_rows = codes.shape[1]
+    if len(plan.buckets) <= _QUICK_TO_COMPILE or n_rows > _MOST_HOST_ROWS:
+        return None
+    try:
+        plans = [make_plan(plan.graph, status_of(row[:, None]), limit) for row in codes.T]
+    except TooLargeError:
+        return None
+    if sum(own.cost for own in plans) > np.clip(n_rows * plan.cost / 4, *_HOST_ENTRIES):
+        return None
+    return RowCircuits(plan.graph, codes, relevant(plan.graph, codes), plans)
+
+
+def _augmentation(plan: Plan, codes: np.ndarray, concentration: np.ndarray, fixed: np.ndarray) -> _Augmentation:
+    n_rows = codes.shape[1]
+    size = min(block_items(plan), max(32, 1 << (n_rows - 1).bit_length() - (n_rows > 128) * 2), 256)
+    padded = pad(codes.T, -(-n_rows // size) * size).T
+    counted = relevant(plan.graph, padded) & (np.arange(padded.shape[1]) < n_rows)
+    blocks = (array.reshape(len(array), -1, size).swapaxes(0, 1) for array in (padded, counted))
+    return _Augmentation(concentration, fixed, *blocks, np.int64(1))  # type: ignore[call-arg]
+
+
+class _CompiledChains:
+    def __init__(
+        self, plan: Plan, context: _Augmentation, starts: np.ndarray, rng: np.random.Generator, linear: bool
+    ) -> None:
+        self.linear = linear
+        self.chains = [
+            Chain(_sweeper(plan, linear), context, (np.float64(1), (start, np.zeros_like(start))), own)
+            for start, own in zip(starts, rng.spawn(len(starts)), strict=True)
+        ]
+
+    @property
+    def underflowed(self) -> bool:
+        return self.linear and not all(float(chain.state[0]) > TINY for chain in self.chains)
+
+    def run(self, count: int, sweeps: int, bar: Any) -> Any:
+        """The tables and the concentrations they came from, each of shape (chain, draw, values)."""
+        for chain in self.chains:
+            chain.context = chain.context.replace(sweeps=jax.device_put(np.int64(sweeps)))
+        return run_chains(self.chains, count, bar)
+
+
+@dataclasses.dataclass
+class _HostChains:
+    circuits: RowCircuits
+    rows: TableRows
+    concentration: np.ndarray
+    fixed: np.ndarray
+    tables: np.ndarray  # (chains, values)
+    rng: np.random.Generator
+
+    underflowed = False
+
+    def run(self, count: int, sweeps: int, bar: Any) -> Any:
+        records, free = np.empty((2, len(self.tables), count, len(self.fixed))), np.isnan(self.fixed)
+        for i in range(count):
+            for _ in range(sweeps):
+                totals = self.concentration + self.circuits.counts(logs_of(self.tables), self.rng)
+                drawn = self.rows.flatten(draw_dirichlet(self.rng, self.rows.stack(totals)))
+                self.tables = np.where(free, drawn, self.fixed)
+            records[:, :, i] = self.tables, totals
+            bar.update(len(self.tables))
+        return records
+
+
+def _run(chains: _CompiledChains | _HostChains, settings: MCMC) -> Any:
     """The draws, the concentrations they came from and the sweeps for each; or ``None`` after an underflow."""
     num_warmup = 500 if settings.num_warmup is None else settings.num_warmup
-    chains = [
-        Chain(_sweeper(plan, linear), context, (np.float64(1), (start, np.zeros_like(start))), own)
-        for start, own in zip(starts, rng.spawn(len(starts)), strict=True)
-    ]
-
-    def underflowed() -> bool:
-        return linear and not all(float(chain.state[0]) > TINY for chain in chains)
-
-    with progress_bar(settings.progress, len(chains) * (num_warmup + settings.num_samples), "Gibbs") as bar:
-        run_chains(chains, num_warmup // 4, bar, keep=False)
-        if underflowed():
+    with progress_bar(settings.progress, settings.num_chains * (num_warmup + settings.num_samples), "Gibbs") as bar:
+        chains.run(num_warmup // 4, 1, bar)
+        if chains.underflowed:
             return None
-        warmup = run_chains(chains, num_warmup - num_warmup // 4, bar)
+        warmup = chains.run(num_warmup - num_warmup // 4, 1, bar)
         sweeps = 1 if num_warmup < 20 else sweeps_a_draw(warmup[0])
-        for chain in chains:
-            chain.context = chain.context.replace(sweeps=jax.device_put(np.int64(sweeps)))
-        records = run_chains(chains, settings.num_samples, bar)
-    return None if underflowed() else (*records, sweeps)
+        records = chains.run(settings.num_samples, sweeps, bar)
+    return None if chains.underflowed else (*records, sweeps)
 
 
 def _dot(weights: np.ndarray, logs: np.ndarray) -> float:
