@@ -50,10 +50,10 @@ from .graphs.structure_search import FamilyScore, Rules, chow_liu, mutual_inform
 from .latent.emissions import CategoricalEmission, Emission, PoissonEmission
 from .latent.fit import LatentFit
 from .latent.gaussian_emissions import DiagonalGaussian, FullGaussian, SphericalGaussian
-from .latent.markov import stationary_distribution
+from .latent.markov import simulate_path, stationary_distribution
 from .latent.mixtures import Mixture, MixtureRows
 from .latent.model import LatentModel, Tally, add_tallies, log_prior
-from .latent.sequences import HiddenMarkov, SequenceRows, Steps, best_path, by_draw, padded_length, simulate_steps
+from .latent.sequences import HiddenMarkov, SequenceRows, Steps, best_path, by_draw, padded_length
 from .latent.stepwise_em import Stepwise
 from .model import Data, Model, free_cells, pin
 from .regression.earlier_rows import EarlierRows, Recoding, Summary

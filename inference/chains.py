@@ -5,7 +5,6 @@ A step is a module-level function ``step(context, state, noise, iteration) -> st
 iterations, and returns to Python often enough for a progress bar and for Ctrl-C.
 """
 
-import functools
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -17,6 +16,7 @@ import numpy as np
 from pgm.core.precision import to_host
 
 from .blocks import in_threads
+from .quick_jit import quick_jit
 
 Step = Callable[[Any, Any, Any, Any], Any]
 Noise = Callable[[np.random.Generator, int], Any]
@@ -39,11 +39,21 @@ class Running(Protocol):
 
 
 class Chain:
-    """One running loop: a single Markov chain, or several that a vectorised step moves together."""
+    """One running loop: a single Markov chain, or several that a vectorised step moves together.
+
+    With ``quickly``, for a step of many small operations, it is compiled by ``quick_jit``.
+    """
 
     def __init__(
-        self, step: Step, context: Any, state: Any, rng: np.random.Generator, noise: Noise = random_keys
+        self,
+        step: Step,
+        context: Any,
+        state: Any,
+        rng: np.random.Generator,
+        noise: Noise = random_keys,
+        quickly: bool = False,
     ) -> None:
+        self._loop = _quick_loop if quickly else _usual_loop
         self.step, self.rng, self.noise = step, rng, noise
         self.context, self.state = jax.device_put((context, state))
         self.iteration = 0
@@ -57,7 +67,9 @@ class Chain:
             self._inputs = self.noise(self.rng, _CHUNK)
         high = low + min(most, self._stride, _CHUNK - low)
         started = time.perf_counter()
-        self.state, records = _loop(self.step, self.context, self.state, self._inputs, self.iteration - low, low, high)
+        self.state, records = self._loop(
+            self.step, self.context, self.state, self._inputs, self.iteration - low, low, high
+        )
         records = jax.tree.map(lambda array: array[low:high], to_host(records))
         pace = (time.perf_counter() - started) / (high - low)
         self._stride = int(np.clip(_SECONDS_A_CALL / max(pace, 1e-9), 1, 4 * self._stride + _CHUNK // 8))
@@ -90,7 +102,6 @@ def run_chains(chains: Sequence[Running], count: int, bar: Any, keep: bool = Tru
     return jax.tree.map(lambda *parts: np.stack(parts), *joined)
 
 
-@functools.partial(jax.jit, static_argnames="step")
 def _loop(step: Step, context: Any, state: Any, inputs: Any, offset: int, low: int, high: int) -> Any:
     def body(i: jax.Array, both: Any) -> Any:
         state, records = both
@@ -99,3 +110,6 @@ def _loop(step: Step, context: Any, state: Any, inputs: Any, offset: int, low: i
 
     records = jax.tree.map(lambda leaf: jnp.zeros((_CHUNK, *leaf.shape), leaf.dtype), state[1])
     return jax.lax.fori_loop(low, high, body, (state, records))
+
+
+_usual_loop, _quick_loop = jax.jit(_loop, static_argnames="step"), quick_jit(_loop, static_argnames="step")

@@ -32,6 +32,7 @@ from .latent.estimator import LatentStatistics, as_dense
 from .latent.hmm_methods import SequenceEstimator
 from .latent.priors import Components, model_arguments, transition_prior
 from .latent.sequences import step_name
+from .latent.simulation import draw_states
 from .problem import Fit, Problem, Stated
 
 _DOMAINS = {"gaussian": "real", "poisson": "count", "categorical": "category"}
@@ -240,6 +241,9 @@ class HiddenMarkovModel(SequenceEstimator):
 
     def _draw_prior(self, fit: Fit | Problem, data: Data, n: int, rng: np.random.Generator) -> Sites:
         return _with_initial(fit.model, super()._draw_prior(fit, data, n, rng))
+
+    def _draw_labels(self, model: LatentModel, data: Data, draws: Sites, rng: np.random.Generator) -> np.ndarray:
+        return draw_states(draws["initial"], draws["transition"], data.y[:, 0] == 1, rng)
 
     def _log_likelihood(self, fit: Fit, data: Data, draws: Sites) -> np.ndarray:
         return hmm_states.whole_field(fit.model, draws, data, "log_held_out")

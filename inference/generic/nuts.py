@@ -7,7 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 from numpyro.infer.hmc import hmc
+from numpyro.infer.util import ParamInfo
 
+from pgm.core.precision import to_host
 from pgm.core.progress import progress_bar
 from pgm.core.records import Record, Sites
 from pgm.core.settings import MCMC
@@ -15,8 +17,9 @@ from pgm.core.settings import MCMC
 from ..chains import Chain, random_keys, run_chains
 from ..diagnostics import judge_chains
 from ..model import Data, Model
+from ..quick_jit import quick_jit
 from ..result import Result
-from .objective import Frame, Objective
+from .objective import Frame, Objective, differentiated
 from .optimize import Starts, laplace_frames
 
 _DENSE_MASS_LIMIT = 32  # above this, a warm-up is too short to estimate a covariance
@@ -48,9 +51,12 @@ def run_nuts(
     num_warmup = 1000 if settings.num_warmup is None else settings.num_warmup
     chains = []
     for frame, own_rng in zip(frames, rng.spawn(settings.num_chains), strict=True):
-        context = _Context(objective, frame, num_warmup)
-        state = _first_state(context, start(frame, own_rng), random_keys(own_rng, 1)[0])
-        chains.append(Chain(_step, context, jax.tree.map(np.asarray, state), own_rng))
+        context, z = _Context(objective, frame, num_warmup), start(frame, own_rng)
+        value, gradient = to_host(differentiated(objective, frame.position(z)))
+        idle = frame.idle * z
+        point = ParamInfo(z, value + idle @ idle / 2, frame.gradient(gradient) + idle)
+        state = _first_state(context, point, random_keys(own_rng, 1)[0])
+        chains.append(Chain(_step, context, jax.tree.map(np.asarray, state), own_rng, quickly=True))
     with progress_bar(settings.progress, len(chains) * (num_warmup + settings.num_samples), "NUTS") as bar:
         run_chains(chains, num_warmup, bar, keep=False)
         return run_chains(chains, settings.num_samples, bar)
@@ -64,10 +70,11 @@ def _scattered(objective: Objective, frame: Frame, rng: np.random.Generator) -> 
     return z
 
 
-def _kernel(context: _Context, z: jax.Array, key: jax.Array) -> tuple[Any, Any]:
+def _kernel(context: _Context, point: ParamInfo, key: jax.Array) -> tuple[Any, Any]:
+    """Given the potential and its gradient at the point, the first state needs no run of the program."""
     start, sample = hmc(functools.partial(context.frame.potential, context.objective), algo="NUTS")
-    dense = len(z) <= _DENSE_MASS_LIMIT
-    return start(z, context.num_warmup, 0.5, dense_mass=dense, target_accept_prob=0.9, rng_key=key), sample
+    dense = len(point.z) <= _DENSE_MASS_LIMIT
+    return start(point, context.num_warmup, 0.5, dense_mass=dense, target_accept_prob=0.9, rng_key=key), sample
 
 
 def _with_record(context: _Context, state: Any) -> Any:
@@ -82,12 +89,12 @@ def _with_record(context: _Context, state: Any) -> Any:
     }
 
 
-@jax.jit
-def _first_state(context: _Context, z: jax.Array, key: jax.Array) -> Any:
-    return _with_record(context, _kernel(context, z, key)[0])
+@quick_jit
+def _first_state(context: _Context, point: ParamInfo, key: jax.Array) -> Any:
+    return _with_record(context, _kernel(context, point, key)[0])
 
 
 def _step(context: _Context, state: Any, key: jax.Array, iteration: jax.Array) -> Any:
     # NumPyro's kernel is configured by initialising it; the unused state is dropped at compilation.
-    _, sample = _kernel(context, state[0].z, key)
+    _, sample = _kernel(context, ParamInfo(state[0].z, state[0].potential_energy, state[0].z_grad), key)
     return _with_record(context, sample(state[0]))

@@ -16,6 +16,7 @@ from pgm.core.records import AnyArray, Record, Sites
 
 from ..blocks import pad, stream
 from ..model import Data, Model
+from ..quick_jit import quick_jit
 from .predictive import Trace, is_latent, is_observed, site_log_prob
 
 Layout = tuple[tuple[str, tuple[int, ...]], ...]
@@ -66,7 +67,7 @@ class Objective(Record):
         return np.concatenate(masks)
 
     def value_and_grad(self, position: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = to_host(_value_and_grad(self, position))
+        value, gradient = to_host(differentiated(self, position))
         finite = np.isfinite(value) and np.isfinite(gradient).all()
         return (float(value), gradient) if finite else (np.inf, np.zeros_like(gradient))
 
@@ -108,10 +109,14 @@ class Frame(NamedTuple):
     def gradient(self, gradient: AnyArray) -> AnyArray:
         return gradient @ self.basis if self.basis.ndim == 2 else gradient * self.basis
 
+    @property
+    def idle(self) -> AnyArray:
+        """Which coordinates move nothing."""
+        return (self.basis == 0).all(0) if self.basis.ndim == 2 else self.basis == 0
+
     def potential(self, objective: Objective, z: jax.Array) -> jax.Array:
         """The objective in these coordinates. One that moves nothing is given a standard normal."""
-        idle = (jnp.atleast_2d(self.basis) == 0).all(0)
-        return objective(self.position(z)) + (idle * z**2).sum() / 2
+        return objective(self.position(z)) + (self.idle * z**2).sum() / 2
 
 
 def walk(model: Model, data: Data, choose: Callable[..., AnyArray]) -> tuple[Trace, jax.Array]:
@@ -160,17 +165,17 @@ def _log_odds_term(site: dict[str, Any]) -> jax.Array:
     return jnp.log(jnp.where(getattr(support, "allowed", True), value, 1)).sum()
 
 
-@jax.jit
-def _value_and_grad(objective: Objective, position: jax.Array) -> Any:
+@quick_jit
+def differentiated(objective: Any, position: jax.Array) -> Any:
     return jax.value_and_grad(objective)(position)
 
 
-@jax.jit
+@quick_jit
 def _curvature_along(objective: Objective, position: jax.Array, direction: jax.Array) -> jax.Array:
     return jax.jvp(jax.grad(objective), (position,), (direction,))[1]
 
 
-@jax.jit
+@quick_jit
 def _unconstrain(objective: Objective, values: Sites, fallback: jax.Array) -> jax.Array:
     pieces = objective.split(fallback)
 
@@ -184,7 +189,7 @@ def _unconstrain(objective: Objective, values: Sites, fallback: jax.Array) -> ja
     return jnp.concatenate([pieces[name].ravel() for name, _ in objective.layout])
 
 
-@jax.jit
+@quick_jit
 @functools.partial(jax.vmap, in_axes=(None, 0))
 def _sites(objective: Objective, position: jax.Array) -> Sites:
     by_row = getattr(objective.data.weight, "shape", None)  # a fit keeps nothing with an entry for each row

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from pgm.core.errors import InputError, listing, warn_ignored
 from pgm.core.memory import check_fits
@@ -29,6 +30,7 @@ from ..discriminative.design import unique_names
 from ..problem import Fit, Problem
 from ..program import ProgramEstimator
 from ..shared.export import Axes
+from .simulation import draw_components, emit
 
 
 class LatentStatistics(Record):
@@ -138,8 +140,14 @@ class LatentEstimator(ProgramEstimator):
         return dict(zip(self._variables(fit), fit.model.read(data.X).T, strict=True))
 
     def _replicate(self, fit: Fit | Problem, data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
-        simulated = super()._replicate(fit, data, draws, rng)
-        return dict(zip(self._variables(fit), np.moveaxis(simulated.pop("x"), 2, 0), strict=True)) | simulated
+        model: Any = fit.model
+        labels = self._draw_labels(model, data, draws, rng)
+        columns = dict(zip(self._variables(fit), emit(model, draws, labels, rng), strict=True))
+        return columns | {"y": labels} if is_classifier(self) else columns
+
+    def _draw_labels(self, model: LatentModel, data: Data, draws: Sites, rng: np.random.Generator) -> np.ndarray:
+        """A component for each row under each draw."""
+        return draw_components(draws[model.tables[0]], len(data.weight), rng)
 
 
 def as_dense(X: Any) -> np.ndarray:

@@ -11,21 +11,11 @@ from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
-from pgm.inference import (
-    CategoricalEmission,
-    Data,
-    LatentModel,
-    Steps,
-    by_draw,
-    mixture_quantile,
-    normalized,
-    padded_length,
-    random_keys,
-    simulate_steps,
-)
+from pgm.inference import CategoricalEmission, Data, LatentModel, Steps, by_draw, mixture_quantile, normalized
 
 from .estimator import population_by_draw
 from .sequences import read_sequences, step_name
+from .simulation import draw_states, emit
 
 _QUANTILE_DRAWS = 500  # an interval mixes this many exact distributions, so more would move it little
 
@@ -102,11 +92,11 @@ def forecast(
 def simulate(model: LatentModel, values: Sites, initial: np.ndarray, n: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
     """One sequence under one draw: its encoded rows and its states."""
     check_fits(4 * n * len(model.constants), f"{n} steps", "Ask for fewer at a time.")
-    first = np.arange(padded_length(n)) == 0
-    rows, path = simulate_steps(model.emission, initial, values, first, random_keys(rng, 1)[0])
+    draws = some_draws(values, None)
+    paths = draw_states(initial[None], draws["transition"], np.arange(n) == 0, rng)
     X = np.tile(model.constants, (n, 1))
-    X[:, model.columns] = np.asarray(rows)[:n]
-    return X, np.array(path)[:n]
+    X[:, model.columns] = emit(model, draws, paths, rng)[:, 0].T
+    return X, paths[0]
 
 
 def simulate_given(model: LatentModel, draws: Sites, X: np.ndarray, rng: Any) -> tuple[np.ndarray, np.ndarray]:
