@@ -15,6 +15,7 @@ from .model import Data
 
 T = TypeVar("T")
 _BLOCK_VALUES = 250_000  # 2 MB of float64, which stays in a core's cache
+_PRODUCT_SIZE = 1_000_000  # multiplications, up to which OpenBLAS neither repacks a matrix nor wakes its threads
 
 
 def block_rows(values_per_row: float) -> int:
@@ -25,6 +26,12 @@ def block_rows(values_per_row: float) -> int:
 def is_small(n_values: int) -> bool:
     """Whether NumPy would finish a kernel's work on this many values long before XLA had compiled it."""
     return n_values <= _BLOCK_VALUES
+
+
+def product_pieces(n_rows: int, width: int, n_outputs: int) -> list[slice]:
+    """A block's rows in pieces for thin matrix products, which BLAS then does faster than XLA."""
+    size = max(128, min(_PRODUCT_SIZE // (width * n_outputs), _BLOCK_VALUES // 4 // width))
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 def bucket(n_rows: int) -> int:

@@ -4,6 +4,7 @@ Parameters are a dict keyed by the family's own parameter names, each of shape (
 (groups, levels) for probability tables. Data are float64 with NaN for gaps.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -48,9 +49,13 @@ class Scorer:
     """A density at given parameters, ready for block after block of rows."""
 
     def __init__(self, density: Density, values: Sites, cost: int | None = None) -> None:
-        self.density, self.values = density, jax.device_put(values)
+        self.density, self._values = density, values
         self.cell_cost = max(value.size for value in values.values())
         self.row_cost = cost or self.cell_cost  # working values for each row
+
+    @functools.cached_property
+    def values(self) -> Sites:
+        return jax.device_put(self._values)
 
     def rows(self, x: AnyArray) -> AnyArray:
         return _log_density(self.density, self.values, dense(x))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from pgm.core.records import AnyArray, Record, Sites
@@ -143,7 +142,9 @@ class Population:
     def log_joint(self, X: Matrix) -> AnyArray:
         """The log of each component's weight times its density, shape (rows, draws or 1, classes)."""
         terms = [scorer.rows(block.part.read(X)) for block, scorer in zip(self.blocks, self.scorers, strict=True)]
-        return _add_up(self._log_weight, terms or [np.zeros((X.shape[0], self.class_prob.size))])
+        terms = [np.asarray(term) for term in terms] or [np.zeros((X.shape[0], self.class_prob.size))]
+        with np.errstate(invalid="ignore"):
+            return sum(terms, self._log_weight.ravel()).reshape(-1, *self._log_weight.shape)
 
     def contributions(self, X: Matrix) -> np.ndarray:
         """Each cell's log density in each class, shape (rows, classes, columns). Not for ``by_draw``."""
@@ -225,8 +226,3 @@ def replicate(block: Block, X: Matrix, labels: np.ndarray, rng: np.random.Genera
     shares = probs[..., terms][draws, labels] * ~np.isnan(dense(x[:, terms])) / observed[..., None]
     shares = np.concatenate([shares, (1 - shares.sum(-1, keepdims=True)).clip(min=0)], -1)
     return rng.multinomial(rows.totals.astype(np.int64), shares / shares.sum(-1, keepdims=True))[..., :-1]
-
-
-@jax.jit
-def _add_up(log_weight: jax.Array, terms: list[jax.Array]) -> jax.Array:
-    return log_weight + functools.reduce(jnp.add, terms).reshape(-1, *log_weight.shape)

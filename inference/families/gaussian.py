@@ -7,7 +7,6 @@ x     ~ Normal(mean, scale), or the same for log x
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -22,6 +21,7 @@ from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites, namespace
 from pgm.core.tables import Matrix, dense
 
+from ..blocks import product_pieces
 from .base import Density, Family, Posterior, Scorer
 from .statistics import Moments, ratio
 
@@ -62,12 +62,9 @@ class Gaussian(Family):
 
     def scorer(self, values: Sites) -> Scorer:
         center = np.median(values["mean"], axis=0)
-        precision, gap = values["scale"] ** -2.0, values["mean"] - center
-        if (gap**2 * precision).sum(1).max() > _MOST_CANCELLATION:
+        if (((values["mean"] - center) / values["scale"]) ** 2).sum(1).max() > _MOST_CANCELLATION:
             return Scorer(self, values)
-        constant = -(gap**2 * precision + np.log(2 * np.pi)) / 2 - np.log(values["scale"])
-        expanded = {"center": center, "square": -precision.T / 2, "linear": (gap * precision).T, "constant": constant.T}
-        return Scorer(_Expanded(), values | expanded, cost=sum(gap.shape))
+        return _ExpandedScorer(self, values, center)
 
     def log_likelihood(self, statistics: Moments, values: Sites) -> AnyArray:
         scale = values["scale"]
@@ -216,16 +213,32 @@ class StudentT(Density):
         return log_prob - x if self.on_logs else log_prob
 
 
-class _Expanded(Gaussian):
-    """The Gaussian log density with its square multiplied out, as matrix products."""
+class _ExpandedScorer(Scorer):
+    """The Gaussian log density with its square multiplied out about one centre, as matrix products."""
 
-    def log_density(self, values: Sites, x: AnyArray) -> AnyArray:
-        def quadratic(z: AnyArray) -> AnyArray:
-            return z**2 @ values["square"] + z @ values["linear"]
+    def __init__(self, family: Gaussian, values: Sites, center: np.ndarray) -> None:
+        super().__init__(family, values, cost=sum(values["mean"].shape))
+        self.center, precision, gap = center, values["scale"] ** -2.0, values["mean"] - center
+        # In this order BLAS takes its kernel for small matrices, whichever way the rows are laid out.
+        self.square, self.linear = np.asfortranarray(-precision / 2), np.asfortranarray(gap * precision)
+        self.constant = -(gap * self.linear + np.log(2 * np.pi)) / 2 - np.log(values["scale"])
+        self.total = self.constant.sum(1, keepdims=True)
 
-        def with_gaps() -> AnyArray:
-            observed = ~jnp.isnan(x)
-            return quadratic(jnp.where(observed, x - values["center"], 0)) + observed @ values["constant"]
+    @np.errstate(over="ignore", invalid="ignore")
+    def rows(self, x: AnyArray) -> AnyArray:
+        x, scores = dense(x), np.empty((len(self.total), x.shape[0]))
+        for rows in product_pieces(*x.shape, len(scores)):
+            found = self._quadratic(x[rows] - self.center)
+            if np.isnan(found[0]).any():
+                observed = ~np.isnan(x[rows])
+                found = self._quadratic(np.where(observed, x[rows] - self.center, 0))
+                np.add(found, self.constant @ observed.T, out=scores[:, rows])
+            else:
+                np.add(found, self.total, out=scores[:, rows])
+        return scores.T
 
-        complete = quadratic(x - values["center"]) + values["constant"].sum(0)
-        return jax.lax.cond(jnp.isnan(complete[:, 0]).any(), with_gaps, lambda: complete)
+    def _quadratic(self, deviation: np.ndarray) -> np.ndarray:
+        """Shape (groups, rows). It overwrites its argument."""
+        found = self.linear @ deviation.T
+        found += self.square @ np.square(deviation, out=deviation).T
+        return found

@@ -6,14 +6,15 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+from scipy import sparse
 
 from pgm.core.precision import to_host
 from pgm.core.records import AnyArray, Record, namespace
 
-from ..blocks import block_rows, is_small, pad_data, stream
+from ..blocks import block_rows, is_small, pad_data, product_pieces, stream
 from ..model import Data
 
-_PIECES = 32  # of a block, whose temporaries then stay in the inner cache
+_FEW_GROUPS = 32  # up to which sums by group are a dense product
 
 Reader = Callable[[slice], AnyArray]  # a range of rows to the values in a family's columns
 
@@ -179,21 +180,32 @@ def collect_moments(read: Reader, groups: np.ndarray, weight: np.ndarray, n_grou
     size = 4 * block_rows(width)
     small = is_small(len(groups) * max(width, n_groups))
 
+    @np.errstate(over="ignore", invalid="ignore")  # each thread has its own
     def block(rows: slice) -> Moments:
         data = Data(read(rows), groups[rows], weight[rows])
         if small:
             return _gappy_moments(data, n_groups)
-        moments = to_host(_complete_moments(data := pad_data(data, size), n_groups))
-        return to_host(_compiled_gappy_moments(data, n_groups)) if np.isnan(moments.squares).any() else moments
+        if not np.isnan(data.X[:64]).any():  # a first look saves a wasted pass where gaps are common
+            moments = _complete_moments(data, n_groups)
+            if not np.isnan(moments.squares).any():
+                return moments
+        return to_host(_compiled_gappy_moments(pad_data(data, size), n_groups))
 
     with np.errstate(over="ignore", invalid="ignore"):  # callers refuse statistics that overflowed
         return functools.reduce(Moments.merge, stream(block, len(groups), len(groups) if small else size))
 
 
+def _shares(groups: AnyArray, weight: AnyArray, n_groups: int) -> Any:
+    """Each row's weight in each group, shape (groups, rows)."""
+    if n_groups > _FEW_GROUPS:
+        return sparse.csc_array((weight, groups, np.arange(len(groups) + 1)), (n_groups, len(groups)), float)
+    return (groups == np.arange(n_groups, dtype=groups.dtype)[:, None]) * weight
+
+
 def _sum_by_group(values: AnyArray, data: Data, n_groups: int) -> AnyArray:
-    if n_groups > 32 and isinstance(values, jax.Array):
+    if n_groups > _FEW_GROUPS and isinstance(values, jax.Array):
         return jax.ops.segment_sum(values * data.weight[:, None], data.y, n_groups)
-    return (data.y == np.arange(n_groups)[:, None]) * data.weight @ values
+    return _shares(data.y, data.weight, n_groups) @ values
 
 
 def _max_by_group(values: AnyArray, groups: AnyArray, n_groups: int) -> AnyArray:
@@ -213,19 +225,18 @@ def _about(anchor: AnyArray, count: AnyArray, first: AnyArray, second: AnyArray)
     return Moments(count + xp.zeros(anchor.shape), xp.where(count > 0, anchor + shift, 0), squares)
 
 
-@functools.partial(jax.jit, static_argnames="n_groups")
 def _complete_moments(data: Data, n_groups: int) -> Moments:
     """About each group's heaviest row. A gap makes the result NaN."""
-    heaviest = data.weight == _max_by_group(data.weight, data.y, n_groups)[data.y]
-    anchor = data.X[_max_by_group(heaviest * np.arange(len(heaviest)), data.y, n_groups).clip(0)]
-    count = jax.ops.segment_sum(data.weight, data.y, n_groups)[:, None]
-
-    def add(sums: tuple[AnyArray, AnyArray], piece: Data) -> tuple[tuple[AnyArray, AnyArray], None]:
-        first, second = _sums(piece.X - anchor[piece.y], piece, n_groups)
-        return (sums[0] + first, sums[1] + second), None
-
-    pieces = jax.tree.map(lambda array: array.reshape(_PIECES, -1, *array.shape[1:]), data)
-    return _about(anchor, count, *jax.lax.scan(add, (jax.numpy.zeros(anchor.shape),) * 2, pieces)[0])
+    (X, groups, weight), heaviest = data, np.zeros(n_groups, int)
+    rising = np.arange(len(weight)) if weight.min() == weight.max() else np.argsort(weight)
+    heaviest[groups.take(rising)] = rising  # the last to be assigned stays
+    anchor, (first, second) = np.array(X[heaviest], float, order="C"), np.zeros((2, n_groups, X.shape[1]))
+    shares = _shares(groups, weight, n_groups)
+    for rows in product_pieces(*X.shape, 1 if sparse.issparse(shares) else n_groups):
+        own, deviation = shares[:, rows], anchor.take(groups[rows], 0, mode="clip")
+        first += own @ np.subtract(X[rows], deviation, out=deviation)
+        second += own @ np.square(deviation, out=deviation)
+    return _about(anchor, shares.sum(1)[:, None], first, second)
 
 
 def _gappy_moments(data: Data, n_groups: int) -> Moments:

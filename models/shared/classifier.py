@@ -135,8 +135,19 @@ def _log_probabilities(scores: jax.Array) -> jax.Array:
     return jax.nn.log_softmax(scores[:, 0] if scores.shape[1] == 1 else jax.nn.logsumexp(scores, 1))
 
 
+@np.errstate(invalid="ignore")  # an impossible row gives NaN
+def _probabilities(scores: Any) -> Any:
+    if scores.shape[1] > 1:
+        return _pooled_probabilities(scores)
+    weights = np.array(np.asarray(scores)[:, 0].T, order="C")  # NumPy is slow along a short last axis
+    weights -= weights.max(0)
+    np.exp(weights, out=weights)
+    weights /= weights.sum(0)
+    return weights.T
+
+
 @jax.jit
-def _probabilities(scores: jax.Array) -> jax.Array:
+def _pooled_probabilities(scores: jax.Array) -> jax.Array:
     weights = jnp.exp(scores - scores.max((1, 2), keepdims=True)).sum(1)
     return weights / weights.sum(1, keepdims=True)
 
