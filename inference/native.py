@@ -54,6 +54,15 @@ def put(array: AnyArray, i: AnyArray, value: AnyArray, axis: int = 0) -> jax.Arr
     )
 
 
+def get_bit(bits: AnyArray, i: AnyArray) -> jax.Array:
+    """Of an array of bytes that hold eight bits each."""
+    return (get(bits, i >> 3) >> (i & 7) & 1).astype(bool)
+
+
+def put_bit(bits: AnyArray, i: AnyArray, value: AnyArray) -> jax.Array:
+    return put(bits, i >> 3, get(bits, i >> 3) & ~(1 << (i & 7)) | value.astype(int) << (i & 7))
+
+
 def choose(condition: AnyArray, first: Any, second: Any) -> Any:
     """One of two small pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)

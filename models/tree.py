@@ -121,7 +121,8 @@ class BaseTree(ReadsColumns):
         if np.abs(data.y).max() > 1e150:
             raise too_large("y")
         factors = class_weighted(getattr(self, "class_weight", None), encoding, data) / data.weight
-        columns = SortedColumns.of(data.X, np.array([len(levels.get(j, ())) for j in range(data.X.shape[1])]))
+        n_levels = np.array([len(levels.get(j, ())) for j in range(data.X.shape[1])])
+        columns = SortedColumns.of(data.X, n_levels, data.y if n_classes else None)
 
         def grow(weight: np.ndarray) -> Tree:
             tree = grow_tree(columns, data.y, weight * factors, criterion, limits)

@@ -17,11 +17,12 @@ from pgm.core.precision import to_host
 from pgm.core.records import AnyArray
 
 from ..blocks import bucket, in_threads, is_small
-from ..native import RUN, capacity, choose, copy_range, get, native, put
-from .splits import GAP, Criterion, Levels, Search, Split, describe_node, rank_of, row_of
+from ..native import RUN, capacity, choose, copy_range, get, get_bit, native, put, put_bit
+from .splits import GAP, ClassRuns, Criterion, Levels, Rows, RowTable, Search, Split, describe_node, rank_of, row_of
 from .tree import LEAF, Tree, level_key
 
 _CHUNK = 1024  # nodes a call
+_ROWS_IN_CACHE = 2**16  # up to here a table of the rows is quick to read, and one kernel serves all weights
 _CELLS_A_CALL = 2**27  # cells searched before the loop returns to Python, which can then see Ctrl-C
 
 
@@ -38,10 +39,14 @@ class SortedColumns(NamedTuple):
     X: np.ndarray
     n_levels: np.ndarray
     cells: np.ndarray
+    rows: np.ndarray  # the row of ``X`` that each number in the cells stands for
 
     @classmethod
-    def of(cls, X: np.ndarray, n_levels: np.ndarray) -> "SortedColumns":
+    def of(cls, X: np.ndarray, n_levels: np.ndarray, labels: np.ndarray | None) -> "SortedColumns":
+        """A long table's rows are numbered in the order of their ``labels``, if they have any."""
         n_rows, width = X.shape
+        labels = labels if n_rows > _ROWS_IN_CACHE else None
+        rows = np.arange(n_rows) if labels is None else np.argsort(labels, kind="stable")
         cells = np.zeros(bucket(max(X.size + RUN, 2**16)), np.int64)
         table = cells[: X.size].reshape(width, n_rows)
         step = max(1, 100_000 // n_rows)
@@ -49,6 +54,7 @@ class SortedColumns(NamedTuple):
         def sort(first: int) -> None:
             own = slice(first, first + step)
             values = np.fmin(X[:, own].T, np.inf, order="C")  # gaps last; NumPy sorts NaN several times slower
+            values = values if labels is None else np.take(values, rows, axis=1)
             order = np.argsort(values)
             values = np.take(values, order + n_rows * np.arange(len(order))[:, None])
             ranks = table[own]
@@ -59,11 +65,11 @@ class SortedColumns(NamedTuple):
             ranks |= order
 
         list((map if is_small(X.size) else in_threads)(sort, range(0, width, step)))
-        return cls(X, n_levels, cells)
+        return cls(X, n_levels, cells, rows)
 
 
 class _Problem(NamedTuple):
-    rows: AnyArray  # (rows, 2): target and weight
+    rows: Rows
     n_levels: AnyArray
     n_rows: AnyArray
     n_columns: AnyArray
@@ -75,7 +81,7 @@ class _Progress(NamedTuple):
     stack: AnyArray  # (rows, 4): start, stop, depth and parent of the nodes that wait
     n_waiting: AnyArray
     n_nodes: AnyArray
-    goes_left: AnyArray  # by row, under the last node's split
+    goes_left: AnyArray  # a bit for each row, so that it stays in cache, under the last node's split
     last_split: AnyArray  # its start, middle, stop and depth; zeros if that node was a leaf
 
 
@@ -97,18 +103,17 @@ class _Found(NamedTuple):
 
 def grow_tree(columns: SortedColumns, y: np.ndarray, weight: np.ndarray, criterion: Criterion, limits: Limits) -> Tree:
     """``y`` holds responses or class numbers, and every weight is positive."""
-    X, n_levels, cells = columns
+    X, n_levels, cells, numbered = columns
     n_rows, width = X.shape
     # Powers of two change no digit, and keep the squares within range in any units.
     y_unit, weight_unit = 1.0 if criterion.n_classes else _unit(np.ptp(y)), _unit(weight.max())
-    rows = np.zeros((bucket(max(n_rows, 1024)), 2))
-    rows[:n_rows, 0], rows[:n_rows, 1] = y / y_unit, np.maximum(weight / weight_unit, 1e-150)
-    total = rows[:, 1].sum()
+    weight, size = np.maximum(weight[numbered] / weight_unit, 1e-150), bucket(max(n_rows, 1024))
+    rows, total = _rows(y[numbered] / y_unit, weight, criterion.n_classes, size), weight.sum()
     limits = limits._replace(min_decrease=limits.min_decrease * total / y_unit / y_unit)
     problem = jax.device_put(_Problem(rows, np.pad(n_levels, (0, capacity(width, 64) - width)), n_rows, width, limits))
-    stack = np.zeros((len(rows), 4), np.int32)
+    stack = np.zeros((size, 4), np.int32)
     stack[0] = 0, n_rows, 0, LEAF
-    progress: Any = _Progress(cells, stack, np.int64(1), np.int64(0), np.zeros(len(rows), bool), np.zeros(4, int))
+    progress: Any = _Progress(cells, stack, np.int64(1), np.int64(0), np.zeros(size // 8, np.uint8), np.zeros(4, int))
     level_space = capacity(n_levels.max() + 1, 64) if n_levels.any() else 0
     chunks, keys = [], []
     while int(progress.n_waiting):
@@ -118,7 +123,7 @@ def grow_tree(columns: SortedColumns, y: np.ndarray, weight: np.ndarray, criteri
         keys.append(own_keys[:n_keys])
     found = _Found(*map(np.concatenate, zip(*chunks, strict=True)))
 
-    below, above = X[found.below, found.column], X[found.above, found.column]
+    below, above = X[numbered[found.below], found.column], X[numbered[found.above], found.column]
     middle = below / 2 + above / 2
     threshold = np.where(np.isnan(above), np.inf, np.where(middle < above, middle, below))
     right = np.full(len(threshold), LEAF, np.int32)
@@ -141,6 +146,14 @@ def grow_tree(columns: SortedColumns, y: np.ndarray, weight: np.ndarray, criteri
     )
 
 
+def _rows(y: np.ndarray, weight: np.ndarray, n_classes: int, size: int) -> Rows:
+    if n_classes and len(y) > _ROWS_IN_CACHE and np.ptp(weight) == 0:
+        return ClassRuns(np.searchsorted(y, np.arange(1, n_classes)), weight[0])
+    table = np.zeros((size, 2))
+    table[: len(y), 0], table[: len(y), 1] = y, weight
+    return RowTable(table)
+
+
 def _unit(size: float) -> float:
     return float(np.ldexp(1.0, np.frexp(size)[1] - 1))
 
@@ -159,7 +172,7 @@ class _Space(NamedTuple):
 @functools.partial(jax.jit, static_argnames="level_space", donate_argnames="progress")
 def _grow(criterion: Criterion, level_space: int, problem: _Problem, progress: _Progress) -> Any:
     """Up to a chunk of further nodes, in preorder."""
-    first, size = progress.n_nodes, len(problem.rows)
+    first, size = progress.n_nodes, len(progress.stack)
     blank = _Found(0, 0, 0, 0.0, np.zeros(criterion.n_classes or 2), 0.0, 0.0, 0, 0, 0, False)
     space = _Space(
         jnp.zeros(size, int),
@@ -245,7 +258,7 @@ def _mark(problem: _Problem, cells: Any, node: Any, number: Any, best: Split, go
 
     def by_threshold(i: Any, goes_left: Any) -> Any:
         cell = get(cells, i)
-        return put(goes_left, row_of(cell), jnp.where(rank_of(cell) == GAP, best.gaps_left, i <= best.last))
+        return put_bit(goes_left, row_of(cell), jnp.where(rank_of(cell) == GAP, best.gaps_left, i <= best.last))
 
     goes_left = fori_loop(start, start + count * ~is_text, by_threshold, goes_left)
     if (levels := space.levels) is None:
@@ -256,7 +269,7 @@ def _mark(problem: _Problem, cells: Any, node: Any, number: Any, best: Split, go
 
     def by_level(i: Any, state: Any) -> Any:
         level = state[0] + is_new(i)
-        return level, put(state[1], row_of(get(cells, i)), get(levels.goes_left, level))
+        return level, put_bit(state[1], row_of(get(cells, i)), get(levels.goes_left, level))
 
     stop = start + count * is_text
     last_level, goes_left = fori_loop(start, stop, by_level, (-1, goes_left))
@@ -265,7 +278,7 @@ def _mark(problem: _Problem, cells: Any, node: Any, number: Any, best: Split, go
     def note_exception(i: Any, state: Any) -> Any:
         keys, n_keys = state
         cell = get(cells, i)
-        differs = is_new(i) & (get(goes_left, row_of(cell)) != gaps_left)
+        differs = is_new(i) & (get_bit(goes_left, row_of(cell)) != gaps_left)
         return put(keys, n_keys, level_key(number, rank_of(cell))), n_keys + differs
 
     keys, n_keys = fori_loop(start, stop, note_exception, (space.keys, space.n_keys))
@@ -276,7 +289,7 @@ def _partition(cells: Any, spare: Any, goes_left: Any, start: Any, count: Any, l
     def move(i: Any, state: Any) -> Any:
         n_left, spare = state
         cell = get(cells, start + i)
-        left = get(goes_left, row_of(cell))
+        left = get_bit(goes_left, row_of(cell))
         return n_left + left, put(spare, jnp.where(left, n_left, left_count + i - n_left), cell)
 
     def move_run(k: Any, state: Any) -> Any:

@@ -27,6 +27,29 @@ def row_of(cell: AnyArray) -> AnyArray:
     return cell & 0xFFFFFFFF
 
 
+class RowTable(NamedTuple):
+    """Each row's target and weight, side by side."""
+
+    table: AnyArray
+
+    def of(self, cells: AnyArray) -> tuple[AnyArray, AnyArray]:
+        both = gather(self.table, row_of(cells)) if cells.ndim else get(self.table, row_of(cells))
+        return both[..., 0], both[..., 1]
+
+
+class ClassRuns(NamedTuple):
+    """Rows of one weight, numbered class by class. They need no table, which would outgrow the cache."""
+
+    starts: AnyArray  # of each class but the first
+    weight: AnyArray
+
+    def of(self, cells: AnyArray) -> tuple[AnyArray, AnyArray]:
+        return (row_of(cells)[..., None] >= self.starts).sum(-1), jnp.full(cells.shape, self.weight)
+
+
+Rows = RowTable | ClassRuns
+
+
 class Node(NamedTuple):
     """The rows at positions ``start`` to ``stop`` of every column."""
 
@@ -123,12 +146,11 @@ class Levels(NamedTuple):
         return cls(tallies, jnp.zeros(size, int), jnp.zeros(size, int), jnp.zeros(size, bool))
 
 
-def describe_node(criterion: Criterion, cells: AnyArray, rows: AnyArray, start: AnyArray, stop: AnyArray) -> Node:
-    """``rows`` holds each row's target and weight."""
-    anchor = get(rows, row_of(get(cells, start)))[0]
+def describe_node(criterion: Criterion, cells: AnyArray, rows: Rows, start: AnyArray, stop: AnyArray) -> Node:
+    anchor = rows.of(get(cells, start))[0]
 
     def add(i: Any, state: Any) -> Any:
-        target, weight = get(rows, row_of(get(cells, i)))
+        target, weight = rows.of(get(cells, i))
         term = criterion.indicators(target) if criterion.n_classes else target - anchor
         return state[0] + weight, state[1] + weight * term, state[2] & (target == anchor)
 
@@ -138,7 +160,7 @@ def describe_node(criterion: Criterion, cells: AnyArray, rows: AnyArray, start: 
     shift = totals[0] / weight
 
     def add_square(i: Any, squares: Any) -> Any:
-        target, weight = get(rows, row_of(get(cells, i)))
+        target, weight = rows.of(get(cells, i))
         return squares + weight * ((target - anchor) - shift) ** 2
 
     return Node(start, stop, weight, jnp.stack([anchor, shift]), fori_loop(start, stop, add_square, 0.0), pure)
@@ -149,7 +171,7 @@ class Search(NamedTuple):
 
     criterion: Criterion
     cells: AnyArray
-    rows: AnyArray
+    rows: Rows
     node: Node
     min_leaf: AnyArray
     column: AnyArray
@@ -157,7 +179,7 @@ class Search(NamedTuple):
     stop: AnyArray
 
     def tally_at(self, i: AnyArray) -> Tally:
-        return self.criterion.tally(self.node, *get(self.rows, row_of(get(self.cells, i))))
+        return self.criterion.tally(self.node, *self.rows.of(get(self.cells, i)))
 
     def rank_at(self, i: AnyArray) -> AnyArray:
         return rank_of(get(self.cells, i))
@@ -183,7 +205,7 @@ class Search(NamedTuple):
         def step(state: Any) -> Any:
             i, left, found = state
             cells = get_run(self.cells, i)
-            target, weight = gather(self.rows, row_of(cells)).T
+            target, weight = self.rows.of(cells)
             own = jax.vmap(self.criterion.tally, (None, 0, 0), Tally(None, 0, 1))(self.node, target, weight)
             lefts = Tally(
                 left.count + lanes + 1,

@@ -90,6 +90,16 @@ def test_the_tree_is_scikit_learns_where_gains_are_unique(criterion, n_classes, 
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-10)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_long_table_whose_rows_are_numbered_by_class_gives_scikit_learns_tree(weighted):
+    X, y, weight = surface(3, n_rows=70_001)
+    X, weight = X.round(3).astype(np.float32).astype(float), weight if weighted else np.full(len(y), 3.0)
+    X[::9, 2] = np.nan
+    ours, theirs = (tree_of(module, "gini", max_depth=4).fit(X, y, weight) for module in (pgm, sklearn.tree))
+    assert_same_splits(ours, theirs)
+    np.testing.assert_allclose(ours.tree_.weighted_n_node_samples, theirs.tree_.weighted_n_node_samples)
+
+
 def test_gaps_and_balanced_classes_are_treated_as_in_scikit_learn():
     X, y, weight = surface(2)
     X[np.random.default_rng(1).random(X.shape) < 0.1 + 0.2 * y[:, None] * [1, 0, 0, 0]] = np.nan
