@@ -32,7 +32,7 @@ class Logit(Likelihood):
 
     def log_prob(self, predictor: AnyArray, y: Any) -> AnyArray:
         xp = namespace(predictor)
-        margin = xp.where(y == 1, predictor, -predictor)[..., 0, :]
+        margin = (2.0 * y - 1) * predictor[..., 0, :]
         return xp.minimum(margin, 0) - _log1p_below_one(xp.exp(-abs(margin)))
 
     def residual(self, predictor: AnyArray, y: Any) -> AnyArray:
