@@ -28,8 +28,9 @@ def is_small(n_values: int) -> bool:
     return n_values <= _BLOCK_VALUES
 
 
-def product_pieces(n_rows: int, width: int, n_outputs: int) -> list[slice]:
+def product_pieces(shape: tuple[int, ...], n_outputs: int) -> list[slice]:
     """A block's rows in pieces for thin matrix products, which BLAS then does faster than XLA."""
+    n_rows, width = shape
     size = max(128, min(_PRODUCT_SIZE // (width * n_outputs), _BLOCK_VALUES // 4 // width))
     return [slice(start, start + size) for start in range(0, n_rows, size)]
 

@@ -227,7 +227,7 @@ class _ExpandedScorer(Scorer):
     @np.errstate(over="ignore", invalid="ignore")
     def rows(self, x: AnyArray) -> AnyArray:
         x, scores = dense(x), np.empty((len(self.total), x.shape[0]))
-        for rows in product_pieces(*x.shape, len(scores)):
+        for rows in product_pieces(x.shape, len(scores)):
             found = self._quadratic(x[rows] - self.center)
             if np.isnan(found[0]).any():
                 observed = ~np.isnan(x[rows])

@@ -232,7 +232,7 @@ def _complete_moments(data: Data, n_groups: int) -> Moments:
     heaviest[groups.take(rising)] = rising  # the last to be assigned stays
     anchor, (first, second) = np.array(X[heaviest], float, order="C"), np.zeros((2, n_groups, X.shape[1]))
     shares = _shares(groups, weight, n_groups)
-    for rows in product_pieces(*X.shape, 1 if sparse.issparse(shares) else n_groups):
+    for rows in product_pieces(X.shape, 1 if sparse.issparse(shares) else n_groups):
         own, deviation = shares[:, rows], anchor.take(groups[rows], 0, mode="clip")
         first += own @ np.subtract(X[rows], deviation, out=deviation)
         second += own @ np.square(deviation, out=deviation)

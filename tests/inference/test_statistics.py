@@ -48,3 +48,19 @@ def test_the_vectorised_log1p_has_full_precision():
     x = np.r_[0, np.logspace(-300, 0, 200), np.linspace(0, 1, 200)]
     with jax.enable_x64(True):
         np.testing.assert_allclose(jax.jit(_log1p_below_one)(x), np.log1p(x), rtol=1e-15)
+
+
+@pytest.mark.parametrize(("n_groups", "order", "gaps"), [(3, "C", 0), (3, "F", 0), (40, "C", 0), (40, "F", 50)])
+def test_a_large_table_has_each_groups_own_moments(n_groups, order, gaps):
+    rng = np.random.default_rng(0)
+    x, groups = rng.normal(1e6, 1, (60_001, 20)).copy(order), rng.integers(1, n_groups, size=60_001)
+    x[1000 : 1000 + gaps, 3], weight = np.nan, rng.uniform(0.5, 2, len(x))
+    with jax.enable_x64(True):
+        moments = collect_moments(x.__getitem__, groups, weight, n_groups)
+    assert not moments.count[0].any()
+    for group in range(1, n_groups):
+        own, shares = np.ma.masked_invalid(x[groups == group] - 1e6), weight[groups == group]
+        mean, count = np.ma.average(own, 0, shares, returned=True)
+        np.testing.assert_allclose(moments.count[group], count, rtol=1e-12)
+        np.testing.assert_allclose(moments.mean[group] - 1e6, mean, atol=1e-9)
+        np.testing.assert_allclose(moments.variance[group], np.ma.average((own - mean) ** 2, 0, shares), rtol=1e-8)
