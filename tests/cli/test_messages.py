@@ -61,7 +61,7 @@ PROVOKED = {
     "--interval needs a posterior": lambda: copier().query_interval("a"),
     "--rows must": lambda: fitted().sample(0),
     "--interval must": lambda: fitted().profile(prob=2),
-    "Pass --exposure COLUMN.": lambda: on_counts(exposure=np.arange(1, 7)).predict(X),
+    "Pass --exposure COLUMN.": lambda: on_counts(exposure=np.arange(1, 7)).score(X, np.ones(6)),
     "The target has a missing label on line 5": lambda: pgm.LogisticRegression().fit(X, [*y[:5], None]),
     "The target mixes labels": lambda: pgm.GaussianNB().fit(X, [*y[:5], 1]),
     "The target is missing on line 5. Fill it in, or remove such rows.": lambda: pgm.LinearRegression().fit(
