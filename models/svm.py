@@ -257,6 +257,12 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
             raise InputError(f"The kernel overflows float64 for the row at position {row}. Check its values.")
         return values + fit.intercept
 
+    def _margins(self, X: Any, labels: np.ndarray) -> np.ndarray:
+        """Each row's least margin against another class. ``labels`` are class numbers."""
+        first, second = _pairs(self.n_classes_).T
+        signs = (labels[:, None] == first) * 1 - (labels[:, None] == second)
+        return np.where(signs != 0, signs * self._by_pair(X), np.inf).min(1)
+
     def _by_class(self, values: np.ndarray) -> np.ndarray:
         first, second = np.eye(self.n_classes_)[_pairs(self.n_classes_).T]
         confidence = values @ (first - second)

@@ -78,9 +78,7 @@ def importance_section(subject: Subject) -> Section | None:
 def margin_section(subject: Subject) -> Section | None:
     if not isinstance(model := subject.model, SupportVectorClassifier):
         return None
-    values, labels, pairs = model._by_pair(subject.X), subject.data.y[:, None], model._pairs()
-    signs = (labels == pairs[:, 0]) * 1 - (labels == pairs[:, 1])
-    margins = np.where(signs != 0, signs * values, np.inf).min(1)
+    margins = model._margins(subject.X, subject.data.y)
 
     def draw(axes: Any, _: None) -> None:
         axes.hist(margins, 40, range=(min(margins.min(), -0.1), max(margins.max(), 1.1)), color=BLUE, alpha=0.7)
