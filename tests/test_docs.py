@@ -20,6 +20,7 @@ def test_the_code_on_a_page_runs_in_order(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.long
 def test_an_example_runs_and_shows_something(example, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [str(example)])

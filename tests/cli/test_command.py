@@ -19,6 +19,7 @@ FIT = "fit naive-bayes birds.csv --target kind"
 
 
 @pytest.mark.arviz
+@pytest.mark.long
 def test_the_demo_fits_both_models_well_and_writes_their_reports(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     printed = run("demo -o new").out

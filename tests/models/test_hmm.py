@@ -168,6 +168,7 @@ def test_hmm_example_matches_posteriordb():
     assert_matches_posteriordb("hmm_example", named | {f"mu[{k + 1}]": draws["mean"][:, :, k] for k in (0, 1)})
 
 
+@pytest.mark.long
 def test_gibbs_with_a_stationary_start_agrees_with_quadrature():
     X = np.array([[0.0, 0.2, 3], [0.1, np.nan, 1], [1.5, 3, 2.5], [-1, 0.5, 0], [0, 2, 3]])
     model = known({"mean": GAUSSIAN["mean"], "scale": 1}, stationary=True, method="mcmc").fit(list(X))

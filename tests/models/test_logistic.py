@@ -107,6 +107,7 @@ def test_newtons_answer_is_the_mode_of_the_program(arguments, binary):
 
 @pytest.mark.parametrize("solver", ["auto", "generic"])
 @pytest.mark.parametrize("name", ["nes_logit_data-nes_logit_model", "wells_data-wells_dist100ars_model"])
+@pytest.mark.long
 def test_the_posterior_matches_posteriordb(name, solver):
     reference = posteriordb(name)
     X, y = table(f"posteriordb/{reference['data']}")
@@ -153,6 +154,7 @@ def test_the_fast_sampler_converges_on_nearly_separated_real_data(load):
     assert model.diagnostics_["solver"] == "hmc" and model.summary()["ok"].all()
 
 
+@pytest.mark.long
 def test_nuts_takes_over_when_the_fast_sampler_fails(monkeypatch):
     def stuck(problem, mode, settings, rng):
         shape = (settings.num_chains, settings.num_samples)
@@ -164,6 +166,7 @@ def test_nuts_takes_over_when_the_fast_sampler_fails(monkeypatch):
     assert "NUTS ran instead" in model.diagnostics_["notes"][0]
 
 
+@pytest.mark.long
 def test_the_program_runs_under_the_users_own_nuts_and_predictive():
     X, y = table("posteriordb/nes_logit.csv")
     model = pgm.LogisticRegression(method="mcmc", random_state=0).fit(X, y)

@@ -43,6 +43,7 @@ def test_a_potts_grid_equals_enumeration_exactly_and_by_gibbs():
     np.testing.assert_allclose(field.table(5), conditional / conditional.sum(1, keepdims=True))
 
 
+@pytest.mark.long
 def test_a_large_image_is_refused_exactly_and_denoised_by_gibbs():
     rng, (y, x) = np.random.default_rng(0), np.mgrid[:256, :256]
     clean = np.hypot(x - 128, y - 128) < 80

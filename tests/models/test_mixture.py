@@ -128,6 +128,7 @@ def test_gibbs_with_gaps_is_calibrated():
     assert_uniform_ranks(ranks)
 
 
+@pytest.mark.long
 def test_low_dim_gauss_mix_matches_posteriordb():
     priors = {"weights": dist.Dirichlet(np.full(2, 5.0)), "mean": dist.Normal(0, 2), "scale": dist.HalfNormal(2)}
     model = pgm.GaussianMixture(2, covariance_type="diag", priors=priors, method=pgm.MCMC(600, 300, 2), random_state=0)

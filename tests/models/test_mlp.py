@@ -57,6 +57,7 @@ def test_without_hidden_layers_it_is_logistic_regression():
 
 
 @pytest.mark.arviz
+@pytest.mark.long
 def test_without_hidden_layers_its_posterior_is_that_of_logistic_regression():
     prior, rows = dist.Normal(0, 2), X * [1, 10] + 3
     ours = network(hidden_layer_sizes=(), method="mcmc", priors={"weight_0": prior, "bias_0": prior}).fit(rows, y)
@@ -82,6 +83,7 @@ def test_chains_are_judged_on_predictions_not_weights(tmp_path):
     assert not hasattr(model, "coefs_")
 
 
+@pytest.mark.long
 def test_uncertainty_grows_away_from_the_data():
     near, far = (posterior().uncertainty(rows)["epistemic"].mean() for rows in (X, [[-4, -3], [5, 4]]))
     assert far > 2 * near

@@ -203,6 +203,7 @@ def test_an_unlabelled_row_is_summed_over_the_classes():
     np.testing.assert_allclose(model.theta_[:, 0], minimize(loss, [1, 5, 0, 0, 0], tol=1e-10).x[:2], atol=1e-5)
 
 
+@pytest.mark.long
 def test_unlabelled_rows_tie_the_columns_together_in_the_predictive():
     X, y = mixed_table(30)
     X, y = X[["length", "colour"]], np.where(np.arange(30) < 21, y, None)

@@ -91,6 +91,7 @@ def test_gibbs_agrees_with_importance_sampling_from_the_labelled_posterior(colum
 @pytest.mark.parametrize("name", ["NaiveBayes", "full", "tied"])
 @pytest.mark.parametrize("method", ["map", pgm.MCMC(100, 19, num_chains=1)], ids=["map", "mcmc"])
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+@pytest.mark.long
 def test_many_unlabelled_rows_improve_on_a_few_labelled_ones(name, method):
     gains, held_out = [], rows_for(name, 500, seed=99)
     for seed in range(5 if name == "NaiveBayes" else 16):

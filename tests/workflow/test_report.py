@@ -89,6 +89,7 @@ def test_a_failed_fit_leads_with_what_to_do(page_of):
     assert 'class="failing"' in page.source
 
 
+@pytest.mark.long
 def test_a_true_model_draws_no_caution_and_each_planted_fault_draws_its_own(page_of):
     rng = np.random.default_rng(0)
     y = np.arange(600) % 2
@@ -154,6 +155,7 @@ def test_names_stay_text(page_of):
     assert {names[0], names[1], names[4], "_$\\bad$"} <= page.drawn
 
 
+@pytest.mark.long
 def test_hundreds_of_parameters_make_a_page_of_bounded_size(page_of):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(90, 200))).join(pd.DataFrame(rng.choice(list("ab"), (90, 6))), rsuffix="c")
