@@ -98,8 +98,8 @@ def against_nuts(name, model, X, likelihood):
     def columns(draws):
         return np.dstack([np.reshape(draws[site], (4, 1000, -1)) for site in model.draws_])
 
-    timing = timed(lambda: model.fit(X), 0)
-    ours, priors, start = per_thousand_effective(timing, columns(model.draws_)), model.priors_, model.params_
+    ours = timed(lambda: model.fit(X), 0)._replace(value=columns(model.draws_))
+    priors, start = model.priors_, model.params_
     numpyro.enable_x64()
 
     def program():
@@ -118,10 +118,14 @@ def against_nuts(name, model, X, likelihood):
         mcmc.run(jax.random.key(0))
         return columns(mcmc.get_samples(group_by_chain=True))
 
-    timing = timed(sample, 0)
-    theirs = per_thousand_effective(timing, timing.value)
+    theirs = timed(sample, 0)
     assert_same_posterior(ours.value, theirs.value)
-    return [Row(f"{name}, 1,000 effective draws, compilation included", "NumPyro NUTS", theirs.first, ours, 4)]
+    for called, kind, target in (
+        (f"{name}, 1,000 effective draws, compilation included", "ess_bulk", 4),
+        (f"{name.split(',')[0]}, the same, by tail ESS", "ess_tail", None),
+    ):
+        own, peer = (per_thousand_effective(timing, timing.value, kind) for timing in (ours, theirs))
+        yield Row(called, "NumPyro NUTS", peer.first, own, target)
 
 
 def mixture_posterior_problem(n_rows):

@@ -113,11 +113,11 @@ def timed(call, repeats=5):
     return Timing(seconds[0], statistics.median(seconds[1:] or seconds), value, resident("VmHWM") - before)
 
 
-def per_thousand_effective(timing, draws):
-    """A sampler's timing divided by its smallest bulk ESS. ``draws`` has shape (chain, draw, parameter)."""
+def per_thousand_effective(timing, draws, kind="ess_bulk"):
+    """A sampler's timing divided by its smallest ESS. ``draws`` has shape (chain, draw, parameter)."""
     from pgm.io.arviz import chain_statistics
 
-    thousands = chain_statistics(draws)["ess_bulk"].min() / 1000
+    thousands = chain_statistics(draws)[kind].min() / 1000
     return Timing(timing.first / thousands, timing.warm / thousands, draws, timing.memory)
 
 
