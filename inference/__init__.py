@@ -15,13 +15,14 @@ from .families.categorical import (
     log_of,
     normalized,
 )
-from .families.correlated import CorrelatedPopulation, mixture_quantile
+from .families.correlated import CorrelatedPopulation
 from .families.factorized import Block, Part, Population, replicate
 from .families.gamma import Gamma
 from .families.gaussian import Gaussian, Lognormal
 from .families.multinomial import GapTotals, Multinomial
 from .families.multivariate import NormalInverseWishart, Scatter, diagonal
 from .families.poisson import Poisson
+from .families.roots import mixture_quantile
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log
 from .families.unlabelled import UnlabelledRows, log_base, sample_semi_supervised
 from .generic.objective import layout_of, walk

@@ -5,7 +5,6 @@ Parameters are a dict keyed by the family's own parameter names, each of shape (
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -171,15 +170,6 @@ class Family(Density):
     def best_guess(self, expected: np.ndarray, x: np.ndarray) -> np.ndarray:
         """One valid value for each gap in ``x``, from each row's expectation."""
         return expected
-
-
-def bisect(rises: Callable[[np.ndarray], np.ndarray], low: AnyArray, high: AnyArray) -> np.ndarray:
-    """Where each entry of a rising function reaches 0. It need not be continuous, as SciPy's must."""
-    for _ in range(64):
-        middle = (low + high) / 2
-        reached = rises(middle) >= 0
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return high
 
 
 @jax.jit

@@ -11,8 +11,8 @@ from scipy.special import gammaln
 
 from pgm.core.records import AnyArray, namespace
 
-from .base import bisect
 from .multivariate import add_columns, diagonal, gap_patterns, regression, whitening
+from .roots import mixture_quantile
 
 _CACHED_VALUES = 10_000_000  # in the factors of recent patterns of gaps
 
@@ -115,21 +115,6 @@ class CorrelatedPopulation:
         filled = np.where(np.isnan(X), self.blank_row, X)
         filled[:, self.columns] = own
         return filled
-
-
-def mixture_quantile(frozen: Any, weights: np.ndarray, level: float) -> np.ndarray:
-    """Each column's quantile under mixtures of SciPy distributions of shape (components, columns).
-
-    ``weights`` has shape (..., components), and the result (..., columns).
-    """
-    own = frozen.ppf(level)
-    ends = [np.broadcast_to(end, (*weights.shape[:-1], own.shape[1])) for end in (own.min(0), own.max(0))]
-    if isinstance(frozen.dist, scipy.stats.rv_discrete) and np.ptp(own, axis=0).max() < 200:
-        counts = ends[0] + np.arange(np.ptp(own, axis=0).max() + 1).reshape(-1, *[1] * weights.ndim)
-        below = [weights @ frozen.cdf(count.reshape(-1, own.shape[1])[0]) < level for count in counts]
-        return np.minimum(ends[0] + np.sum(below, 0), ends[1])
-    found = bisect(lambda x: np.einsum("...c,...cj->...j", weights, frozen.cdf(x[..., None, :])) - level, *ends)
-    return np.round(found) if isinstance(frozen.dist, scipy.stats.rv_discrete) else found
 
 
 def _by_pattern(X: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -11,8 +11,9 @@ from pgm.core.records import AnyArray, Record, Sites
 from pgm.core.tables import Matrix, dense
 
 from ..model import pin
-from .base import Averaged, Family, Posterior, Scorer, bisect
+from .base import Averaged, Family, Posterior, Scorer
 from .multinomial import CountRows, Multinomial
+from .roots import mixture_quantile
 
 
 class Part(Record):
@@ -199,13 +200,9 @@ class Population:
     def _quantile(self, block: Block, shares: np.ndarray, level: float) -> np.ndarray:
         labels = np.flatnonzero(shares.sum(0))
         step = max(1, min(self.n_draws // 20, self.n_draws * len(labels) * len(block.part.columns) // 200_000))
-        draws = np.arange(0, self.n_draws, step)[:, None]
+        draws, labels = (grid.ravel() for grid in np.meshgrid(np.arange(0, self.n_draws, step), labels))
         weights = np.broadcast_to(shares, (self.n_draws, shares.shape[1]))[draws, labels]
-        weights /= weights.sum()
-        frozen = block.part.family.frozen(block.at(draws, labels))
-        own = frozen.ppf(level)
-        found = bisect(lambda x: np.tensordot(weights, frozen.cdf(x), 2) - level, own.min((0, 1)), own.max((0, 1)))
-        return np.round(found) if block.part.family.domain == "count" else found
+        return mixture_quantile(block.part.family.frozen(block.at(draws, labels)), weights / weights.sum(), level)
 
 
 def replicate(block: Block, X: Matrix, labels: np.ndarray, rng: np.random.Generator, terms: np.ndarray) -> np.ndarray:

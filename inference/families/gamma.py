@@ -21,9 +21,10 @@ from pgm.core.distributions import RateGivenShape
 from pgm.core.priors import Priors
 from pgm.core.records import AnyArray, Sites, namespace
 
-from .base import Family, Posterior, bisect
+from .base import Family, Posterior
 from .gaussian import typical_variances
 from .poisson import midpoint, warn_of_mass
+from .roots import bisect
 from .statistics import Moments
 
 _LOG_SHAPE_RANGE = (-25.0, 30.0)
