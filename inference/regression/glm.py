@@ -20,6 +20,7 @@ from .earlier_rows import EarlierRows, Summary
 from .likelihoods import Likelihood
 
 _HOST_VALUES = 4_000_000  # up to which NumPy finishes a whole fit long before XLA would have compiled
+_THIN = 500  # weights of a single output, up to which BLAS finds a gradient about twice as fast as XLA
 
 
 class NormalPrior(NamedTuple):
@@ -143,10 +144,11 @@ def _summed_terms(
 ) -> Any:
     n_rows = len(data.weight)
     size = max(block_rows(both[0].size), 512)  # a wide Hessian is worth adding up only over many rows
+    thin = hessian is None and len(both[0]) == 1 and both[0].size <= _THIN
 
     @np.errstate(over="ignore", invalid="ignore")  # each thread has its own
     def block(rows: slice) -> Any:
-        if n_rows * both[0].size <= _HOST_VALUES:
+        if thin or n_rows * both[0].size <= _HOST_VALUES:
             return _block_terms(likelihood, take(data, rows), center, factor, both, hessian)
         return to_host(_compiled_terms(likelihood, pad_data(take(data, rows), size), center, factor, both, hessian))
 
