@@ -1,7 +1,7 @@
 """Rows whose Gaussian columns are correlated within a class: scoring them, filling gaps and simulating."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ from scipy.special import gammaln
 
 from pgm.core.records import AnyArray, namespace
 
-from .multivariate import add_columns, diagonal, gap_patterns, regression, whitening
+from .multivariate import WRITTEN_OUT, add_columns, diagonal, gap_patterns, regression, whitening
 from .roots import mixture_quantile
 
 _CACHED_VALUES = 10_000_000  # in the factors of recent patterns of gaps
@@ -55,7 +55,7 @@ class CorrelatedPopulation:
         if len(gappy) == len(X):
             scores = np.empty((len(X), len(self.mean)))
         else:
-            scores = np.asarray(_compiled_log_joint(X, *self._complete, X.shape[1]))
+            scores = np.asarray(self._complete(X))
             scores = scores.copy() if len(gappy) else scores
         for observed, rows in _by_pattern(X, gappy):
             own = np.where(observed, X[rows], 0)
@@ -97,8 +97,15 @@ class CorrelatedPopulation:
         return dict(zip(self.columns.tolist(), np.column_stack([weights @ self.mean, *ends]), strict=True))
 
     @functools.cached_property
-    def _complete(self) -> Any:
-        return jax.device_put((self.mean, *self._factors(np.ones(len(self.columns), bool).tobytes()), self.dof))
+    def _complete(self) -> Callable[[np.ndarray], AnyArray]:
+        """The compiled log joint density of rows without gaps."""
+        width = len(self.columns)
+        whitener, constant = self._factors(np.ones(width, bool).tobytes())
+        kernel, arrays = _compiled_log_joint, (self.mean, whitener)
+        if width <= WRITTEN_OUT:
+            kernel, arrays = _narrow_log_joint, (self.mean.T, np.moveaxis(whitener, 0, -1))
+        placed = jax.device_put((*arrays, constant, self.dof))
+        return lambda X: kernel(X, *placed, width)
 
     def _factorize(self, pattern: bytes) -> tuple[np.ndarray, np.ndarray]:
         """The whitening matrices, and the part of each log joint density that no row changes."""
@@ -131,8 +138,19 @@ def _apply(matrices: np.ndarray, which: np.ndarray, vectors: np.ndarray) -> np.n
 
 
 def _log_joint(X: AnyArray, mean: AnyArray, whitener: AnyArray, constant: AnyArray, dof: Any, width: Any) -> AnyArray:
-    distance = add_columns((whitener @ (X.T - mean[..., None])) ** 2).T
-    return constant - (distance if dof is None else (dof + width) * namespace(X).log1p(distance / dof)) / 2
+    return _at_distance(add_columns((whitener @ (X.T - mean[..., None])) ** 2).T, constant, dof, width)
 
 
 _compiled_log_joint = jax.jit(_log_joint)
+
+
+@jax.jit
+def _narrow_log_joint(X: AnyArray, mean: AnyArray, whitener: AnyArray, constant: AnyArray, dof: Any, width: Any) -> Any:
+    """With components on the last axes. Written out, the triangular products are one vectorised loop."""
+    gaps = [X[:, j, None] - center for j, center in enumerate(mean)]
+    white = [sum(whitener[i, j] * gaps[j] for j in range(i + 1)) for i in range(len(gaps))]
+    return _at_distance(sum(z**2 for z in white), constant, dof, width)
+
+
+def _at_distance(squared: AnyArray, constant: AnyArray, dof: Any, width: Any) -> AnyArray:
+    return constant - (squared if dof is None else (dof + width) * namespace(squared).log1p(squared / dof)) / 2

@@ -52,8 +52,7 @@ def invert_lower(root: AnyArray) -> AnyArray:
         return jax.scipy.linalg.solve_triangular(
             root, jnp.broadcast_to(jnp.eye(root.shape[-1]), root.shape), lower=True
         )
-    size = np.abs(root).max(-1)
-    return np.linalg.inv(root / size[..., None]) / size[..., None, :]
+    return np.linalg.inv(root.mT).mT  # LAPACK exchanges no rows of an upper triangle, so this is back substitution
 
 
 def whitening(covariance: AnyArray, observed: AnyArray | None = None) -> tuple[AnyArray, AnyArray]:

@@ -28,6 +28,17 @@ def test_the_estimates_are_those_of_the_textbook():
     np.testing.assert_allclose(full.score_samples(IRIS), np.log(np.mean([own.pdf(IRIS) for own in classes], 0)))
 
 
+@pytest.mark.parametrize("width", [1, 7, 16, 17])
+def test_narrow_and_wide_rows_have_their_densities_in_any_units(width):
+    rng = np.random.default_rng(width)
+    X, labels = rng.normal(size=(200, width)) @ rng.normal(size=(width, width)), np.arange(200) // 100
+    units = 10.0 ** rng.integers(-30, 30, width)
+    classes = [scipy.stats.multivariate_normal(own.mean(0), np.cov(own.T, ddof=0)) for own in np.split(X, 2)]
+    expected = np.log(np.mean([own.pdf(X) for own in classes], 0)) - np.log(units).sum()
+    model = pgm.GaussianDiscriminant(method="mle").fit(X * units, labels)
+    np.testing.assert_allclose(model.score_samples(X * units), expected, rtol=0, atol=1e-7)
+
+
 @both_types
 @pytest.mark.parametrize(
     ("X", "query"), [(np.column_stack([x * 1e-8, z * 1e8]), [0.5e-8, 0]), (x[:, None] + 1e9, [1e9 + 0.5])]
