@@ -7,6 +7,7 @@
 With more than two classes each has its own intercept and coefficients, which sum to zero over the classes.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,6 @@ from .discriminative.standard_form import FeatureEstimator
 from .problem import Fit
 from .shared.classifier import Classifier, Scores
 from .streams.regression_updates import UpdatingRegression
-
-_TINY = 1e-290  # a mean probability above this has lost nothing to underflow
 
 
 class LogisticModel(Model):
@@ -153,19 +152,9 @@ class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
         cost = fit.result.n_draws * len(self.classes_) + draws["coef"].shape[-1]
         return Scores(lambda X: _logits(linear_predictor(X, draws)), cost)
 
-    def _scores(self, fit: Fit) -> Scores:
-        """A posterior's probabilities are averaged as they are, and through their logarithms only if one underflows."""
-        careful, draws = super()._scores(fit), fit.result.flat()
-        if not fit.is_posterior:
-            return careful
-
-        contrasts = _contrasts(draws)
-
-        def of(X: np.ndarray) -> Any:
-            probabilities = _mean_probabilities(X, *contrasts)
-            return np.log(probabilities)[:, None] if probabilities.min() > _TINY else careful.of(X)
-
-        return careful._replace(of=of)
+    def _averaged(self, fit: Fit, by_draw: Scores) -> Callable[[Any], np.ndarray]:
+        contrasts = _contrasts(fit.result.flat())
+        return lambda X: _mean_probabilities(X, *contrasts)
 
 
 def _logits(predictor: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from .earlier_rows import EarlierRows, Summary
 from .likelihoods import Likelihood
 
 _HOST_VALUES = 4_000_000  # up to which NumPy finishes a whole fit long before XLA would have compiled
-_THIN = 500  # weights of a single output, up to which BLAS finds a gradient about twice as fast as XLA
+_THIN = 500  # weights of a single output, up to which BLAS finds a gradient faster than XLA; not so a Hessian
 
 
 class NormalPrior(NamedTuple):

@@ -23,6 +23,8 @@ from pgm.io.arviz import coordinate
 from ..problem import Fit
 from ..program import ProgramEstimator
 
+_TINY = 1e-290  # a mean probability above this has lost nothing to underflow
+
 
 class Scores(NamedTuple):
     """A function from a block of encoded rows to log scores of shape (rows, draws, classes)."""
@@ -99,7 +101,19 @@ class Classifier(ClassifierMixin, ProgramEstimator):
     def _scores(self, fit: Fit) -> Scores:
         """Log scores whose sum over draws, once normalised, is the predictive distribution."""
         by_draw = self._scores_by_draw(fit)
-        return by_draw._replace(of=lambda block: _log_softmax(by_draw.of(block))) if fit.is_posterior else by_draw
+        if not fit.is_posterior:
+            return by_draw
+        averaged = self._averaged(fit, by_draw)
+
+        def of(block: Any) -> Any:
+            probabilities = averaged(block)
+            return np.log(probabilities)[:, None] if probabilities.min() > _TINY else _log_softmax(by_draw.of(block))
+
+        return by_draw._replace(of=of)
+
+    def _averaged(self, fit: Fit, by_draw: Scores) -> Callable[[Any], np.ndarray]:
+        """From rows to their mean probabilities over the draws. Where one is NaN or underflows, logs take over."""
+        return lambda block: _softmax(by_draw.of(block)).mean(1)
 
     def _by_row(self, table: Table, scores: Scores, finish: Callable[[Any], Any]) -> np.ndarray:
         X = self._encode(self._fitted.encoding, table, None, np.empty(0)).X
@@ -126,7 +140,15 @@ def quantiles(draws: Any, levels: tuple[float, float]) -> np.ndarray:
     return np.where(np.isnan(ordered[..., -1:]), np.nan, low + share * (high - low))
 
 
-_softmax = jax.jit(jax.nn.softmax)
+@np.errstate(invalid="ignore")  # an impossible row gives NaN
+def _softmax(scores: Any) -> np.ndarray:
+    weights = np.array(np.moveaxis(np.asarray(scores), -1, 0), order="C")  # a short last axis is slow, in XLA too
+    weights -= weights.max(0)
+    np.exp(weights, out=weights)
+    weights /= weights.sum(0)
+    return np.moveaxis(weights, 0, -1)
+
+
 _log_softmax = jax.jit(jax.nn.log_softmax)
 
 
@@ -135,15 +157,8 @@ def _log_probabilities(scores: jax.Array) -> jax.Array:
     return jax.nn.log_softmax(scores[:, 0] if scores.shape[1] == 1 else jax.nn.logsumexp(scores, 1))
 
 
-@np.errstate(invalid="ignore")  # an impossible row gives NaN
 def _probabilities(scores: Any) -> Any:
-    if scores.shape[1] > 1:
-        return _pooled_probabilities(scores)
-    weights = np.array(np.asarray(scores)[:, 0].T, order="C")  # NumPy is slow along a short last axis
-    weights -= weights.max(0)
-    np.exp(weights, out=weights)
-    weights /= weights.sum(0)
-    return weights.T
+    return _pooled_probabilities(scores) if scores.shape[1] > 1 else _softmax(scores)[:, 0]
 
 
 @jax.jit

@@ -5,6 +5,7 @@ import pytest
 import scipy.stats
 import sklearn.mixture
 from scipy.sparse import csr_array
+from scipy.special import log_softmax, logsumexp
 from sklearn.utils.estimator_checks import check_estimator
 
 import pgm
@@ -37,6 +38,16 @@ def test_old_faithful_reaches_the_known_optimum_from_any_seed():
         model = pgm.GaussianMixture(2, method="mle", random_state=seed).fit(X)
         assert model.score(X) * len(X) == pytest.approx(-1130.26396, abs=1e-5)
         np.testing.assert_allclose(model.means_, [[2.03639, 54.47852], [4.28966, 79.96812]], atol=1e-4)
+
+
+def test_a_posterior_membership_is_the_mean_over_draws_even_where_it_underflows():
+    model = pgm.GaussianMixture(2, covariance_type="tied", method="mcmc", random_state=0).fit(G)
+    mean, scale = model.draws_["mean"].reshape(-1, 2), np.sqrt(model.draws_["covariance"]).reshape(-1, 1)
+    for x in (5.2, 1000.0):
+        joint = np.log(model.draws_["weights"]).reshape(-1, 2) + scipy.stats.norm(mean, scale).logpdf(x)
+        expected = logsumexp(log_softmax(joint, 1), 0) - np.log(len(joint))
+        np.testing.assert_allclose(model.predict_log_proba([[x]])[0], expected, atol=1e-9)
+    assert expected.min() < -1000
 
 
 def test_the_chains_of_old_faithful_agree():
