@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from pgm.core.records import AnyArray
+from pgm.core.records import Array
 
 Shape = tuple[int, ...]
 
@@ -13,7 +13,7 @@ Shape = tuple[int, ...]
 class KeyedRandom:
     """Each call takes a fresh key. Make one inside the traced function that uses it, never outside."""
 
-    def __init__(self, key: AnyArray) -> None:
+    def __init__(self, key: Array) -> None:
         self._key, self._calls = key, 0
 
     def next_key(self) -> jax.Array:
@@ -29,7 +29,7 @@ class KeyedRandom:
     def standard_exponential(self, size: Shape = ()) -> jax.Array:
         return jax.random.exponential(self.next_key(), size)
 
-    def standard_gamma(self, shape: AnyArray, size: Shape | None = None) -> jax.Array:
+    def standard_gamma(self, shape: Array, size: Shape | None = None) -> jax.Array:
         """Marsaglia and Tsang's method on all entries at once; ``jax.random.gamma`` takes them one by one."""
         size = jnp.shape(shape) if size is None else size
         shape, key = jnp.broadcast_to(shape, size), self.next_key()

@@ -13,7 +13,7 @@ from numpyro.primitives import Messenger
 from pgm.core.constrained import MaskedDirichlet
 from pgm.core.distributions import Conditional
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Record, Sites, namespace
+from pgm.core.records import Array, Record, Sites, namespace
 
 # ArviZ 1.x registers NumPyro as a lazy module. Importing numpyro.distributions after that runs the package
 # twice, and the copy that stays lacks the submodule that numpyro.factor looks up.
@@ -77,7 +77,7 @@ class Model(Record):
             self.program(data.X, data.y)
 
 
-def pin(value: AnyArray, pinned: AnyArray | None) -> AnyArray:
+def pin(value: Array, pinned: Array | None) -> Array:
     """``value``, except where ``pinned`` holds a number."""
     if pinned is None:
         return value
@@ -97,7 +97,7 @@ def free_cells(model: Model, site: str, shape: tuple[int, ...]) -> np.ndarray:
 
 
 class _Stated(Messenger):
-    def __init__(self, model: Model, weight: AnyArray | None) -> None:
+    def __init__(self, model: Model, weight: Array | None) -> None:
         super().__init__()
         self.model, self.weight = model, weight
         self.values: Sites = {}

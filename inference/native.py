@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from pgm.core.records import AnyArray
+from pgm.core.records import Array
 
 RUN = 8  # entries that one iteration handles together, which spreads the loop's own cost
 
@@ -25,50 +25,50 @@ def native(function: Callable[..., Any], *arguments: Any) -> Any:
     return set_xla_metadata(outputs, xla_cpu_small_call="true", inlineable="false")
 
 
-def get(array: AnyArray, i: AnyArray, axis: int = 0) -> jax.Array:
+def get(array: Array, i: Array, axis: int = 0) -> jax.Array:
     """``array[i]`` along an axis, for an index that is not negative."""
     return jax.lax.dynamic_index_in_dim(array, i, axis, keepdims=False, allow_negative_indices=False)
 
 
-def get_run(array: AnyArray, i: AnyArray) -> jax.Array:
+def get_run(array: Array, i: Array) -> jax.Array:
     """``array[i : i + RUN]``, which must lie within the array."""
     return jax.lax.dynamic_slice_in_dim(array, i, RUN, allow_negative_indices=False)
 
 
-def gather(array: AnyArray, indices: AnyArray) -> jax.Array:
+def gather(array: Array, indices: Array) -> jax.Array:
     """``array[indices]`` for indices that are not negative."""
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def running_sum(values: AnyArray) -> jax.Array:
+def running_sum(values: Array) -> jax.Array:
     """The cumulative sum over a last axis of length ``RUN``, by doubling."""
     for shift in 2 ** np.arange(RUN.bit_length() - 1):
         values = values + jnp.pad(values[..., :-shift], [(0, 0)] * (values.ndim - 1) + [(int(shift), 0)])
     return values
 
 
-def put(array: AnyArray, i: AnyArray, value: AnyArray, axis: int = 0) -> jax.Array:
+def put(array: Array, i: Array, value: Array, axis: int = 0) -> jax.Array:
     """``array.at[i].set(value)`` along an axis, without a scatter."""
     return jax.lax.dynamic_update_index_in_dim(
         array, jnp.asarray(value, array.dtype), i, axis, allow_negative_indices=False
     )
 
 
-def get_bit(bits: AnyArray, i: AnyArray) -> jax.Array:
+def get_bit(bits: Array, i: Array) -> jax.Array:
     """Of an array of bytes that hold eight bits each."""
     return (get(bits, i >> 3) >> (i & 7) & 1).astype(bool)
 
 
-def put_bit(bits: AnyArray, i: AnyArray, value: AnyArray) -> jax.Array:
+def put_bit(bits: Array, i: Array, value: Array) -> jax.Array:
     return put(bits, i >> 3, get(bits, i >> 3) & ~(1 << (i & 7)) | value.astype(int) << (i & 7))
 
 
-def choose(condition: AnyArray, first: Any, second: Any) -> Any:
+def choose(condition: Array, first: Any, second: Any) -> Any:
     """One of two small pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)
 
 
-def copy_range(source: AnyArray, target: AnyArray, at: AnyArray, count: AnyArray) -> jax.Array:
+def copy_range(source: Array, target: Array, at: Array, count: Array) -> jax.Array:
     """``target`` with the first ``count`` entries of ``source`` written from position ``at`` on."""
 
     def copy_run(k: Any, target: Any) -> Any:
@@ -85,7 +85,7 @@ def capacity(size: int, least: int) -> int:
     return max(least, 1 << (int(size) - 1).bit_length())
 
 
-def merge_sort(key: Callable[[Any], Any], count: AnyArray, order: AnyArray, spare: AnyArray) -> tuple[Any, Any]:
+def merge_sort(key: Callable[[Any], Any], count: Array, order: Array, spare: Array) -> tuple[Any, Any]:
     """Fill the start of ``order`` with the first ``count`` integers, sorted stably by ``key``."""
 
     def merge_runs(state: Any) -> Any:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pgm.core.precision import to_host
-from pgm.core.records import AnyArray, Record
+from pgm.core.records import Array, Record
 
 from .blocks import bucket, map_rows, pad
 from .native import get, native
@@ -29,7 +29,7 @@ class Kernel(Record):
     degree: int
     coef0: float
 
-    def __call__(self, A: AnyArray, B: AnyArray) -> AnyArray:
+    def __call__(self, A: Array, B: Array) -> Array:
         products = A @ B.T
         if self.name == "linear":
             return products

@@ -22,7 +22,7 @@ from pgm.core.constrained import dirichlet
 from pgm.core.errors import InputError, listing, warn
 from pgm.core.graphs import reachable, separated
 from pgm.core.precision import in_float64
-from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.records import Array, Sites, namespace
 from pgm.core.schema import Schema
 from pgm.core.settings import MAP, MLE, Method
 from pgm.inference import (
@@ -69,7 +69,7 @@ class NetworkModel(Model):
         with numpyro.plate("row", len(X.codes)):
             numpyro.sample("nodes", GraphRows(self.graph, self.logs(tables), X.status, self.limit), obs=X.codes)
 
-    def log_likelihood(self, statistics: TableCounts, tables: Sites) -> AnyArray:
+    def log_likelihood(self, statistics: TableCounts, tables: Sites) -> Array:
         """Of the rows behind the counts."""
         return times_log(statistics.counts, join_tables([tables[site] for site in self.sites])).sum()
 
@@ -77,7 +77,7 @@ class NetworkModel(Model):
     def graph(self) -> FactorGraph:
         return factor_graph(self.sizes, self.scopes, True)
 
-    def logs(self, tables: Sites, leading: int = 0) -> AnyArray:
+    def logs(self, tables: Sites, leading: int = 0) -> Array:
         values = join_tables([tables[site] for site in self.sites], leading)
         return logs_of(values) if namespace(values) is np else log_of(values)
 

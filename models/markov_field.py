@@ -21,7 +21,7 @@ from pgm.core.arguments import Seed, check_choice, check_count, check_number
 from pgm.core.errors import InputError, listing
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
-from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.records import Array, Sites, namespace
 from pgm.core.schema import Schema
 from pgm.core.settings import MAP, MLE, Method, PointMethod
 from pgm.core.tables import Table
@@ -76,7 +76,7 @@ class FieldModel(Model):
     def graph(self) -> FactorGraph:
         return lattice_graph(self.shape, *self.sizes) if self.shape else factor_graph(self.sizes, self.scopes, False)
 
-    def logs(self, values: Sites, leading: int = 0) -> AnyArray:
+    def logs(self, values: Sites, leading: int = 0) -> Array:
         tables = [values[site] for site in self.sites]
         if self.shape:
             unary, coupling = tables

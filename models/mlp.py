@@ -24,7 +24,7 @@ from pgm.core.distributions import Conditional
 from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites
+from pgm.core.records import Array, Sites
 from pgm.core.settings import MCMC, MLE
 from pgm.core.tables import Table
 from pgm.core.targets import read_rows, require_target, warn_if_leaked
@@ -49,11 +49,11 @@ class CenteredBias(Conditional):
     pytree_data_fields = ("scale", "center")
     support = constraints.real_vector
 
-    def __init__(self, scale: AnyArray, center: AnyArray, parent: str) -> None:
+    def __init__(self, scale: Array, center: Array, parent: str) -> None:
         self.scale, self.center, self.parent = scale, center, parent
         super().__init__((), np.shape(scale), validate_args=False)
 
-    def given(self, value: AnyArray) -> dist.Distribution:
+    def given(self, value: Array) -> dist.Distribution:
         return dist.Normal(-self.center @ value, self.scale)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from pgm.core.beliefs import Belief
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Record, Sites
+from pgm.core.records import Array, Record, Sites
 from pgm.core.tables import Matrix, dense
 
 from .statistics import Reader, collect_moments
@@ -28,15 +28,15 @@ class Density(Record):
         """The NumPyro distribution of each cell."""
         raise NotImplementedError
 
-    def cells(self, values: Sites, x: AnyArray) -> AnyArray:
+    def cells(self, values: Sites, x: Array) -> Array:
         """The log density of each cell, shape (rows, groups, columns). A gap gives 0."""
         gaps = jnp.isnan(x)[:, None]
         return jnp.where(gaps, 0, self.log_prob(values, jnp.where(gaps, self.filler, x[:, None])))
 
-    def log_prob(self, values: Sites, x: AnyArray) -> AnyArray:
+    def log_prob(self, values: Sites, x: Array) -> Array:
         return self.distribution(values).log_prob(x)
 
-    def log_density(self, values: Sites, x: AnyArray) -> AnyArray:
+    def log_density(self, values: Sites, x: Array) -> Array:
         """The log density of what is observed in each row, shape (rows, groups)."""
         return self.cells(values, x).sum(-1)
 
@@ -56,10 +56,10 @@ class Scorer:
     def values(self) -> Sites:
         return jax.device_put(self._values)
 
-    def rows(self, x: AnyArray) -> AnyArray:
+    def rows(self, x: Array) -> Array:
         return _log_density(self.density, self.values, dense(x))
 
-    def cells(self, x: AnyArray) -> AnyArray:
+    def cells(self, x: Array) -> Array:
         return _cells(self.density, self.values, dense(x))
 
 
@@ -72,7 +72,7 @@ class Averaged(Density):
     family: Density
     n_draws: int
 
-    def cells(self, values: Sites, x: AnyArray) -> AnyArray:
+    def cells(self, values: Sites, x: Array) -> Array:
         cells = self.family.cells(values, x).reshape(len(x), self.n_draws, -1, x.shape[1])
         return jax.nn.logsumexp(cells, 1) - np.log(self.n_draws)
 
@@ -95,7 +95,7 @@ class Posterior(Record):
         """The density of a new row, if it has a closed form."""
         return None
 
-    def expected(self) -> AnyArray | None:
+    def expected(self) -> Array | None:
         """The predictive mean of each column or level, if it has a closed form."""
         return None
 
@@ -120,11 +120,11 @@ class Family(Density):
         """The columns whose moments are the statistics."""
         return x
 
-    def log_likelihood(self, statistics: Any, values: Sites) -> AnyArray:
+    def log_likelihood(self, statistics: Any, values: Sites) -> Array:
         """For each group and column, that of the rows behind the statistics, less their ``log_base``."""
         raise NotImplementedError
 
-    def log_base(self, x: Matrix) -> AnyArray:
+    def log_base(self, x: Matrix) -> Array:
         """The part of each row's log density that no parameter changes."""
         return 0.0
 
@@ -151,7 +151,7 @@ class Family(Density):
         """The estimate, or ``None`` if it has no closed form with these parameters fixed."""
         raise NotImplementedError
 
-    def expected(self, values: Sites) -> AnyArray:
+    def expected(self, values: Sites) -> Array:
         """The mean of each column, or the probability of each level."""
         return self.frozen(values).mean()
 

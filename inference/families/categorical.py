@@ -16,14 +16,14 @@ import scipy.stats
 from pgm.core.beliefs import Proportions
 from pgm.core.constrained import MaskedDirichlet, dirichlet
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import dense
 
 from .base import Density, Family, Posterior, Scorer
 from .statistics import Counts, Moments, Reader, ratio, times_log
 
 
-def draw_dirichlet(rng: Any, concentration: AnyArray, shape: tuple[int, ...] = ()) -> AnyArray:
+def draw_dirichlet(rng: Any, concentration: Array, shape: tuple[int, ...] = ()) -> Array:
     """In logs, because gamma draws underflow for small concentrations. A concentration of 0 gives 0."""
     xp, shape = namespace(concentration), (*shape, *concentration.shape)
     logs = xp.log(rng.standard_gamma(concentration + 1, shape)) - ratio(rng.standard_exponential(shape), concentration)
@@ -38,12 +38,12 @@ def draw_levels(rng: np.random.Generator, probs: np.ndarray) -> np.ndarray:
     return (cumulative <= rng.random((*probs.shape[:-1], 1)) * cumulative[..., -1:]).sum(-1)
 
 
-def log_of(probs: AnyArray) -> AnyArray:
+def log_of(probs: Array) -> Array:
     """The logarithm, with a gradient of 0 rather than NaN at a structural zero."""
     return jnp.where(probs > 0, jnp.log(jnp.where(probs > 0, probs, 1)), -jnp.inf)
 
 
-def normalized(counts: AnyArray) -> AnyArray:
+def normalized(counts: Array) -> Array:
     return ratio(counts, counts.sum(-1, keepdims=True))
 
 
@@ -61,7 +61,7 @@ class Categorical(Family):
     def distribution(self, values: Sites) -> Any:
         return dist.CategoricalLogits(log_of(values["probs"])[..., None, :], validate_args=False)
 
-    def log_prob(self, values: Sites, x: AnyArray) -> AnyArray:
+    def log_prob(self, values: Sites, x: Array) -> Array:
         return log_of(values["probs"].T[x[:, 0, 0].astype(int)])[..., None]
 
     def scorer(self, values: Sites) -> Scorer:
@@ -72,7 +72,7 @@ class Categorical(Family):
         counts = np.bincount(codes * n_groups + groups, weight, (self.n_levels + 1) * n_groups)
         return Counts(counts.reshape(-1, n_groups)[:-1].T.copy())
 
-    def log_likelihood(self, statistics: Counts, values: Sites) -> AnyArray:
+    def log_likelihood(self, statistics: Counts, values: Sites) -> Array:
         return times_log(statistics.counts, values["probs"])
 
     def moments(self, statistics: Counts) -> Moments:
@@ -95,7 +95,7 @@ class Categorical(Family):
     def mle(self, statistics: Counts, fixed: Sites) -> Sites:
         return {"probs": normalized(statistics.counts)} | fixed
 
-    def expected(self, values: Sites) -> AnyArray:
+    def expected(self, values: Sites) -> Array:
         return values["probs"]
 
     def simulate(self, values: Sites, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -107,7 +107,7 @@ class Categorical(Family):
 
 class DirichletTable(Posterior):
     family: Family
-    concentration: AnyArray
+    concentration: Array
 
     def mode(self) -> Sites:
         return {"probs": self.expected()}
@@ -118,7 +118,7 @@ class DirichletTable(Posterior):
     def predictive(self) -> tuple[Density, Sites]:
         return self.family, self.mode()
 
-    def expected(self) -> AnyArray:
+    def expected(self) -> Array:
         return normalized(self.concentration)
 
 
@@ -133,14 +133,14 @@ class Bernoulli(Family):
     def distribution(self, values: Sites) -> Any:
         return dist.BernoulliProbs(values["probs"], validate_args=False)
 
-    def log_prob(self, values: Sites, x: AnyArray) -> AnyArray:
+    def log_prob(self, values: Sites, x: Array) -> Array:
         # NumPyro clamps probabilities, which would give an impossible value a finite density.
         return jnp.where(x == 1, log_of(values["probs"]), log_of(1 - values["probs"]))
 
     def frozen(self, values: Sites) -> Any:
         return scipy.stats.bernoulli(values["probs"])
 
-    def log_likelihood(self, statistics: Moments, values: Sites) -> AnyArray:
+    def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
         zeros = statistics.count - statistics.total
         return times_log(statistics.total, values["probs"]) + times_log(zeros, 1 - values["probs"])
 
@@ -161,7 +161,7 @@ class Bernoulli(Family):
     def mle(self, statistics: Moments, fixed: Sites) -> Sites:
         return {"probs": statistics.mean.clip(0, 1)} | fixed
 
-    def expected(self, values: Sites) -> AnyArray:
+    def expected(self, values: Sites) -> Array:
         return values["probs"]
 
     def best_guess(self, expected: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -172,5 +172,5 @@ class BetaTable(DirichletTable):
     def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
         return {"probs": draw_dirichlet(rng, self.concentration, shape)[..., 1]}
 
-    def expected(self) -> AnyArray:
+    def expected(self) -> Array:
         return normalized(self.concentration)[..., 1]

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.stats
 from scipy.special import gammaln
 
-from pgm.core.records import AnyArray, namespace
+from pgm.core.records import Array, namespace
 
 from .multivariate import WRITTEN_OUT, add_columns, diagonal, gap_patterns, regression, whitening
 from .roots import mixture_quantile
@@ -48,7 +48,7 @@ class CorrelatedPopulation:
         self.row_cost = 2 * self.mean.size
         self._factors = functools.lru_cache(max(1, _CACHED_VALUES // self.shape.size))(self._factorize)
 
-    def log_joint(self, X: np.ndarray) -> AnyArray:
+    def log_joint(self, X: np.ndarray) -> Array:
         """The log of each component's weight times its density, shape (rows, draws or 1, classes)."""
         X = X if len(self.columns) == X.shape[1] else X[:, self.columns]
         gappy = np.flatnonzero(np.isnan(X).any(1))
@@ -97,7 +97,7 @@ class CorrelatedPopulation:
         return dict(zip(self.columns.tolist(), np.column_stack([weights @ self.mean, *ends]), strict=True))
 
     @functools.cached_property
-    def _complete(self) -> Callable[[np.ndarray], AnyArray]:
+    def _complete(self) -> Callable[[np.ndarray], Array]:
         """The compiled log joint density of rows without gaps."""
         width = len(self.columns)
         whitener, constant = self._factors(np.ones(width, bool).tobytes())
@@ -137,7 +137,7 @@ def _apply(matrices: np.ndarray, which: np.ndarray, vectors: np.ndarray) -> np.n
     return functools.reduce(np.add, (matrices[which, :, j] * vectors[:, [j]] for j in range(vectors.shape[1])))
 
 
-def _log_joint(X: AnyArray, mean: AnyArray, whitener: AnyArray, constant: AnyArray, dof: Any, width: Any) -> AnyArray:
+def _log_joint(X: Array, mean: Array, whitener: Array, constant: Array, dof: Any, width: Any) -> Array:
     return _at_distance(add_columns((whitener @ (X.T - mean[..., None])) ** 2).T, constant, dof, width)
 
 
@@ -145,12 +145,12 @@ _compiled_log_joint = jax.jit(_log_joint)
 
 
 @jax.jit
-def _narrow_log_joint(X: AnyArray, mean: AnyArray, whitener: AnyArray, constant: AnyArray, dof: Any, width: Any) -> Any:
+def _narrow_log_joint(X: Array, mean: Array, whitener: Array, constant: Array, dof: Any, width: Any) -> Any:
     """With components on the last axes. Written out, the triangular products are one vectorised loop."""
     gaps = [X[:, j, None] - center for j, center in enumerate(mean)]
     white = [sum(whitener[i, j] * gaps[j] for j in range(i + 1)) for i in range(len(gaps))]
     return _at_distance(sum(z**2 for z in white), constant, dof, width)
 
 
-def _at_distance(squared: AnyArray, constant: AnyArray, dof: Any, width: Any) -> AnyArray:
+def _at_distance(squared: Array, constant: Array, dof: Any, width: Any) -> Array:
     return constant - (squared if dof is None else (dof + width) * namespace(squared).log1p(squared / dof)) / 2

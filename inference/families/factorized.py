@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from pgm.core.records import AnyArray, Record, Sites
+from pgm.core.records import Array, Record, Sites
 from pgm.core.tables import Matrix, dense
 
 from ..model import pin
@@ -64,7 +64,7 @@ class Part(Record):
         """The family's statistics of these columns."""
         return self.family.collect(lambda rows: self.read(X[rows]), groups, weight, n_groups)
 
-    def log_likelihood(self, statistics: Any, by_site: Sites) -> AnyArray:
+    def log_likelihood(self, statistics: Any, by_site: Sites) -> Array:
         """Of the rows behind statistics of all these columns, less their ``log_base``."""
         if self.is_idle:
             return 0.0
@@ -140,7 +140,7 @@ class Population:
     def row_cost(self) -> int:
         return max([self.class_prob.size, *(scorer.row_cost for scorer in self.scorers)])
 
-    def log_joint(self, X: Matrix) -> AnyArray:
+    def log_joint(self, X: Matrix) -> Array:
         """The log of each component's weight times its density, shape (rows, draws or 1, classes)."""
         terms = [scorer.rows(block.part.read(X)) for block, scorer in zip(self.blocks, self.scorers, strict=True)]
         terms = [np.asarray(term) for term in terms] or [np.zeros((X.shape[0], self.class_prob.size))]

@@ -19,7 +19,7 @@ from scipy.special import betainc, digamma, gammaln
 from pgm.core.beliefs import Between
 from pgm.core.distributions import RateGivenShape
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.records import Array, Sites, namespace
 
 from .base import Family, Posterior
 from .gaussian import typical_variances
@@ -53,7 +53,7 @@ class Gamma(Family):
     def features(self, x: np.ndarray) -> np.ndarray:
         return np.hstack([x, np.log(x)])
 
-    def log_likelihood(self, statistics: Moments, values: Sites) -> AnyArray:
+    def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
         (plain, logs), shape, rate = _halves(statistics), values["shape"], values["rate"]
         xp = namespace(shape, rate)
         constant = shape * xp.log(rate) - (gammaln if xp is np else jax.scipy.special.gammaln)(shape)
@@ -80,7 +80,7 @@ class Gamma(Family):
         center, count = midpoint(belief), belief.strength
         relative = scipy.stats.gamma.ppf((np.arange(400) + 0.5) / 400, 1 + count / 2, scale=2 / count)
 
-        def mass(log_shape: AnyArray) -> AnyArray:
+        def mass(log_shape: Array) -> Array:
             shape = relative * np.exp(log_shape)
             low, high = (betainc(shape, count * shape + 1, x / (x + count * center)) for x in (belief.low, belief.high))
             return (high - low).mean()

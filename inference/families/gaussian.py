@@ -18,7 +18,7 @@ from pgm.core.beliefs import Between
 from pgm.core.distributions import NormalGivenScale, RootInverseGamma
 from pgm.core.errors import InputError
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import Matrix, dense
 
 from ..blocks import product_pieces
@@ -57,7 +57,7 @@ class Gaussian(Family):
     def frozen(self, values: Sites) -> Any:
         return scipy.stats.norm(values["mean"], values["scale"])
 
-    def expected(self, values: Sites) -> AnyArray:
+    def expected(self, values: Sites) -> Array:
         return values["mean"]
 
     def scorer(self, values: Sites) -> Scorer:
@@ -66,7 +66,7 @@ class Gaussian(Family):
             return Scorer(self, values)
         return _ExpandedScorer(self, values, center)
 
-    def log_likelihood(self, statistics: Moments, values: Sites) -> AnyArray:
+    def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
         scale = values["scale"]
         by_row = ((statistics.mean - values["mean"]) / scale) ** 2 + namespace(scale).log(2 * np.pi * scale**2)
         return -(statistics.count * by_row + statistics.squares / scale**2) / 2
@@ -151,10 +151,10 @@ class Lognormal(Gaussian):
     def features(self, x: np.ndarray) -> np.ndarray:
         return np.log(x)
 
-    def log_base(self, x: Matrix) -> AnyArray:
+    def log_base(self, x: Matrix) -> Array:
         return -np.nansum(np.log(dense(x)), 1)
 
-    def expected(self, values: Sites) -> AnyArray:
+    def expected(self, values: Sites) -> Array:
         return np.exp(np.minimum(values["mean"] + values["scale"] ** 2 / 2, 700))
 
     def average(self, expected: np.ndarray) -> np.ndarray:
@@ -171,10 +171,10 @@ class NormalInverseGamma(Posterior):
     """``count`` is ``None`` if the mean is known to be ``loc``, and ``dof`` if the scale is ``spread``."""
 
     family: Gaussian
-    loc: AnyArray
-    count: AnyArray | None
-    dof: AnyArray | None
-    spread: AnyArray
+    loc: Array
+    count: Array | None
+    dof: Array | None
+    spread: Array
 
     def mode(self) -> Sites:
         if self.dof is None:
@@ -198,14 +198,14 @@ class NormalInverseGamma(Posterior):
             return self.family, {"mean": self.loc, "scale": scale}
         return StudentT(isinstance(self.family, Lognormal)), {"dof": self.dof, "loc": self.loc, "scale": scale}
 
-    def expected(self) -> AnyArray | None:
+    def expected(self) -> Array | None:
         return None if isinstance(self.family, Lognormal) else self.loc
 
 
 class StudentT(Density):
     on_logs: bool
 
-    def log_prob(self, values: Sites, x: AnyArray) -> AnyArray:
+    def log_prob(self, values: Sites, x: Array) -> Array:
         dof, scale = values["dof"], values["scale"]
         x = jnp.log(x) if self.on_logs else x
         constant = gammaln((dof + 1) / 2) - gammaln(dof / 2) - jnp.log(dof * np.pi) / 2 - jnp.log(scale)
@@ -225,7 +225,7 @@ class _ExpandedScorer(Scorer):
         self.total = self.constant.sum(1, keepdims=True)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def rows(self, x: AnyArray) -> AnyArray:
+    def rows(self, x: Array) -> Array:
         x, scores = dense(x), np.empty((len(self.total), x.shape[0]))
         for rows in product_pieces(x.shape, len(scores)):
             found = self._quadratic(x[rows] - self.center)

@@ -17,7 +17,7 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites
+from pgm.core.records import Array, Sites
 from pgm.core.tables import Matrix
 
 from ..blocks import bucket
@@ -30,8 +30,8 @@ from .statistics import Counts, Moments, Reader, Statistics, fade, placed, ratio
 class TermCounts(Counts):
     """Beside each column's counts, the weight of all rows and of those with some columns missing."""
 
-    rows: AnyArray
-    partial_rows: AnyArray
+    rows: Array
+    partial_rows: Array
 
 
 class GapTotals(Statistics):
@@ -40,9 +40,9 @@ class GapTotals(Statistics):
     Pattern ``pattern[i]`` lacks the column ``column[i]``, and ``totals`` has shape (groups, patterns).
     """
 
-    pattern: AnyArray
-    column: AnyArray
-    totals: AnyArray
+    pattern: Array
+    column: Array
+    totals: Array
 
     @classmethod
     def of(cls, x: Matrix, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> "GapTotals":
@@ -69,7 +69,7 @@ class GapTotals(Statistics):
         extra, totals = (0, size - len(self.pattern)), np.pad(self.totals, [(0, 0), (0, size - spare)])
         return GapTotals(np.pad(self.pattern, extra, constant_values=spare), np.pad(self.column, extra), totals)
 
-    def log_likelihood(self, probs: AnyArray) -> AnyArray:
+    def log_likelihood(self, probs: Array) -> Array:
         """What the first groups' rows gain over ``counts * log(probs)``, since their columns share less than 1."""
         unseen = add_by(probs[:, self.column], self.pattern, self.totals.shape[1])
         return -times_log(self.totals[: len(probs)], 1 - unseen).sum()
@@ -86,9 +86,9 @@ class GapTotals(Statistics):
 class Entries(NamedTuple):
     """A sparse matrix as padded coordinate lists, for a compiled program."""
 
-    row: AnyArray
-    column: AnyArray
-    value: AnyArray
+    row: Array
+    column: Array
+    value: Array
 
     @classmethod
     def of(cls, matrix: Any) -> "Entries":
@@ -106,8 +106,8 @@ class CountRows(NamedTuple):
 
     counts: Any
     gaps: Any  # only for rows with some count; the others say nothing
-    totals: AnyArray
-    log_orderings: AnyArray
+    totals: Array
+    log_orderings: Array
 
     @classmethod
     def of(cls, x: Matrix) -> "CountRows":
@@ -129,7 +129,7 @@ class Multinomial(Categorical):
         rows = CountRows.of(x)
         return rows._replace(counts=Entries.of(rows.counts), gaps=Entries.of(rows.gaps))
 
-    def log_density(self, values: Sites, x: CountRows) -> AnyArray:
+    def log_density(self, values: Sites, x: CountRows) -> Array:
         probs, n_rows = values["probs"], len(x.totals)
         log_observed = jnp.log1p(-x.gaps.times(probs, n_rows))
         return x.log_orderings[:, None] + x.counts.times(log_of(probs), n_rows) - x.totals[:, None] * log_observed
@@ -146,7 +146,7 @@ class Multinomial(Categorical):
             counts, partial = members @ rows.counts, np.diff(rows.gaps.indptr) > 0
         return TermCounts(counts.toarray() if sparse.issparse(counts) else counts, members.sum(1), members @ partial)
 
-    def log_base(self, x: Matrix) -> AnyArray:
+    def log_base(self, x: Matrix) -> Array:
         return CountRows.of(x).log_orderings
 
     def moments(self, statistics: Any) -> Moments:
@@ -161,7 +161,7 @@ class Multinomial(Categorical):
     def mle(self, statistics: Any, fixed: Sites) -> Any:
         return None if statistics.partial_rows.any() and not fixed else super().mle(statistics, fixed)
 
-    def expected(self, values: Sites) -> AnyArray:
+    def expected(self, values: Sites) -> Array:
         """A row with no count to go by has a Poisson total, whose mean is ``values["total"]``."""
         return values["total"] * values["probs"]
 

@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 
 from pgm.core.distributions import InverseWishart, NormalGivenCovariance
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.records import Array, Sites, namespace
 
 from ..blocks import block_rows
 from .base import Posterior
@@ -23,15 +23,15 @@ from .statistics import Centred, ratio
 WRITTEN_OUT = 16  # the most terms in a sum that a kernel spells out, rather than reduces
 
 
-def outer(vectors: AnyArray) -> AnyArray:
+def outer(vectors: Array) -> Array:
     return vectors[..., :, None] * vectors[..., None, :]
 
 
-def diagonal(matrices: AnyArray) -> AnyArray:
+def diagonal(matrices: Array) -> Array:
     return matrices.diagonal(0, -2, -1)
 
 
-def add_columns(terms: AnyArray) -> AnyArray:
+def add_columns(terms: Array) -> Array:
     """The sum over the last axis but one. Written out, a short one stays in one of XLA's vectorised loops."""
     if namespace(terms) is np or terms.shape[-2] > WRITTEN_OUT:
         return terms.sum(-2)
@@ -46,7 +46,7 @@ def gap_patterns(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return observed[first], pattern
 
 
-def invert_lower(root: AnyArray) -> AnyArray:
+def invert_lower(root: Array) -> Array:
     """The inverses of lower triangular matrices, whose rows may be in very different units."""
     if isinstance(root, jax.Array):
         return jax.scipy.linalg.solve_triangular(
@@ -55,7 +55,7 @@ def invert_lower(root: AnyArray) -> AnyArray:
     return np.linalg.inv(root.mT).mT  # LAPACK exchanges no rows of an upper triangle, so this is back substitution
 
 
-def whitening(covariance: AnyArray, observed: AnyArray | None = None) -> tuple[AnyArray, AnyArray]:
+def whitening(covariance: Array, observed: Array | None = None) -> tuple[Array, Array]:
     """The matrix that makes the observed deviations standard normal, and the log of its determinant.
 
     Its rows and columns for the other cells are 0, so every pattern of gaps has the same shape.
@@ -66,7 +66,7 @@ def whitening(covariance: AnyArray, observed: AnyArray | None = None) -> tuple[A
     return invert_lower(root) * both, -xp.log(diagonal(root)).sum(-1)
 
 
-def regression(covariance: AnyArray, whitener: AnyArray) -> AnyArray:
+def regression(covariance: Array, whitener: Array) -> Array:
     """The matrix that takes the observed deviations to the expected deviations of all cells."""
     return covariance @ whitener.mT @ whitener
 
@@ -101,14 +101,14 @@ class Scatter(Centred):
         mean = anchor + ratio((self.count * (self.mean - anchor)).sum(0), count)
         return Scatter(count, mean, self.about(mean).sum(0, keepdims=True))
 
-    def about(self, center: AnyArray) -> AnyArray:
+    def about(self, center: Array) -> Array:
         """The summed products of deviations from another centre."""
         return self.squares + self.count[..., None] * outer(self.mean - center)
 
-    def columns(self, which: AnyArray) -> "Scatter":
+    def columns(self, which: Array) -> "Scatter":
         return Scatter(self.count, self.mean[:, which], self.squares[:, which][..., which])
 
-    def log_likelihood(self, mean: AnyArray, covariance: AnyArray) -> AnyArray:
+    def log_likelihood(self, mean: Array, covariance: Array) -> Array:
         """Of all the rows, under a mean and a covariance for each group."""
         whitener, log_det = whitening(covariance)
         constant = log_det - self.mean.shape[1] * np.log(2 * np.pi) / 2
@@ -126,10 +126,10 @@ class Scatter(Centred):
 class NormalInverseWishart(Posterior):
     """``count`` is ``None`` if the mean is known to be ``loc``, and ``dof`` if the covariance is ``squares``."""
 
-    loc: AnyArray
-    count: AnyArray | None
-    dof: AnyArray | None
-    squares: AnyArray  # (groups, columns, columns), or (columns, columns) if the groups share it
+    loc: Array
+    count: Array | None
+    dof: Array | None
+    squares: Array  # (groups, columns, columns), or (columns, columns) if the groups share it
 
     @classmethod
     def given(cls, statistics: Scatter, priors: Priors, fixed: Sites) -> "NormalInverseWishart | None":
@@ -174,7 +174,7 @@ class NormalInverseWishart(Posterior):
             mean = mean + (by_group * rng.standard_normal(mean.shape)[..., None, :]).sum(-1) / xp.sqrt(self.count)
         return {"covariance": root @ root.mT, "mean": mean}
 
-    def student(self) -> tuple[AnyArray, AnyArray, AnyArray | None]:
+    def student(self) -> tuple[Array, Array, Array | None]:
         """Centre, shape matrix and degrees of freedom (``None`` for a Gaussian) of a new row in each group."""
         n_groups, width = self.loc.shape
         shape = self.squares * (np.ones((n_groups, 1)) + (0 if self.count is None else 1 / self.count))[..., None]

@@ -16,7 +16,7 @@ from jax.scipy.special import gammaln, xlogy
 from pgm.core.beliefs import Between
 from pgm.core.errors import InputError, warn
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import Matrix, dense
 
 from .base import Density, Family, Posterior
@@ -46,16 +46,16 @@ class Poisson(Family):
     def distribution(self, values: Sites) -> Any:
         return dist.Poisson(values["rate"], validate_args=False)
 
-    def log_prob(self, values: Sites, x: AnyArray) -> AnyArray:
+    def log_prob(self, values: Sites, x: Array) -> Array:
         return xlogy(x, values["rate"]) - values["rate"] - gammaln(x + 1)
 
     def frozen(self, values: Sites) -> Any:
         return scipy.stats.poisson(values["rate"])
 
-    def log_likelihood(self, statistics: Moments, values: Sites) -> AnyArray:
+    def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
         return times_log(statistics.total, values["rate"]) - statistics.count * values["rate"]
 
-    def log_base(self, x: Matrix) -> AnyArray:
+    def log_base(self, x: Matrix) -> Array:
         return -np.nansum(scipy.special.gammaln(dense(x) + 1), 1)
 
     def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
@@ -88,8 +88,8 @@ class Poisson(Family):
 
 
 class GammaRate(Posterior):
-    events: AnyArray
-    exposure: AnyArray
+    events: Array
+    exposure: Array
 
     def mode(self) -> Sites:
         return {"rate": namespace(self.events).maximum(self.events - 1, 0) / self.exposure}
@@ -100,12 +100,12 @@ class GammaRate(Posterior):
     def predictive(self) -> tuple[Density, Sites]:
         return NegativeBinomial(), {"events": self.events, "exposure": self.exposure}
 
-    def expected(self) -> AnyArray:
+    def expected(self) -> Array:
         return self.events / self.exposure
 
 
 class NegativeBinomial(Density):
-    def log_prob(self, values: Sites, x: AnyArray) -> AnyArray:
+    def log_prob(self, values: Sites, x: Array) -> Array:
         events, exposure = values["events"], values["exposure"]
         ways = gammaln(events + x) - gammaln(events) - gammaln(x + 1)
         return ways - events * jnp.log1p(1 / exposure) - x * jnp.log1p(exposure)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from pgm.core.records import AnyArray
+from pgm.core.records import Array
 
 
-def bisect(rises: Callable[[np.ndarray], np.ndarray], low: AnyArray, high: AnyArray) -> np.ndarray:
+def bisect(rises: Callable[[np.ndarray], np.ndarray], low: Array, high: Array) -> np.ndarray:
     """Where each entry of a rising function reaches 0. It need not be continuous, as SciPy's must."""
     for _ in range(64):
         middle = (low + high) / 2

@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from pgm.core.precision import to_host
-from pgm.core.records import AnyArray, Record, namespace
+from pgm.core.records import Array, Record, namespace
 
 from ..blocks import block_rows, is_small, pad_data, product_pieces, stream
 from ..model import Data
 
 _FEW_GROUPS = 32  # up to which sums by group are a dense product
 
-Reader = Callable[[slice], AnyArray]  # a range of rows to the values in a family's columns
+Reader = Callable[[slice], Array]  # a range of rows to the values in a family's columns
 
 FORGOTTEN = 1e-200  # a weight that has faded below this is 0, well before its products lose their digits
 _MOST_CANCELLATION = 1e4  # raw squares over centred ones; rounding grows in proportion
@@ -53,15 +53,15 @@ class Statistics(Record):
 class Centred(Statistics):
     """Total weight, mean and summed squared deviations."""
 
-    count: AnyArray
-    mean: AnyArray
-    squares: AnyArray
+    count: Array
+    mean: Array
+    squares: Array
 
     def faded(self, factor: float) -> Self:
         count = fade(self.count, factor)
         return self.replace(count=count, mean=np.where(count > 0, self.mean, 0), squares=fade(self.squares, factor))
 
-    def _joined(self, other: Self) -> tuple[AnyArray, AnyArray, AnyArray, AnyArray]:
+    def _joined(self, other: Self) -> tuple[Array, Array, Array, Array]:
         """For Chan's update: the count, the mean, the gap between the means and the weight of its square."""
         count, gap = self.count + other.count, other.mean - self.mean
         share, xp = ratio(other.count, count), namespace(count, gap)
@@ -77,11 +77,11 @@ class Moments(Centred):
     """
 
     @property
-    def total(self) -> AnyArray:
+    def total(self) -> Array:
         return self.count * self.mean
 
     @property
-    def variance(self) -> AnyArray:
+    def variance(self) -> Array:
         return ratio(self.squares, self.count)
 
     def merge(self, other: "Moments") -> "Moments":
@@ -95,29 +95,29 @@ class Moments(Centred):
         mean = anchor + ratio((self.count * (self.mean - anchor)).sum(0), count)
         return Moments(count, mean, (self.squares + self.count * (self.mean - mean) ** 2).sum(0, keepdims=True))
 
-    def columns(self, which: AnyArray) -> "Moments":
+    def columns(self, which: Array) -> "Moments":
         return jax.tree.map(lambda array: array[..., which], self)
 
 
 class Counts(Statistics):
     """The weight of each level, shape (groups, levels)."""
 
-    counts: AnyArray
+    counts: Array
 
 
-def ratio(top: AnyArray, bottom: AnyArray) -> AnyArray:
+def ratio(top: Array, bottom: Array) -> Array:
     """``top / bottom``, where ``top`` is 0 whenever ``bottom`` is; then 0."""
     return top / namespace(bottom).where(bottom > 0, bottom, 1)
 
 
-def times_log(count: AnyArray, value: AnyArray) -> AnyArray:
+def times_log(count: Array, value: Array) -> Array:
     """``count * log(value)``, which is 0 with a gradient of 0 wherever ``count`` is."""
     xp = namespace(count, value)
     with np.errstate(divide="ignore"):
         return count * xp.log(xp.where(count > 0, value, 1))
 
 
-def fade(weights: AnyArray, factor: AnyArray) -> np.ndarray:
+def fade(weights: Array, factor: Array) -> np.ndarray:
     faded = weights * factor
     return np.where(np.abs(faded) < FORGOTTEN, 0, faded)
 
@@ -195,30 +195,30 @@ def collect_moments(read: Reader, groups: np.ndarray, weight: np.ndarray, n_grou
         return functools.reduce(Moments.merge, stream(block, len(groups), len(groups) if small else size))
 
 
-def _shares(groups: AnyArray, weight: AnyArray, n_groups: int) -> Any:
+def _shares(groups: Array, weight: Array, n_groups: int) -> Any:
     """Each row's weight in each group, shape (groups, rows)."""
     if n_groups > _FEW_GROUPS:
         return sparse.csc_array((weight, groups, np.arange(len(groups) + 1)), (n_groups, len(groups)), float)
     return (groups == np.arange(n_groups, dtype=groups.dtype)[:, None]) * weight
 
 
-def _sum_by_group(values: AnyArray, data: Data, n_groups: int) -> AnyArray:
+def _sum_by_group(values: Array, data: Data, n_groups: int) -> Array:
     if n_groups > _FEW_GROUPS and isinstance(values, jax.Array):
         return jax.ops.segment_sum(values * data.weight[:, None], data.y, n_groups)
     return _shares(data.y, data.weight, n_groups) @ values
 
 
-def _max_by_group(values: AnyArray, groups: AnyArray, n_groups: int) -> AnyArray:
+def _max_by_group(values: Array, groups: Array, n_groups: int) -> Array:
     if isinstance(values, jax.Array):
         return jax.ops.segment_max(values, groups, n_groups)
     return np.stack([values[groups == group].max(0, initial=-np.inf) for group in range(n_groups)])
 
 
-def _sums(deviation: AnyArray, data: Data, n_groups: int) -> tuple[AnyArray, AnyArray]:
+def _sums(deviation: Array, data: Data, n_groups: int) -> tuple[Array, Array]:
     return _sum_by_group(deviation, data, n_groups), _sum_by_group(deviation**2, data, n_groups)
 
 
-def _about(anchor: AnyArray, count: AnyArray, first: AnyArray, second: AnyArray) -> Moments:
+def _about(anchor: Array, count: Array, first: Array, second: Array) -> Moments:
     """From sums of deviations about a value near each group's mean, and of their squares, which cancel little."""
     xp, shift = namespace(first), ratio(first, count)
     squares = xp.maximum(second - count * shift**2, 0)

@@ -12,7 +12,7 @@ from numpyro.distributions.transforms import biject_to
 
 from pgm.core.errors import InputError
 from pgm.core.precision import to_host
-from pgm.core.records import AnyArray, Record, Sites
+from pgm.core.records import Array, Record, Sites
 
 from ..blocks import pad, stream
 from ..model import Data, Model
@@ -40,7 +40,7 @@ class Objective(Record):
 
     def __call__(self, position: jax.Array) -> jax.Array:
         trace, log_jacobian = self.trace(position)
-        total: AnyArray = sum(site_log_prob(site).sum() for site in trace.values() if is_observed(site))
+        total: Array = sum(site_log_prob(site).sum() for site in trace.values() if is_observed(site))
         if self.kind != "mle":
             total += sum(site_log_prob(site).sum() for site in trace.values() if is_latent(site))
         if self.kind == "posterior":
@@ -53,7 +53,7 @@ class Objective(Record):
         pieces = self.split(position)
         return walk(self.model, self.data, lambda name, transform, shape: pieces[name])
 
-    def split(self, position: AnyArray) -> Sites:
+    def split(self, position: Array) -> Sites:
         ends = np.cumsum([0, *(np.prod(shape, dtype=int) for _, shape in self.layout)])
         return {name: position[ends[i] : ends[i + 1]].reshape(shape) for i, (name, shape) in enumerate(self.layout)}
 
@@ -100,17 +100,17 @@ class Objective(Record):
 class Frame(NamedTuple):
     """Coordinates ``z`` with ``position = origin + basis @ z``. A vector stands for a diagonal basis."""
 
-    origin: AnyArray
-    basis: AnyArray
+    origin: Array
+    basis: Array
 
-    def position(self, z: AnyArray) -> AnyArray:
+    def position(self, z: Array) -> Array:
         return self.origin + (z @ self.basis.T if self.basis.ndim == 2 else z * self.basis)
 
-    def gradient(self, gradient: AnyArray) -> AnyArray:
+    def gradient(self, gradient: Array) -> Array:
         return gradient @ self.basis if self.basis.ndim == 2 else gradient * self.basis
 
     @property
-    def idle(self) -> AnyArray:
+    def idle(self) -> Array:
         """Which coordinates move nothing."""
         return (self.basis == 0).all(0) if self.basis.ndim == 2 else self.basis == 0
 
@@ -119,11 +119,11 @@ class Frame(NamedTuple):
         return objective(self.position(z)) + (self.idle * z**2).sum() / 2
 
 
-def walk(model: Model, data: Data, choose: Callable[..., AnyArray]) -> tuple[Trace, jax.Array]:
+def walk(model: Model, data: Data, choose: Callable[..., Array]) -> tuple[Trace, jax.Array]:
     """Run the program with each latent site at ``choose(name, transform, unconstrained shape)``."""
     log_jacobians = [jnp.zeros(())]
 
-    def constrain(site: dict[str, Any]) -> AnyArray:
+    def constrain(site: dict[str, Any]) -> Array:
         if site["type"] == "param":
             raise InputError(f"Site {site['name']!r} is a numpyro.param. Give it a prior with numpyro.sample.")
         if not is_latent(site):

@@ -19,7 +19,7 @@ from pgm.core.distributions import (
     RateGivenShape,
     RootInverseGamma,
 )
-from pgm.core.records import AnyArray, Sites
+from pgm.core.records import Array, Sites
 
 from ..families.multivariate import diagonal, whitening
 from ..model import Model
@@ -54,7 +54,7 @@ def log_conjugate_prior(model: Model, values: Sites) -> float:
 
 
 @jax.jit
-def compiled_density(prior: Any, value: AnyArray, *parent: AnyArray) -> jax.Array:
+def compiled_density(prior: Any, value: Array, *parent: Array) -> jax.Array:
     prior = prior.given(*parent) if parent else prior
     total, support = prior.log_prob(value).sum(), prior.support
     if support.event_dim == 0 or support is dist.constraints.ordered_vector:
@@ -62,7 +62,7 @@ def compiled_density(prior: Any, value: AnyArray, *parent: AnyArray) -> jax.Arra
     return total
 
 
-def _parent_of(prior: Any, values: Sites) -> list[AnyArray]:
+def _parent_of(prior: Any, values: Sites) -> list[Array]:
     return [values[prior.parent]] if isinstance(prior, Conditional) else []
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm.core.precision import to_host
 from pgm.core.progress import progress_bar
-from pgm.core.records import AnyArray, namespace
+from pgm.core.records import Array, namespace
 from pgm.core.settings import SVI
 
 from ..chains import Chain, run_chains
@@ -24,9 +24,9 @@ _GRADIENT_LIMIT = 0.2  # in the approximation's standard deviations
 
 
 class _Guide(NamedTuple):
-    loc: AnyArray
-    log_scale: AnyArray
-    lower: AnyArray | None
+    loc: Array
+    log_scale: Array
+    lower: Array | None
 
     def frame(self) -> Frame:
         xp = namespace(self.loc)

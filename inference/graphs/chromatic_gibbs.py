@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pgm.core.progress import progress_bar
-from pgm.core.records import AnyArray
+from pgm.core.records import Array
 
 from ..chains import Chain, run_chains
 from .elimination import pick_state
@@ -24,12 +24,12 @@ class Neighbourhoods(NamedTuple):
     Padding names the variable after the last, and reads the value after the last, which is 0.
     """
 
-    variables: AnyArray  # (colours, members)
-    sizes: AnyArray  # (colours, states, members): whether the state exists
-    starts: AnyArray  # (colours, factors, members)
-    strides: AnyArray  # (colours, factors, members): of the variable itself
-    others: AnyArray  # (colours, others, factors, members)
-    other_strides: AnyArray
+    variables: Array  # (colours, members)
+    sizes: Array  # (colours, states, members): whether the state exists
+    starts: Array  # (colours, factors, members)
+    strides: Array  # (colours, factors, members): of the variable itself
+    others: Array  # (colours, others, factors, members)
+    other_strides: Array
 
 
 @functools.lru_cache(maxsize=8)
@@ -76,7 +76,7 @@ def local_logs(colour: Neighbourhoods, logs: jax.Array, state: jax.Array) -> jax
     """
     steps = jnp.arange(len(colour.sizes), dtype=jnp.int32)[:, None, None]
 
-    def read(f: AnyArray) -> jax.Array:
+    def read(f: Array) -> jax.Array:
         cells = colour.starts[f, :, None] + steps * colour.strides[f, :, None]
         for j in range(len(colour.others)):
             cells = cells + state.at[colour.others[j, f]].get(mode="clip") * colour.other_strides[j, f, :, None]

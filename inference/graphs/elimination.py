@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from pgm.core.records import AnyArray, namespace
+from pgm.core.records import Array, namespace
 
 from .elimination_order import TooLargeError, elimination_order
 from .factor_graph import GAP, FactorGraph
@@ -57,9 +57,9 @@ class Plan:
 class Batch(NamedTuple):
     """``values`` has shape (sets, values), ``codes`` (variables, items or 1), and ``picks`` is each item's set."""
 
-    values: AnyArray
-    codes: AnyArray
-    picks: AnyArray | None = None
+    values: Array
+    codes: Array
+    picks: Array | None = None
 
 
 def status_of(codes: np.ndarray) -> Status:
@@ -111,7 +111,7 @@ def make_plan(
     return Plan(graph, status, keep, constants, tuple(inputs), tuple(buckets), cost, max(entries))
 
 
-def log_sum(table: AnyArray) -> AnyArray:
+def log_sum(table: Array) -> Array:
     """``logsumexp`` over the first axis, whose gradient is 0 rather than NaN where all terms are impossible."""
     xp = namespace(table)
     top = (table if xp is np else jax.lax.stop_gradient(table)).max(0)
@@ -127,7 +127,7 @@ class _Semiring(NamedTuple):
     total: Callable[[Any], Any]
 
 
-def _add_slices(table: AnyArray) -> AnyArray:
+def _add_slices(table: Array) -> Array:
     # XLA fuses a few additions into the loop that makes the product, and a reduction it does not.
     return table.sum(0) if len(table) > 8 else functools.reduce(operator.add, [table[k] for k in range(len(table))])
 
@@ -137,24 +137,24 @@ _MAX = _Semiring(0.0, -np.inf, operator.add, lambda table: table.max(0))
 _LINEAR = _Semiring(1.0, 0.0, operator.mul, _add_slices)
 
 
-def log_joint(plan: Plan, batch: Batch) -> AnyArray:
+def log_joint(plan: Plan, batch: Batch) -> Array:
     """From log values: the log mass of each state of the kept variables with the evidence, shape (..., items)."""
     return _forward(plan, batch, _LOG)[0]
 
 
-def linear_joint(plan: Plan, batch: Batch) -> AnyArray:
+def linear_joint(plan: Plan, batch: Batch) -> Array:
     """As ``log_joint``, but from probabilities to probabilities. It is faster, and may underflow."""
     return _forward(plan, batch, _LINEAR)[0]
 
 
-def marginals(plan: Plan, batch: Batch) -> tuple[AnyArray, dict[int, AnyArray]]:
+def marginals(plan: Plan, batch: Batch) -> tuple[Array, dict[int, Array]]:
     """The log mass of the evidence, and each eliminated variable's distribution, shape (states, items)."""
     log_mass, beliefs = _beliefs(plan, batch)
     pairs = zip(plan.buckets, beliefs, strict=False)
     return log_mass, {bucket.scope[0]: _onto(belief, bucket.scope, bucket.scope[:1]) for bucket, belief in pairs}
 
 
-def expected_counts(plan: Plan, batch: Batch, weights: AnyArray) -> tuple[AnyArray, AnyArray]:
+def expected_counts(plan: Plan, batch: Batch, weights: Array) -> tuple[Array, Array]:
     """The log mass of each row, and how often each value is expected to be read. ``weights`` is (factors, rows)."""
     xp, graph = namespace(batch.values), plan.graph
     log_mass, beliefs = _beliefs(plan, batch)
@@ -168,13 +168,13 @@ def expected_counts(plan: Plan, batch: Batch, weights: AnyArray) -> tuple[AnyArr
     return log_mass, tally(flat_cells, flat_shares, graph.n_values)
 
 
-def tally(cells: AnyArray, weights: AnyArray, n_values: int) -> AnyArray:
+def tally(cells: Array, weights: Array, n_values: int) -> Array:
     if namespace(cells, weights) is np:
         return np.bincount(cells.ravel(), weights.ravel(), n_values).astype(float)
     return jax.numpy.zeros(n_values).at[cells.ravel()].add(weights.ravel())
 
 
-def complete(plan: Plan, batch: Batch, uniforms: AnyArray | None, linear: bool = False) -> tuple[AnyArray, AnyArray]:
+def complete(plan: Plan, batch: Batch, uniforms: Array | None, linear: bool = False) -> tuple[Array, Array]:
     """Fill the gaps with an exact draw, given ``uniforms`` of shape (variables, items), else with the best states.
 
     Returns the log mass of the evidence, or of the best state, and the codes. Pruned variables stay gaps.
@@ -183,7 +183,7 @@ def complete(plan: Plan, batch: Batch, uniforms: AnyArray | None, linear: bool =
     xp = namespace(batch.values)
     log_mass, tables = _forward(plan, batch, _MAX if uniforms is None else _LINEAR if linear else _LOG, remember=True)
     n_items = len(log_mass) if uniforms is None else uniforms.shape[1]
-    chosen: dict[int, AnyArray] = {}
+    chosen: dict[int, Array] = {}
     for bucket, table in zip(plan.buckets[-2::-1], tables[::-1], strict=True):
         variable, *later = bucket.scope
         position = xp.zeros(n_items, int)
@@ -200,7 +200,7 @@ def complete(plan: Plan, batch: Batch, uniforms: AnyArray | None, linear: bool =
     return log_mass, xp.stack(rows)
 
 
-def pick_state(weights: AnyArray, uniform: AnyArray) -> AnyArray:
+def pick_state(weights: Array, uniform: Array) -> Array:
     """A draw along the first axis. A state of weight 0 is never drawn, unless all are."""
     running = [weights[0]]
     for k in range(1, len(weights)):
@@ -217,18 +217,18 @@ def _input(graph: FactorGraph, factor: int, scope: list[int]) -> _Input:
     return _Input(factor, tuple(scope), offsets[..., None], tuple(strides.items()))
 
 
-def _cells(entry: _Input, codes: AnyArray, shift: AnyArray) -> AnyArray:
+def _cells(entry: _Input, codes: Array, shift: Array) -> Array:
     return entry.offsets + sum((codes[v] * stride for v, stride in entry.observed), shift)
 
 
-def _forward(plan: Plan, batch: Batch, ring: _Semiring, remember: bool = False) -> tuple[AnyArray, list[AnyArray]]:
+def _forward(plan: Plan, batch: Batch, ring: _Semiring, remember: bool = False) -> tuple[Array, list[Array]]:
     """The last bucket's table and, if asked, each other's. Sums of logs are normalised on the first axis."""
     xp, sizes, codes = namespace(batch.values), plan.graph.sizes.tolist(), batch.codes
     values, shift = batch.values.ravel(), 0 if batch.picks is None else batch.picks * plan.graph.n_values
-    messages: dict[int, AnyArray] = {}
+    messages: dict[int, Array] = {}
     conditionals = []
 
-    def product(bucket: _Bucket, evident: Sequence[int]) -> AnyArray:
+    def product(bucket: _Bucket, evident: Sequence[int]) -> Array:
         parts = [(plan.inputs[i].scope, values[_cells(plan.inputs[i], codes, shift)]) for i in bucket.inputs]
         parts += [(plan.buckets[m].scope[1:], messages.pop(m)) for m in bucket.messages]
         for v in evident:
@@ -252,7 +252,7 @@ def _forward(plan: Plan, batch: Batch, ring: _Semiring, remember: bool = False) 
     return xp.broadcast_to(joint, (*(sizes[v] for v in plan.keep), n_items)), conditionals
 
 
-def _beliefs(plan: Plan, batch: Batch) -> tuple[AnyArray, list[AnyArray]]:
+def _beliefs(plan: Plan, batch: Batch) -> tuple[Array, list[Array]]:
     """The distribution of each bucket's variables given the evidence. Being probabilities, they need no logs."""
     log_mass, tables = _forward(plan, batch, _LOG, remember=True)
     for b in range(len(tables)):
@@ -263,6 +263,6 @@ def _beliefs(plan: Plan, batch: Batch) -> tuple[AnyArray, list[AnyArray]]:
     return log_mass, tables
 
 
-def _onto(table: AnyArray, scope: Sequence[int], wanted: Sequence[int]) -> AnyArray:
+def _onto(table: Array, scope: Sequence[int], wanted: Sequence[int]) -> Array:
     axes = tuple(axis for axis, v in enumerate(scope) if v not in wanted)
     return table.sum(axes) if axes else table

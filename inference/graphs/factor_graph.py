@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pgm.core.graphs import parents_first, reachable
-from pgm.core.records import AnyArray, namespace
+from pgm.core.records import Array, namespace
 
 GAP = -1
 Scopes = tuple[tuple[int, ...], ...]
@@ -58,14 +58,14 @@ class FactorGraph:
         """The variables and their ancestors, once the edges into ``cut`` are removed."""
         return reachable(self.parents | dict.fromkeys(cut, ()), variables)
 
-    def cells(self, codes: AnyArray, factors: AnyArray = slice(None)) -> AnyArray:
+    def cells(self, codes: Array, factors: Array = slice(None)) -> Array:
         """Where in the values each factor is read for complete rows, shape (factors, rows)."""
         cells, members, strides = self.starts[factors, None], self.members[factors], self.strides[factors]
         for j in range(members.shape[1]):
             cells = cells + codes[members[:, j]] * strides[:, j, None]
         return cells
 
-    def split(self, values: AnyArray) -> list[AnyArray]:
+    def split(self, values: Array) -> list[Array]:
         """Each factor's table, from values of shape (..., values)."""
         shapes = [self.sizes[list(scope)].tolist() for scope in self.scopes]
         return [
@@ -74,7 +74,7 @@ class FactorGraph:
         ]
 
 
-def join_tables(tables: Sequence[AnyArray], leading: int = 0) -> AnyArray:
+def join_tables(tables: Sequence[Array], leading: int = 0) -> Array:
     """Tables end to end, keeping some leading axes."""
     return namespace(*tables).concatenate([table.reshape(*table.shape[:leading], -1) for table in tables], -1)
 

@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
-from pgm.core.records import AnyArray, Record
+from pgm.core.records import Array, Record
 
 from .chromatic_gibbs import log_pseudo_likelihood
 from .elimination import NEVER, Batch, Status, complete, log_joint, make_plan, pick_state, status_of
@@ -18,7 +18,7 @@ from .factor_graph import GAP, FactorGraph
 class CodedRows(Record):
     """What the programs take as ``X``: codes of shape (rows, variables), and their static pattern of gaps."""
 
-    codes: AnyArray
+    codes: Array
     status: Status
 
     @classmethod
@@ -43,11 +43,11 @@ class GraphRows(dist.Distribution):
     pytree_aux_fields = ("graph", "status", "limit", "pseudo")
     support = constraints.independent(constraints.integer_greater_than(GAP), 1)
 
-    def __init__(self, graph: FactorGraph, logs: AnyArray, status: Status, limit: int, pseudo: bool = False) -> None:
+    def __init__(self, graph: FactorGraph, logs: Array, status: Status, limit: int, pseudo: bool = False) -> None:
         self.graph, self.logs, self.status, self.limit, self.pseudo = graph, logs, status, limit, pseudo
         super().__init__((), (len(graph.sizes),), validate_args=False)
 
-    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         codes, logs = jnp.reshape(value, (-1, *self.event_shape)).T, jnp.asarray(self.logs)
         if self.pseudo:
             return log_pseudo_likelihood(self.graph, logs, codes).reshape(value.shape[:-1])
@@ -56,12 +56,12 @@ class GraphRows(dist.Distribution):
             mass = mass - log_joint(*self._without_evidence())
         return mass.reshape(value.shape[:-1])
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         graph = self.graph
         uniforms = jax.random.uniform(key, (len(graph.sizes), int(np.prod(sample_shape))))
         if not graph.directed:
             return complete(*self._without_evidence(), uniforms)[1].T.reshape(self.shape(sample_shape))
-        tables, drawn = graph.split(jnp.exp(self.logs)), dict[int, AnyArray]()
+        tables, drawn = graph.split(jnp.exp(self.logs)), dict[int, Array]()
         for v in graph.order:
             rows = tables[v][tuple(drawn[parent] for parent in graph.parents[v])]
             drawn[v] = pick_state(rows.T, uniforms[v])

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pgm.core.progress import progress_bar
-from pgm.core.records import AnyArray, Record
+from pgm.core.records import Array, Record
 from pgm.core.settings import MCMC
 
 from ..blocks import pad, stream
@@ -42,17 +42,17 @@ class TableRows(NamedTuple):
     cells: np.ndarray  # (rows, most states): positions in the values
     places: np.ndarray  # (values,): positions in the flattened matrix
 
-    def stack(self, values: AnyArray) -> AnyArray:
+    def stack(self, values: Array) -> Array:
         return values[..., self.cells] * self.exists
 
-    def flatten(self, matrix: AnyArray) -> AnyArray:
+    def flatten(self, matrix: Array) -> Array:
         return matrix.reshape(*matrix.shape[:-2], -1)[..., self.places]
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """For each value, the sum of its row."""
         return np.add.reduceat(values, self.cells[:, 0], axis=-1)[..., self.places // self.exists.shape[1]]
 
-    def normalized(self, counts: np.ndarray, otherwise: AnyArray = 0.0) -> np.ndarray:
+    def normalized(self, counts: np.ndarray, otherwise: Array = 0.0) -> np.ndarray:
         totals = self.totals(counts)
         return np.where(totals > 0, counts / np.where(totals > 0, totals, 1), otherwise)
 
@@ -151,11 +151,11 @@ def draw_tables(rows: TableRows, concentration: np.ndarray, n: int, rng: np.rand
 
 
 class _Augmentation(Record):
-    concentration: AnyArray  # the prior's, plus the counts of the rows that need no inference
-    fixed: AnyArray
-    codes: AnyArray  # (blocks, variables, rows)
-    counted: AnyArray
-    sweeps: AnyArray
+    concentration: Array  # the prior's, plus the counts of the rows that need no inference
+    fixed: Array
+    codes: Array  # (blocks, variables, rows)
+    counted: Array
+    sweeps: Array
 
 
 class TableDraws(NamedTuple):

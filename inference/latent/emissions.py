@@ -15,7 +15,7 @@ import numpy as np
 import scipy.special
 
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Record, Sites, namespace
+from pgm.core.records import Array, Record, Sites, namespace
 
 from ..blocks import is_small
 from ..either import add_by, logs_of
@@ -33,10 +33,10 @@ Pick = Callable[[Posterior], Sites]  # the mode of a posterior, or a draw from i
 class Cells(NamedTuple):
     """Rows as a kernel takes them. The three fields after ``x`` are ``None`` if there are no gaps."""
 
-    x: AnyArray  # (columns, rows), with 0 in the gaps
-    observed: AnyArray = None  # (columns, rows)
-    pattern: AnyArray = None  # (rows,), each row's position in ``patterns``
-    patterns: AnyArray = None  # (patterns, columns)
+    x: Array  # (columns, rows), with 0 in the gaps
+    observed: Array = None  # (columns, rows)
+    pattern: Array = None  # (rows,), each row's position in ``patterns``
+    patterns: Array = None  # (patterns, columns)
     expansion: Any = None  # what ``Emission.for_numpy`` has worked out ahead
 
     @property
@@ -44,11 +44,11 @@ class Cells(NamedTuple):
         """Never inside a compiled kernel, which host cells reach when NumPy refuses a matrix."""
         return self.expansion is not None and isinstance(self.x, np.ndarray)
 
-    def seen(self, terms: AnyArray) -> AnyArray:
+    def seen(self, terms: Array) -> Array:
         """Terms of shape (..., columns, rows), with 0 in the gaps."""
         return terms if self.observed is None else namespace(terms, self.observed).where(self.observed, terms, 0)
 
-    def count(self, shares: AnyArray) -> AnyArray:
+    def count(self, shares: Array) -> Array:
         """The weight of the observed cells, shape (..., components, columns)."""
         if self.observed is None:
             return shares.sum(-1, keepdims=True) * np.ones(len(self.x))
@@ -58,7 +58,7 @@ class Cells(NamedTuple):
 class Emission(Record):
     """The distribution of a row in each component. ``variance`` is each column's, over all training rows."""
 
-    variance: AnyArray
+    variance: Array
 
     sites: ClassVar[tuple[str, ...]]  # in the order they are drawn; the last says where a component lies
 
@@ -85,18 +85,18 @@ class Emission(Record):
         """What ``sums`` needs to draw the gaps, if they matter."""
         return None
 
-    def log_density(self, values: Sites, cells: Cells) -> AnyArray:
+    def log_density(self, values: Sites, cells: Cells) -> Array:
         """Of what is observed in each row, shape (..., components, rows)."""
         raise NotImplementedError
 
-    def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
+    def sums(self, values: Sites, cells: Cells, shares: Array, noise: Array = None) -> tuple[Array, ...]:
         """Sums that add up over blocks of rows, for weighted ``shares`` of shape (..., components, rows).
 
         Where gaps matter they are averaged over, or drawn if there is ``noise``.
         """
         raise NotImplementedError
 
-    def statistics(self, values: Sites, sums: tuple[AnyArray, ...]) -> Any:
+    def statistics(self, values: Sites, sums: tuple[Array, ...]) -> Any:
         """The family's statistics, from sums that were taken at these values."""
         raise NotImplementedError
 
@@ -117,7 +117,7 @@ class Emission(Record):
         """Values with these means and variances, each of shape (components, columns)."""
         raise NotImplementedError
 
-    def sample(self, values: Sites, labels: AnyArray, key: AnyArray) -> AnyArray:
+    def sample(self, values: Sites, labels: Array, key: Array) -> Array:
         """A row for each label."""
         raise NotImplementedError
 
@@ -142,7 +142,7 @@ class PoissonEmission(Emission):
     def family(self) -> Family:
         return Poisson()
 
-    def log_density(self, values: Sites, cells: Cells) -> AnyArray:
+    def log_density(self, values: Sites, cells: Cells) -> Array:
         rate = values["rate"][..., None]
         if namespace(rate, cells.x) is np:  # SciPy's xlogy would take the logarithm anew for every row
             events, gammaln = np.where(cells.x > 0, logs_of(rate), 0) * cells.x, scipy.special.gammaln
@@ -150,10 +150,10 @@ class PoissonEmission(Emission):
             events, gammaln = jax.scipy.special.xlogy(cells.x, rate), jax.scipy.special.gammaln
         return add_columns(cells.seen(events - rate)) - gammaln(cells.x + 1).sum(0)
 
-    def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
+    def sums(self, values: Sites, cells: Cells, shares: Array, noise: Array = None) -> tuple[Array, ...]:
         return cells.count(shares), shares @ cells.x.T
 
-    def statistics(self, values: Sites, sums: tuple[AnyArray, ...]) -> Moments:
+    def statistics(self, values: Sites, sums: tuple[Array, ...]) -> Moments:
         return Moments(sums[0], ratio(sums[1], sums[0]), 0.0)
 
     def mle(self, statistics: Moments, fixed: Sites, values: Sites) -> Sites:
@@ -162,7 +162,7 @@ class PoissonEmission(Emission):
     def start(self, centers: np.ndarray, variance: np.ndarray) -> Sites:
         return {"rate": centers.clip(min=0) + 0.05 * np.sqrt(variance)}  # EM cannot leave a rate of 0
 
-    def sample(self, values: Sites, labels: AnyArray, key: AnyArray) -> AnyArray:
+    def sample(self, values: Sites, labels: Array, key: Array) -> Array:
         return jax.random.poisson(key, jnp.asarray(values["rate"])[labels])
 
     def position(self, values: Sites) -> np.ndarray:
@@ -180,21 +180,21 @@ class CategoricalEmission(Emission):
     def family(self) -> Family:
         return Categorical(self.n_levels)
 
-    def log_density(self, values: Sites, cells: Cells) -> AnyArray:
+    def log_density(self, values: Sites, cells: Cells) -> Array:
         return cells.seen(
             namespace(cells.x, values["probs"]).take(logs_of(values["probs"]), cells.x[0].astype(int), -1)
         )
 
-    def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
+    def sums(self, values: Sites, cells: Cells, shares: Array, noise: Array = None) -> tuple[Array, ...]:
         return (add_by(cells.seen(shares), cells.x[0].astype(int), self.n_levels),)
 
-    def statistics(self, values: Sites, sums: tuple[AnyArray, ...]) -> Counts:
+    def statistics(self, values: Sites, sums: tuple[Array, ...]) -> Counts:
         return Counts(sums[0])
 
     def mle(self, statistics: Counts, fixed: Sites, values: Sites) -> Sites:
         return {"probs": frequencies(statistics.counts, values["probs"])}
 
-    def sample(self, values: Sites, labels: AnyArray, key: AnyArray) -> AnyArray:
+    def sample(self, values: Sites, labels: Array, key: Array) -> Array:
         return choose(jnp.asarray(values["probs"])[labels].T, jax.random.uniform(key, labels.shape))[:, None]
 
     def position(self, values: Sites) -> np.ndarray:
@@ -202,12 +202,12 @@ class CategoricalEmission(Emission):
         return np.concatenate([probs @ np.linspace(0, 1, self.n_levels)[:, None], probs], -1)
 
 
-def frequencies(counts: AnyArray, otherwise: AnyArray) -> AnyArray:
+def frequencies(counts: Array, otherwise: Array) -> Array:
     """Each row of counts as probabilities, or the row of ``otherwise`` if it has none."""
     return np.where(counts.sum(-1, keepdims=True) > NOBODY, normalized(counts), otherwise)
 
 
-def choose(weights: AnyArray, uniform: AnyArray) -> AnyArray:
+def choose(weights: Array, uniform: Array) -> Array:
     """The position on the first axis that uniform numbers pick. A weight of 0 is never picked."""
     if len(weights) > WRITTEN_OUT:
         cumulative = weights.cumsum(0)
@@ -221,6 +221,6 @@ def choose(weights: AnyArray, uniform: AnyArray) -> AnyArray:
     return sum((total <= point).astype(int) for total in running)
 
 
-def indicators(labels: AnyArray, size: int, weight: AnyArray) -> AnyArray:
+def indicators(labels: Array, size: int, weight: Array) -> Array:
     """Shares (..., components, rows) that give each row's weight to its label."""
     return (labels[..., None, :] == np.arange(size, dtype=labels.dtype)[:, None]) * weight

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.core.records import AnyArray, namespace
+from pgm.core.records import Array, namespace
 
 from ..families.multivariate import diagonal, outer, whitening
 from ..families.statistics import ratio
@@ -74,12 +74,12 @@ class Products(NamedTuple):
         return sums_about(gap, _times(shares, self.products.T))
 
 
-def with_ones(deviation: AnyArray) -> AnyArray:
+def with_ones(deviation: Array) -> Array:
     xp = namespace(deviation)
     return xp.concatenate([deviation, xp.ones((1, deviation.shape[1]))])
 
 
-def pair_products(z: AnyArray) -> AnyArray:
+def pair_products(z: Array) -> Array:
     """Of all pairs of columns of ``with_ones``, shape (pairs, rows). The last is 1."""
     left, right = _pairs(len(z))
     return z[left] * z[right]

@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 
 from pgm.core.distributions import NormalGivenSharedScale, RootInverseGamma
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.records import Array, Sites, namespace
 
 from ..blocks import is_small
 from ..either import add_by
@@ -48,7 +48,7 @@ class DiagonalGaussian(Emission):
     def suits_numpy(self, X: np.ndarray, n_densities: int) -> bool:
         return is_small(n_densities * X.size // _EXPANSION_GAIN)
 
-    def log_density(self, values: Sites, cells: Cells) -> AnyArray:
+    def log_density(self, values: Sites, cells: Cells) -> Array:
         own = self.marginal(values)
         if cells.is_expanded and (found := cells.expansion.log_density(**own)) is not None:
             return found
@@ -56,14 +56,14 @@ class DiagonalGaussian(Emission):
         z = (cells.x - own["mean"][..., None]) * (1 / scale)
         return add_columns(cells.seen(-(z**2) / 2 - (namespace(scale).log(scale) + HALF_LOG_2PI)))
 
-    def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
+    def sums(self, values: Sites, cells: Cells, shares: Array, noise: Array = None) -> tuple[Array, ...]:
         if cells.is_expanded and (found := cells.expansion.sums(**self.marginal(values), shares=shares)):
             return found
         deviation = cells.seen(cells.x - values["mean"][..., None])
         weighted = deviation * shares[..., None, :]
         return cells.count(shares), weighted.sum(-1), (weighted * deviation).sum(-1)
 
-    def statistics(self, values: Sites, sums: tuple[AnyArray, ...]) -> Moments:
+    def statistics(self, values: Sites, sums: tuple[Array, ...]) -> Moments:
         count, first, second = sums
         shift = ratio(first, count)
         return Moments(count, values["mean"] + shift, (second - first * shift).clip(min=0))
@@ -86,7 +86,7 @@ class DiagonalGaussian(Emission):
     def start(self, centers: np.ndarray, variance: np.ndarray) -> Sites:
         return {"scale": np.sqrt(variance), "mean": centers}
 
-    def sample(self, values: Sites, labels: AnyArray, key: AnyArray) -> AnyArray:
+    def sample(self, values: Sites, labels: Array, key: Array) -> Array:
         mean, scale = (jnp.asarray(self.marginal(values)[site])[labels] for site in ("mean", "scale"))
         return mean + scale * jax.random.normal(key, mean.shape)
 
@@ -131,10 +131,10 @@ class SphericalGaussian(DiagonalGaussian):
 class SharedScale(Posterior):
     """A normal-inverse-gamma posterior with one scale for a row of means. ``count`` is ``None`` if they are known."""
 
-    loc: AnyArray
-    count: AnyArray | None
-    dof: AnyArray
-    squares: AnyArray
+    loc: Array
+    count: Array | None
+    dof: Array
+    squares: Array
 
     def mode(self) -> Sites:
         n_means = 0 if self.count is None else self.loc.shape[1]
@@ -152,7 +152,7 @@ class FullGaussian(DiagonalGaussian):
     def shared(self) -> tuple[str, ...]:
         return ("covariance",) * self.tied
 
-    def covariances(self, values: Sites) -> AnyArray:
+    def covariances(self, values: Sites) -> Array:
         """Shape (..., components, columns, columns), tied or not."""
         covariance = values["covariance"]
         return covariance[..., None, :, :] * np.ones((values["mean"].shape[-2], 1, 1)) if self.tied else covariance
@@ -185,7 +185,7 @@ class FullGaussian(DiagonalGaussian):
     def noise(self, cells: Cells, rng: np.random.Generator, n_chains: int) -> np.ndarray | None:
         return None if cells.observed is None else rng.standard_normal((n_chains, 1, *cells.x.shape))
 
-    def log_density(self, values: Sites, cells: Cells) -> AnyArray:
+    def log_density(self, values: Sites, cells: Cells) -> Array:
         covariance = self.covariances(values)
         if cells.is_expanded and (found := cells.expansion.log_density(values["mean"], covariance)) is not None:
             return found
@@ -198,11 +198,11 @@ class FullGaussian(DiagonalGaussian):
         constant = log_det - cells.patterns.sum(1) * HALF_LOG_2PI
         return constant[..., cells.pattern] - add_columns(_by_pattern(whitener, deviation, cells) ** 2) / 2
 
-    def sums(self, values: Sites, cells: Cells, shares: AnyArray, noise: AnyArray = None) -> tuple[AnyArray, ...]:
+    def sums(self, values: Sites, cells: Cells, shares: Array, noise: Array = None) -> tuple[Array, ...]:
         if cells.is_expanded and (found := cells.expansion.sums(values["mean"], self.covariances(values), shares)):
             return found
         xp, deviation = namespace(shares), cells.x - values["mean"][..., None]
-        unseen: AnyArray = 0.0
+        unseen: Array = 0.0
         if cells.observed is not None:
             covariance = xp.asarray(self.covariances(values))[..., None, :, :]
             slopes = regression(covariance, whitening(covariance, cells.patterns)[0])
@@ -217,7 +217,7 @@ class FullGaussian(DiagonalGaussian):
         weighted = deviation * shares[..., None, :]
         return shares.sum(-1, keepdims=True), weighted.sum(-1), weighted @ deviation.mT + unseen
 
-    def statistics(self, values: Sites, sums: tuple[AnyArray, ...]) -> Any:
+    def statistics(self, values: Sites, sums: tuple[Array, ...]) -> Any:
         count, first, second = sums
         shift = ratio(first, count)
         return Scatter(count, values["mean"] + shift, (second + second.mT) / 2 - count[..., None] * outer(shift))
@@ -249,7 +249,7 @@ class FullGaussian(DiagonalGaussian):
         covariance = variance[..., None] * np.eye(centers.shape[1])
         return {"covariance": covariance.mean(0) if self.tied else covariance, "mean": centers}
 
-    def sample(self, values: Sites, labels: AnyArray, key: AnyArray) -> AnyArray:
+    def sample(self, values: Sites, labels: Array, key: Array) -> Array:
         mean, root = jnp.asarray(values["mean"])[labels], jnp.linalg.cholesky(self.covariances(values))
         return mean + (root[labels] * jax.random.normal(key, mean.shape)[:, None]).sum(-1)
 
@@ -259,12 +259,12 @@ class FullGaussian(DiagonalGaussian):
         return np.concatenate([super().position(values), correlation[(..., *pairs)]], -1)
 
 
-def _by_pattern(matrices: AnyArray, vectors: AnyArray, cells: Cells) -> AnyArray:
+def _by_pattern(matrices: Array, vectors: Array, cells: Cells) -> Array:
     """Each row's vector (..., columns, rows) times its pattern's matrix (..., patterns, columns, columns)."""
     xp = namespace(matrices, vectors)
     columns = xp.moveaxis(matrices, (-1, -3), (0, -1)), xp.moveaxis(vectors, -2, 0)
 
-    def term(column: AnyArray, entry: AnyArray) -> AnyArray:
+    def term(column: Array, entry: Array) -> Array:
         return column[..., cells.pattern] * entry[..., None, :]
 
     if xp is np:
@@ -272,5 +272,5 @@ def _by_pattern(matrices: AnyArray, vectors: AnyArray, cells: Cells) -> AnyArray
     return jax.lax.scan(lambda total, own: (total + term(*own), None), jnp.zeros(vectors.shape), columns, unroll=4)[0]
 
 
-def _about(statistics: Moments, center: AnyArray) -> AnyArray:
+def _about(statistics: Moments, center: Array) -> Array:
     return statistics.squares + statistics.count * (statistics.mean - center) ** 2

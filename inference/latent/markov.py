@@ -10,43 +10,43 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from pgm.core.records import AnyArray, namespace
+from pgm.core.records import Array, namespace
 
 from ..families.categorical import log_of, normalized
 from .emissions import choose
 
 
 class Trellis(NamedTuple):
-    initial: AnyArray  # (states,)
-    transition: AnyArray  # (states, states), from row to column
-    log_emission: AnyArray  # (steps, states)
-    first: AnyArray  # (steps,)
+    initial: Array  # (states,)
+    transition: Array  # (states, states), from row to column
+    log_emission: Array  # (steps, states)
+    first: Array  # (steps,)
 
     @property
-    def last(self) -> AnyArray:
+    def last(self) -> Array:
         return jnp.roll(self.first, -1)
 
 
 class Smoothed(NamedTuple):
-    log_predictive: AnyArray  # log p(x[t] | earlier steps); minus infinity where the data are impossible
-    filtered: AnyArray  # p(state[t] | steps up to t)
-    smoothed: AnyArray  # p(state[t] | all steps)
-    shares: AnyArray  # the same, times each step's weight
-    moves: AnyArray  # the expected weighted count of each transition
-    log_held_out: AnyArray  # log p(x[t] | all other steps)
+    log_predictive: Array  # log p(x[t] | earlier steps); minus infinity where the data are impossible
+    filtered: Array  # p(state[t] | steps up to t)
+    smoothed: Array  # p(state[t] | all steps)
+    shares: Array  # the same, times each step's weight
+    moves: Array  # the expected weighted count of each transition
+    log_held_out: Array  # log p(x[t] | all other steps)
 
 
-def log_sum(terms: AnyArray, axis: int) -> AnyArray:
+def log_sum(terms: Array, axis: int) -> Array:
     """``logsumexp`` with a gradient of 0 rather than NaN where every term is minus infinity."""
     peak = _finite(jax.lax.stop_gradient(terms.max(axis, keepdims=True)))
     return log_of(jnp.exp(terms - peak).sum(axis)) + peak.squeeze(axis)
 
 
-def forward_in_logs(trellis: Trellis) -> tuple[AnyArray, AnyArray]:
+def forward_in_logs(trellis: Trellis) -> tuple[Array, Array]:
     """The log probability of each state given the earlier steps, and of each step given those."""
     log_initial, log_transition = log_of(trellis.initial), log_of(trellis.transition)
 
-    def step(ahead: AnyArray, inputs: Any) -> Any:
+    def step(ahead: Array, inputs: Any) -> Any:
         predicted = jnp.where(inputs[1], log_initial, ahead)
         joint = predicted + inputs[0]
         total = log_sum(joint, 0)
@@ -55,16 +55,16 @@ def forward_in_logs(trellis: Trellis) -> tuple[AnyArray, AnyArray]:
     return jax.lax.scan(step, log_initial, (trellis.log_emission, trellis.first))[1]
 
 
-def viterbi(trellis: Trellis) -> AnyArray:
+def viterbi(trellis: Trellis) -> Array:
     """The most probable path. Of equally probable states it takes the lowest."""
     log_initial, log_transition = log_of(trellis.initial), log_of(trellis.transition)
 
-    def climb(ahead: AnyArray, inputs: Any) -> Any:
+    def climb(ahead: Array, inputs: Any) -> Any:
         best = jnp.where(inputs[1], log_initial, ahead) + inputs[0]
         best -= _finite(best.max())
         return (best[:, None] + log_transition).max(0), best
 
-    def descend(later: AnyArray, inputs: Any) -> Any:
+    def descend(later: Array, inputs: Any) -> Any:
         state = (inputs[0] + jnp.where(inputs[1], 0, log_transition[:, later])).argmax()
         return state, state
 
@@ -72,11 +72,11 @@ def viterbi(trellis: Trellis) -> AnyArray:
     return jax.lax.scan(descend, jnp.zeros((), int), (scores, trellis.last), reverse=True)[1]
 
 
-def draw_path_in_logs(trellis: Trellis, uniform: AnyArray) -> tuple[AnyArray, AnyArray]:
+def draw_path_in_logs(trellis: Trellis, uniform: Array) -> tuple[Array, Array]:
     """Forward filtering and backward sampling: a path, and each step's log predictive density."""
     (predicted, log_predictive), into = forward_in_logs(trellis), log_of(trellis.transition).T
 
-    def step(later: AnyArray, inputs: Any) -> Any:
+    def step(later: Array, inputs: Any) -> Any:
         logs = inputs[0] + jnp.where(inputs[1], 0, into[later])
         state = choose(jnp.exp(logs - logs.max()), inputs[2])
         return state, state
@@ -85,15 +85,15 @@ def draw_path_in_logs(trellis: Trellis, uniform: AnyArray) -> tuple[AnyArray, An
     return jax.lax.scan(step, jnp.zeros((), int), inputs, reverse=True)[1], log_predictive
 
 
-def simulate_path(initial: AnyArray, transition: AnyArray, first: AnyArray, uniform: AnyArray) -> AnyArray:
-    def step(earlier: AnyArray, inputs: Any) -> Any:
+def simulate_path(initial: Array, transition: Array, first: Array, uniform: Array) -> Array:
+    def step(earlier: Array, inputs: Any) -> Any:
         state = choose(jnp.where(inputs[0], initial, jnp.asarray(transition)[earlier]), inputs[1])
         return state, state
 
     return jax.lax.scan(step, jnp.zeros((), int), (first, uniform))[1]
 
 
-def stationary_distribution(transition: AnyArray) -> AnyArray:
+def stationary_distribution(transition: Array) -> Array:
     """Of irreducible chains, shape (..., states).
 
     By the elimination of Grassmann, Taksar and Heyman, which never subtracts, and so stays accurate when
@@ -110,17 +110,17 @@ def stationary_distribution(transition: AnyArray) -> AnyArray:
 
 
 @jax.jit
-def improve_stationary(transition: AnyArray, moves: AnyArray, starts: AnyArray) -> AnyArray:
+def improve_stationary(transition: Array, moves: Array, starts: Array) -> Array:
     """Transitions under which these counts of moves and of stationary starts are no less probable.
 
     The M step has no closed form. Each round adds the starts' share of the gradient to the counts, and
     keeps the best of several steps toward their frequencies, of which one has length 0.
     """
 
-    def of_starts(transition: AnyArray) -> AnyArray:
+    def of_starts(transition: Array) -> Array:
         return (starts * jnp.log(jnp.where(starts > 0, stationary_distribution(transition), 1))).sum(-1)
 
-    def improve(_: AnyArray, transition: AnyArray) -> AnyArray:
+    def improve(_: Array, transition: Array) -> Array:
         slope = jax.grad(of_starts)(transition)
         counts = moves + transition * (slope - jnp.where(transition > 0, slope, jnp.inf).min(1, keepdims=True))
         lengths = jnp.append(0.5 ** jnp.arange(8), 0)[:, None, None]
@@ -133,12 +133,12 @@ def improve_stationary(transition: AnyArray, moves: AnyArray, starts: AnyArray) 
     return jax.lax.fori_loop(0, 4, improve, transition)
 
 
-def smooth_in_logs(trellis: Trellis, weight: AnyArray) -> Smoothed:
+def smooth_in_logs(trellis: Trellis, weight: Array) -> Smoothed:
     """Under ``jit``, only the fields that are used get computed."""
     predicted, log_predictive = forward_in_logs(trellis)
     surprise, log_transition = trellis.log_emission - _finite(log_predictive)[:, None], log_of(trellis.transition)
 
-    def step(behind: AnyArray, inputs: Any) -> Any:
+    def step(behind: Array, inputs: Any) -> Any:
         backward = jnp.where(inputs[1], 0, behind)
         return log_sum(log_transition + backward + inputs[0], 1), backward
 
@@ -153,5 +153,5 @@ def smooth_in_logs(trellis: Trellis, weight: AnyArray) -> Smoothed:
     return Smoothed(log_predictive, jnp.exp(filtered), smoothed, smoothed * weight[:, None], moves, log_held_out)
 
 
-def _finite(values: AnyArray) -> AnyArray:
+def _finite(values: Array) -> Array:
     return jnp.where(jnp.isfinite(values), values, 0)

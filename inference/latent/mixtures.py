@@ -10,7 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.precision import to_host
-from pgm.core.records import AnyArray, Record, Sites, namespace
+from pgm.core.records import Array, Record, Sites, namespace
 
 from ..blocks import block_rows, bucket, in_threads, pad
 from ..either import evaluate, logs_of
@@ -33,17 +33,17 @@ class Mixture(dist.Distribution):
 
     support = dist.constraints.real_vector
 
-    def __init__(self, log_weights: AnyArray, emission: Emission, values: Sites, cells: Cells) -> None:
+    def __init__(self, log_weights: Array, emission: Emission, values: Sites, cells: Cells) -> None:
         self.log_weights, self.emission, self.values, self.cells = log_weights, emission, values, cells
         super().__init__(cells.x.shape[1:], cells.x.shape[:1], validate_args=False)
 
-    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
-        def of_table(table: AnyArray) -> AnyArray:
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        def of_table(table: Array) -> Array:
             return log_sum(self.log_weights + self.emission.log_density(self.values, self.cells._replace(x=table.T)), 0)
 
         return jnp.vectorize(of_table, signature="(n,d)->(n)")(value)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         first, second = jax.random.split(key)
         uniform = jax.random.uniform(first, (*sample_shape, *self.batch_shape))
         labels = jnp.vectorize(lambda own: choose(jnp.exp(self.log_weights), own), signature="(n)->(n)")(uniform)
@@ -54,8 +54,8 @@ class MixtureBlock(Record):
     """Rows of weight 0 are padding. ``known`` holds a component or -1, and is ``None`` if none is known."""
 
     cells: Cells
-    known: AnyArray | None
-    weight: AnyArray
+    known: Array | None
+    weight: Array
 
     def tally(self, model: LatentModel, values: Sites) -> Tally:
         """The E step."""
@@ -76,18 +76,18 @@ class MixtureBlock(Record):
             counts, sums = jax.tree.map(lambda *parts: np.stack(parts), *found)
         return Tally(None, {site: counts}, sums)
 
-    def log_joint(self, emission: Emission, weights: AnyArray, values: Sites) -> AnyArray:
+    def log_joint(self, emission: Emission, weights: Array, values: Sites) -> Array:
         log_joint = emission.log_density(values, self.cells)
         log_joint += logs_of(weights)[..., None]
         return log_joint
 
-    def shares(self, log_joint: AnyArray) -> tuple[AnyArray, AnyArray]:
+    def shares(self, log_joint: Array) -> tuple[Array, Array]:
         """The log likelihood, and each row's weight shared out, shape (components, rows)."""
         odds, peak = self.odds(log_joint)
         total = odds.sum(0)
         return ((namespace(total).log(total) + peak[0]) * self.weight).sum(), odds * (self.weight / total)
 
-    def odds(self, log_joint: AnyArray) -> tuple[AnyArray, AnyArray]:
+    def odds(self, log_joint: Array) -> tuple[Array, Array]:
         """Of each component against the row's most probable one, and the log joint density of that one."""
         log_joint = rule_out(log_joint, self.known)
         peak = log_joint.max(-2, keepdims=True)
@@ -179,8 +179,8 @@ class MixtureRows:
 
 
 def _assign(
-    block: MixtureBlock, emission: Emission, weights: AnyArray, values: Sites, uniform: AnyArray, noise: AnyArray
-) -> tuple[AnyArray, tuple[AnyArray, ...]]:
+    block: MixtureBlock, emission: Emission, weights: Array, values: Sites, uniform: Array, noise: Array
+) -> tuple[Array, tuple[Array, ...]]:
     odds = block.odds(block.log_joint(emission, weights, values))[0].swapaxes(0, -2)
     shares = indicators(choose(odds, uniform), len(odds), block.weight)
     return shares.sum(-1), emission.sums(values, block.cells, shares, noise)
@@ -192,10 +192,10 @@ def _expect(model: LatentModel, values: Sites, stack: MixtureBlock) -> Tally:
 
 
 @jax.jit
-def _expect_expanded(center: AnyArray, coefficients: AnyArray, stack: MixtureBlock) -> tuple[AnyArray, AnyArray]:
+def _expect_expanded(center: Array, coefficients: Array, stack: MixtureBlock) -> tuple[Array, Array]:
     """For complete rows: the log likelihood, and each component's sums of the products of pairs of columns."""
 
-    def of_block(block: MixtureBlock) -> tuple[AnyArray, AnyArray]:
+    def of_block(block: MixtureBlock) -> tuple[Array, Array]:
         z = with_ones(block.cells.x - center[:, None])
         products = pair_products(jax.lax.optimization_barrier(z))  # or XLA would build z anew for every pair
         total, shares = block.shares(coefficients @ products)

@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 from pgm.core.constrained import MaskedDirichlet
 from pgm.core.precision import to_host
 from pgm.core.priors import Priors
-from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.records import Array, Sites, namespace
 
 from ..either import logs_of
 from ..families.categorical import normalized
@@ -26,9 +26,9 @@ from .overrelaxation import overrelaxed, overrelaxed_table
 class Tally(NamedTuple):
     """What soft or drawn assignments of the rows add up to."""
 
-    log_likelihood: AnyArray
+    log_likelihood: Array
     counts: Sites  # for each table of probabilities over components
-    sums: tuple[AnyArray, ...]  # the emission's
+    sums: tuple[Array, ...]  # the emission's
 
 
 def add_tallies(tallies: Iterable[Tally]) -> Tally:
@@ -66,7 +66,7 @@ class LatentModel(Model):
         """The part of the program that draws every parameter from its prior."""
         return {site: numpyro.sample(site, self.priors[site]) for site in (*self.tables, *self.emission.sites)}
 
-    def initial(self, values: Sites) -> AnyArray:
+    def initial(self, values: Sites) -> Array:
         return stationary_distribution(values["transition"]) if self.stationary else values["initial"]
 
     def read(self, X: np.ndarray) -> np.ndarray:
@@ -84,7 +84,7 @@ class LatentModel(Model):
         sites += self.emission.sites if self.emitting(values, sums, lambda posterior: values) is None else ()
         return [site for site in sites if site not in self.fixed]
 
-    def emitting(self, values: Sites, sums: tuple[AnyArray, ...], pick: Pick | None) -> Sites | None:
+    def emitting(self, values: Sites, sums: tuple[Array, ...], pick: Pick | None) -> Sites | None:
         """The emission's next values: picked from their posterior, or without ``pick`` the most likely."""
         emission = self.emission
         fixed = {
@@ -153,7 +153,7 @@ def log_prior(model: LatentModel, values: Sites) -> float:
     return total
 
 
-def rule_out(log_density: AnyArray, known: AnyArray | None) -> AnyArray:
+def rule_out(log_density: Array, known: Array | None) -> Array:
     """Densities (..., components, rows), with minus infinity wherever a row is known to be in another component."""
     if known is None:
         return log_density

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pgm.core.precision import to_host
-from pgm.core.records import AnyArray
+from pgm.core.records import Array
 
 from ..families.multivariate import WRITTEN_OUT, add_columns
 from ..native import get, native, put
@@ -26,10 +26,10 @@ _SAFE = 1e-100
 
 
 class Lanes(NamedTuple):
-    initial: AnyArray  # (lanes, states)
-    transition: AnyArray  # (lanes, states, states), from row to column
-    log_emission: AnyArray  # (lanes, states, steps)
-    first: AnyArray  # (steps,)
+    initial: Array  # (lanes, states)
+    transition: Array  # (lanes, states, states), from row to column
+    log_emission: Array  # (lanes, states, steps)
+    first: Array  # (steps,)
 
 
 class Filtering:
@@ -123,7 +123,7 @@ class Smoothing(Filtering):
         arriving[..., np.flatnonzero(self.first)] = 0
         return shares, self.transition * (self.filtered[..., :-1] @ arriving[..., 1:].mT)
 
-    def _arriving(self, weight: AnyArray) -> np.ndarray:
+    def _arriving(self, weight: Array) -> np.ndarray:
         """The factor that makes predicted probabilities smoothed ones, times a weight."""
         later = self.emission * self.backward
         later *= (weight / _dot_states(self.predicted, later))[:, None]
@@ -157,31 +157,29 @@ def _loop_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     call from there, and their work hides the cost of an ordinary loop."""
 
     @functools.wraps(function)
-    def kernel(initial: AnyArray, *others: AnyArray) -> Any:
+    def kernel(initial: Array, *others: Array) -> Any:
         return native(function, initial, *others) if initial.shape[1] <= WRITTEN_OUT else function(initial, *others)
 
     return jax.jit(kernel)
 
 
-def _pass_on(joint: AnyArray, transition: AnyArray) -> AnyArray:
+def _pass_on(joint: Array, transition: Array) -> Array:
     return add_columns(joint[..., None] * transition) / add_columns(joint[..., None])
 
 
-def _forward_step(
-    initial: AnyArray, transition: AnyArray, emission: AnyArray, first: AnyArray, t: Any, state: Any
-) -> Any:
+def _forward_step(initial: Array, transition: Array, emission: Array, first: Array, t: Any, state: Any) -> Any:
     """``state`` is the message that arrives at step ``t``, and the array that keeps each step's."""
     message = jnp.where(get(first, t), initial, state[0])
     return _pass_on(message * get(emission, t, 2), transition), put(state[1], t, message, 2)
 
 
-def _start(emission: AnyArray) -> tuple[AnyArray, AnyArray]:
+def _start(emission: Array) -> tuple[Array, Array]:
     """An even message, for a piece that was cut from within a sequence."""
     return jnp.full(emission.shape[:2], 1 / emission.shape[1]), jnp.zeros(emission.shape)
 
 
 @_loop_kernel
-def _both_ways(initial: AnyArray, transition: AnyArray, emission: AnyArray, first: AnyArray) -> Any:
+def _both_ways(initial: Array, transition: Array, emission: Array, first: Array) -> Any:
     """The backward recursion is the forward one, reversed. In one loop, each works while the other waits."""
     n_steps, last = len(first), jnp.roll(first, -1)
 
@@ -196,9 +194,7 @@ def _both_ways(initial: AnyArray, transition: AnyArray, emission: AnyArray, firs
 
 
 @_loop_kernel
-def _filter_and_draw(
-    initial: AnyArray, transition: AnyArray, emission: AnyArray, first: AnyArray, uniform: AnyArray
-) -> Any:
+def _filter_and_draw(initial: Array, transition: Array, emission: Array, first: Array, uniform: Array) -> Any:
     n_steps, step = len(first), functools.partial(_forward_step, initial, transition, emission, first)
     predicted = jax.lax.fori_loop(0, n_steps, step, _start(emission))[1]
 
@@ -211,15 +207,15 @@ def _filter_and_draw(
     return predicted, jax.lax.fori_loop(0, n_steps, draw, (jnp.ones(initial.shape), jnp.zeros(uniform.shape, int)))[1]
 
 
-def _each_lane(function: Any, lanes: Lanes, *more: AnyArray) -> Any:
+def _each_lane(function: Any, lanes: Lanes, *more: Array) -> Any:
     return jax.lax.map(
         lambda own: function(Trellis(own[0], own[1], own[2].T, lanes.first), *own[3:]), (*lanes[:3], *more)
     )
 
 
 @functools.partial(jax.jit, static_argnames="fields")
-def _smooth_in_logs(lanes: Lanes, weight: AnyArray, fields: tuple[str, ...]) -> list[AnyArray]:
-    def of_lane(trellis: Trellis) -> list[AnyArray]:
+def _smooth_in_logs(lanes: Lanes, weight: Array, fields: tuple[str, ...]) -> list[Array]:
+    def of_lane(trellis: Trellis) -> list[Array]:
         found = smooth_in_logs(trellis, weight)
         found = found._replace(filtered=found.filtered.T, smoothed=found.smoothed.T, shares=found.shares.T)
         return [getattr(found, field) for field in fields]
@@ -228,5 +224,5 @@ def _smooth_in_logs(lanes: Lanes, weight: AnyArray, fields: tuple[str, ...]) -> 
 
 
 @jax.jit
-def _draw_in_logs(lanes: Lanes, uniform: AnyArray) -> tuple[AnyArray, AnyArray]:
+def _draw_in_logs(lanes: Lanes, uniform: Array) -> tuple[Array, Array]:
     return _each_lane(draw_path_in_logs, lanes, uniform)

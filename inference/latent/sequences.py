@@ -11,7 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.precision import to_host
-from pgm.core.records import AnyArray, Record, Sites, namespace
+from pgm.core.records import Array, Record, Sites, namespace
 
 from ..blocks import bucket, in_threads, pad
 from ..either import evaluate
@@ -35,9 +35,9 @@ class Steps(Record):
     """Sequences laid end to end. Each step has its sequence's weight, and steps of weight 0 are padding."""
 
     cells: Cells
-    first: AnyArray
-    known: AnyArray | None
-    weight: AnyArray
+    first: Array
+    known: Array | None
+    weight: Array
 
     @classmethod
     def of(
@@ -65,7 +65,7 @@ class Steps(Record):
         place = emission.for_numpy if emission.suits_numpy(X, n_lanes * model.size) else jax.device_put
         return self.replace(cells=place(self.cells))
 
-    def trellis(self, emission: Emission, initial: AnyArray, values: Sites) -> Trellis:
+    def trellis(self, emission: Emission, initial: Array, values: Sites) -> Trellis:
         log_emission = self._as_known(emission.log_density(values, self.cells))
         return Trellis(initial, values["transition"], log_emission.T, self.first)
 
@@ -84,13 +84,13 @@ class Steps(Record):
         return self.tally(model, values, None, shares, moves, model.emission.noise(self.cells, rng, n_chains))
 
     def tally(
-        self, model: LatentModel, values: Sites, total: Any, shares: AnyArray, moves: AnyArray, noise: AnyArray = None
+        self, model: LatentModel, values: Sites, total: Any, shares: Array, moves: Array, noise: Array = None
     ) -> Tally:
         counts = {"initial": shares[..., self.first].sum(-1), "transition": moves}
         sums = evaluate(type(model.emission).sums, self.cells.x, model.emission, values, self.cells, shares, noise)
         return Tally(total, counts, sums)
 
-    def _as_known(self, log_density: AnyArray) -> AnyArray:
+    def _as_known(self, log_density: Array) -> Array:
         """Without the states that a step is known not to have, and with 0 for padding."""
         log_density = rule_out(log_density, self.known)
         if namespace(log_density, self.weight) is np and self.weight[-1] > 0:
@@ -107,18 +107,18 @@ class HiddenMarkov(dist.Distribution):
 
     support = dist.constraints.real_matrix
 
-    def __init__(self, initial: AnyArray, emission: Emission, values: Sites, steps: Steps) -> None:
+    def __init__(self, initial: Array, emission: Emission, values: Sites, steps: Steps) -> None:
         self.initial, self.emission, self.values, self.steps = initial, emission, values, steps
         super().__init__((), steps.cells.x.shape[::-1], validate_args=False)
 
-    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
-        def of_table(table: AnyArray) -> AnyArray:
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        def of_table(table: Array) -> Array:
             steps = self.steps.replace(cells=self.steps.cells._replace(x=table.T * 1.0))
             return forward_in_logs(steps.trellis(self.emission, self.initial, self.values))[1] @ steps.weight
 
         return jnp.vectorize(of_table, signature="(t,d)->()")(value)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         first = jnp.tile(self.steps.first, int(np.prod(sample_shape)))
         return simulate_steps(self.emission, self.initial, self.values, first, key)[0].reshape(self.shape(sample_shape))
 
@@ -189,7 +189,7 @@ class SequenceRows:
         return self._steps(rows, np.ones(len(rows)), n_lanes=n_chains)
 
     @functools.cached_property
-    def _pieces(self) -> list[tuple[Steps, AnyArray]]:
+    def _pieces(self) -> list[tuple[Steps, Array]]:
         """Each with the weights of the steps that it counts."""
         pieces, n_pieces = [], -(-len(self.X) // (_PIECE - 2 * _MARGIN))
         size = padded_length(-(-len(self.X) // n_pieces) + 2 * _MARGIN)
@@ -249,7 +249,7 @@ def best_path(model: LatentModel, values: Sites, steps: Steps) -> jax.Array:
 
 @jax.jit
 def simulate_steps(
-    emission: Emission, initial: AnyArray, values: Sites, first: AnyArray, key: AnyArray
+    emission: Emission, initial: Array, values: Sites, first: Array, key: Array
 ) -> tuple[jax.Array, jax.Array]:
     """Rows and their states."""
     rng = KeyedRandom(key)

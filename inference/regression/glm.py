@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from pgm.core.precision import to_host
-from pgm.core.records import AnyArray, namespace
+from pgm.core.records import Array, namespace
 
 from ..blocks import block_rows, pad_data, stream, take
 from ..model import Data
@@ -39,7 +39,7 @@ class NormalPrior(NamedTuple):
         return cls(np.zeros(size), np.zeros((size, n_outputs)), np.zeros((size, n_outputs, n_outputs)))
 
     @property
-    def flat(self) -> AnyArray:
+    def flat(self) -> Array:
         """Whether the prior leaves each function free."""
         return ~self.precision.any((1, 2))
 
@@ -162,7 +162,7 @@ def _add_terms(first: Any, second: Any) -> Any:
 
 
 def _block_terms(
-    likelihood: Likelihood, data: Data, center: AnyArray, factor: AnyArray, both: AnyArray, hessian: str | None
+    likelihood: Likelihood, data: Data, center: Array, factor: Array, both: Array, hessian: str | None
 ) -> Any:
     xp, deviation = namespace(data.X), data.X - center
     predictor, change = xp.tensordot(both[..., 1:] * factor, deviation, (2, 1)) + both[..., :1]
@@ -181,7 +181,7 @@ def _block_terms(
 _compiled_terms = jax.jit(_block_terms, static_argnames="hessian")
 
 
-def _hessian(Z: AnyArray, diagonal: AnyArray, across: AnyArray | None, weight: AnyArray, precision: str) -> AnyArray:
+def _hessian(Z: Array, diagonal: Array, across: Array | None, weight: Array, precision: str) -> Array:
     """From a likelihood's curvature, with products in that precision."""
     xp, heaviest = namespace(Z), weight.max()  # relative to it, the products stay within the range of float32
     scaled = (xp.sqrt(diagonal * (weight / heaviest))[..., None] * Z).astype(precision)

@@ -15,7 +15,7 @@ import scipy.linalg
 
 from pgm.core.precision import to_host
 from pgm.core.progress import progress_bar
-from pgm.core.records import AnyArray, Sites, namespace
+from pgm.core.records import Array, Sites, namespace
 from pgm.core.settings import MCMC
 
 from ..blocks import bucket, pad_data
@@ -34,29 +34,29 @@ _HOST_CHUNK = 20
 
 
 class _Design(NamedTuple):
-    columns: AnyArray  # (1 + features, rows), float64
-    columns32: AnyArray
-    rows32: AnyArray
+    columns: Array  # (1 + features, rows), float64
+    columns32: Array
+    rows32: Array
     y: Any
-    weight: AnyArray
-    weight32: AnyArray
+    weight: Array
+    weight32: Array
 
 
 class _Context(NamedTuple):
     likelihood: Likelihood
     design: _Design
-    origin: AnyArray  # the weights at z = 0
-    basis: AnyArray  # (free, outputs, 1 + features)
-    prior_slope: AnyArray  # the prior as a quadratic in z
-    prior_curvature: AnyArray
-    adapt_until: AnyArray
+    origin: Array  # the weights at z = 0
+    basis: Array  # (free, outputs, 1 + features)
+    prior_slope: Array  # the prior as a quadratic in z
+    prior_curvature: Array
+    adapt_until: Array
 
 
 class _State(NamedTuple):
-    z: AnyArray
-    potential: AnyArray
-    force: AnyArray  # the gradient of the remainder
-    log_step: AnyArray
+    z: Array
+    potential: Array
+    force: Array  # the gradient of the remainder
+    log_step: Array
 
 
 class _HostChain:
@@ -134,21 +134,21 @@ def _blank_record(z: np.ndarray) -> Sites:
     return {"z": z, "acceptance_rate": blank, "energy": blank, "diverging": blank > 0, "n_steps": blank.astype(int)}
 
 
-def _predictor(context: _Context, z: AnyArray, columns: AnyArray) -> AnyArray:
+def _predictor(context: _Context, z: Array, columns: Array) -> Array:
     weights = (context.origin + (z @ context.basis.reshape(z.shape[1], -1)).reshape(-1, *context.origin.shape)).astype(
         columns.dtype
     )
     return (weights.reshape(-1, len(columns)) @ columns).reshape(*weights.shape[:2], -1)
 
 
-def _force(context: _Context, z: AnyArray) -> AnyArray:
+def _force(context: _Context, z: Array) -> Array:
     residual = context.likelihood.residual(_predictor(context, z, context.design.columns32), context.design.y)
     residual = (residual * context.design.weight32).astype(np.float32, copy=False)
     pull = (residual.reshape(-1, residual.shape[-1]) @ context.design.rows32).reshape(len(z), -1)
     return context.prior_slope + z @ context.prior_curvature - z - pull @ context.basis.reshape(z.shape[1], -1).T
 
 
-def _potential(context: _Context, z: AnyArray) -> AnyArray:
+def _potential(context: _Context, z: Array) -> Array:
     log_likelihood = (
         context.likelihood.log_prob(_predictor(context, z, context.design.columns), context.design.y)
         @ context.design.weight
@@ -156,7 +156,7 @@ def _potential(context: _Context, z: AnyArray) -> AnyArray:
     return ((context.prior_slope + z @ context.prior_curvature / 2) * z).sum(1) - log_likelihood
 
 
-def _repeat(function: Callable[[Any], Any], count: AnyArray, value: Any) -> Any:
+def _repeat(function: Callable[[Any], Any], count: Array, value: Any) -> Any:
     if isinstance(count, jax.Array):
         return jax.lax.fori_loop(0, count, lambda _, value: function(value), value)
     for _ in range(count):
@@ -164,7 +164,7 @@ def _repeat(function: Callable[[Any], Any], count: AnyArray, value: Any) -> Any:
     return value
 
 
-def _step(context: _Context, both: Any, noise: Any, iteration: AnyArray) -> Any:
+def _step(context: _Context, both: Any, noise: Any, iteration: Array) -> Any:
     state, (momentum, threshold, jitter) = both[0], noise
     xp = namespace(state.z)
     turn = _TURN * (0.85 + 0.4 * jitter)  # varied, so that no direction resonates

@@ -17,7 +17,7 @@ from numpyro.distributions import constraints
 from pgm.core.precision import to_host
 from pgm.core.priors import base_support
 from pgm.core.progress import progress_bar
-from pgm.core.records import AnyArray, Record, Sites
+from pgm.core.records import Array, Record, Sites
 from pgm.core.settings import MCMC, SVI, Method, PointMethod
 
 from ..blocks import bucket, pad, pad_data, take
@@ -41,8 +41,8 @@ class Standardized(Record):
     """The objective, with the first layer's weights and biases as they would be for standardised features."""
 
     objective: Objective
-    center: AnyArray
-    spread: AnyArray
+    center: Array
+    spread: Array
 
     @classmethod
     def of(cls, objective: Objective, center: np.ndarray, spread: np.ndarray) -> "Standardized":
@@ -141,9 +141,9 @@ class _Task(NamedTuple):
 
 
 class _Schedule(NamedTuple):
-    rate: AnyArray
-    last_step: AnyArray  # the rate falls to 0 over the second half of the steps up to this one
-    total_weight: AnyArray
+    rate: Array
+    last_step: Array  # the rate falls to 0 over the second half of the steps up to this one
+    total_weight: Array
 
 
 def fit_perceptron(

@@ -14,7 +14,7 @@ import numpy as np
 from jax.lax import fori_loop, while_loop
 
 from pgm.core.precision import to_host
-from pgm.core.records import AnyArray
+from pgm.core.records import Array
 
 from ..blocks import bucket, in_threads, is_small
 from ..native import RUN, capacity, choose, copy_range, get, get_bit, native, put, put_bit
@@ -70,35 +70,35 @@ class SortedColumns(NamedTuple):
 
 class _Problem(NamedTuple):
     rows: Rows
-    n_levels: AnyArray
-    n_rows: AnyArray
-    n_columns: AnyArray
+    n_levels: Array
+    n_rows: Array
+    n_columns: Array
     limits: Limits
 
 
 class _Progress(NamedTuple):
-    cells: AnyArray
-    stack: AnyArray  # (rows, 4): start, stop, depth and parent of the nodes that wait
-    n_waiting: AnyArray
-    n_nodes: AnyArray
-    goes_left: AnyArray  # a bit for each row, so that it stays in cache, under the last node's split
-    last_split: AnyArray  # its start, middle, stop and depth; zeros if that node was a leaf
+    cells: Array
+    stack: Array  # (rows, 4): start, stop, depth and parent of the nodes that wait
+    n_waiting: Array
+    n_nodes: Array
+    goes_left: Array  # a bit for each row, so that it stays in cache, under the last node's split
+    last_split: Array  # its start, middle, stop and depth; zeros if that node was a leaf
 
 
 class _Found(NamedTuple):
     """What is kept of each node. The threshold lies between the values in rows ``below`` and ``above``."""
 
-    parent: AnyArray
-    depth: AnyArray
-    count: AnyArray
-    weight: AnyArray
-    totals: AnyArray
-    impurity: AnyArray
-    gain: AnyArray
-    column: AnyArray
-    below: AnyArray
-    above: AnyArray
-    gaps_left: AnyArray
+    parent: Array
+    depth: Array
+    count: Array
+    weight: Array
+    totals: Array
+    impurity: Array
+    gain: Array
+    column: Array
+    below: Array
+    above: Array
+    gaps_left: Array
 
 
 def grow_tree(columns: SortedColumns, y: np.ndarray, weight: np.ndarray, criterion: Criterion, limits: Limits) -> Tree:
@@ -161,12 +161,12 @@ def _unit(size: float) -> float:
 class _Space(NamedTuple):
     """What one call works in, and what it has found."""
 
-    spare: AnyArray
+    spare: Array
     levels: Levels | None
     found: _Found
-    keys: AnyArray
-    n_keys: AnyArray
-    effort: AnyArray
+    keys: Array
+    n_keys: Array
+    effort: Array
 
 
 @functools.partial(jax.jit, static_argnames="level_space", donate_argnames="progress")

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.lax import fori_loop, while_loop
 
-from pgm.core.records import AnyArray, Record
+from pgm.core.records import Array, Record
 
 from ..native import RUN, choose, gather, get, get_run, merge_sort, put, running_sum
 
@@ -19,20 +19,20 @@ EXHAUSTIVE_LEVELS = 12  # up to this many levels in a node, every subset can be 
 _TIE = 1e-12  # gains within this share of a node's impurity differ only by rounding
 
 
-def rank_of(cell: AnyArray) -> AnyArray:
+def rank_of(cell: Array) -> Array:
     return cell >> 32
 
 
-def row_of(cell: AnyArray) -> AnyArray:
+def row_of(cell: Array) -> Array:
     return cell & 0xFFFFFFFF
 
 
 class RowTable(NamedTuple):
     """Each row's target and weight, side by side."""
 
-    table: AnyArray
+    table: Array
 
-    def of(self, cells: AnyArray) -> tuple[AnyArray, AnyArray]:
+    def of(self, cells: Array) -> tuple[Array, Array]:
         both = gather(self.table, row_of(cells)) if cells.ndim else get(self.table, row_of(cells))
         return both[..., 0], both[..., 1]
 
@@ -40,10 +40,10 @@ class RowTable(NamedTuple):
 class ClassRuns(NamedTuple):
     """Rows of one weight, numbered class by class. They need no table, which would outgrow the cache."""
 
-    starts: AnyArray  # of each class but the first
-    weight: AnyArray
+    starts: Array  # of each class but the first
+    weight: Array
 
-    def of(self, cells: AnyArray) -> tuple[AnyArray, AnyArray]:
+    def of(self, cells: Array) -> tuple[Array, Array]:
         return (row_of(cells)[..., None] >= self.starts).sum(-1), jnp.full(cells.shape, self.weight)
 
 
@@ -53,20 +53,20 @@ Rows = RowTable | ClassRuns
 class Node(NamedTuple):
     """The rows at positions ``start`` to ``stop`` of every column."""
 
-    start: AnyArray
-    stop: AnyArray
-    weight: AnyArray
-    totals: AnyArray  # the weight of each class; or one response and the mean's distance from it
-    impurity: AnyArray  # times the weight
-    pure: AnyArray
+    start: Array
+    stop: Array
+    weight: Array
+    totals: Array  # the weight of each class; or one response and the mean's distance from it
+    impurity: Array  # times the weight
+    pure: Array
 
 
 class Tally(NamedTuple):
     """What the gain needs to know of the rows on one side."""
 
-    count: AnyArray
-    weight: AnyArray
-    sums: AnyArray
+    count: Array
+    weight: Array
+    sums: Array
 
     def plus(self, other: "Tally") -> "Tally":
         return jax.tree.map(jnp.add, self, other)
@@ -75,13 +75,13 @@ class Tally(NamedTuple):
 class Split(NamedTuple):
     """For numbers, ``last`` is the position of the last observed cell that goes left."""
 
-    gain: AnyArray
-    column: AnyArray
-    last: AnyArray
-    left_count: AnyArray
-    left_weight: AnyArray
-    has_gaps: AnyArray
-    gaps_left: AnyArray
+    gain: Array
+    column: Array
+    last: Array
+    left_count: Array
+    left_weight: Array
+    has_gaps: Array
+    gaps_left: Array
 
 
 class Criterion(Record):
@@ -101,7 +101,7 @@ class Criterion(Record):
     def nothing(self) -> Tally:
         return Tally(jnp.zeros((), int), jnp.zeros(()), jnp.zeros(self.width))
 
-    def tally(self, node: Node, target: AnyArray, weight: AnyArray) -> Tally:
+    def tally(self, node: Node, target: Array, weight: Array) -> Tally:
         if not self.n_classes:
             term = (target - node.totals[:1]) - node.totals[1:]
         elif self.name == "entropy":
@@ -110,17 +110,17 @@ class Criterion(Record):
             term = (self.indicators(target) - node.totals / node.weight)[-self.width :]
         return Tally(1, weight, weight * term)
 
-    def indicators(self, target: AnyArray) -> AnyArray:
+    def indicators(self, target: Array) -> Array:
         return (target == jnp.arange(self.n_classes)).astype(float)
 
-    def impurity(self, totals: AnyArray) -> AnyArray:
+    def impurity(self, totals: Array) -> Array:
         """Of class weights, and times their sum."""
         weight = totals.sum()
         if self.name == "gini":
             return (totals * (weight - totals)).sum() / weight
         return -(totals * jnp.log2(jnp.where(totals > 0, totals / weight, 1))).sum()
 
-    def gain(self, node: Node, left: Tally) -> AnyArray:
+    def gain(self, node: Node, left: Tally) -> Array:
         """The fall in impurity times weight."""
         if self.name == "entropy":
             return node.impurity - self.impurity(left.sums) - self.impurity(jnp.maximum(node.totals - left.sums, 0))
@@ -128,7 +128,7 @@ class Criterion(Record):
         both_classes = 2 if self.n_classes == 2 else 1
         return (left.sums**2).sum() * (both_classes * node.weight) / (left.weight * right)
 
-    def tie(self, node: Node) -> AnyArray:
+    def tie(self, node: Node) -> Array:
         return _TIE * (node.weight if self.name == "entropy" else node.impurity)
 
 
@@ -136,9 +136,9 @@ class Levels(NamedTuple):
     """Working space, with an entry for each level that a node holds, in the order of the cells."""
 
     tallies: Tally
-    order: AnyArray
-    spare: AnyArray
-    goes_left: AnyArray  # under the best subset so far
+    order: Array
+    spare: Array
+    goes_left: Array  # under the best subset so far
 
     @classmethod
     def blank(cls, criterion: Criterion, size: int) -> "Levels":
@@ -146,7 +146,7 @@ class Levels(NamedTuple):
         return cls(tallies, jnp.zeros(size, int), jnp.zeros(size, int), jnp.zeros(size, bool))
 
 
-def describe_node(criterion: Criterion, cells: AnyArray, rows: Rows, start: AnyArray, stop: AnyArray) -> Node:
+def describe_node(criterion: Criterion, cells: Array, rows: Rows, start: Array, stop: Array) -> Node:
     anchor = rows.of(get(cells, start))[0]
 
     def add(i: Any, state: Any) -> Any:
@@ -170,25 +170,25 @@ class Search(NamedTuple):
     """One column of one node. A later candidate must beat the best by more than rounding."""
 
     criterion: Criterion
-    cells: AnyArray
+    cells: Array
     rows: Rows
     node: Node
-    min_leaf: AnyArray
-    column: AnyArray
-    start: AnyArray
-    stop: AnyArray
+    min_leaf: Array
+    column: Array
+    start: Array
+    stop: Array
 
-    def tally_at(self, i: AnyArray) -> Tally:
+    def tally_at(self, i: Array) -> Tally:
         return self.criterion.tally(self.node, *self.rows.of(get(self.cells, i)))
 
-    def rank_at(self, i: AnyArray) -> AnyArray:
+    def rank_at(self, i: Array) -> Array:
         return rank_of(get(self.cells, i))
 
-    def gain(self, left: Tally) -> AnyArray:
+    def gain(self, left: Tally) -> Array:
         allowed = (left.count >= self.min_leaf) & (self.stop - self.start - left.count >= self.min_leaf)
         return jnp.where(allowed, self.criterion.gain(self.node, left), -jnp.inf)
 
-    def thresholds(self, best: Split, wanted: AnyArray) -> Split:
+    def thresholds(self, best: Split, wanted: Array) -> Split:
         """Every threshold with the gaps on the right and, if there are any, again with them on the left."""
         tie, nothing = self.criterion.tie(self.node), self.criterion.nothing()
         gaps = while_loop(
@@ -233,7 +233,7 @@ class Search(NamedTuple):
 
         return fori_loop(0, wanted * (1 + has_gaps), scan, best)
 
-    def subsets(self, best: Split, levels: Levels, wanted: AnyArray) -> tuple[Split, Levels]:
+    def subsets(self, best: Split, levels: Levels, wanted: Array) -> tuple[Split, Levels]:
         """Subsets of the levels, among which a gap counts as one.
 
         For a response or two classes the best subset is a run of the levels sorted by their mean (Fisher;

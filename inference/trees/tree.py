@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pgm.core.records import AnyArray, Record
+from pgm.core.records import Array, Record
 
 from ..blocks import block_rows, map_rows
 from ..native import capacity, gather, get, native, put
@@ -16,7 +16,7 @@ LEAF = -1
 _LANES = 16  # rows that descend together, so that their memory reads overlap
 
 
-def level_key(node: AnyArray, level: AnyArray) -> AnyArray:
+def level_key(node: Array, level: Array) -> Array:
     return node << 32 | level
 
 

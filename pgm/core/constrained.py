@@ -10,7 +10,7 @@ from jax.scipy.special import gammaln
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import Transform, biject_to
 
-from .records import AnyArray
+from .records import Array
 
 
 class _Static:
@@ -33,11 +33,11 @@ class ZeroSumRows(_Static, constraints.Constraint):
     def event_dim(self) -> int:
         return self.form
 
-    def __call__(self, x: AnyArray) -> AnyArray:
+    def __call__(self, x: Array) -> Array:
         balanced = abs(x.sum(-self.form)) <= 1e-6 * abs(x).sum(-self.form)
         return balanced.all(tuple(range(1 - self.form, 0)))
 
-    def feasible_like(self, prototype: AnyArray) -> AnyArray:
+    def feasible_like(self, prototype: Array) -> Array:
         return jnp.zeros_like(prototype)
 
     def __repr__(self) -> str:
@@ -55,15 +55,15 @@ class _FromContrasts(_Static, Transform):
     def codomain(self) -> Any:
         return ZeroSumRows(self.form)
 
-    def __call__(self, x: AnyArray) -> AnyArray:
+    def __call__(self, x: Array) -> Array:
         rows = jnp.insert(x, 0, 0.0, axis=-self.form)
         return rows - rows.mean(-self.form, keepdims=True)
 
-    def _inverse(self, y: AnyArray) -> AnyArray:
+    def _inverse(self, y: Array) -> Array:
         first, others = jnp.split(y, [1], axis=-self.form)
         return others - first
 
-    def log_abs_det_jacobian(self, x: AnyArray, y: AnyArray, intermediates: Any = None) -> AnyArray:
+    def log_abs_det_jacobian(self, x: Array, y: Array, intermediates: Any = None) -> Array:
         return jnp.zeros(x.shape[: -self.form])  # densities are stated over the contrasts
 
     def forward_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -81,7 +81,7 @@ class ContrastNormal(dist.Distribution):
 
     pytree_data_fields = ("loc", "scale")
 
-    def __init__(self, loc: AnyArray, scale: AnyArray) -> None:
+    def __init__(self, loc: Array, scale: Array) -> None:
         self.loc, self.scale = loc, scale
         super().__init__((), _FromContrasts(np.ndim(loc)).forward_shape(np.shape(loc)), validate_args=False)
 
@@ -89,12 +89,12 @@ class ContrastNormal(dist.Distribution):
     def support(self) -> Any:
         return ZeroSumRows(self.event_dim)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         transform = _FromContrasts(self.event_dim)
         noise = transform.inv(jax.random.normal(key, self.shape(sample_shape))) / 2**0.5
         return transform(self.loc + self.scale * noise)
 
-    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         axis, n_classes = -self.event_dim, self.event_shape[0]
         z = (_FromContrasts(self.event_dim).inv(value) - self.loc) / self.scale
         squares = z**2 - z * z.sum(axis, keepdims=True) / n_classes
@@ -115,13 +115,13 @@ class SumToZero(dist.Distribution):
     def support(self) -> Any:
         return ZeroSumRows(self.event_dim)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         if not isinstance(self.base_dist, dist.Normal):
             raise NotImplementedError("Of priors conditioned on a zero sum, only the normal can be drawn.")
         free, variance = self.base_dist.sample(key, sample_shape), self.base_dist.variance
         return free - variance / variance.sum(0) * free.sum(-self.event_dim, keepdims=True)
 
-    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         return self.base_dist.to_event().log_prob(value)
 
 
@@ -141,11 +141,11 @@ class MaskedSimplex(_Masked, constraints.Constraint):
     def event_dim(self) -> int:
         return len(self.form[0])
 
-    def __call__(self, x: AnyArray) -> AnyArray:
+    def __call__(self, x: Array) -> Array:
         rows = constraints.simplex(x) & ((x == 0) | self.allowed).all(-1)
         return rows.all(tuple(range(1 - self.event_dim, 0)))
 
-    def feasible_like(self, prototype: AnyArray) -> AnyArray:
+    def feasible_like(self, prototype: Array) -> Array:
         return jnp.broadcast_to(self.allowed / self.allowed.sum(-1, keepdims=True), prototype.shape)
 
     def __repr__(self) -> str:
@@ -167,15 +167,15 @@ class _FromLogOdds(_Masked, Transform):
     def _free(self) -> tuple[np.ndarray, ...]:
         return np.nonzero(self.allowed & (self.allowed.cumsum(-1) > 1))
 
-    def __call__(self, x: AnyArray) -> AnyArray:
+    def __call__(self, x: Array) -> Array:
         log_odds = jnp.zeros(self.forward_shape(x.shape)).at[(..., *self._free)].set(x)
         return jax.nn.softmax(jnp.where(self.allowed, log_odds, -jnp.inf))
 
-    def _inverse(self, y: AnyArray) -> AnyArray:
+    def _inverse(self, y: Array) -> Array:
         first = jnp.where(self.allowed & (self.allowed.cumsum(-1) == 1), y, 0).sum(-1, keepdims=True)
         return jnp.log((y / first)[(..., *self._free)])
 
-    def log_abs_det_jacobian(self, x: AnyArray, y: AnyArray, intermediates: Any = None) -> AnyArray:
+    def log_abs_det_jacobian(self, x: Array, y: Array, intermediates: Any = None) -> Array:
         return jnp.log(jnp.where(self.allowed, y, 1)).sum(tuple(range(-len(self.form[0]), 0)))
 
     def forward_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -191,7 +191,7 @@ class MaskedDirichlet(dist.Distribution):
     pytree_data_fields = ("concentration",)
     pytree_aux_fields = ("_form",)
 
-    def __init__(self, concentration: AnyArray) -> None:
+    def __init__(self, concentration: Array) -> None:
         self.concentration = concentration
         self._form = (np.shape(concentration), tuple(np.flatnonzero(concentration).tolist()))
         super().__init__((), np.shape(concentration), validate_args=False)
@@ -200,12 +200,12 @@ class MaskedDirichlet(dist.Distribution):
     def support(self) -> Any:
         return MaskedSimplex(self._form)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         allowed = self.concentration > 0
         logs = jax.random.loggamma(key, jnp.where(allowed, self.concentration, 1), self.shape(sample_shape))
         return jax.nn.softmax(jnp.where(allowed, logs, -jnp.inf))
 
-    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         allowed = self.concentration > 0
         safe = jnp.where(allowed, self.concentration, 1)
         cells = (safe - 1) * jnp.log(jnp.where(allowed, value, 1)) - gammaln(safe)

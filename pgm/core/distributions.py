@@ -11,7 +11,7 @@ from numpyro.distributions import constraints
 from scipy.special import betaln
 
 from .constrained import ContrastNormal, ZeroSumRows
-from .records import AnyArray
+from .records import Array
 
 
 class Conditional(dist.Distribution):
@@ -20,14 +20,14 @@ class Conditional(dist.Distribution):
     pytree_aux_fields = ("parent",)
     parent: str
 
-    def given(self, value: AnyArray) -> dist.Distribution:
+    def given(self, value: Array) -> dist.Distribution:
         """The prior when the parent site has this value."""
         raise NotImplementedError
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         raise NotImplementedError(f"This prior depends on {self.parent!r}: call .given(value) first.")
 
-    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         return self.sample(None)
 
 
@@ -37,18 +37,18 @@ class NormalGivenScale(Conditional):
     pytree_data_fields = ("loc", "count")
     support = constraints.real
 
-    def __init__(self, loc: AnyArray, count: AnyArray, parent: str) -> None:
+    def __init__(self, loc: Array, count: Array, parent: str) -> None:
         self.loc, self.count, self.parent = loc, count, parent
         super().__init__(np.broadcast_shapes(np.shape(loc), np.shape(count)), validate_args=False)
 
-    def given(self, value: AnyArray) -> dist.Distribution:
+    def given(self, value: Array) -> dist.Distribution:
         return dist.Normal(self.loc, value / self.count**0.5)
 
 
 class NormalGivenSharedScale(NormalGivenScale):
     """As ``NormalGivenScale``, where each row of means has one scale."""
 
-    def given(self, value: AnyArray) -> dist.Distribution:
+    def given(self, value: Array) -> dist.Distribution:
         return super().given(value[..., None])
 
 
@@ -61,11 +61,11 @@ class NormalGivenCovariance(Conditional):
     pytree_data_fields = ("loc", "count")
     support = constraints.real_vector
 
-    def __init__(self, loc: AnyArray, count: AnyArray, parent: str) -> None:
+    def __init__(self, loc: Array, count: Array, parent: str) -> None:
         self.loc, self.count, self.parent = loc, count, parent
         super().__init__(np.shape(loc)[:-1], np.shape(loc)[-1:], validate_args=False)
 
-    def given(self, value: AnyArray) -> dist.Distribution:
+    def given(self, value: Array) -> dist.Distribution:
         root = jnp.linalg.cholesky(value) / self.count[..., None] ** 0.5
         return dist.MultivariateNormal(self.loc, scale_tril=root, validate_args=False)
 
@@ -76,11 +76,11 @@ class RateGivenShape(Conditional):
     pytree_data_fields = ("center", "count")
     support = constraints.positive
 
-    def __init__(self, center: AnyArray, count: AnyArray, parent: str) -> None:
+    def __init__(self, center: Array, count: Array, parent: str) -> None:
         self.center, self.count, self.parent = center, count, parent
         super().__init__(np.broadcast_shapes(np.shape(center), np.shape(count)), validate_args=False)
 
-    def given(self, value: AnyArray) -> dist.Distribution:
+    def given(self, value: Array) -> dist.Distribution:
         return dist.Gamma(self.count * value + 1, self.count * self.center)
 
 
@@ -92,7 +92,7 @@ class CenteredIntercept(Conditional):
 
     pytree_data_fields = ("loc", "scale", "center")
 
-    def __init__(self, loc: AnyArray, scale: AnyArray, center: AnyArray, parent: str) -> None:
+    def __init__(self, loc: Array, scale: Array, center: Array, parent: str) -> None:
         self.loc, self.scale, self.center, self.parent = loc, scale, center, parent
         super().__init__((), tuple(size + 1 for size in np.shape(loc)), validate_args=False)
 
@@ -100,7 +100,7 @@ class CenteredIntercept(Conditional):
     def support(self) -> Any:
         return ZeroSumRows(1) if self.event_shape else constraints.real
 
-    def given(self, value: AnyArray) -> dist.Distribution:
+    def given(self, value: Array) -> dist.Distribution:
         shift = value @ self.center
         if self.event_shape:
             return ContrastNormal(self.loc - (shift[1:] - shift[0]), self.scale)
@@ -116,15 +116,15 @@ class RootInverseGamma(dist.Distribution):
     pytree_data_fields = ("count", "scale")
     support = constraints.positive
 
-    def __init__(self, count: AnyArray, scale: AnyArray) -> None:
+    def __init__(self, count: Array, scale: Array) -> None:
         self.count, self.scale = count, scale
         super().__init__(np.broadcast_shapes(np.shape(count), np.shape(scale)), validate_args=False)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         half = self.count / 2
         return self.scale * jnp.sqrt(half / jax.random.gamma(key, half, self.shape(sample_shape)))
 
-    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         half = self.count / 2
         ratio = half * (self.scale / value) ** 2
         return half * jnp.log(ratio) - ratio - gammaln(half) + jnp.log(2 / value)
@@ -139,14 +139,14 @@ class InverseWishart(dist.Distribution):
     pytree_data_fields = ("dof", "squares")
     support = constraints.positive_definite
 
-    def __init__(self, dof: AnyArray, squares: AnyArray) -> None:
+    def __init__(self, dof: Array, squares: Array) -> None:
         self.dof, self.squares = dof, squares
         super().__init__(np.shape(squares)[:-2], np.shape(squares)[-2:], validate_args=False)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         return dist.InverseWishart(self.dof, self.squares, validate_args=False).sample(key, sample_shape)
 
-    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         width = self.event_shape[0]
         root, own = jnp.broadcast_arrays(jnp.linalg.cholesky(value), jnp.linalg.cholesky(self.squares))
         trace = (jax.scipy.linalg.solve_triangular(root, own, lower=True) ** 2).sum((-2, -1))
@@ -164,17 +164,17 @@ class ScaledCorrelation(dist.Distribution):
     pytree_data_fields = ("count", "scale")
     support = constraints.positive_definite
 
-    def __init__(self, count: AnyArray, scale: AnyArray) -> None:
+    def __init__(self, count: Array, scale: Array) -> None:
         self.count, self.scale = count, scale
         super().__init__(np.shape(scale)[:-1], np.shape(scale)[-1:] * 2, validate_args=False)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> AnyArray:
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         first, second = jax.random.split(key)
         scale = RootInverseGamma(self.count, self.scale).sample(first, sample_shape)
         correlation = dist.LKJ(self.event_shape[0], validate_args=False).sample(second, scale.shape[:-1])
         return correlation * scale[..., None] * scale[..., None, :]
 
-    def log_prob(self, value: AnyArray, intermediates: Any = None) -> AnyArray:
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         width, scale = self.event_shape[0], jnp.sqrt(jnp.diagonal(value, 0, -2, -1))
         sizes = np.arange(1, width)  # the volume of correlation matrices is a product over their leading blocks
         log_volume = (sizes * (sizes * np.log(2) + betaln((sizes + 1) / 2, (sizes + 1) / 2))).sum()

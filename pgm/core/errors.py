@@ -12,11 +12,55 @@ from typing import Any
 import numpy as np
 import sklearn.exceptions
 
+from .wording import Message, Row
+
 _COLLECTED: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("collected", default=None)
 
 
 class InputError(ValueError):
-    """Data, an argument or a file cannot be used. The message names the cause and the remedy."""
+    """Data, an argument or a file cannot be used. The message names the cause and the remedy.
+
+    Parameters
+    ----------
+    message : str
+        The text; or, beside a ``cause``, a template that the facts fill in.
+    cause : str, optional
+    **facts
+        The values that the template names.
+
+    Attributes
+    ----------
+    cause : str or None
+        A short name for the kind of fault, such as "missing value".
+    column, row, argument
+        The column's name, the row's label in the index, and the argument's name; ``None`` if none is at fault.
+    facts : dict
+        All the values that the message names.
+
+    Examples
+    --------
+    >>> import pgm
+    >>> error = pgm.InputError("Column {column!r} is empty.", cause="empty column", column="age")
+    >>> str(error), error.column
+    ("Column 'age' is empty.", 'age')
+    """
+
+    def __init__(self, message: str = "", /, *more: object, cause: str | None = None, **facts: object) -> None:
+        super().__init__(message if cause is None else Message(message, cause, **facts), *more)
+        self.message: str = self.args[0]
+        self.cause, self.facts = _facts_of(self.message)
+        self.column, self.argument, row = map(self.facts.get, ("column", "argument", "row"))
+        self.row = row.label if isinstance(row, Row) else row
+
+
+def _facts_of(message: object) -> tuple[str | None, dict[str, object]]:
+    """With those of the messages within it, as when a file's name is put before a refusal."""
+    if not isinstance(message, Message):
+        return None, {}
+    cause, facts = message.cause, dict(message.facts)
+    for inner_cause, inner in map(_facts_of, message.facts.values()):
+        cause, facts = cause or inner_cause, inner | facts
+    return cause, facts
 
 
 class InputTypeError(InputError, TypeError):
@@ -49,7 +93,8 @@ def about(subject: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{os.fspath(subject)}: {error}") from error.__cause__
+        message = Message("{subject}: {refusal}", subject=os.fspath(subject), refusal=error.message)
+        raise InputError(message) from error.__cause__
 
 
 def too_large(what: str) -> InputError:

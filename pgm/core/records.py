@@ -1,16 +1,17 @@
 """Immutable values that pass through ``jit`` and into saved files."""
 
 import dataclasses
+from types import ModuleType
 from typing import Any, Self, dataclass_transform
 
 import jax
 import numpy as np
 
-AnyArray = Any  # a NumPy array on the host, or a JAX array or tracer inside a kernel
-Sites = dict[str, AnyArray]
+Array = np.ndarray | jax.Array  # on the host, or a tracer inside a kernel
+Sites = dict[str, Array]
 
 
-def namespace(*arrays: AnyArray) -> Any:
+def namespace(*arrays: object) -> ModuleType:
     """``jax.numpy`` if any argument is JAX's, else NumPy, which has nothing to compile."""
     for array in arrays:
         if type(array) is not np.ndarray and isinstance(array, jax.Array):  # the first test is ten times as fast

@@ -13,6 +13,7 @@ from .arguments import position
 from .errors import InputError, InputTypeError, listing, plain, warn
 from .records import Record
 from .tables import Matrix, Table, dense
+from .wording import Row
 
 # For each restricted domain of numbers: what it is called, and which values break it (NaN never does).
 DOMAINS = {
@@ -200,7 +201,7 @@ def as_number(value: Any) -> float:
         return -np.inf if value < 0 else np.inf
 
 
-def _gap_message(name: Hashable, row: str, advice: str) -> str:
+def _gap_message(name: Hashable, row: Row, advice: str) -> str:
     return f"Column {name!r} has a missing value (NaN) in {row}. {advice}"
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from .errors import InputError, listing, plain
+from .wording import Row
 
 Matrix = Any  # float64 rows: a NumPy array or a SciPy CSR array
 
@@ -47,8 +48,8 @@ class Table:
         """Drop rows. The others keep the names they had, for messages."""
         self.values, self.index = self.values[keep], self.index[keep]
 
-    def row_name(self, row: int) -> str:
-        return f"row {plain(self.index[row])!r}"
+    def row_name(self, row: int) -> Row:
+        return Row(plain(self.index[row]))
 
     def column(self, j: int) -> pd.Series:
         if isinstance(self.values, pd.DataFrame):
