@@ -31,14 +31,11 @@ def peer_curves(X, y):
 def learning_curves():
     X = pd.read_csv(DATA / "ng_jordan" / "pima.csv")
     y, X = pd.factorize(X.pop(X.columns[-1]))[0], X.to_numpy(float)
-    peer, rows = timed(lambda: peer_curves(X, y), repeats=0), []
-    # Only default estimators are fitted at all sizes together. The settings object means the same, but is not one.
-    for how, method, target in (("default estimators", "map", 1), ("fitted one by one", pgm.MAP(), None)):
-        models = {"bayes": pgm.GaussianNB(method=method), "logistic": pgm.LogisticRegression(method=method)}
-        ours = timed(lambda models=models: pgm.learning_curves(models, X, y, SIZES, REPEATS, 0), repeats=0)
-        # The priors differ a little, which tells only on the smallest training sets.
-        gap = np.abs(ours.value["error"] - peer.value[..., 0].ravel()) / (2**0.5 * ours.value["error_se"])
-        assert gap[ours.value["size"] >= 100].max() < 4.5, "the curves differ"
-        workload = f"Learning curves on pima, 2 models, {REPEATS} repeats at 10 sizes, cold: {how}"
-        rows.append(Row(workload, "scikit-learn", peer.first, ours, target))
-    return rows
+    models = {"bayes": pgm.GaussianNB(), "logistic": pgm.LogisticRegression()}
+    peer = timed(lambda: peer_curves(X, y), repeats=0)
+    ours = timed(lambda: pgm.learning_curves(models, X, y, SIZES, REPEATS, 0), repeats=0)
+    # The priors differ a little, which tells only on the smallest training sets.
+    gap = np.abs(ours.value["error"] - peer.value[..., 0].ravel()) / (2**0.5 * ours.value["error_se"])
+    assert gap[ours.value["size"] >= 100].max() < 4.5, "the curves differ"
+    workload = f"Learning curves on pima, 2 models, {REPEATS} repeats at 10 sizes, cold"
+    return [Row(workload, "scikit-learn", peer.first, ours, 1)]

@@ -67,7 +67,6 @@ from .regression.perceptron import AdamState, fit_perceptron
 from .regression.perceptron_steps import first_state, take_steps
 from .regression.row_factor import equivalent_rows, joined_factor, scatter_factor
 from .regression.row_order import RowOrder
-from .regression.stacked_logistic import stacked_modes
 from .result import Result
 from .smo import Kernel, kernel_products, solve_dual
 from .trees.boosting import samme

@@ -21,7 +21,6 @@ from .program import ProgramEstimator
 from .shared.classifier import Classifier
 from .shared.export import Axes, thinned
 from .shared.generative import GenerativeClassifier
-from .shared.refits import fit_together
 from .shared.summary import labelled_cells, summarize
 from .shared.supervised import Supervised
 from .svm import SupportVectorClassifier

@@ -12,7 +12,6 @@ import scipy.stats
 
 from pgm.core.arguments import Seed, check_count
 from pgm.core.errors import InputError, listing
-from pgm.models import fit_together
 
 from .resampling import Note, Prediction, Study, repeated
 
@@ -86,7 +85,7 @@ def learning_curves(
     test_size = None if test_size is None else check_count("test_size", test_size)
     each = check_count("min_per_class", min_per_class) if study.classes is not None else 0
     sizes = _checked_sizes(sizes, study, each)
-    task = functools.partial(_one_repeat, study, _as_numbers(study), sizes, test_size, each)
+    task = functools.partial(_one_repeat, study, sizes, test_size, each)
     losses = np.array(list(repeated(task, repeats, random_state, n_jobs, progress)))
     table = _tabulated(list(models), sizes, losses)
     table.attrs = {
@@ -136,35 +135,18 @@ def _checked_sizes(sizes: Any, study: Study, each: int) -> np.ndarray:
     return np.unique(counts).astype(int)
 
 
-def _as_numbers(study: Study) -> np.ndarray | None:
-    """The table as floats, if it is for classifiers and has only plain, finite numbers."""
-    X = study.rows.given
-    if study.classes is None or not isinstance(X, pd.DataFrame | np.ndarray):
-        return None
-    dtypes = X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype]
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
-        return None
-    values = np.asarray(X, dtype=float)
-    return values if np.isfinite(values).all() else None
-
-
 def _one_repeat(
-    study: Study, X: np.ndarray | None, sizes: np.ndarray, test_size: int | None, each: int, rng: np.random.Generator
+    study: Study, sizes: np.ndarray, test_size: int | None, each: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[Note]]:
     """Losses of shape (models, sizes, metrics), NaN where a fit failed."""
     y, notes = study.rows.y, []
     trains, rests = zip(*splits(y, sizes, each, rng), strict=True)
     tests, seed = [rest[-(test_size or len(rest)) :] for rest in rests], int(rng.integers(2**31))
     losses = np.full((len(study.models), len(sizes), len(METRICS)), np.nan)
-    for own, (name, model) in zip(losses, study.models.items(), strict=True):
-        predictors = [None] * len(sizes) if X is None else fit_together(model, X, y, trains)
-        for i, (train, test, predictor) in enumerate(zip(trains, tests, predictors, strict=True)):
-            if predictor is not None and X is not None:
-                proba = predictor(X[test])
-                prediction: Prediction | None = Prediction(proba.argmax(1), proba)
-            else:
-                prediction, more = study.attempt(name, train, (study.rows, test), seed, f"{len(train)} training rows")
-                notes += more
+    for own, name in zip(losses, study.models, strict=True):
+        for i, (train, test) in enumerate(zip(trains, tests, strict=True)):
+            prediction, more = study.attempt(name, train, (study.rows, test), seed, f"{len(train)} training rows")
+            notes += more
             if prediction is not None:
                 own[i] = _losses(prediction, y[test], study.classes is not None)
     return losses, notes

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as some
 from scipy import sparse, stats
 from sklearn import dummy, linear_model, metrics, naive_bayes, svm, tree
@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import pgm
-from pgm.models.shared.refits import fit_together
 from pgm.workflow import plot_bias_variance, plot_learning_curves
 from pgm.workflow.curves import splits
 from tests.support import counting_compilations
@@ -103,30 +102,6 @@ def test_the_curve_of_a_mean_has_its_closed_form():
     table = pgm.learning_curves({"mean": dummy.DummyRegressor()}, sparse.csr_array(X), NUMBERS, [1, 4, 60], 200, 0)
     expected = NUMBERS.var(ddof=1) * (1 + 1 / table["size"])
     assert (abs(table["error"] - expected) < 4.5 * table["error_se"]).all()
-
-
-@settings(max_examples=10)
-@given(some.integers(0, 999), some.sampled_from([1e-8, 1, 1e8]), some.sampled_from([0, 1e4]))
-def test_fits_made_together_equal_single_fits_or_are_left_to_them(seed, unit, offset):
-    rng = np.random.default_rng(seed)
-    rows = (np.column_stack([X[:, :2], rng.random(120) < 0.3]) + offset) * unit
-    trains = [train for train, _ in splits(CODES, [2, 3, 4, 9, 100], 1, rng)]
-    for model in pgm.NaiveBayes(), pgm.LogisticRegression():
-        predictors = fit_together(model, rows, CODES, trains)
-        assert predictors[-1] is not None
-        for train, predictor in zip(trains, predictors, strict=True):
-            if predictor is not None:  # then a single fit has nothing to warn of, and a warning fails the test
-                expected = clone(model).fit(rows[train], CODES[train]).predict_proba(rows)
-                np.testing.assert_allclose(predictor(rows), expected, atol=1e-6)
-
-
-def test_only_default_estimators_are_fitted_together():
-    three, trains = np.arange(120) % 3, [np.arange(30)]
-    expected = pgm.GaussianNB().fit(X[:30], three[:30]).predict_proba(X)
-    np.testing.assert_allclose(fit_together(pgm.GaussianNB(random_state=1), X, three, trains)[0](X), expected)
-    assert fit_together(pgm.LogisticRegression(), X, three, trains) == [None]
-    for model in pgm.GaussianNB(priors=np.array([0.1, 0.9])), pgm.GaussianNB(method="mle"), naive_bayes.GaussianNB():
-        assert fit_together(model, X, CODES, trains) == [None]
 
 
 def test_text_gaps_and_pipelines_need_no_compilation_for_a_new_size():
