@@ -3,7 +3,6 @@
 import math
 import numbers
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,38 +11,51 @@ from .errors import InputError, listing, plain
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 
-def check_count(name: str, value: Any, least: int = 1) -> int:
+def invalid(name: str, wanted: str, value: object) -> InputError:
+    """The refusal of an argument's value."""
+    template = "{argument} must be {wanted}, not {value!r}."
+    return InputError(template, cause="invalid argument", argument=name, wanted=wanted, value=value)
+
+
+def check_count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        raise invalid(name, f"a whole number of at least {least}", value)
     return int(value)
 
 
-def check_number(name: str, value: Any, above: float = -math.inf, below: float = math.inf) -> float:
+def check_number(name: str, value: object, above: float = -math.inf, below: float = math.inf) -> float:
     """A finite number strictly between two bounds."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not above < float(value) < below:
         bounds = [f"{word} {b:g}" for word, b in (("above", above), ("below", below)) if math.isfinite(b)]
-        wanted = " ".join(["a finite number", " and ".join(bounds)]).strip()
-        raise InputError(f"{name} must be {wanted}, not {value!r}.")
+        raise invalid(name, " ".join(["a finite number", " and ".join(bounds)]).strip(), value)
     return float(value)
 
 
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if not (np.isscalar(value) or value is None) or value not in choices:
-        raise InputError(f"{name} must be one of {listing(choices)}, not {value!r}.")
+        raise invalid(name, f"one of {listing(choices)}", value)
 
 
-def tails(prob: Any) -> tuple[float, float]:
+def tails(prob: object) -> tuple[float, float]:
     """The two quantile levels of an equal-tailed interval."""
-    prob = check_number("prob", prob, 0, 1)
-    return (1 - prob) / 2, (1 + prob) / 2
+    inside = check_number("prob", prob, 0, 1)
+    return (1 - inside) / 2, (1 + inside) / 2
 
 
-def position(value: Any, valid: Sequence[Any] | np.ndarray, what: str) -> int:
+def position(value: object, valid: Sequence[object] | np.ndarray, what: str) -> int:
     """Where a name stands among the valid ones. A name is never read as a position."""
-    for i, candidate in enumerate(valid):
-        if np.ndim(value) == np.ndim(candidate) and plain(candidate) == plain(value):
+    value = plain(value)
+    for i, candidate in enumerate(map(plain, valid)):
+        if np.ndim(np.asarray(value)) == np.ndim(candidate) and candidate == value:
             return i
-    raise InputError(f"Unknown {what} {plain(value)!r}. The valid ones are {listing(valid, 30)}.")
+    raise InputError(
+        "Unknown {what} {value!r}. The valid ones are {valid}.",
+        cause="unknown name",
+        what=what,
+        value=value,
+        valid=listing(valid, 30),
+        column=value if what in ("column", "node") else None,
+    )
 
 
 def generator(seed: Seed, stream: int = 0) -> np.random.Generator:

@@ -3,14 +3,18 @@
 import dataclasses
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from scipy.special import ndtri
 
-from .arguments import check_number, position, tails
+from .arguments import check_number, invalid, position, tails
 from .errors import InputError, listing
 from .records import Record
+
+# A class, component or state; for a network, a state of each parent; or None for all.
+Given: TypeAlias = Hashable | Mapping[Hashable, Hashable]
+B = TypeVar("B", bound="Belief")
 
 
 class Belief(Record):
@@ -29,12 +33,12 @@ class Range(Belief):
     column: Hashable
     low: float
     high: float
-    given: Any = None
+    given: Given = None
     prob: float = 0.9
 
     def __post_init__(self) -> None:
         if check_number("low", self.low) >= check_number("high", self.high):
-            raise InputError(f"{self}: low must be below high.")
+            raise _refusal(self, "low must be below high.", "low")
         tails(self.prob)
 
 
@@ -44,11 +48,13 @@ class Between(Range):
     Parameters
     ----------
     column : hashable
+        The column's name, or its position in an array.
     low, high : float
         The range, in the column's units.
     given : optional
         The class, component or state that the statement is about. ``None`` means each of them.
     prob : float
+        The share of individuals inside the range.
     strength : float
         The number of imagined observations behind the statement.
 
@@ -72,6 +78,7 @@ class Proportions(Belief):
     Parameters
     ----------
     column : hashable
+        The column or node.
     proportions : dict
         Every level to its probability. They sum to 1, and a 0 rules the level out.
     given, strength
@@ -85,8 +92,8 @@ class Proportions(Belief):
     """
 
     column: Hashable
-    proportions: Mapping[Any, float]
-    given: Any = None
+    proportions: Mapping[Hashable, float]
+    given: Given = None
     strength: float = 10
 
     def __post_init__(self) -> None:
@@ -110,7 +117,7 @@ class Prevalence(Belief):
     200
     """
 
-    proportions: Mapping[Any, float]
+    proportions: Mapping[Hashable, float]
     strength: float = 10
 
     def __post_init__(self) -> None:
@@ -136,7 +143,7 @@ class Duration(Belief):
     20
     """
 
-    state: Any
+    state: int | None
     steps: float
     strength: float = 10
 
@@ -150,19 +157,29 @@ class Effect(Range):
 
     per: float = 1
     _: dataclasses.KW_ONLY
-    level: Any = None
+    level: Hashable = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if check_number("per", self.per) == 0:
-            raise InputError(f"{self}: per cannot be 0.")
+            raise _refusal(self, "per cannot be 0.", "per")
 
     def ends(self) -> tuple[float, float]:
-        """The range on the scale of the linear predictor."""
+        """The range on the scale of the linear predictor.
+
+        Returns
+        -------
+        low, high : float
+        """
         return self.low, self.high
 
     def normal(self) -> tuple[float, float]:
-        """Mean and standard deviation of the coefficient's prior."""
+        """The normal prior of the coefficient, for one unit of the column.
+
+        Returns
+        -------
+        mean, standard_deviation : float
+        """
         low, high = self.ends()
         return (low + high) / 2 / self.per, (high - low) / 2 / ndtri(tails(self.prob)[1]) / abs(self.per)
 
@@ -184,10 +201,13 @@ class OddsRatio(Ratio):
     Parameters
     ----------
     column : hashable
+        The column's name, or its position in an array.
     low, high : float
+        The range of the odds ratio, above 0.
     given : optional
         The class whose odds against ``classes_[0]`` are meant. ``None`` means every other class.
     prob : float
+        The prior probability of the range.
     per : float
         The change in the column, in its own units.
     level : optional
@@ -202,7 +222,16 @@ class OddsRatio(Ratio):
 
 
 class RateRatio(Ratio):
-    """As :class:`OddsRatio`, for the factor by which an expected count is multiplied.
+    """With probability ``prob``, ``per`` more units multiply the expected count by between ``low`` and ``high``.
+
+    Parameters
+    ----------
+    low, high : float
+        The range of the rate ratio, above 0.
+    column, prob, per, level
+        As for :class:`OddsRatio`.
+    given : None
+        A regression has no classes.
 
     Examples
     --------
@@ -213,7 +242,16 @@ class RateRatio(Ratio):
 
 
 class Slope(Effect):
-    """As :class:`OddsRatio`, for the amount that is added to the expected response.
+    """With probability ``prob``, ``per`` more units add between ``low`` and ``high`` to the expected response.
+
+    Parameters
+    ----------
+    low, high : float
+        The range of the effect, in the response's units.
+    column, prob, per, level
+        As for :class:`OddsRatio`.
+    given : None
+        A regression has no classes.
 
     Examples
     --------
@@ -223,54 +261,82 @@ class Slope(Effect):
     """
 
 
-def check_beliefs(beliefs: Any, accepted: tuple[type[Belief], ...], owner: str) -> tuple[Any, ...]:
+def check_beliefs(beliefs: object, accepted: tuple[type[B], ...], owner: str) -> tuple[B, ...]:
     """An estimator's ``beliefs`` argument as a tuple of statements that apply to it."""
     if beliefs is None or isinstance(beliefs, Belief):
         beliefs = () if beliefs is None else (beliefs,)
     if not isinstance(beliefs, list | tuple):
-        raise InputError(f"beliefs must be a list of statements such as pgm.Between(...), not {beliefs!r}.")
+        raise invalid("beliefs", "a list of statements such as pgm.Between(...)", beliefs)
     for belief in beliefs:
         if not isinstance(belief, accepted):
             takes = ", ".join(kind.__name__ for kind in accepted) or "no beliefs"
-            raise InputError(f"The belief {belief!r} does not apply to {owner}, which takes {takes}.")
+            raise InputError(
+                "The belief {belief!r} does not apply to {owner}, which takes {takes}.",
+                cause="foreign belief",
+                argument="beliefs",
+                belief=belief,
+                owner=owner,
+                takes=takes,
+            )
     return tuple(beliefs)
 
 
-def groups_meant(belief: Any, labels: Sequence[Any] | np.ndarray, what: str = "class") -> list[int]:
+def groups_meant(
+    belief: Range | Proportions, labels: Sequence[Hashable] | np.ndarray, what: str = "class"
+) -> list[int]:
     """The positions of the classes, components or states that a statement is about."""
     return list(range(len(labels))) if belief.given is None else [position(belief.given, labels, what)]
 
 
-def pseudo_counts(belief: Proportions | Prevalence, levels: Sequence[Any] | np.ndarray) -> np.ndarray:
+def pseudo_counts(belief: Proportions | Prevalence, levels: Sequence[Hashable] | np.ndarray) -> np.ndarray:
     """The Dirichlet concentration that a statement stands for, in the order of ``levels``."""
     shares = np.full(len(levels), np.nan)
     what = "class" if isinstance(belief, Prevalence) else f"level of column {belief.column!r}:"
     for level, share in belief.proportions.items():
         shares[position(level, levels, what)] = share
     if left_out := [level for level, share in zip(levels, shares, strict=True) if np.isnan(share)]:
-        raise InputError(f"{belief} leaves out {listing(left_out)}. List all of {listing(levels, 30)}.")
+        raise InputError(
+            "{belief} leaves out {left_out}. List all of {levels}.",
+            cause="level left out",
+            argument="beliefs",
+            column=getattr(belief, "column", None),
+            belief=belief,
+            left_out=listing(left_out),
+            levels=listing(levels, 30),
+        )
     return belief.strength * shares / shares.sum()
 
 
 class Claims:
     """Who has spoken about which parameter, so that a second statement about one is refused."""
 
-    def __init__(self, priors: Mapping[str, Any], fixed: Mapping[str, Any]) -> None:
+    def __init__(self, priors: Mapping[str, object], fixed: Mapping[str, object]) -> None:
         self._sites = {site: f"priors[{site!r}]" for site in priors}
         self._sites |= {site: f"fixed[{site!r}]" for site in fixed}
         self._cells: dict[tuple[str, Hashable], Belief] = {}
 
     def add(self, belief: Belief, site: str, cell: Hashable = None) -> None:
         if earlier := self._sites.get(site) or self._cells.get((site, cell)):
-            raise InputError(f"{earlier} and {belief} are two statements about the same parameter. Keep one.")
+            raise InputError(
+                "{earlier} and {belief} are two statements about the same parameter. Keep one.",
+                cause="stated twice",
+                argument="beliefs",
+                earlier=earlier,
+                belief=belief,
+            )
         self._cells[site, cell] = belief
+
+
+def _refusal(belief: Belief, fault: str, argument: str) -> InputError:
+    return InputError("{belief}: {fault}", cause="invalid argument", argument=argument, belief=str(belief), fault=fault)
 
 
 def _check_shares(belief: Proportions | Prevalence) -> None:
     check_number("strength", belief.strength, above=0)
     if not isinstance(belief.proportions, Mapping):
-        raise InputError(f"{belief}: give a dict of each level to its probability.")
+        raise _refusal(belief, "give a dict of each level to its probability.", "proportions")
     shares = [check_number(f"The probability of {k!r}", p) for k, p in belief.proportions.items()]
     if abs(sum(shares) - 1) > 1e-6 or min(shares) < 0:
-        raise InputError(f"{belief}: probabilities must be at least 0 and sum to 1; these sum to {sum(shares):g}.")
+        fault = f"probabilities must be at least 0 and sum to 1; these sum to {sum(shares):g}."
+        raise _refusal(belief, fault, "proportions")
     object.__setattr__(belief, "proportions", dict(belief.proportions))

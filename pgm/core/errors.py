@@ -4,57 +4,30 @@ import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from types import FrameType
-from typing import Any
 
-import numpy as np
 import sklearn.exceptions
 
-from .wording import Message, Row
+from .wording import Message, Row, plain
 
 _COLLECTED: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("collected", default=None)
 
 
-class InputError(ValueError):
-    """Data, an argument or a file cannot be used. The message names the cause and the remedy.
-
-    Parameters
-    ----------
-    message : str
-        The text; or, beside a ``cause``, a template that the facts fill in.
-    cause : str, optional
-    **facts
-        The values that the template names.
-
-    Attributes
-    ----------
-    cause : str or None
-        A short name for the kind of fault, such as "missing value".
-    column, row, argument
-        The column's name, the row's label in the index, and the argument's name; ``None`` if none is at fault.
-    facts : dict
-        All the values that the message names.
-
-    Examples
-    --------
-    >>> import pgm
-    >>> error = pgm.InputError("Column {column!r} is empty.", cause="empty column", column="age")
-    >>> str(error), error.column
-    ("Column 'age' is empty.", 'age')
-    """
+class _WithFacts(Exception):
+    """An error or warning whose message keeps its facts. Pickling keeps them too."""
 
     def __init__(self, message: str = "", /, *more: object, cause: str | None = None, **facts: object) -> None:
-        super().__init__(message if cause is None else Message(message, cause, **facts), *more)
+        super().__init__(Message(message, cause, **facts) if cause or facts else message, *more)
         self.message: str = self.args[0]
         self.cause, self.facts = _facts_of(self.message)
-        self.column, self.argument, row = map(self.facts.get, ("column", "argument", "row"))
+        self.column, self.argument, row = (plain(self.facts.get(name)) for name in ("column", "argument", "row"))
         self.row = row.label if isinstance(row, Row) else row
 
 
 def _facts_of(message: object) -> tuple[str | None, dict[str, object]]:
-    """With those of the messages within it, as when a file's name is put before a refusal."""
+    """With those of the messages within it, as when a file's name is put before a refusal. The first one counts."""
     if not isinstance(message, Message):
         return None, {}
     cause, facts = message.cause, dict(message.facts)
@@ -63,16 +36,80 @@ def _facts_of(message: object) -> tuple[str | None, dict[str, object]]:
     return cause, facts
 
 
+class InputError(_WithFacts, ValueError):
+    """Data, an argument or a file cannot be used. The message names the cause and the remedy.
+
+    Parameters
+    ----------
+    message : str
+        The text; or, beside a ``cause`` or facts, a template that the facts fill in.
+    *more
+        Further ``args``, as for any exception.
+    cause : str, optional
+        A short name for the kind of fault.
+    **facts
+        The values that the template names.
+
+    Attributes
+    ----------
+    cause : str or None
+        Such as "missing value" or "invalid argument".
+    column, row, argument
+        The column's name, the row's label in the index (for a file, its line), and the argument's name. Each is
+        ``None`` if none is at fault.
+    facts : dict
+        All the values that the message names.
+
+    Examples
+    --------
+    >>> import pandas as pd, pgm
+    >>> X = pd.DataFrame({"age": [31, None, 58]}, index=["Ann", "Bo", "Cy"])
+    >>> try:
+    ...     pgm.LogisticRegression().fit(X, [0, 1, 1])
+    ... except pgm.InputError as error:
+    ...     print(error.cause, error.column, error.row, sep=", ")
+    missing value, age, Bo
+    """
+
+
 class InputTypeError(InputError, TypeError):
     """A cell holds the wrong kind of object. scikit-learn expects a ``TypeError`` for that."""
 
 
-class InputWarning(UserWarning):
-    """The call went ahead, but part of the input was ignored, thinned or read in a special way."""
+class InputWarning(_WithFacts, UserWarning):
+    """The call went ahead, but part of the input was ignored, thinned or read in a special way.
+
+    Parameters
+    ----------
+    message, *more, cause, **facts
+        As for :class:`InputError`, whose attributes it has too.
+
+    Examples
+    --------
+    >>> import warnings, pgm
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = pgm.GaussianNB().fit([[1, 7], [2, 7], [5, 7], [6, 7]], [0, 0, 1, 1])
+    >>> caught[0].message.cause, caught[0].message.column
+    ('constant column', 1)
+    """
 
 
-class ConvergenceWarning(sklearn.exceptions.ConvergenceWarning):
-    """A fit ended without converging. ``diagnostics_["problems"]`` holds the details."""
+class ConvergenceWarning(_WithFacts, sklearn.exceptions.ConvergenceWarning):
+    """A fit ended without converging. ``diagnostics_["problems"]`` holds the details.
+
+    Parameters
+    ----------
+    message, *more, cause, **facts
+        As for :class:`InputError`, whose attributes it has too.
+
+    Examples
+    --------
+    >>> import warnings, pgm
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], [0, 0, 1, 0, 1, 1]
+    >>> with warnings.catch_warnings(action="ignore", category=pgm.ConvergenceWarning):
+    ...     pgm.LogisticRegression(method=pgm.MLE(max_iter=1)).fit(X, y).converged_
+    False
+    """
 
 
 def warn(message: str, category: type[Warning] = InputWarning) -> None:
@@ -98,13 +135,16 @@ def about(subject: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def too_large(what: str) -> InputError:
-    return InputError(f"The values of {what} are too large to square in float64. Rescale them.")
+    return InputError(
+        "The values of {what} are too large to square in float64. Rescale them.", cause="overflow", what=what
+    )
 
 
-def warn_ignored(columns: Sequence[Any]) -> None:
+def warn_ignored(columns: Sequence[Hashable]) -> None:
     if columns:
         subject = f"Column {listing(columns)} is" if len(columns) == 1 else f"Columns {listing(columns)} are"
-        warn(f"{subject} constant or empty in the training data, and so ignored.")
+        template = "{subject} constant or empty in the training data, and so ignored."
+        warn(Message(template, "constant column", subject=subject, column=columns[0]))
 
 
 @contextlib.contextmanager
@@ -118,12 +158,7 @@ def collecting_warnings() -> Iterator[list[tuple[str, type[Warning]]]]:
         _COLLECTED.reset(token)
 
 
-def plain(value: Any) -> Any:
-    """The Python value of a NumPy scalar; anything else unchanged."""
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def listing(values: Iterable[Any], most: int = 12) -> str:
+def listing(values: Iterable[object], most: int = 12) -> str:
     """Values for a message, cut short when there are many."""
     values = list(values)
     shown = ", ".join(repr(plain(value)) for value in values[:most])

@@ -2,7 +2,7 @@
 
 import graphlib
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +17,9 @@ def parents_first(parents: Mapping[Node, Sequence[Node]]) -> list[Node]:
         return list(graphlib.TopologicalSorter(parents).static_order())
     except graphlib.CycleError as error:
         cycle = " -> ".join(map(str, error.args[1]))
-        raise InputError(f"The edges form a cycle: {cycle}. Remove or reverse one of them.") from None
+        raise InputError(
+            "The edges form a cycle: {cycle}. Remove or reverse one of them.", cause="cycle", cycle=cycle
+        ) from None
 
 
 def reachable(links: Mapping[Node, Iterable[Node]], start: Iterable[Node]) -> set[Node]:
@@ -43,7 +45,7 @@ def separated(
     return reachable(links, first).isdisjoint(second)
 
 
-def row_name(node: Any, parents: Sequence[Any], states: Mapping[Any, Sequence[Any]], row: Sequence[int]) -> str:
+def row_name(node: Node, parents: Sequence[Node], states: Mapping[Node, Sequence[Hashable]], row: Sequence[int]) -> str:
     """One row of a node's table, for a message."""
     given = ", ".join(f"{parent}={states[parent][i]}" for parent, i in zip(parents, row, strict=True))
     return f"node {node!r} given {given}" if given else f"node {node!r}"

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import jax
 import numpy as np
@@ -60,7 +60,7 @@ def detached(tree: T) -> T:
     over, and serves it inside our scope too. So no array object is shared with the user's code.
     """
 
-    def copy(leaf: Any) -> np.ndarray:
+    def copy(leaf: object) -> np.ndarray:
         array = np.array(leaf)
         return array.astype(np.float64) if array.dtype.kind == "f" else array
 

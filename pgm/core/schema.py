@@ -1,19 +1,19 @@
 """The columns a model was trained on: learning them, checking later tables, and turning codes back."""
 
 import numbers
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any, NoReturn
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .arguments import position
+from .arguments import invalid, position
 from .errors import InputError, InputTypeError, listing, plain, warn
 from .records import Record
-from .tables import Matrix, Table, dense
-from .wording import Row
+from .tables import Matrix, Table, dense, is_sparse
+from .wording import Message, Row
 
 # For each restricted domain of numbers: what it is called, and which values break it (NaN never does).
 DOMAINS = {
@@ -22,6 +22,7 @@ DOMAINS = {
     "binary": ("0 or 1", lambda x: (x < 0) | (x > 1) | (np.floor(x) < x)),
 }
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+Label = TypeVar("Label", bound=Hashable)
 _LEVELS_READ = 1000  # to tell whether text is numbers
 _TEXT = ("string", "bytes", "interval")
 
@@ -45,7 +46,7 @@ class Schema(Record):
 
     names: tuple[Hashable, ...]
     domains: np.ndarray
-    levels: dict[int, tuple[Any, ...]]
+    levels: dict[int, tuple[Hashable, ...]]
     dtypes: dict[int, str]
     form: str
 
@@ -65,7 +66,8 @@ class Schema(Record):
             if domains[j] == "category" or (domains[j] == "binary" and kind not in ("number", "bool")):
                 levels[j] = _levels(series, kind)
                 if domains[j] == "binary" and len(levels[j]) > 2:
-                    raise InputError(f"Column {name!r} must be binary, but has {listing(levels[j])}.")
+                    template = "Column {column!r} must be binary, but has {levels}."
+                    raise InputError(template, cause="not binary", column=name, levels=listing(levels[j]))
                 if kind == "text" and wanted != "category":
                     _warn_if_numbers(name, levels[j])
         domains[domains == ""] = "real"
@@ -87,7 +89,14 @@ class Schema(Record):
         for domain, (called, breaks) in DOMAINS.items():
             columns = np.flatnonzero(self.domains == domain)
             if found := _first_cell(matrix, breaks, columns):
-                self._refuse(table, matrix, found, f"must be {called}")
+                raise InputError(
+                    "Column {column!r} holds {value:.15g} in {row}, but must be {wanted}.",
+                    cause="out of range",
+                    column=self.names[found[1]],
+                    row=table.row_name(found[0]),
+                    value=matrix[found],
+                    wanted=called,
+                )
         return matrix
 
     def match(self, table: Table, owner: str) -> np.ndarray:
@@ -96,15 +105,30 @@ class Schema(Record):
         if table.form == "frame" and (self.form == "frame" or set(table.names) == set(self.names)):
             found = {name: j for j, name in enumerate(table.names)}
             if missing := [name for name in self.names if name not in found]:
-                raise InputError(f"X lacks the training column {listing(missing)}. It has {listing(table.names)}.")
+                raise InputError(
+                    "{@X} lacks the training column {missing}. It has {names}.",
+                    cause="missing column",
+                    argument="X",
+                    column=missing[0],
+                    missing=listing(missing),
+                    names=listing(table.names),
+                )
             return np.array([found[name] for name in self.names])
         if len(table.names) != width:
-            raise InputError(f"X has {len(table.names)} features, but {owner} is expecting {width} features as input.")
+            raise InputError(
+                "{@X} has {found} features, but {owner} is expecting {width} features as input.",
+                cause="wrong shape",
+                argument="X",
+                found=len(table.names),
+                owner=owner,
+                width=width,
+            )
         if self.names != tuple(range(width)) and width > 1:
-            warn(f"X has no column names, so its columns are taken to be {listing(self.names)}, in order.")
+            template = "{@X} has no column names, so its columns are taken to be {names}, in order."
+            warn(Message(template, "unnamed columns", argument="X", names=listing(self.names)))
         return np.arange(width)
 
-    def decode(self, matrix: Matrix) -> Any:
+    def decode(self, matrix: Matrix) -> pd.DataFrame | Matrix:
         """An encoded table without gaps, in the training data's form."""
         if self.form == "sparse" and not self.levels:
             return sparse.csr_array(matrix)
@@ -116,7 +140,7 @@ class Schema(Record):
             return frame.set_axis(pd.Index(list(self.names)), axis=1)
         return sparse.csr_array(frame.to_numpy(float)) if self.form == "sparse" else frame.to_numpy()
 
-    def decode_column(self, j: int, values: np.ndarray) -> Any:
+    def decode_column(self, j: int, values: np.ndarray) -> pd.Categorical | np.ndarray:
         gaps, dtype = np.isnan(values), self.dtypes.get(j)
         if j in self.levels:
             codes = np.where(gaps, -1, values).astype(int)
@@ -126,15 +150,15 @@ class Schema(Record):
             return values
         return values.astype(bool if dtype == "bool" and self.domains[j] == "binary" else np.int64)
 
-    def levels_of(self, j: int) -> tuple[Any, ...]:
+    def levels_of(self, j: int) -> tuple[Hashable, ...]:
         """The values of a categorical or binary column, in the order of their codes."""
         return self.levels.get(j, (False, True) if self.dtypes.get(j) == "bool" else (0, 1))
 
-    def encode_row(self, values: Mapping[Hashable, Any]) -> np.ndarray:
+    def encode_row(self, values: Mapping[Hashable, object]) -> np.ndarray:
         """One row from some of its values, shape (columns,). The other cells are gaps."""
         if not isinstance(values, Mapping):
-            raise InputError(f"evidence must be a dict of column name to value, not {values!r}.")
-        cells: list[Any] = [None] * len(self.names)
+            raise invalid("evidence", "a dict of column name to value", values)
+        cells: list[object] = [None] * len(self.names)
         for j, value in zip(locate(values, self.names), values.values(), strict=True):
             cells[j] = value
         row = pd.DataFrame([cells], columns=list(self.names), index=["evidence"])
@@ -148,33 +172,32 @@ class Schema(Record):
             return values
         codes, seen = factorize(series, name)
         if gaps and (codes < 0).any():
-            raise InputError(_gap_message(name, table.row_name(int(np.argmin(codes))), gaps))
+            raise _gap_refusal(name, table.row_name(int(np.argmin(codes))), gaps)
         if infinite := [i for i, value in enumerate(seen) if isinstance(value, float) and np.isinf(value)]:
-            row = table.row_name(int(np.argmax(codes == infinite[0])))
-            raise InputError(f"Column {name!r} holds {seen[infinite[0]]} in {row}, but must be finite.")
+            raise _infinite_refusal(name, table.row_name(int(np.argmax(codes == infinite[0]))), seen[infinite[0]])
         known = {level: code for code, level in enumerate(self.levels[j])}
         if new := [value for value in seen if value not in known]:
-            message = f"Column {name!r} has {listing(new)}, not seen in training ({listing(known)})"
+            message = Message(
+                "Column {column!r} has {new}, not seen in training ({known}){outcome}.",
+                "unseen level",
+                column=name,
+                row=table.row_name(int(np.argmax(codes == seen.index(new[0])))),
+                new=listing(new),
+                known=listing(known),
+                outcome="" if unseen == "refuse" else "; it is treated as unknown",
+            )
             if unseen == "refuse":
-                raise InputError(f"{message}.")
-            warn(f"{message}; it is treated as unknown.")
+                raise InputError(message)
+            warn(message)
         return np.array([*(known.get(value, np.nan) for value in seen), np.nan], dtype=float)[codes]
 
     def _check_finite(self, table: Table, matrix: Matrix, gaps: str | None, first_column: int = 0) -> None:
         if _all_finite(matrix):
             return
         if found := _first_cell(matrix, np.isinf):
-            row, j = found
-            raise InputError(
-                f"Column {self.names[first_column + j]!r} holds {matrix[row, j]} in {table.row_name(row)}, "
-                "but must be finite. Correct it, or mark it as missing with NaN."
-            )
+            raise _infinite_refusal(self.names[first_column + found[1]], table.row_name(found[0]), matrix[found])
         if gaps and (found := _first_cell(matrix, np.isnan)):
-            raise InputError(_gap_message(self.names[first_column + found[1]], table.row_name(found[0]), gaps))
-
-    def _refuse(self, table: Table, matrix: Matrix, cell: tuple[int, int], rule: str) -> NoReturn:
-        row, j = cell
-        raise InputError(f"Column {self.names[j]!r} holds {matrix[row, j]:.15g} in {table.row_name(row)}, but {rule}.")
+            raise _gap_refusal(self.names[first_column + found[1]], table.row_name(found[0]), gaps)
 
 
 def locate(wanted: Iterable[Hashable], names: tuple[Hashable, ...]) -> list[int]:
@@ -183,15 +206,15 @@ def locate(wanted: Iterable[Hashable], names: tuple[Hashable, ...]) -> list[int]
     return [found[name] if name in found else position(name, names, "column") for name in wanted]
 
 
-def sorted_levels(values: Iterable[Any]) -> tuple[Any, ...]:
+def sorted_levels(values: Iterable[Label]) -> tuple[Label, ...]:
     """Numbers in order, then text in order."""
     values = list(values)
     if set(map(type, values)) <= {str}:  # a key for each of a million levels takes seconds
-        return tuple(sorted(values))
+        return tuple(sorted(values, key=str))
     return tuple(sorted(values, key=lambda v: (0, v) if isinstance(v, numbers.Real) else (1, str(v))))
 
 
-def as_number(value: Any) -> float:
+def as_number(value: object) -> float:
     """NaN for anything else. NumPy calls a duration an integer, whatever its unit."""
     if not isinstance(value, numbers.Real | Decimal | np.bool_) or isinstance(value, np.timedelta64):
         return np.nan
@@ -201,8 +224,16 @@ def as_number(value: Any) -> float:
         return -np.inf if value < 0 else np.inf
 
 
-def _gap_message(name: Hashable, row: Row, advice: str) -> str:
-    return f"Column {name!r} has a missing value (NaN) in {row}. {advice}"
+def _gap_refusal(name: Hashable, row: Row, advice: str) -> InputError:
+    template = "Column {column!r} has a missing value (NaN) in {row}. {advice}"
+    return InputError(template, cause="missing value", column=name, row=row, advice=advice)
+
+
+def _infinite_refusal(name: Hashable, row: Row, value: object) -> InputError:
+    template = (
+        "Column {column!r} holds {value} in {row}, but must be finite. Correct it, or mark it as missing with {@NaN}."
+    )
+    return InputError(template, cause="infinite value", column=name, row=row, value=value)
 
 
 def _typed_columns(table: Table) -> np.ndarray:
@@ -222,9 +253,11 @@ def _kind(series: pd.Series, name: Hashable, declared: bool) -> str:
     if inferred in _NUMERIC or series.isna().all():
         return "number"
     if inferred == "complex":
-        raise InputError(f"Complex data not supported: column {name!r} must hold real numbers or text.")
+        template = "Complex data not supported: column {column!r} must hold real numbers or text."
+        raise InputError(template, cause="wrong type", column=name)
     if inferred.startswith(("date", "time", "period")):
-        raise InputError(f"Column {name!r} holds dates or times. Convert it to numbers, or drop it.")
+        template = "Column {column!r} holds dates or times. Convert it to numbers, or drop it."
+        raise InputError(template, cause="dates", column=name)
     if inferred in _TEXT:
         return "text"
     _, seen = factorize(series, name)
@@ -232,43 +265,50 @@ def _kind(series: pd.Series, name: Hashable, declared: bool) -> str:
         return "text"
     if words := [value for value in seen if not isinstance(value, numbers.Real | Decimal)]:
         raise InputError(
-            f"Column {name!r} mixes numbers with {listing(words)}. Replace those with NaN if they are gaps, "
-            "or make the column a pandas category if its numbers are labels."
+            "Column {column!r} mixes numbers with {words}. Replace those with NaN if they are gaps, "
+            "or make the column a pandas category if its numbers are labels.",
+            cause="mixed types",
+            column=name,
+            words=listing(words),
         )
     return "number"
 
 
-def factorize(series: pd.Series, name: Hashable) -> tuple[np.ndarray, list[Any]]:
+def factorize(series: pd.Series, name: Hashable) -> tuple[np.ndarray, list[Hashable]]:
     try:
         codes, seen = pd.factorize(series)
     except TypeError as error:
         raise InputTypeError(
-            f"Column {name!r} cannot be read ({error}): each cell of the X argument must be a string or a number."
+            "Column {column!r} cannot be read ({why}): each cell of the X argument must be a string or a number.",
+            cause="wrong type",
+            column=name,
+            why=str(error),
         ) from error
     return codes, _plain_values(seen)
 
 
-def _plain_values(values: Any) -> list[Any]:
+def _plain_values(values: pd.Index | np.ndarray) -> list[Hashable]:
     listed = values.tolist() if pd.api.types.is_string_dtype(values.dtype) else list(values)
     return listed if set(map(type, listed)) <= {str} else list(map(plain, listed))
 
 
-def _levels(series: pd.Series, kind: str) -> tuple[Any, ...]:
+def _levels(series: pd.Series, kind: str) -> tuple[Hashable, ...]:
     if kind in ("category", "ordered"):
         return tuple(map(plain, series.cat.categories))
     return (False, True) if kind == "bool" else sorted_levels(_plain_values(series.dropna().unique()))
 
 
-def _warn_if_numbers(name: Hashable, levels: tuple[Any, ...]) -> None:
+def _warn_if_numbers(name: Hashable, levels: tuple[Hashable, ...]) -> None:
     sample = np.fromiter(levels[:: 1 + len(levels) // _LEVELS_READ], object)
     words = pd.to_numeric(pd.Series(sample, dtype=object), errors="coerce").isna()
     if len(levels) > 10 and words.mean() < 0.2:
         strays = np.fromiter(levels, object)[pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").isna()]
         apart = f" apart from {listing(strays)}" if len(strays) else ""
-        warn(
-            f"Column {name!r} is text that reads as numbers{apart}, and is taken as {len(levels)} "
+        template = (
+            "Column {column!r} is text that reads as numbers{apart}, and is taken as {count} "
             "categories. Convert it to numbers, or make it a pandas category if they are labels."
         )
+        warn(Message(template, "numbers as text", column=name, apart=apart, count=len(levels)))
 
 
 def _numeric_column(table: Table, series: pd.Series, name: Hashable) -> np.ndarray:
@@ -277,7 +317,8 @@ def _numeric_column(table: Table, series: pd.Series, name: Hashable) -> np.ndarr
         values = np.array([*map(as_number, seen), np.nan])
         for i in np.flatnonzero(np.isnan(values[:-1]))[:1]:
             row = table.row_name(int(np.argmax(codes == i)))
-            raise InputError(f"Column {name!r} holds {seen[i]!r} in {row}, but must hold numbers.")
+            template = "Column {column!r} holds {value!r} in {row}, but must hold numbers."
+            raise InputError(template, cause="text among numbers", column=name, row=row, value=seen[i])
         return values[codes]
     return series.to_numpy(dtype=float, na_value=np.nan)
 
@@ -296,7 +337,7 @@ def _numbers(table: Table, order: np.ndarray, skip: list[int]) -> Matrix:
 
 
 def _with_columns(matrix: Matrix, columns: dict[int, np.ndarray]) -> Matrix:
-    if columns and sparse.issparse(matrix):
+    if columns and is_sparse(matrix):
         rest = np.setdiff1d(np.arange(matrix.shape[1]), list(columns))
         added = sparse.csr_array(np.column_stack(list(columns.values())))
         return sparse.hstack([matrix[:, rest], added], format="csr")[:, np.argsort([*rest, *columns])]
@@ -307,19 +348,21 @@ def _with_columns(matrix: Matrix, columns: dict[int, np.ndarray]) -> Matrix:
 
 def _all_finite(matrix: Matrix) -> bool:
     """In pieces that stay in cache, along the array's own layout."""
-    if sparse.issparse(matrix):
+    if is_sparse(matrix):
         return bool(np.isfinite(matrix.data).all())
     lines = matrix.T if matrix.flags.f_contiguous else matrix
     step = max(1, 100_000 // lines.shape[1])
     return all(np.isfinite(lines[i : i + step]).all() for i in range(0, len(lines), step))
 
 
-def _first_cell(matrix: Matrix, test: Any, columns: np.ndarray | None = None) -> tuple[int, int] | None:
+def _first_cell(
+    matrix: Matrix, test: Callable[[np.ndarray], np.ndarray], columns: np.ndarray | None = None
+) -> tuple[int, int] | None:
     """Row and column of the first cell, among ``columns``, for which ``test`` holds."""
     columns = np.arange(matrix.shape[1]) if columns is None else columns
     if len(columns) == 0:
         return None
-    if sparse.issparse(matrix) and not test(np.zeros(1)).any():
+    if is_sparse(matrix) and not test(np.zeros(1)).any():
         hits = np.flatnonzero(test(matrix.data))
         hits = hits[np.isin(matrix.indices[hits], columns)]
         if len(hits) == 0:

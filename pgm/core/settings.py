@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from .arguments import check_choice, check_count, check_number
-from .errors import InputError
+from numpy.typing import ArrayLike
+
+from .arguments import check_choice, check_count, check_number, invalid
 from .records import Record
 
 
@@ -36,7 +37,7 @@ class PointMethod(Method):
     max_iter: int | None = None
     tol: float | None = None
     n_init: int | None = None
-    init: Mapping[str, Any] | None = None
+    init: Mapping[str, ArrayLike] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,7 +47,7 @@ class PointMethod(Method):
         if self.tol is not None and self.tol != 0:
             check_number("tol", self.tol, above=0)
         if self.init is not None and not isinstance(self.init, Mapping):
-            raise InputError(f"init must be a dict of site name to starting value, not {self.init!r}.")
+            raise invalid("init", "a dict of site name to starting value", self.init)
 
 
 class MLE(PointMethod):
@@ -80,7 +81,10 @@ class MLE(PointMethod):
 class MAP(PointMethod):
     """The posterior mode over the sites as named, with probabilities in the log-odds basis.
 
-    It takes the arguments of :class:`MLE`.
+    Parameters
+    ----------
+    max_iter, tol, n_init, init, solver, progress
+        As for :class:`MLE`.
 
     Examples
     --------
@@ -157,11 +161,11 @@ class SVI(Method):
         check_count("num_samples", self.num_samples)
 
 
-def settings_for(method: Any) -> Method:
+def settings_for(method: object) -> Method:
     """The settings object that an estimator's ``method`` argument stands for."""
     kinds = {kind.name: kind for kind in (MLE, MAP, MCMC, SVI)}
     if isinstance(method, MLE | MAP | MCMC | SVI):
         return method
     if isinstance(method, str) and method in kinds:
         return kinds[method]()
-    raise InputError(f"method must be 'mle', 'map', 'mcmc', 'svi' or settings such as pgm.MCMC(), not {method!r}.")
+    raise invalid("method", "'mle', 'map', 'mcmc', 'svi' or settings such as pgm.MCMC()", method)

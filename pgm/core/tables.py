@@ -1,7 +1,8 @@
 """Whatever the user passes as ``X``, seen as one kind of table."""
 
+import itertools
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from scipy import sparse
 from .errors import InputError, listing, plain
 from .wording import Row
 
-Matrix = Any  # float64 rows: a NumPy array or a SciPy CSR array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array  # float64 rows
 
 
 class Table:
@@ -25,21 +26,24 @@ class Table:
         Column names; positions where there are none.
     """
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: object) -> None:
         self.values, self.form = _convert(X)
-        n_rows, width = self.values.shape
-        if n_rows == 0:
-            raise InputError(f"X is empty: it has 0 rows (shape={self.values.shape}).")
-        if width == 0:
-            raise InputError(
-                f"X is empty: it has 0 feature(s) (shape={self.values.shape}) while a minimum of 1 is required."
+        n_rows, width = shape = self.values.shape
+        if 0 in shape:
+            found = (
+                f"0 rows (shape={shape})"
+                if n_rows == 0
+                else f"0 feature(s) (shape={shape}) while a minimum of 1 is required"
             )
-        named = self.form == "frame"
-        self.names: tuple[Hashable, ...] = tuple(map(plain, self.values.columns) if named else range(width))
-        self.index: pd.Index = self.values.index if named else pd.RangeIndex(n_rows)
-        if named and (repeated := pd.Index([str(name) for name in self.names]).duplicated()).any():
-            twice = [name for name, again in zip(self.names, repeated, strict=True) if again]
-            raise InputError(f"X has more than one column named {listing(twice)}. Rename or drop one.")
+            raise _refusal("{@X} is empty: it has {found}.", "empty table", found=found)
+        self.names: tuple[Hashable, ...] = tuple(range(width))
+        self.index: pd.Index = pd.RangeIndex(n_rows)
+        if isinstance(self.values, pd.DataFrame) and self.form == "frame":
+            self.names, self.index = tuple(map(plain, self.values.columns)), self.values.index
+            if len(set(map(str, self.names))) < width:
+                twice = list(itertools.compress(self.names, pd.Index(map(str, self.names)).duplicated()))
+                template = "{@X} has more than one column named {columns}. Rename or drop one."
+                raise _refusal(template, "repeated column", column=twice[0], columns=listing(twice))
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -55,16 +59,14 @@ class Table:
         if isinstance(self.values, pd.DataFrame):
             series = self.values.iloc[:, j]
             return series.sparse.to_dense() if isinstance(series.dtype, pd.SparseDtype) else series
-        if self.form == "sparse":
-            return pd.Series(self.values[:, [j]].toarray()[:, 0])
-        return pd.Series(self.values[:, j])
+        return pd.Series(dense(self.values[:, j : j + 1])[:, 0])
 
 
-def is_polars(value: Any) -> bool:
+def is_polars(value: object) -> bool:
     return type(value).__module__.partition(".")[0] == "polars"
 
 
-def is_dask(value: Any) -> bool:
+def is_dask(value: object) -> bool:
     return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "npartitions")
 
 
@@ -77,22 +79,31 @@ def from_polars(series: Any) -> pd.Series:
     return pd.Series(series.to_numpy())
 
 
+def is_sparse(value: object) -> TypeGuard[sparse.csr_array]:
+    return sparse.issparse(value)
+
+
 def dense(block: Matrix) -> np.ndarray:
-    return block.toarray() if sparse.issparse(block) else block
+    return block.toarray() if is_sparse(block) else block
 
 
-def _convert(X: Any) -> tuple[Any, str]:
+def _refusal(template: str, cause: str, **facts: object) -> InputError:
+    return InputError(template, cause=cause, argument="X", **facts)
+
+
+def _convert(X: object) -> tuple[pd.DataFrame | Matrix, str]:
     if isinstance(X, pd.DataFrame):
         return X, "frame"
     if is_polars(X) and hasattr(X, "get_columns"):
         return pd.DataFrame({series.name: from_polars(series) for series in X.get_columns()}), "frame"
     if is_polars(X) and hasattr(X, "collect"):
-        raise InputError("X is a lazy polars frame. Pass X.collect().")
+        raise _refusal("X is a lazy polars frame. Pass X.collect().", "lazy table")
     if is_dask(X):
-        raise InputError(
+        template = (
             "X is a Dask collection, and this call needs its rows in memory. Pass X.compute(), or a sample of it."
         )
-    if sparse.issparse(X):
+        raise _refusal(template, "lazy table")
+    if is_sparse(X):
         _check_array(X)
         matrix = sparse.csr_array(X, dtype=np.float64)
         if not matrix.has_canonical_format:
@@ -100,7 +111,7 @@ def _convert(X: Any) -> tuple[Any, str]:
             matrix.sum_duplicates()
         return matrix, "sparse"
     if isinstance(X, dict) or (isinstance(X, list) and X and isinstance(X[0], dict)):
-        raise InputError("X is made of dicts. Pass pandas.DataFrame(X).")
+        raise _refusal("X is made of dicts. Pass pandas.DataFrame(X).", "wrong shape")
     array = _array(X)
     _check_array(array)
     if array.dtype.kind in "biuf":
@@ -108,25 +119,27 @@ def _convert(X: Any) -> tuple[Any, str]:
     return pd.DataFrame(array).infer_objects(), "array"
 
 
-def _array(X: Any) -> np.ndarray:
+def _array(X: object) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.array(np.nan if X.dtype.kind in "biuf" else None), X.data)
     try:
         array = np.asarray(X)
     except ValueError as error:
-        raise InputError("The rows of X have different lengths. Mark a gap with None or NaN.") from error
+        raise _refusal("The rows of X have different lengths. Mark a gap with None or NaN.", "wrong shape") from error
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         return np.asarray(X, dtype=object)  # NumPy turned the numbers beside the text into text
     return array
 
 
-def _check_array(array: Any) -> None:
+def _check_array(array: Matrix) -> None:
     if array.dtype.kind == "c":
-        raise InputError("Complex data not supported: X must hold real numbers or text.")
+        raise _refusal("Complex data not supported: X must hold real numbers or text.", "wrong type")
     if array.ndim == 1 and array.shape[0] == 0:
-        raise InputError("X is empty: it has 0 rows.")
+        raise _refusal("{@X} is empty: it has 0 rows.", "empty table")
     if array.ndim != 2:
-        raise InputError(
-            f"X must be a table of rows and columns, but has shape {array.shape}. Reshape your data: "
-            "X.reshape(-1, 1) or a Series' to_frame() for one column, or X.reshape(1, -1) for one row."
+        raise _refusal(
+            "X must be a table of rows and columns, but has shape {shape}. Reshape your data: "
+            "X.reshape(-1, 1) or a Series' to_frame() for one column, or X.reshape(1, -1) for one row.",
+            "wrong shape",
+            shape=array.shape,
         )

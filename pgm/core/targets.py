@@ -1,21 +1,22 @@
 """Checks of what comes beside ``X``: labels, numeric responses and sample weights."""
 
 import numbers
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from .errors import InputError, listing, plain, warn
 from .schema import DOMAINS, as_number
-from .tables import Table, from_polars, is_polars
+from .tables import Table, from_polars, is_polars, is_sparse
+from .wording import Message
 
+T = TypeVar("T")
 UNLABELLED = -1  # the code of a missing label; the label -1 itself has an ordinary code
 
 
-def read_rows(X: Any, y: Any = None, sample_weight: Any = None) -> tuple[Table, Any, np.ndarray]:
+def read_rows(X: object, y: object = None, sample_weight: object = None) -> tuple[Table, pd.Series | None, np.ndarray]:
     """The table, its response as a Series (or ``None``) and its weights, less rows of weight 0."""
     table = Table(X)
     target = None if y is None else vector("y", y, table)
@@ -24,9 +25,17 @@ def read_rows(X: Any, y: Any = None, sample_weight: Any = None) -> tuple[Table, 
     weight = read_numbers("sample_weight", vector("sample_weight", sample_weight, table), table)
     if (weight < 0).any():
         row = int(np.argmax(weight < 0))
-        raise InputError(f"sample_weight is {weight[row]:g} in {table.row_name(row)}, but cannot be negative.")
+        raise InputError(
+            "{argument} is {value:g} in {row}, but cannot be negative.",
+            cause="out of range",
+            argument="sample_weight",
+            value=weight[row],
+            row=table.row_name(row),
+        )
     if not weight.any():
-        raise InputError("Every sample weight is zero, so there are no rows to fit.")
+        raise InputError(
+            "Every sample weight is zero, so there are no rows to fit.", cause="empty table", argument="sample_weight"
+        )
     if not weight.all():
         keep = weight > 0
         table.keep_rows(keep)
@@ -34,43 +43,50 @@ def read_rows(X: Any, y: Any = None, sample_weight: Any = None) -> tuple[Table, 
     return table, target, weight
 
 
-def warn_if_leaked(X: Any, y: Any) -> None:
+def warn_if_leaked(X: object, y: object) -> None:
     """Such a fit looks perfect."""
     if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.name in X and y.equals(X[y.name]):
-        warn(f"Column {y.name!r} of X is y itself, so the model predicts y from y. Drop it from X.")
+        template = "Column {column!r} of X is y itself, so the model predicts y from y. Drop it from X."
+        warn(Message(template, "leaked target", column=y.name))
 
 
-def vector(name: str, values: Any, table: Table) -> pd.Series:
+def vector(name: str, values: object, table: Table) -> pd.Series:
     """One value for each row of the table, taken by position."""
     if isinstance(values, str):
-        raise InputError(f"{name} must hold a value for each row. For a column of X, pass it: X[{values!r}].")
+        template = "{argument} must hold a value for each row. For a column of X, pass it: X[{value!r}]."
+        raise InputError(template, cause="wrong shape", argument=name, value=values)
     if is_polars(values) and hasattr(values, "dtype"):
         values = from_polars(values)
-    if sparse.issparse(values):
-        raise InputError(f"{name} must be a dense vector, not a sparse matrix.")
+    if is_sparse(values):
+        raise InputError("{argument} must be a dense vector, not a sparse matrix.", cause="wrong type", argument=name)
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), np.array(None), values.data)
-    if not isinstance(values, pd.Series | pd.Categorical):
+    if isinstance(values, pd.Series | pd.Categorical):
+        array = values
+    else:
         array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
         if array.ndim == 2 and array.shape[1] == 1 and name == "y":
             warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
             array = array[:, 0]
         if array.ndim != 1:
-            raise InputError(f"{name} should be a 1d array with a value for each row, not shape {array.shape}.")
-        values = array
-    if len(values) != len(table):
-        raise InputError(f"X has {len(table)} rows, but {name} has {len(values)}. The lengths must match.")
+            template = "{argument} should be a 1d array with a value for each row, not shape {shape}."
+            raise InputError(template, cause="wrong shape", argument=name, shape=array.shape)
+    if len(array) != len(table):
+        template = "{@X} has {rows} rows, but {argument} has {length}. The lengths must match."
+        raise InputError(template, cause="wrong length", argument=name, rows=len(table), length=len(array))
     if isinstance(values, pd.Series) and table.form == "frame" and _is_shuffled(values.index, table.index):
-        warn(
-            f"{name} has the index of X in another order. Rows are matched by position; pass "
-            f"{name}.loc[X.index] to match them by index."
+        template = (
+            "{argument} has the index of X in another order. Rows are matched by position; pass "
+            "{argument}.loc[X.index] to match them by index."
         )
-    return pd.Series(values, dtype=object if values.dtype == object else None).reset_index(drop=True)
+        warn(Message(template, "shuffled index", argument=name))
+    return pd.Series(array, dtype=object if array.dtype == object else None).reset_index(drop=True)
 
 
-def require_target(y: pd.Series | None, owner: str) -> pd.Series:
+def require_target(y: T | None, owner: str) -> T:
     if y is None:
-        raise InputError(f"{owner} requires y to be passed, but the target y is None.")
+        template = "{owner} requires y to be passed, but the target y is None."
+        raise InputError(template, cause="no target", argument="y", owner=owner)
     return y
 
 
@@ -83,8 +99,10 @@ def read_numbers(name: str, values: pd.Series, table: Table, domain: str = "real
     called, breaks = DOMAINS.get(domain, ("a finite number", np.isnan))
     if (broken := ~np.isfinite(array) | breaks(array)).any():
         row = int(np.argmax(broken))
-        shown = "NaN" if pd.isna(values.iloc[row]) else repr(plain(values.iloc[row]))
-        raise InputError(f"{name} is {shown} in {table.row_name(row)}, but must be {called}.")
+        facts = {"argument": name, "row": table.row_name(row), "value": values.iloc[row], "wanted": called}
+        if pd.isna(values.iloc[row]):
+            raise InputError("{argument} is NaN in {row}, but must be {wanted}.", cause="missing number", **facts)
+        raise InputError("{argument} is {value!r} in {row}, but must be {wanted}.", cause="out of range", **facts)
     return array
 
 
@@ -94,8 +112,11 @@ def learn_classes(y: pd.Series, least: int = 2) -> np.ndarray:
     if all(isinstance(label, numbers.Real) for label in labels):
         if strays := [label for label in labels if label % 1 != 0]:
             raise InputError(
-                f"Unknown label type: y holds continuous or infinite values such as {listing(strays[:3])}. "
-                "A classifier needs class labels."
+                "Unknown label type: {@y} holds continuous or infinite values such as {values}. "
+                "A classifier needs class labels.",
+                cause="continuous labels",
+                argument="y",
+                values=listing(strays[:3]),
             )
         classes = np.sort(np.array(labels, dtype=y.dtype if y.dtype in (np.float32, np.int32) else None))
         if classes.tolist() != sorted(labels):  # NumPy made floats of integers beyond int64
@@ -104,14 +125,16 @@ def learn_classes(y: pd.Series, least: int = 2) -> np.ndarray:
         try:
             classes = np.fromiter(sorted(labels), object)
         except TypeError as error:
-            raise InputError(f"y mixes labels of different types: {listing(labels)}.") from error
+            template = "{@y} mixes labels of different types: {labels}."
+            raise InputError(template, cause="mixed types", argument="y", labels=listing(labels)) from error
     return check_classes(classes, least)
 
 
 def check_classes(classes: np.ndarray, least: int = 2) -> np.ndarray:
     if len(classes) < least:
         found = f"only one class ({listing(classes)})" if len(classes) else "no class: every label is missing (NaN)"
-        raise InputError(f"y has {found}. A classifier needs at least two.")
+        template = "{@y} has {found}. A classifier needs at least two."
+        raise InputError(template, cause="too few classes", argument="y", found=found)
     return classes
 
 
@@ -119,12 +142,22 @@ def encode_labels(y: pd.Series, classes: np.ndarray, table: Table, *, allow_miss
     """Each row's position in ``classes``, or ``UNLABELLED``."""
     codes, seen = pd.factorize(y)
     known = {plain(label): code for code, label in enumerate(classes)}
-    if new := [label for label in seen if plain(label) not in known]:
-        raise InputError(f"y has the unknown label {listing(new)}. The classes are {listing(classes)}.")
+    if new := [i for i, label in enumerate(seen) if plain(label) not in known]:
+        raise InputError(
+            "{@y} has the unknown label {new}. The classes are {classes}.",
+            cause="unknown label",
+            argument="y",
+            row=table.row_name(int(np.argmax(codes == new[0]))),
+            new=listing(seen[new]),
+            classes=listing(classes),
+        )
     if not allow_missing and codes.min() < 0:
         raise InputError(
-            f"y has a missing label (NaN) in {table.row_name(int(np.argmin(codes)))}. Drop such rows, or use "
-            "a generative model, which learns from them."
+            "{@y} has a missing label (NaN) in {row}. Drop such rows, or use a generative model, which learns from "
+            "them.",
+            cause="missing label",
+            argument="y",
+            row=table.row_name(int(np.argmin(codes))),
         )
     return np.array([*(known[plain(label)] for label in seen), UNLABELLED], dtype=np.int32)[codes]
 

@@ -6,15 +6,17 @@ A template is a literal string, never an f-string, so that users' text only ever
     A fact, formatted as usual. A fact that is a ``Message`` is worded in turn.
 ``{row}``
     A fact that is a ``Row``: "row 3" in Python, and a file's line in the command.
-``{@X}``, ``{@num_samples}``
-    The name of an argument.
-``{@method='map'}``
-    An argument with a value, written as in Python.
+``{@X}``, ``{@num_samples}``, ``{@NaiveBayes}``, ``{@NaN}``
+    The name of an argument, or another word that only Python's users know.
+``{argument}``
+    The same for the name that the fact ``argument`` holds.
+``{@method='map'}``, ``{@method=}``
+    An argument with a value: written as in Python, or else the fact of the same name.
 """
 
 import string
 from collections.abc import Hashable, Iterable, Mapping
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -33,6 +35,10 @@ class Vocabulary:
 
     def row(self, row: Row) -> str:
         return str(row)
+
+    def within(self, row: Row) -> str:
+        """What ``in {row}`` becomes."""
+        return f"in {self.row(row)}"
 
     def argument(self, name: str, value: str | None) -> str:
         """``value`` is Python source, or ``None`` where only the name is meant."""
@@ -64,26 +70,44 @@ def worded(text: str, vocabulary: Vocabulary) -> str:
     return _filled(vocabulary.template(text), text.facts, vocabulary) if isinstance(text, Message) else text
 
 
-def sentences(texts: Iterable[str]) -> Message:
+def sentences(texts: Iterable[str], between: str = " ") -> Message:
     """Several messages as one."""
     parts = {f"part_{i}": text for i, text in enumerate(texts)}
-    return Message(" ".join(f"{{{name}}}" for name in parts), None, **parts)
+    return Message(between.join(f"{{{name}}}" for name in parts), None, **parts)
+
+
+def setting(name: str, value: object) -> Message:
+    """An argument with a value, for a message that offers several."""
+    return Message(f"{{@{name}=}}", None, **{name: value})
+
+
+def fields_of(template: str) -> set[str]:
+    """The facts that a template needs."""
+    fields = (field for _, field, _, _ in string.Formatter().parse(template) if field)
+    return {field.strip("@=") for field in fields if field.endswith("=") or not field.startswith("@")}
+
+
+def plain(value: Any) -> Any:
+    """The Python value of a NumPy scalar; anything else unchanged."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _filled(template: str, facts: Mapping[str, object], vocabulary: Vocabulary) -> str:
-    formatter, pieces = string.Formatter(), []
+    formatter, text = string.Formatter(), ""
     for literal, field, spec, conversion in formatter.parse(template):
-        pieces.append(literal)
+        text += literal
         if field is None:
             continue
-        if field.startswith("@"):
-            name, _, value = field[1:].partition("=")
-            pieces.append(vocabulary.argument(name, value or None))
-        elif isinstance(fact := facts[field], Row):
-            pieces.append(vocabulary.row(fact))
+        if field.startswith("@") or (field == "argument" and not conversion):
+            name, equals, value = (str(facts[field]), "", "") if field == "argument" else field[1:].partition("=")
+            words = vocabulary.argument(name, (value or repr(plain(facts[name]))) if equals else None)
+            opens_sentence = words.startswith("the ") and words != name and (not text or text.endswith(". "))
+            text += words[0].upper() + words[1:] if opens_sentence else words
+        elif isinstance(fact := plain(facts[field]), Row):
+            inside = f" {text}".endswith((" in ", "(in "))
+            text = text.removesuffix("in ") + vocabulary.within(fact) if inside else text + vocabulary.row(fact)
         elif isinstance(fact, Message):
-            pieces.append(worded(fact, vocabulary))
+            text += worded(fact, vocabulary)
         else:
-            fact = fact.item() if isinstance(fact, np.generic) else fact
-            pieces.append(format(formatter.convert_field(fact, conversion), spec or ""))
-    return "".join(pieces)
+            text += format(formatter.convert_field(fact, conversion), spec or "")
+    return text
