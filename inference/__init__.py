@@ -1,10 +1,13 @@
 """Algorithms on arrays. Private to pgm, apart from ``Model``."""
 
-from .blocks import block_rows, bucket, map_rows, pad, pad_data, stream, take
-from .chains import random_keys
+from .blocks import block_rows, bucket, map_rows, pad, pad_data, sample_rows, stream, take
+from .noise import Noise, random_keys
+from .solvers.chains import Chain, MarkovKernel, run_chains
+from .solvers.driver import Run, begin, drive
 from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, flag_stuck, judge_chains
 from .either import logs_of
-from .em import Ascent, run_em
+from .em import run_em as old_run_em
+from .solvers.em import EM, Ascent, run_em
 from .families.base import Family, Posterior
 from .families.categorical import (
     Bernoulli,

@@ -3,18 +3,20 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from pgm.core.precision import without_lock
+from pgm.core.sources import Partitioned, Source
 from pgm.core.tables import Matrix
 
 from .model import Data
 
 T = TypeVar("T")
 _BLOCK_VALUES = 250_000  # 2 MB of float64, which stays in a core's cache
+_SAMPLE_ROWS, _SAMPLE_CELLS = 16_384, 2_000_000
 _PRODUCT_SIZE = 1_000_000  # multiplications, up to which OpenBLAS neither repacks a matrix nor wakes its threads
 
 
@@ -57,6 +59,39 @@ def pad_data(data: Data, n_rows: int) -> Data:
 
 def take(data: Data, rows: Any) -> Data:
     return jax.tree.map(lambda array: array[rows], data)
+
+
+def sample_rows(rows: Source[Data], rng: np.random.Generator) -> Data:
+    """A random sample, weighted up to stand for all rows, from one pass. Rows that are in memory are all taken."""
+    if not isinstance(rows, Partitioned):
+        return rows.fold(lambda data: data, lambda earlier, later: later)
+    seed = int(rng.integers(2**63))
+
+    def of_block(block: tuple[int, Data]) -> _Sample:
+        number, data = block
+        return _Sample(data, np.random.default_rng([seed, number]).random(len(data.weight)), data.weight.sum()).cut()
+
+    sample, _, total = rows.numbered().fold(of_block, _Sample.merge)
+    return sample._replace(weight=sample.weight * (total / sample.weight.sum()))
+
+
+class _Sample(NamedTuple):
+    """The rows whose random ``keys`` are smallest, and the weight of all."""
+
+    rows: Data
+    keys: np.ndarray
+    total: float
+
+    def merge(self, later: "_Sample") -> "_Sample":
+        rows, keys = jax.tree.map(lambda *both: np.concatenate(both), self[:2], later[:2])
+        return _Sample(rows, keys, self.total + later.total).cut()
+
+    def cut(self) -> "_Sample":
+        size = int(np.clip(_SAMPLE_CELLS // self.rows.X.shape[1], 256, _SAMPLE_ROWS))
+        if len(self.keys) <= size:
+            return self
+        kept = np.sort(np.argpartition(self.keys, size)[:size])
+        return _Sample(take(self.rows, kept), self.keys[kept], self.total)
 
 
 def in_threads(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:

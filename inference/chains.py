@@ -16,7 +16,7 @@ import numpy as np
 from pgm.core.precision import to_host
 
 from .blocks import in_threads
-from .quick_jit import quick_jit
+from .noise import random_keys
 
 Step = Callable[[Any, Any, Any, Any], Any]
 Noise = Callable[[np.random.Generator, int], Any]
@@ -25,9 +25,6 @@ _CHUNK = 128
 _SECONDS_A_CALL = 0.25
 
 
-def random_keys(rng: np.random.Generator, count: int) -> np.ndarray:
-    """Raw JAX keys, shape (count, 2). Made on the host, they need no kernel."""
-    return rng.integers(2**32, size=(count, 2), dtype=np.uint32)
 
 
 class Running(Protocol):
@@ -112,4 +109,4 @@ def _loop(step: Step, context: Any, state: Any, inputs: Any, offset: int, low: i
     return jax.lax.fori_loop(low, high, body, (state, records))
 
 
-_usual_loop, _quick_loop = jax.jit(_loop, static_argnames="step"), quick_jit(_loop, static_argnames="step")
+_usual_loop, _quick_loop = jax.jit(_loop, static_argnames="step"), jax.jit(_loop, static_argnames="step")

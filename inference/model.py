@@ -1,23 +1,17 @@
 """A model: an immutable pytree whose one required method is its NumPyro program."""
 
 import dataclasses
-import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions
 from numpyro.primitives import Messenger
 
 from pgm.core.constrained import MaskedDirichlet
 from pgm.core.distributions import Conditional
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Record, Sites, namespace
-
-# ArviZ 1.x registers NumPyro as a lazy module. Importing numpyro.distributions after that runs the package
-# twice, and the copy that stays lacks the submodule that numpyro.factor looks up.
-vars(numpyro.distributions).setdefault("distribution", sys.modules["numpyro.distributions.distribution"])
 
 
 class Data(NamedTuple):

@@ -12,17 +12,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.xla_metadata import set_xla_metadata
 
 from pgm.core.records import Array
 
+from .undocumented import native as native
+
 RUN = 8  # entries that one iteration handles together, which spreads the loop's own cost
-
-
-def native(function: Callable[..., Any], *arguments: Any) -> Any:
-    """``function(*arguments)`` as one piece of machine code. Call it inside ``jit``."""
-    outputs = jax.jit(function)(*arguments)
-    return set_xla_metadata(outputs, xla_cpu_small_call="true", inlineable="false")
 
 
 def get(array: Array, i: Array, axis: int = 0) -> jax.Array:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pgm.core.records import Record, Sites
+from pgm.core.wording import Message
 
 from .model import Model, pin
 
@@ -23,12 +24,15 @@ class Result(Record):
         ArviZ's name of a sampler statistic to array of shape (chain, draw).
     memory
         What the solver needs in order to take more rows, if it can.
+    statistics
+        Those of the rows, if the solver has completed them.
     """
 
     draws: Sites
     diagnostics: dict[str, Any]
     sample_stats: Sites = dataclasses.field(default_factory=dict)
     memory: Any = None
+    statistics: Any = None
 
     @classmethod
     def of(cls, solver: str, draws: Sites, problems: list[str] | None = None, **figures: Any) -> "Result":
@@ -70,4 +74,4 @@ class Result(Record):
 
 
 def out_of_iterations(max_iter: int) -> str:
-    return f"The optimiser had not converged after max_iter={max_iter} iterations. Raise max_iter."
+    return Message("The optimiser had not converged after max_iter={limit} iterations. Raise {@max_iter}.", limit=max_iter)

@@ -2,33 +2,56 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import jax
 import numpy as np
-from numpyro.infer.hmc import hmc
-from numpyro.infer.util import ParamInfo
+from numpyro.infer.hmc import HMCState, hmc
 
 from pgm.core.precision import to_host
 from pgm.core.progress import progress_bar
-from pgm.core.records import Record, Sites
+from pgm.core.records import Array, Sites
 from pgm.core.settings import MCMC
 
-from ..chains import Chain, random_keys, run_chains
+from ..noise import Noise, random_keys
+from ..solvers.chains import Chain, MarkovKernel, run_chains
 from ..diagnostics import judge_chains
 from ..model import Data, Model
-from ..quick_jit import quick_jit
+from ..undocumented import hmc_start, quick_jit
 from ..result import Result
-from .objective import Frame, Objective, differentiated
+from .objective import Frame, Objective, Potential, differentiated
 from .optimize import Starts, laplace_frames
 
 _DENSE_MASS_LIMIT = 32  # above this, a warm-up is too short to estimate a covariance
 
 
-class _Context(Record):
-    objective: Objective
+class Nuts(MarkovKernel[HMCState]):
+    """It adapts its step size and mass for the first ``num_warmup`` iterations."""
+
+    objective: Potential
     frame: Frame
     num_warmup: int
+
+    def prepared(
+        self, z: Array, potential: Array, gradient: Array, key: Array
+    ) -> tuple[HMCState, Callable[[HMCState], HMCState]]:
+        """NumPyro's first state and its transition, which is configured by making that state."""
+        start, sample = hmc(functools.partial(self.frame.potential, self.objective), algo="NUTS")
+        options = {"dense_mass": len(z) <= _DENSE_MASS_LIMIT, "target_accept_prob": 0.9, "rng_key": key}
+        return start(hmc_start(z, potential, gradient), self.num_warmup, 0.5, **options), sample
+
+    def step(self, state: HMCState, noise: Noise, iteration: jax.Array) -> HMCState:
+        return self.prepared(state.z, state.potential_energy, state.z_grad, state.rng_key)[1](state)
+
+    def record(self, state: HMCState) -> Sites:
+        return {
+            "position": self.frame.position(state.z),
+            "diverging": state.diverging,
+            "energy": state.energy,
+            "lp": -state.potential_energy,
+            "n_steps": state.num_steps,
+            "acceptance_rate": state.accept_prob,
+            "step_size": state.adapt_state.step_size,
+        }
 
 
 def fit_nuts(model: Model, data: Data, settings: MCMC, starts: Starts, rng: np.random.Generator) -> Result:
@@ -41,22 +64,21 @@ def fit_nuts(model: Model, data: Data, settings: MCMC, starts: Starts, rng: np.r
 
 
 def run_nuts(
-    objective: Any,
+    objective: Potential,
     frames: Iterable[Frame],
     start: Callable[[Frame, np.random.Generator], np.ndarray],
     settings: MCMC,
     rng: np.random.Generator,
-) -> Sites:
+) -> dict[str, np.ndarray]:
     """A chain in each frame, from ``start`` in its coordinates. It gives "position" and ArviZ's statistics."""
     num_warmup = 1000 if settings.num_warmup is None else settings.num_warmup
     chains = []
     for frame, own_rng in zip(frames, rng.spawn(settings.num_chains), strict=True):
-        context, z = _Context(objective, frame, num_warmup), start(frame, own_rng)
+        kernel, z = Nuts(objective, frame, num_warmup), start(frame, own_rng)
         value, gradient = to_host(differentiated(objective, frame.position(z)))
         idle = frame.idle * z
-        point = ParamInfo(z, value + idle @ idle / 2, frame.gradient(gradient) + idle)
-        state = _first_state(context, point, random_keys(own_rng, 1)[0])
-        chains.append(Chain(_step, context, jax.tree.map(np.asarray, state), own_rng, quickly=True))
+        point = z, value + idle @ idle / 2, frame.gradient(gradient) + idle
+        chains.append(Chain(kernel, _first_state(kernel, *point, random_keys(own_rng, 1)[0]), own_rng, quickly=True))
     with progress_bar(settings.progress, len(chains) * (num_warmup + settings.num_samples), "NUTS") as bar:
         run_chains(chains, num_warmup, bar, keep=False)
         return run_chains(chains, settings.num_samples, bar)
@@ -70,31 +92,6 @@ def _scattered(objective: Objective, frame: Frame, rng: np.random.Generator) -> 
     return z
 
 
-def _kernel(context: _Context, point: ParamInfo, key: jax.Array) -> tuple[Any, Any]:
-    """Given the potential and its gradient at the point, the first state needs no run of the program."""
-    start, sample = hmc(functools.partial(context.frame.potential, context.objective), algo="NUTS")
-    dense = len(point.z) <= _DENSE_MASS_LIMIT
-    return start(point, context.num_warmup, 0.5, dense_mass=dense, target_accept_prob=0.9, rng_key=key), sample
-
-
-def _with_record(context: _Context, state: Any) -> Any:
-    return state, {
-        "position": context.frame.position(state.z),
-        "diverging": state.diverging,
-        "energy": state.energy,
-        "lp": -state.potential_energy,
-        "n_steps": state.num_steps,
-        "acceptance_rate": state.accept_prob,
-        "step_size": state.adapt_state.step_size,
-    }
-
-
 @quick_jit
-def _first_state(context: _Context, point: ParamInfo, key: jax.Array) -> Any:
-    return _with_record(context, _kernel(context, point, key)[0])
-
-
-def _step(context: _Context, state: Any, key: jax.Array, iteration: jax.Array) -> Any:
-    # NumPyro's kernel is configured by initialising it; the unused state is dropped at compilation.
-    _, sample = _kernel(context, ParamInfo(state[0].z, state[0].potential_energy, state[0].z_grad), key)
-    return _with_record(context, sample(state[0]))
+def _first_state(kernel: Nuts, z: Array, potential: Array, gradient: Array, key: Array) -> HMCState:
+    return kernel.prepared(z, potential, gradient, key)[0]

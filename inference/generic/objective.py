@@ -16,9 +16,10 @@ from pgm.core.records import Array, Record, Sites
 
 from ..blocks import pad, stream
 from ..model import Data, Model
-from ..quick_jit import quick_jit
+from ..undocumented import quick_jit
 from .predictive import Trace, is_latent, is_observed, site_log_prob
 
+Potential = Callable[[jax.Array], jax.Array]  # minus a log density, as a pytree
 Layout = tuple[tuple[str, tuple[int, ...]], ...]
 
 
@@ -88,9 +89,10 @@ class Objective(Record):
             "the model's fixed values and ranges, or give starting values with init."
         )
 
-    def sites(self, positions: np.ndarray, size: int = 64) -> Sites:
+    def sites(self, positions: np.ndarray, size: int | None = None) -> Sites:
         """Latent and deterministic sites at positions of shape (..., size of the vector)."""
         flat = positions.reshape(-1, positions.shape[-1])
+        size = size or int(np.clip(2**20 // flat.shape[1], 64, 2**14))
         parts = list(stream(lambda rows: to_host(_sites(self, pad(flat[rows], size))), len(flat), size))
         order = [name for name, _ in self.layout]
         joined = {name: np.concatenate([part[name] for part in parts])[: len(flat)] for name in (*order, *parts[0])}
@@ -114,7 +116,7 @@ class Frame(NamedTuple):
         """Which coordinates move nothing."""
         return (self.basis == 0).all(0) if self.basis.ndim == 2 else self.basis == 0
 
-    def potential(self, objective: Objective, z: jax.Array) -> jax.Array:
+    def potential(self, objective: Potential, z: jax.Array) -> jax.Array:
         """The objective in these coordinates. One that moves nothing is given a standard normal."""
         return objective(self.position(z)) + (self.idle * z**2).sum() / 2
 
@@ -166,7 +168,7 @@ def _log_odds_term(site: dict[str, Any]) -> jax.Array:
 
 
 @quick_jit
-def differentiated(objective: Any, position: jax.Array) -> Any:
+def differentiated(objective: Potential, position: Array) -> tuple[jax.Array, jax.Array]:
     return jax.value_and_grad(objective)(position)
 
 

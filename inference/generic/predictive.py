@@ -16,7 +16,7 @@ from pgm.core.precision import to_host
 from pgm.core.records import Sites
 
 from ..blocks import block_rows, pad, stream
-from ..chains import random_keys
+from ..noise import random_keys
 from ..model import Data, Model
 from .prior_draws import restated_draws
 

@@ -1,16 +1,16 @@
 """Which sites of a program depend on which, found by tracing it without running it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import numpyro.distributions as dist
-from numpyro.ops.provenance import eval_provenance
 
 from pgm.core.priors import unwrap
 from pgm.core.records import Sites
 
 from ..model import Data, Model
+from ..undocumented import dependencies
 from .predictive import is_observed, run
 
 
@@ -25,8 +25,7 @@ def site_graph(model: Model, data: Data, values: Sites) -> dict[str, SiteInfo]:
     """The sampled and fixed sites in program order, and ``X`` where a site "y" depends on it."""
     sites = {name: SiteInfo("known", "fixed", value.shape, []) for name, value in model.fixed.items()}
 
-    def densities(**inputs: Any) -> Sites:
-        own = {name[1:]: value for name, value in inputs.items()}
+    def densities(own: Sites) -> Sites:
         stated = model.replace(fixed={name: own[name] for name in model.fixed})
         trace = run(stated, Data(own["X"], own["y"]), own)
         sampled = {name: site for name, site in trace.items() if site["type"] == "sample"}
@@ -35,17 +34,15 @@ def site_graph(model: Model, data: Data, values: Sites) -> dict[str, SiteInfo]:
             sites[name] = SiteInfo(role, _kind(site["fn"]), shape, [])
         return {name: site["fn"].log_prob(site["value"]) for name, site in sampled.items()}
 
-    # Prefixed, because NumPyro takes these as keywords beside its own.
-    inputs = {f"_{name}": value for name, value in (values | {"X": data.X, "y": data.y}).items()}
-    for name, sources in eval_provenance(densities, **jax.device_put(inputs)).items():
-        parents = {source[1:] for source in sources} - {name}
+    for name, sources in dependencies(densities, jax.device_put(values | {"X": data.X, "y": data.y})).items():
+        parents = sources - {name}
         if name == "y" and "X" in parents and isinstance(data.X, np.ndarray):
             sites["X"] = SiteInfo("known", "features", (), [])
         sites[name].parents.extend(sorted(parent for parent in parents if parent in sites))
     return sites
 
 
-def _kind(distribution: Any) -> str:
+def _kind(distribution: dist.Distribution) -> str:
     distribution = unwrap(distribution)
     if isinstance(distribution, dist.MaskedDistribution):
         return _kind(distribution.base_dist)

@@ -8,10 +8,12 @@ import numpy as np
 
 from pgm.core.precision import to_host
 from pgm.core.progress import progress_bar
-from pgm.core.records import Array, namespace
+from pgm.core.records import Array, Sites, namespace
 from pgm.core.settings import SVI
+from pgm.core.wording import Message
 
-from ..chains import Chain, run_chains
+from ..noise import Noise
+from ..solvers.chains import Chain, MarkovKernel, run_chains
 from ..model import Data, Model
 from ..result import Result
 from .objective import Frame, Objective
@@ -37,57 +39,71 @@ class _Guide(NamedTuple):
         return Frame(self.loc, scale[:, None] * (xp.eye(len(scale)) + xp.tril(self.lower, -1) / len(scale) ** 0.5))
 
 
+class _Descent(NamedTuple):
+    guide: _Guide
+    moments: object  # Adam's
+    sums: Array  # of the gradient that is left, and of its square
+    elbo: Array
+
+
+class _Variational(MarkovKernel[_Descent]):
+    objective: Objective
+    frame: Frame
+    num_steps: Array
+
+    def step(self, state: _Descent, noise: Noise, iteration: jax.Array) -> _Descent:
+        guide, moments, sums, _ = state
+        draws = noise.standard_normal((_PARTICLES // 2, len(guide.loc)))
+        draws = jnp.concatenate([draws, -draws])
+        own, pull_back = jax.vjp(_Guide.frame, guide)
+        energy, force = jax.vmap(jax.value_and_grad(lambda z: self.frame.potential(self.objective, z)))(own.position(draws))
+
+        # Subtracting the guide's own force leaves a gradient without noise when the guide is exact.
+        mismatch = own.gradient(force) - draws
+        if guide.lower is None:
+            excess = mismatch / own.basis
+            (gradient,) = pull_back(Frame(excess.mean(0), (excess * draws).mean(0)))
+        else:
+            excess = jax.scipy.linalg.solve_triangular(own.basis, mismatch.T, trans=1, lower=True)
+            (gradient,) = pull_back(Frame(excess.mean(1), excess @ draws / _PARTICLES))
+        gradient = jax.tree.map(lambda g: jnp.clip(jnp.nan_to_num(g), -100, 100), gradient)
+        direction, moments = _adam().update(gradient, moments)
+        rate = 0.02 * (1 + jnp.cos(jnp.pi * jnp.minimum(iteration / self.num_steps, 1)))
+        left = jnp.stack([mismatch.mean(0), (mismatch * draws).mean(0)])
+        sums += jnp.where(iteration >= self.num_steps, jnp.stack([left, left**2]), 0)
+        elbo = ((draws**2).sum(1) / 2 - energy).mean() + guide.log_scale.sum()
+        return _Descent(jax.tree.map(lambda value, d: value - rate * d, guide, direction), moments, sums, elbo)
+
+    def record(self, state: _Descent) -> Sites:
+        return {"elbo": state.elbo}
+
+
 def fit_svi(model: Model, data: Data, settings: SVI, starts: Starts, rng: np.random.Generator) -> Result:
     objective = Objective.of(model, data, "posterior")
     (frame,) = laplace_frames(objective, [starts(0)], rng)
     size = len(frame.origin)
     guide = _Guide(np.zeros(size), np.zeros(size), np.zeros((size, size)) if size <= _FULL_RANK_LIMIT else None)
-    state = ((guide, to_host(_adam().init(guide)), np.zeros((2, 2, size))), np.zeros(()))
-    context = (objective, frame, np.array(settings.num_steps))
-    chain = Chain(_step, context, state, rng, lambda rng, n: rng.standard_normal((n, _PARTICLES // 2, size)))
+    state = _Descent(guide, _adam().init(guide), np.zeros((2, 2, size)), np.zeros(()))
+    chain = Chain(_Variational(objective, frame, np.array(settings.num_steps)), state, rng)
     with progress_bar(settings.progress, settings.num_steps + _CHECK_STEPS, "SVI") as bar:
-        elbo = run_chains([chain], settings.num_steps + _CHECK_STEPS, bar)[0]
+        elbo = run_chains([chain], settings.num_steps + _CHECK_STEPS, bar)["elbo"][0]
 
-    guide, _, sums = to_host(chain.state[0])
+    guide, _, sums, _ = to_host(chain.state)
     mean, square = sums / _CHECK_STEPS
     error = np.sqrt(np.maximum(square - mean**2, 0) / _CHECK_STEPS)
     problems = []
     if not (np.isfinite(elbo[-_CHECK_STEPS:]).all() and (np.abs(mean) < _GRADIENT_LIMIT + 4 * error).all()):
         problems.append(
-            f"The variational fit was still moving after num_steps={settings.num_steps}. Raise num_steps, or use "
-            "method='mcmc'."
+            Message("The variational fit was still moving after num_steps={limit}. Raise {@num_steps}, or use "
+            "{@method='mcmc'}.", limit=settings.num_steps)
         )
     z = guide.frame().position(rng.standard_normal((1, settings.num_samples, size)))
     figures = {"trace": elbo[: settings.num_steps], "n_iter": settings.num_steps}
     result = Result.of("svi", objective.sites(frame.position(z)), problems, **figures)
-    return result.saying(notes=["SVI is an approximation, often too narrow. Check it against method='mcmc'."])
+    return result.saying(notes=[Message("SVI is an approximation, often too narrow. Check it against {@method='mcmc'}.")])
 
 
 def _adam() -> Any:
     import optax  # slow to import, and only SVI needs it
 
     return optax.scale_by_adam()
-
-
-def _step(context: Any, state: Any, noise: jax.Array, iteration: jax.Array) -> Any:
-    objective, frame, num_steps = context
-    (guide, moments, sums), _ = state
-    noise = jnp.concatenate([noise, -noise])
-    own, pull_back = jax.vjp(_Guide.frame, guide)
-    energy, force = jax.vmap(jax.value_and_grad(lambda z: frame.potential(objective, z)))(own.position(noise))
-
-    # Subtracting the guide's own force leaves a gradient without noise when the guide is exact.
-    mismatch = own.gradient(force) - noise
-    if guide.lower is None:
-        excess = mismatch / own.basis
-        (gradient,) = pull_back(Frame(excess.mean(0), (excess * noise).mean(0)))
-    else:
-        excess = jax.scipy.linalg.solve_triangular(own.basis, mismatch.T, trans=1, lower=True)
-        (gradient,) = pull_back(Frame(excess.mean(1), excess @ noise / _PARTICLES))
-    gradient = jax.tree.map(lambda g: jnp.clip(jnp.nan_to_num(g), -100, 100), gradient)
-    direction, moments = _adam().update(gradient, moments)
-    rate = 0.02 * (1 + jnp.cos(jnp.pi * jnp.minimum(iteration / num_steps, 1)))
-    left = jnp.stack([mismatch.mean(0), (mismatch * noise).mean(0)])
-    sums += jnp.where(iteration >= num_steps, jnp.stack([left, left**2]), 0)
-    elbo = ((noise**2).sum(1) / 2 - energy).mean() + guide.log_scale.sum()
-    return (jax.tree.map(lambda value, d: value - rate * d, guide, direction), moments, sums), elbo

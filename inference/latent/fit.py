@@ -10,7 +10,8 @@ from pgm.core.records import Sites
 from pgm.core.settings import MAP, MCMC, MLE, Method, PointMethod
 
 from ..diagnostics import judge_chains
-from ..em import Ascent, run_em
+from ..em import run_em
+from ..solvers.em import Ascent
 from ..generic.solvers import fit_generic
 from ..model import Data
 from ..result import Result

@@ -22,7 +22,7 @@ from pgm.inference import (
     join_tables,
     judge_chains,
     needs_inference,
-    run_em,
+    old_run_em,
     sample_tables,
     table_rows,
 )
@@ -128,7 +128,7 @@ class DirichletTables:
     def _climb(self, settings: PointMethod, rng: np.random.Generator) -> Any:
         expect = expectation(self.evidence, self.model.limit)
         step = em_step(expect, self.rows, self.pseudo_counts, self.fixed, self.rows.normalized(self.prior))
-        return run_em(step, self.starts(settings.n_init, rng), settings)[0]
+        return old_run_em(step, self.starts(settings.n_init, rng), settings)[0]
 
     def _estimate(self, settings: PointMethod, rng: np.random.Generator) -> Result:
         counts = self.evidence.counts

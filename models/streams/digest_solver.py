@@ -9,7 +9,7 @@ from pgm.core.arguments import generator
 from pgm.core.errors import InputError, warn
 from pgm.core.records import Sites
 from pgm.core.settings import MAP, MLE, PointMethod, settings_for
-from pgm.inference import Ascent, Data, Result, fit_summarised, merge_all, pin, run_em
+from pgm.inference import Ascent, Data, Result, fit_summarised, merge_all, old_run_em, pin
 
 from ..problem import Problem
 from ..program import ProgramEstimator
@@ -134,7 +134,7 @@ class DigestSolver(ProgramEstimator):
             following: Any = self._estimate(problem._replace(statistics=statistics))
             return height, whole(following)
 
-        return run_em(step, map(whole, self._em_starts(problem, expected, rng)), settings)[0]
+        return old_run_em(step, map(whole, self._em_starts(problem, expected, rng)), settings)[0]
 
 
 def _no_expectation(values: Sites) -> Expectation:

@@ -1,12 +1,20 @@
 """Progress bars for long fits."""
 
 import sys
-from typing import Any
+from typing import Protocol, Self
 
 _DELAY = 2.0  # seconds before an automatic bar appears
 
 
-def progress_bar(show: bool | None, total: int | None, label: str) -> Any:
+class Bar(Protocol):
+    def update(self, n: int = 1) -> object: ...
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *error: object) -> None: ...
+
+
+def progress_bar(show: bool | None, total: int | None, label: str) -> Bar:
     """A tqdm bar on standard error. ``None`` shows it for a long fit in a terminal or notebook."""
     from tqdm import tqdm
 

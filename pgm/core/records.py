@@ -34,6 +34,7 @@ class Record:
     """
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         dataclasses.dataclass(frozen=True, eq=False)(cls)
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
 
