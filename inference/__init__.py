@@ -1,13 +1,9 @@
 """Algorithms on arrays. Private to pgm, apart from ``Model``."""
 
 from .blocks import block_rows, bucket, map_rows, pad, pad_data, sample_rows, stream, take
-from .noise import Noise, random_keys
-from .solvers.chains import Chain, MarkovKernel, run_chains
-from .solvers.driver import Run, begin, drive
 from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, flag_stuck, judge_chains
 from .either import logs_of
 from .em import run_em as old_run_em
-from .solvers.em import EM, Ascent, run_em
 from .families.base import Family, Posterior
 from .families.categorical import (
     Bernoulli,
@@ -32,6 +28,7 @@ from .generic.objective import layout_of, walk
 from .generic.optimize import Starts
 from .generic.predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate
 from .generic.prior_density import log_conjugate_prior
+from .generic.priors import log_prior
 from .generic.solvers import fit_generic
 from .generic.structure import site_graph
 from .generic.summarised import fit_summarised
@@ -56,10 +53,11 @@ from .latent.fit import LatentFit
 from .latent.gaussian_emissions import DiagonalGaussian, FullGaussian, SphericalGaussian
 from .latent.markov import simulate_path, stationary_distribution
 from .latent.mixtures import Mixture, MixtureRows
-from .latent.model import LatentModel, Tally, add_tallies, log_prior
+from .latent.model import LatentModel, Tally, add_tallies
 from .latent.sequences import HiddenMarkov, SequenceRows, Steps, best_path, by_draw, padded_length
 from .latent.stepwise_em import Stepwise
 from .model import Data, Model, free_cells, pin
+from .noise import Noise, random_keys
 from .regression.earlier_rows import EarlierRows, Recoding, Summary
 from .regression.glm import NormalPrior, Regression
 from .regression.hmc import sample_regression
@@ -72,6 +70,9 @@ from .regression.row_factor import equivalent_rows, joined_factor, scatter_facto
 from .regression.row_order import RowOrder
 from .result import Result
 from .smo import Kernel, kernel_products, solve_dual
+from .solvers.chains import Chain, MarkovKernel, run_chains
+from .solvers.driver import Run, begin, drive
+from .solvers.em import EM, Ascent, run_em
 from .trees.boosting import samme
 from .trees.cart import Limits, SortedColumns, grow_tree
 from .trees.splits import Criterion

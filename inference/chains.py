@@ -25,8 +25,6 @@ _CHUNK = 128
 _SECONDS_A_CALL = 0.25
 
 
-
-
 class Running(Protocol):
     """What ``run_chains`` needs of a ``Chain``, and so of a sampler that runs on the host."""
 

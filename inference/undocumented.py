@@ -44,7 +44,7 @@ def quick_jit(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def native(function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
-    """A function's loops as one piece of machine code, as XLA compiles those that it judges small. See ``native.py``."""
+    """A function's loops as one piece of machine code, as XLA compiles those that it judges small."""
     outputs = jax.jit(function)(*arguments, **named)
     mark = _find("jax.experimental.xla_metadata", "set_xla_metadata")
     return mark(outputs, xla_cpu_small_call="true", inlineable="false") if mark else outputs

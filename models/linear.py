@@ -37,8 +37,8 @@ from pgm.inference import (
 from .base import Encoding
 from .discriminative.features import Batch, column_moments
 from .discriminative.standard_form import RegressionStatistics
+from .legacy import LegacyEstimator
 from .problem import Fit, Problem
-from .program import ProgramEstimator
 from .shared.regressor import LinearPredictorRegressor
 from .streams.partitioned import Passes, Survey
 
@@ -137,7 +137,7 @@ class LinearRegression(LinearPredictorRegressor):
         problem = self._posed(batch.encoding, Data(rows[:, :-1], rows[:, -1], weight), statistics, settings)
         problem, notes = self._screened_batch(problem, None)
         try:
-            result = ProgramEstimator._result(self, problem, generator(self.random_state))
+            result = LegacyEstimator._result(self, problem, generator(self.random_state))
         except _NoNoiseError as error:  # as in the first rows of any stream, which must not be lost
             result = error.least_squares.saying([str(error)])
         return problem, result.saying(notes=notes).keeping(factor)

@@ -27,8 +27,8 @@ from pgm.inference import Data, LatentFit, LatentModel, Mixture, MixtureRows, Mo
 from .base import Encoding
 from .latent.estimator import LatentEstimator, LatentStatistics, as_dense, population_by_draw
 from .latent.priors import Components, model_arguments, weights_prior
+from .legacy import LegacyEstimator
 from .problem import Fit, Problem, Stated
-from .program import ProgramEstimator
 from .shared.classifier import Classifier, Scores
 from .shared.generative import GenerativeClassifier
 from .streams.batches import TakesBatches
@@ -188,7 +188,7 @@ class GaussianMixture(LatentEstimator, GenerativeClassifier, TakesBatches, Parti
         return Data(X, np.full(len(X), UNLABELLED, np.int32), weight)
 
     def _priors_and_fixed(self) -> tuple[Any, Any]:
-        return ProgramEstimator._priors_and_fixed(self)
+        return LegacyEstimator._priors_and_fixed(self)
 
     def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
         check_choice("covariance_type", self.covariance_type, ("full", "tied", "diag", "spherical"))

@@ -1,7 +1,7 @@
 """What passes through a fit: what the user stated, the problem that it poses, and the fitted state."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pgm.core.beliefs import Claims
 from pgm.core.priors import Priors, is_probability, resolve
@@ -11,6 +11,8 @@ from pgm.inference import Data, Model, Result
 
 from .base import Encoding
 from .shared.fingerprint import Fingerprint
+
+M = TypeVar("M", bound=Model, covariant=True)
 
 
 class Stated(NamedTuple):
@@ -51,12 +53,17 @@ class Problem(NamedTuple):
         return self.settings.solver == "auto" and not isinstance(self.settings, SVI)
 
 
-class Fit(Record):
-    """The fitted state."""
+class Posed(Record, Generic[M]):
+    """A model, with the columns and statistics of the rows for which it was made."""
 
     encoding: Encoding
-    model: Any
+    model: M
     statistics: Any
+
+
+class Fit(Posed[M]):
+    """The fitted state."""
+
     result: Result
     fingerprint: Fingerprint
     beliefs: tuple[Any, ...] = ()

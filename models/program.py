@@ -1,9 +1,8 @@
 """The estimator behind every NumPyro program: one ``fit``, and what follows from its draws."""
 
 import functools
-import math
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,41 +10,42 @@ import pandas as pd
 from pgm.core.arguments import Seed, check_count, generator, position
 from pgm.core.beliefs import Belief, check_beliefs
 from pgm.core.errors import ConvergenceWarning, InputError, warn
-from pgm.core.memory import check_fits
 from pgm.core.precision import detached, in_float64
-from pgm.core.priors import Priors, describe, site_mapping, site_value
-from pgm.core.records import Sites
-from pgm.core.settings import MAP, MCMC, MLE, Method, PointMethod, settings_for
-from pgm.core.tables import Table, is_dask
-from pgm.core.targets import read_rows, warn_if_leaked
-from pgm.inference import Data, Model, Result, bucket, draw_prior, fit_generic, log_likelihood, pad_data, simulate
+from pgm.core.priors import Priors, site_mapping, site_value
+from pgm.core.settings import MAP, MLE, Method, PointMethod, settings_for
+from pgm.core.sources import InMemory, Rows, Source, source_of
+from pgm.core.targets import warn_if_leaked
+from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
+from pgm.core.wording import Message, sentences
+from pgm.inference import Data
 
-from .base import Encoding, Estimator
-from .problem import Fit, Problem, Stated
-from .shared.export import Axes, export
-from .shared.fingerprint import Fingerprint
+from .base import Estimator
+from .problem import Fit, Stated
+from .shared.definition import Definition, Problem
+from .shared.export import export
+from .shared.readers import Reader, Survey
 from .shared.summary import summarize
 
+D = TypeVar("D", bound=Definition)
 
-class ProgramEstimator(Estimator):
+
+class ProgramEstimator(Estimator, Generic[D]):
     """An estimator whose model is a NumPyro program.
 
-    A subclass says how to read data (``_learn``, ``_encode``) and builds its ``Model`` (``_model``). It may
-    add fast paths in ``_solve``, and describes its axes and observed variables for ArviZ.
+    A subclass turns its arguments into a ``Reader`` of rows and, given what that has read, a ``Definition``.
     """
 
-    method: Any
-    beliefs: Any
-    priors: Any
-    fixed: Any
+    method: MethodLike
+    beliefs: BeliefsLike
+    priors: PriorsLike | VectorLike
+    fixed: FixedLike
     random_state: Seed
 
     _accepted_beliefs: tuple[type[Belief], ...] = ()
-    _likelihood_name: ClassVar[str] = "y"
-    _independent_rows: ClassVar[bool] = True  # given the sites; only then may rows be padded or sampled
+    _fitted: Fit[D]
 
     @in_float64
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None) -> Self:
         """Fit the model by the estimator's ``method``.
 
         Parameters
@@ -55,19 +55,18 @@ class ProgramEstimator(Estimator):
         y : array of shape (rows,), optional
         sample_weight : array of shape (rows,), optional
             A weight of 2 equals a repeated row, and 0 an absent one.
+
+        Returns
+        -------
+        self
         """
-        if is_dask(X):
-            self._fit_partitions(X, y, sample_weight)
-            return self
         warn_if_leaked(X, y)
-        problem = self._problem(*read_rows(X, y, sample_weight), settings_for(self.method))
-        self._keep(problem, self._result(problem, generator(self.random_state)))
-        return self
+        return self._fit(source_of(X, y=y, sample_weight=sample_weight))
 
     @property
     def draws_(self) -> dict[str, np.ndarray]:
         """Site name to draws of shape (chain, draw, ...). A point estimate is 1 x 1."""
-        return {site: value[...] for site, value in self._fitted.result.draws.items()}
+        return {site: np.asarray(value)[...] for site, value in self._fitted.result.draws.items()}
 
     @property
     def params_(self) -> dict[str, np.ndarray]:
@@ -92,17 +91,25 @@ class ProgramEstimator(Estimator):
         return not self.diagnostics_["problems"]
 
     @property
-    def n_iter_(self) -> Any:
+    def n_iter_(self) -> int | np.ndarray:
         """Iterations of an optimiser, draws in a chain, or 1 for a closed form."""
         return self.diagnostics_.get("n_iter", self._fitted.result.shape[1])
 
     @in_float64
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
-        """A row for each parameter, unrounded.
+        """A row for each parameter, unrounded. Fixed and structural values are left out.
 
-        A point fit has the column ``estimate``. A posterior has ``mean``, ``sd`` and the equal-tailed
-        interval ``low`` to ``high``; after MCMC also ArviZ's ``mcse_mean``, ``ess_bulk``, ``ess_tail`` and
-        ``r_hat``, and ``ok``, which is false where they fail. Fixed and structural values are left out.
+        Parameters
+        ----------
+        prob : float
+            The mass of the interval.
+
+        Returns
+        -------
+        DataFrame
+            A point fit has the column ``estimate``. A posterior has ``mean``, ``sd`` and the equal-tailed
+            interval ``low`` to ``high``; after MCMC also ArviZ's ``mcse_mean``, ``ess_bulk``, ``ess_tail`` and
+            ``r_hat``, and ``ok``, which is false where they fail.
         """
         return summarize(self._fitted, self._axes(self._fitted), prob)
 
@@ -111,191 +118,184 @@ class ProgramEstimator(Estimator):
         print("\n".join(self._prior_lines()))
 
     @in_float64
-    def program(self, X: Any, y: Any = None) -> Callable[[], None]:
-        """The NumPyro model bound to this data: a function of no arguments, for your own inference.
+    def program(self, X: TableLike, y: VectorLike | None = None) -> Callable[[], None]:
+        """The NumPyro model bound to this data, for your own inference.
 
         A fitted estimator keeps its columns and priors; an unfitted one takes them from this data.
+
+        Parameters
+        ----------
+        X, y
+            As for :meth:`fit`, in memory.
+
+        Returns
+        -------
+        callable
+            A function of no arguments.
         """
-        table, target, weight = read_rows(X, y)
-        if self.__sklearn_is_fitted__():
-            model, data = self._fitted.model, self._encode(self._fitted.encoding, table, target, weight)
-        else:
-            _, data, _, model, *_ = self._problem(table, target, weight, MAP())
-        return functools.partial(detached(model), detached(self._program_data(model, data)._replace(weight=None)))
+        return self._bound(Rows.of(X, y))
 
     @in_float64
-    def to_arviz(self, X: Any = None, y: Any = None, *, num_draws: int | None = None, random_state: Seed = None) -> Any:
+    def to_arviz(
+        self,
+        X: TableLike | None = None,
+        y: VectorLike | None = None,
+        *,
+        num_draws: int | None = None,
+        random_state: Seed = None,
+    ) -> Any:
         """The fit in the installed ArviZ's own container, with named coordinates.
 
-        Given data, it adds ``log_likelihood``, ``observed_data``, ``prior``, ``prior_predictive`` and
-        ``posterior_predictive``. Labels and levels appear there as their positions. ``num_draws`` thins each
-        chain to that many draws; without it, only a group too large for memory is thinned, with a warning.
+        Parameters
+        ----------
+        X, y : optional
+            Rows in memory. They add the groups ``log_likelihood``, ``observed_data``, ``prior``,
+            ``prior_predictive`` and ``posterior_predictive``, in which labels and levels are their positions.
+        num_draws : int, optional
+            Thin each chain to this many draws. Without it, only a group too large for memory is thinned, with a
+            warning.
+        random_state : int or Generator, optional
+            By default the estimator's own.
+
+        Returns
+        -------
+        InferenceData or DataTree
         """
         if X is None and y is not None:
             raise InputError("to_arviz was given y without X.")
-        num_draws = None if num_draws is None else check_count("num_draws", num_draws)
-        data = None if X is None else self._read(X, y)
-        return export(self, data, num_draws, self._rng(random_state))
+        return export(self, None if X is None else self._read(X, y), num_draws, self._rng(random_state))
 
     @in_float64
-    def sample_prior(self, X: Any, y: Any = None, n: int = 100, *, random_state: Seed = None) -> Any:
+    def sample_prior(
+        self, X: TableLike, y: VectorLike | None = None, n: int = 100, *, random_state: Seed = None
+    ) -> Any:
         """Data simulated from the priors and beliefs. It needs no fit.
 
-        ``X`` and ``y`` supply the columns, labels and default scales. A generative model returns ``n`` rows
-        as ``(X, labels)``; a model of ``y`` given ``X`` returns ``n`` responses a row, shape (n, rows).
+        Parameters
+        ----------
+        X, y
+            Rows that supply the columns, labels and default scales.
+        n : int
+            The number of rows, or of responses for each row.
+        random_state : int or Generator, optional
+            By default the estimator's own.
+
+        Returns
+        -------
+        tuple, DataFrame or ndarray
+            A generative model gives ``n`` rows as ``sample`` does. A model of ``y`` given ``X`` gives responses of
+            shape (n, rows).
         """
         n, rng = check_count("n", n), self._rng(random_state)
-        problem = self._problem(*read_rows(X, y), MAP())
-        return self._sample_prior(problem, n, rng)
+        return self._sample_prior(self._posed(InMemory(Rows.of(X, y)), MAP()), n, rng)
 
     # What a subclass provides.
 
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        """The encoding, the encoded training rows, and any statistics of them that the fit keeps."""
+    def _reader(self, classes: VectorLike | None = None) -> Reader:
+        """``classes`` are those that ``partial_fit`` was told of."""
         raise NotImplementedError
 
-    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
+    def _model(self, survey: Survey, stated: Stated) -> D:
         raise NotImplementedError
-
-    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
-        raise NotImplementedError
-
-    def _axes(self, fit: Fit) -> Axes:
-        raise NotImplementedError
-
-    def _check(self, problem: Problem) -> None:
-        """Warn of what the fit will ignore, and refuse one that has no answer."""
-
-    def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
-        if problem.over_all_rows is not None:
-            raise InputError("This fit needs the generic solver, and so its rows in memory. Fit X.compute().")
-
-        def starts(attempt: int) -> Sites:
-            return self._start(problem) | (problem.init if attempt == 0 else {})
-
-        return fit_generic(problem.model, self._padded(problem.model, problem.data), problem.settings, starts, rng)
-
-    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> None:
-        raise InputError(f"{type(self).__name__} needs its rows in memory. Fit X.compute(), or a sample of it.")
-
-    def _start(self, problem: Problem) -> Sites:
-        """Where the generic solvers begin. Sites left out begin at random."""
-        return {}
-
-    def _program_data(self, model: Any, data: Data) -> Data:
-        """Encoded rows in the form that the program takes."""
-        return data
-
-    def _padded(self, model: Any, data: Data) -> Data:
-        n_rows = len(data.weight)
-        return self._program_data(model, pad_data(data, bucket(n_rows) if self._independent_rows else n_rows))
-
-    def _draw_prior(self, fit: Fit | Problem, data: Data, n: int, rng: np.random.Generator) -> Sites:
-        sites = tuple(self._site_priors(fit.model, data))
-        draws = draw_prior(fit.model, self._padded(fit.model, data), sites, n, rng)
-        return Result.of("prior", {site: value[None] for site, value in draws.items()}).completed(fit.model).flat()
-
-    def _site_priors(self, model: Model, data: Data) -> Priors:
-        """A distribution with the shape and range of each site."""
-        return model.priors
-
-    def _log_likelihood(self, fit: Fit, data: Data, draws: Sites) -> np.ndarray:
-        return log_likelihood(fit.model, self._padded(fit.model, data), draws, len(data.weight))
-
-    def _observed(self, fit: Fit, data: Data) -> Sites:
-        """The observed variables, by name. A gap is NaN."""
-        return {"y": data.y}
-
-    def _replicate(self, fit: Fit | Problem, data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
-        """The observed variables drawn afresh under each draw."""
-        return simulate(fit.model, self._padded(fit.model, data), draws, len(data.weight), rng)
-
-    def _sample_prior(self, problem: Problem, n: int, rng: np.random.Generator) -> Any:
-        simulated = self._replicate(problem, problem.data, self._draw_prior(problem, problem.data, n, rng), rng)
-        values: Any = next(iter(simulated.values())) if len(simulated) == 1 else simulated
-        return values if problem.encoding.classes is None else problem.encoding.classes[values]
 
     # The steps of a fit.
 
-    def _stated(self, settings: Method) -> Stated:
-        beliefs = check_beliefs(self.beliefs, self._accepted_beliefs, type(self).__name__)
-        return Stated(beliefs, *self._priors_and_fixed(), settings)
+    def _fit(self, source: Source[Rows]) -> Self:
+        self._solve(self._posed(source, settings_for(self.method)))
+        return self
 
-    def _priors_and_fixed(self) -> tuple[Any, Any]:
-        return site_mapping("priors", self.priors), site_mapping("fixed", self.fixed)
+    def _posed(self, source: Source[Rows], settings: Method) -> Problem[D]:
+        reader = self._reader()
+        return self._problem(reader, source, reader.survey(source), settings)
 
-    def _problem(self, table: Table, y: Any, weight: np.ndarray, settings: Method) -> Problem:
-        return self._posed(*self._learn(table, y, weight), settings)
-
-    def _posed(self, encoding: Encoding, data: Data, statistics: Any, settings: Method) -> Problem:
-        stated = self._stated(settings)
+    def _problem(self, reader: Reader, source: Source[Rows], survey: Survey, settings: Method) -> Problem[D]:
+        stated, (digest, rows) = self._stated(settings), survey
         if isinstance(settings, MLE) and (stated.beliefs or stated.priors):
-            self._model(encoding, data, statistics, stated)  # a wrong belief is an error under any method
-            warn("method='mle' ignores beliefs and priors. Use method='map' to take them into account.")
+            self._model(survey, stated)  # a wrong belief is an error under any method
+            warn(Message("{@method='mle'} ignores beliefs and priors. Use {@method='map'} to take them into account."))
             stated = stated._replace(beliefs=(), priors={})
-        model = self._model(encoding, data, statistics, stated)
+        model = self._model(survey, stated)
         init = dict(settings.init or {}) if isinstance(settings, PointMethod) else {}
         for site, value in init.items():
-            priors = self._site_priors(model, data)
+            priors = model.site_priors(rows.whole)
             position(site, list(priors), "site")
             init[site] = site_value(f"init[{site!r}]", value, priors[site])
-        return Problem(encoding, data, statistics, model, settings, init)
+        return Problem(digest.encoding, model, digest.statistics, digest, reader, source, rows, settings, init)
 
-    def _result(self, problem: Problem, rng: np.random.Generator) -> Result:
-        model, settings = problem.model, problem.settings
-        if (priors := self._site_priors(model, problem.data)).keys() - model.fixed.keys():
-            _check_draws_fit(priors, settings)
-            self._check(problem)
-            result = self._solve(problem, rng)
-        else:
-            shape = (settings.num_chains if isinstance(settings, MCMC) else 1, getattr(settings, "num_samples", 1))
-            result = Result.of("fixed", {s: np.broadcast_to(v, shape + v.shape) for s, v in model.fixed.items()})
-        return result.completed(model).saying(method=settings.name)
-
-    def _keep(self, problem: Problem, result: Result) -> None:
-        self._state = self._fit_of(problem, result, Fingerprint.of(problem.encoding, problem.data))
-
-    def _fit_of(self, problem: Problem, result: Result, rows: Fingerprint) -> Fit:
+    def _solve(self, problem: Problem[D]) -> None:
+        """The state is assigned last, so that a failed or interrupted fit changes nothing."""
+        result = problem.model.fit(problem, generator(self.random_state))
         if problems := result.diagnostics["problems"]:
-            warn(f"{type(self).__name__} did not converge. {' '.join(problems)}", ConvergenceWarning)
+            warn(sentences([f"{type(self).__name__} did not converge.", *problems]), ConvergenceWarning)
         beliefs = () if isinstance(problem.settings, MLE) else self._stated(problem.settings).beliefs
-        return Fit(problem.encoding, problem.model, problem.statistics, result, rows, beliefs)
+        statistics = problem.statistics if result.statistics is None else result.statistics
+        result = result.replace(statistics=None)
+        self._state = Fit(problem.encoding, problem.model, statistics, result, problem.digest.fingerprint, beliefs)
+
+    def _stated(self, settings: Method) -> Stated:
+        beliefs = check_beliefs(self.beliefs, self._accepted_beliefs, type(self).__name__)
+        return Stated(beliefs, site_mapping("priors", self.priors), site_mapping("fixed", self.fixed), settings)
 
     # For the methods of a fitted estimator.
 
-    def _read(self, X: Any, y: Any) -> Data:
-        return self._encode(self._fitted.encoding, *read_rows(X, y))
+    def _read(self, X: TableLike, y: VectorLike | None = None) -> Data:
+        return self._encode(self._fitted.encoding, *Rows.of(X, y)[:3])
+
+    def _bound(self, rows: Rows) -> Callable[[], None]:
+        if self.__sklearn_is_fitted__():
+            model, data = self._fitted.model, self._reader().encode(self._fitted.encoding, rows)
+        else:
+            model, data = (problem := self._posed(InMemory(rows), MAP())).model, problem.data
+        return functools.partial(detached(model), detached(model.inputs(data)._replace(weight=None)))
+
+    def _sample_prior(self, problem: Problem[D], n: int, rng: np.random.Generator) -> object:
+        model, data, classes = problem.model, problem.data, problem.encoding.classes
+        simulated = model.replicate(problem, data, model.draw_prior(problem, data, n, rng), rng)
+        if len(simulated) > 1:
+            return simulated
+        (values,) = simulated.values()
+        return values if classes is None else classes[values]
 
     def _rng(self, random_state: Seed) -> np.random.Generator:
         return generator(self.random_state if random_state is None else random_state, stream=1)
 
-    def _posterior(self, wanted: str) -> Fit:
+    def _posterior(self, wanted: str) -> Fit[D]:
         if not self._fitted.is_posterior:
             raise InputError(
-                f"{wanted} needs a posterior, and method={self.diagnostics_['method']!r} gives a point estimate. "
-                "Use method='mcmc'."
+                "{argument} needs a posterior, and {@method=} gives a point estimate. Use {@method='mcmc'}.",
+                cause="point estimate",
+                argument=wanted,
+                method=self.diagnostics_["method"],
             )
         return self._fitted
 
     def _prior_lines(self) -> list[str]:
-        model, by_mle, lines = self._fitted.model, self.diagnostics_["method"] == "mle", []
-        for site in self._fitted.result.draws:
-            if site in model.fixed:
-                lines.append(f"{site} = {np.array2string(model.fixed[site], threshold=12)} (fixed)")
-            elif by_mle:
-                lines.append(f"{site}: no prior, under maximum likelihood")
-            else:
-                lines.append(
-                    f"{site} ~ {describe(model.priors[site]) if site in model.priors else 'as in the program'}"
-                )
-        return lines + [f"belief: {belief}" for belief in self._fitted.beliefs]
+        fit, by_mle = self._fitted, self.diagnostics_["method"] == "mle"
+        lines = [fit.model.prior_line(site, by_mle) for site in fit.result.draws]
+        return lines + [f"belief: {belief}" for belief in fit.beliefs]
 
+    # BRIDGE: for callers that also serve LegacyEstimator. They go with it.
 
-def _check_draws_fit(priors: Priors, settings: Method) -> None:
-    size = sum(math.prod(prior.shape()) for prior in priors.values())
-    n_draws = getattr(settings, "num_samples", 1) * getattr(settings, "num_chains", 1)
-    largest = max(priors, key=lambda site: math.prod(priors[site].shape()))
-    remedy = f"Most are in the site {largest!r}. If those are the levels of a column, drop or group them"
-    if n_draws > 1:
-        remedy = f"Lower num_samples, or use method='map'. {remedy}"
-    check_fits(3 * n_draws * size, f"{n_draws:,} draw(s) of {size:,} parameters", f"{remedy}.")
+    def _encode(self, encoding, table, y, weight):  # type: ignore
+        return self._reader().encode(encoding, Rows(table, y, weight))
+
+    _likelihood_name = property(lambda self: self._fitted.model.likelihood_name)
+    _independent_rows = property(lambda self: self._fitted.model.independent_rows)
+
+    def _axes(self, fit):  # type: ignore
+        return fit.model.axes(fit)
+
+    def _padded(self, model, data):  # type: ignore
+        return model.padded(data)
+
+    def _observed(self, fit, data):  # type: ignore
+        return fit.model.observed(fit, data)
+
+    def _log_likelihood(self, fit, data, draws):  # type: ignore
+        return fit.model.pointwise(fit, data, draws)
+
+    def _replicate(self, fit, data, draws, rng):  # type: ignore
+        return fit.model.replicate(fit, data, draws, rng)
+
+    def _draw_prior(self, fit, data, n, rng):  # type: ignore
+        return fit.model.draw_prior(fit, data, n, rng)

@@ -12,12 +12,12 @@ from pgm.core.progress import progress_bar
 from pgm.core.records import Array, Sites
 from pgm.core.settings import MCMC
 
-from ..noise import Noise, random_keys
-from ..solvers.chains import Chain, MarkovKernel, run_chains
 from ..diagnostics import judge_chains
 from ..model import Data, Model
-from ..undocumented import hmc_start, quick_jit
+from ..noise import Noise, random_keys
 from ..result import Result
+from ..solvers.chains import Chain, MarkovKernel, run_chains
+from ..undocumented import hmc_start, quick_jit
 from .objective import Frame, Objective, Potential, differentiated
 from .optimize import Starts, laplace_frames
 

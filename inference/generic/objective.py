@@ -18,6 +18,7 @@ from ..blocks import pad, stream
 from ..model import Data, Model
 from ..undocumented import quick_jit
 from .predictive import Trace, is_latent, is_observed, site_log_prob
+from .priors import log_odds_term
 
 Potential = Callable[[jax.Array], jax.Array]  # minus a log density, as a pytree
 Layout = tuple[tuple[str, tuple[int, ...]], ...]
@@ -47,7 +48,8 @@ class Objective(Record):
         if self.kind == "posterior":
             total += log_jacobian
         if self.kind == "map":
-            total += sum(_log_odds_term(trace[name]) for name in self.model.probabilities if is_latent(trace[name]))
+            tables = [trace[name] for name in self.model.probabilities if is_latent(trace[name])]
+            total += sum(log_odds_term(site["fn"], site["value"]).sum() for site in tables)
         return -jnp.asarray(total, float)
 
     def trace(self, position: jax.Array) -> tuple[Trace, jax.Array]:
@@ -156,15 +158,6 @@ def layout_of(model: Model, data: Data) -> Layout:
 
     jax.eval_shape(lambda model, data: walk(model, data, note)[1], model, data)
     return tuple(layout)
-
-
-def _log_odds_term(site: dict[str, Any]) -> jax.Array:
-    """What turns a density over probabilities into one over log odds. Structural zeros add nothing."""
-    value = site["value"]
-    support = getattr(site["fn"].support, "base_constraint", site["fn"].support)
-    if support.event_dim == 0:
-        return (jnp.log(value) + jnp.log1p(-value)).sum()
-    return jnp.log(jnp.where(getattr(support, "allowed", True), value, 1)).sum()
 
 
 @quick_jit

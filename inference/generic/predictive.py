@@ -16,9 +16,8 @@ from pgm.core.precision import to_host
 from pgm.core.records import Sites
 
 from ..blocks import block_rows, pad, stream
-from ..noise import random_keys
 from ..model import Data, Model
-from .prior_draws import restated_draws
+from ..noise import random_keys
 
 Trace = dict[str, dict[str, Any]]
 
@@ -57,8 +56,6 @@ def simulate(model: Model, data: Data, draws: Sites, n_rows: int, rng: np.random
 
 def draw_prior(model: Model, data: Data, sites: tuple[str, ...], n: int, rng: np.random.Generator) -> Sites:
     """Draws of the named sites from the prior, shape (n, ...)."""
-    if (draws := restated_draws(model, sites, n, rng)) is not None:
-        return draws
     size = 128
     try:
         chunks = [to_host(_draw_prior(model, data, random_keys(rng, size), sites)) for _ in range(0, n, size)]

@@ -12,10 +12,10 @@ from pgm.core.records import Array, Sites, namespace
 from pgm.core.settings import SVI
 from pgm.core.wording import Message
 
-from ..noise import Noise
-from ..solvers.chains import Chain, MarkovKernel, run_chains
 from ..model import Data, Model
+from ..noise import Noise
 from ..result import Result
+from ..solvers.chains import Chain, MarkovKernel, run_chains
 from .objective import Frame, Objective
 from .optimize import Starts, laplace_frames
 
@@ -56,7 +56,9 @@ class _Variational(MarkovKernel[_Descent]):
         draws = noise.standard_normal((_PARTICLES // 2, len(guide.loc)))
         draws = jnp.concatenate([draws, -draws])
         own, pull_back = jax.vjp(_Guide.frame, guide)
-        energy, force = jax.vmap(jax.value_and_grad(lambda z: self.frame.potential(self.objective, z)))(own.position(draws))
+        energy, force = jax.vmap(jax.value_and_grad(lambda z: self.frame.potential(self.objective, z)))(
+            own.position(draws)
+        )
 
         # Subtracting the guide's own force leaves a gradient without noise when the guide is exact.
         mismatch = own.gradient(force) - draws
@@ -94,13 +96,18 @@ def fit_svi(model: Model, data: Data, settings: SVI, starts: Starts, rng: np.ran
     problems = []
     if not (np.isfinite(elbo[-_CHECK_STEPS:]).all() and (np.abs(mean) < _GRADIENT_LIMIT + 4 * error).all()):
         problems.append(
-            Message("The variational fit was still moving after num_steps={limit}. Raise {@num_steps}, or use "
-            "{@method='mcmc'}.", limit=settings.num_steps)
+            Message(
+                "The variational fit was still moving after num_steps={limit}. Raise {@num_steps}, or use "
+                "{@method='mcmc'}.",
+                limit=settings.num_steps,
+            )
         )
     z = guide.frame().position(rng.standard_normal((1, settings.num_samples, size)))
     figures = {"trace": elbo[: settings.num_steps], "n_iter": settings.num_steps}
     result = Result.of("svi", objective.sites(frame.position(z)), problems, **figures)
-    return result.saying(notes=[Message("SVI is an approximation, often too narrow. Check it against {@method='mcmc'}.")])
+    return result.saying(
+        notes=[Message("SVI is an approximation, often too narrow. Check it against {@method='mcmc'}.")]
+    )
 
 
 def _adam() -> Any:

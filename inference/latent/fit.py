@@ -11,10 +11,10 @@ from pgm.core.settings import MAP, MCMC, MLE, Method, PointMethod
 
 from ..diagnostics import judge_chains
 from ..em import run_em
-from ..solvers.em import Ascent
 from ..generic.solvers import fit_generic
 from ..model import Data
 from ..result import Result
+from ..solvers.em import Ascent
 from .gibbs import run_gibbs
 from .kmeans import draw_starts
 from .mixtures import MixtureRows

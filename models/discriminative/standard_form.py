@@ -13,8 +13,8 @@ from pgm.core.settings import MLE
 from pgm.inference import Data, Likelihood, Moments, NormalPrior, Regression
 
 from ..base import Encoding
+from ..legacy import LegacyEstimator
 from ..problem import Problem
-from ..program import ProgramEstimator
 from .features import ReadsFeatures, standardization
 
 
@@ -29,7 +29,7 @@ class RegressionStatistics(Record):
         return RegressionStatistics(self.features.merge(later.features), response)
 
 
-class FeatureEstimator(ReadsFeatures, ProgramEstimator):
+class FeatureEstimator(ReadsFeatures, LegacyEstimator):
     """An estimator whose program sees ``X`` as a matrix of features."""
 
 

@@ -14,8 +14,8 @@ from pgm.core.records import Sites
 from pgm.core.schema import Schema
 from pgm.inference import GAP, Sampler, TableSets, shares_of
 
+from ..legacy import LegacyEstimator
 from ..problem import Fit
-from ..program import ProgramEstimator
 from .node_states import decode_table, encode_assignment, flat_index, node_at, state_index
 
 Assignment = Mapping[Any, Any] | None
@@ -41,7 +41,7 @@ class Question(NamedTuple):
         return np.flatnonzero(self.row != GAP).tolist()
 
 
-class GraphQueries(ProgramEstimator):
+class GraphQueries(LegacyEstimator):
     """The model has a ``graph``, and ``logs(sites)``, which gives the graph's log values."""
 
     max_table_size: int

@@ -27,8 +27,8 @@ from pgm.inference import (
 )
 
 from ..discriminative.design import unique_names
+from ..legacy import LegacyEstimator
 from ..problem import Fit, Problem
-from ..program import ProgramEstimator
 from ..shared.export import Axes
 from .simulation import draw_components, emit
 
@@ -54,7 +54,7 @@ class LatentStatistics(Record):
         return LatentStatistics(self.counts + later.counts, self.moments.merge(later.moments))
 
 
-class LatentEstimator(ProgramEstimator):
+class LatentEstimator(LegacyEstimator):
     """A subclass builds a ``LatentModel``, and provides ``_rows``."""
 
     _noun: ClassVar[str]  # what the components are called, in messages and as an axis

@@ -1,28 +1,23 @@
 """A fit, and what it says about some data, as the groups of an ArviZ container."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pgm.core.arguments import check_count
 from pgm.core.errors import InputError, warn
 from pgm.core.memory import available_bytes, check_fits
 from pgm.core.records import Sites
 from pgm.inference import Data, Result
 from pgm.io.arviz import container
 
+from .definition import Axes as Axes
+
 if TYPE_CHECKING:
     from ..program import ProgramEstimator
 
 _PRIOR_DRAWS = 500
-
-
-class Axes(NamedTuple):
-    """Variable name to the names of its axes, and axis name to its labels."""
-
-    dims: dict[str, Sequence[str]]
-    coords: dict[str, Any]
-    levels: dict[str, Any] | None = None  # for observed variables that hold codes
 
 
 def thinned(result: Result, n_draws: int) -> Result:
@@ -36,7 +31,7 @@ def thinned(result: Result, n_draws: int) -> Result:
 
 def export(estimator: "ProgramEstimator", data: Data | None, num_draws: int | None, rng: np.random.Generator) -> Any:
     fit = estimator._fitted
-    result = thinned(fit.result, num_draws or fit.result.shape[1])
+    result = thinned(fit.result, fit.result.shape[1] if num_draws is None else check_count("num_draws", num_draws))
     dims, coords, _ = estimator._axes(fit)
     groups: dict[str, Sites] = {}
     if data is not None:

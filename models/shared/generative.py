@@ -21,11 +21,12 @@ from pgm.core.targets import UNLABELLED, encode_labels, read_rows
 from pgm.inference import Data, Population, block_rows, draw_levels, map_rows, pad
 
 from ..base import Encoding
+from ..legacy import LegacyEstimator
 from ..problem import Fit, Problem
 from .classifier import Classifier, Scores, refuse_impossible
 
 
-class GenerativeClassifier(Classifier):
+class GenerativeClassifier(Classifier, LegacyEstimator):
     """A subclass provides ``_population``."""
 
     _likelihood_name = "joint"

@@ -10,13 +10,13 @@ from pgm.core.settings import PointMethod, settings_for
 from pgm.core.targets import learn_classes
 from pgm.inference import Data, Result
 
+from ..legacy import LegacyEstimator
 from ..problem import Fit, Problem
-from ..program import ProgramEstimator
 from ..shared.fingerprint import Fingerprint
 from .joining import read_classes
 
 
-class TakesBatches(ProgramEstimator):
+class TakesBatches(LegacyEstimator):
     """An estimator whose results have a ``memory``."""
 
     def _earlier_fit(self) -> Fit | None:

@@ -1,56 +1,20 @@
 """What is kept of rows that are gone, and the fitted states of a stream."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpyro.distributions import Distribution
-from sklearn.exceptions import NotFittedError
 
-from pgm.core.errors import InputError
 from pgm.core.priors import arguments_of
 from pgm.core.records import Record, Sites
 from pgm.core.settings import settings_for
 
-from ..base import Encoding
 from ..problem import Problem
-from ..shared.fingerprint import Fingerprint
-
-
-class NoEstimateError(InputError, NotFittedError):
-    """The rows so far give no estimate, but more rows may."""
-
-    digest: "Digest | None" = None  # of those rows, if EM has completed some on the way
-
-
-class Digest(Record):
-    """Some rows, as all that a fit needs of them. A row is incomplete if it needs EM.
-
-    Attributes
-    ----------
-    statistics
-        The model's own: those of the complete rows, and whatever its default priors take from all rows.
-    fingerprint : Fingerprint
-        Its row count is also how much these rows age earlier ones.
-    incomplete : float
-        The weight of the incomplete rows.
-    expected
-        Their expected statistics, or ``None``.
-    pending : int
-        How many incomplete rows ``expected`` lacks.
-    """
-
-    encoding: Encoding
-    statistics: Any
-    fingerprint: Fingerprint
-    incomplete: float = 0.0
-    expected: Any = None
-    pending: int = 0
-
-    @property
-    def n_rows(self) -> int:
-        return self.fingerprint.n_rows
+from ..shared.conjugate import NoEstimateError as NoEstimateError
+from ..shared.readers import Digest as Digest
+from ..shared.streaming import Waiting as Waiting
 
 
 class Expectation(NamedTuple):
@@ -63,19 +27,6 @@ class Expectation(NamedTuple):
 
 Expect = Callable[[Sites], Expectation]
 Expecter = Callable[[Problem], Expect]
-
-
-class Waiting(Record):
-    """The state of a stream whose rows give no estimate yet."""
-
-    encoding: Encoding
-    digest: Digest
-    reason: str
-
-    def _refuse(self) -> NoReturn:
-        raise NoEstimateError(f"{self.reason} The rows so far are kept, and partial_fit can add more.")
-
-    model = statistics = result = is_posterior = fingerprint = beliefs = property(_refuse)
 
 
 def differing_arguments(first: Any, second: Any) -> list[str]:

@@ -11,8 +11,8 @@ from pgm.core.records import Sites
 from pgm.core.settings import MAP, MLE, PointMethod, settings_for
 from pgm.inference import Ascent, Data, Result, fit_summarised, merge_all, old_run_em, pin
 
+from ..legacy import LegacyEstimator
 from ..problem import Problem
-from ..program import ProgramEstimator
 from .digest import Digest, Expect, Expectation, Expecter, NoEstimateError
 
 _TRACE_OF_A_ROW = 0.01  # a weight of incomplete rows that narrows no posterior
@@ -23,7 +23,7 @@ def has_rows(problem: Problem) -> bool:
     return bool(len(problem.data.weight))
 
 
-class DigestSolver(ProgramEstimator):
+class DigestSolver(LegacyEstimator):
     """Its model has a method ``log_likelihood(statistics, values)``, of complete rows."""
 
     _no_rows: ClassVar[Data] = Data(np.empty((0, 1)), None, np.empty(0))

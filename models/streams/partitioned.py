@@ -15,8 +15,8 @@ from pgm.core.targets import read_rows
 from pgm.inference import Data, Result, take
 
 from ..base import Encoding
+from ..legacy import LegacyEstimator
 from ..problem import Problem
-from ..program import ProgramEstimator
 from ..shared.fingerprint import Fingerprint
 
 T = TypeVar("T")
@@ -89,7 +89,7 @@ class Passes:
         return self.reduce(lambda reader, *rows: function(reader._encode(encoding, *rows)), merge)
 
 
-class TakesPartitions(ProgramEstimator):
+class TakesPartitions(LegacyEstimator):
     """A subclass provides ``_fit_by_passes``."""
 
     def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> None:

@@ -68,6 +68,10 @@ class InMemory(Batch[Block]):
         return InMemory(function(self.block))
 
 
+class Gone(Source[Block]):
+    """No block can be reached, as when two fits merge."""
+
+
 class Partitioned(Source[Block]):
     """A Dask collection. Each pass reads the partitions anew, on the workers, so its functions must pickle."""
 

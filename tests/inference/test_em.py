@@ -1,13 +1,15 @@
-"""The EM loop and the generator over a JAX key."""
+"""The EM loop."""
 
-import jax
 import numpy as np
 import pytest
-import scipy.stats
 
 import pgm
-from pgm.inference.em import run_em
-from pgm.inference.keyed_random import KeyedRandom
+from pgm.inference.solvers import em
+
+
+def run_em(step, starts, settings, flaws=lambda x: []):
+    """``step`` gives the objective and the next value."""
+    return em.run_em(em.EM(step, lambda x, following: following), starts, settings, lambda x, _: flaws(x))
 
 
 def crawl(x):
@@ -41,11 +43,3 @@ def test_an_objective_that_is_not_finite_is_reported():
     assert "no finite objective" in run.problems[0]
     with pytest.raises(pgm.InputError, match="probability zero"):
         run_em(lambda x: (-np.inf, x), [0], pgm.MLE())
-
-
-def test_gamma_draws_follow_the_gamma_distribution():
-    shapes = np.array([0.1, 1.0, 2.5, 400.0])
-    with jax.enable_x64(True):
-        draws = np.asarray(jax.jit(lambda key: KeyedRandom(key).standard_gamma(shapes, (20_000, 4)))(jax.random.key(0)))
-    for shape, own in zip(shapes, draws.T, strict=True):
-        assert scipy.stats.kstest(own, scipy.stats.gamma(shape).cdf).pvalue > 1e-4
