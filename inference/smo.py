@@ -6,14 +6,15 @@ choice of Fan, Chen and Lin), and updates every row's gradient.
 The kernel matrix exists only a block at a time.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from pgm.core.precision import to_host
-from pgm.core.records import Array, Record
+from pgm.core.records import Record
 
 from .blocks import bucket, map_rows, pad
 from .native import get, native
@@ -29,7 +30,7 @@ class Kernel(Record):
     degree: int
     coef0: float
 
-    def __call__(self, A: Array, B: Array) -> Array:
+    def __call__(self, A: jax.Array, B: jax.Array) -> jax.Array:
         products = A @ B.T
         if self.name == "linear":
             return products
@@ -47,9 +48,15 @@ class Dual(NamedTuple):
 
 
 def solve_dual(
-    kernel: Kernel, X: np.ndarray, y: np.ndarray, cost: np.ndarray, tol: float, max_steps: int, bar: Any
+    kernel: Kernel,
+    X: np.ndarray,
+    y: np.ndarray,
+    cost: np.ndarray,
+    tol: float,
+    max_steps: int,
+    advance: Callable[[int], object],
 ) -> Dual:
-    """``y`` is -1 or 1, and ``cost`` is each row's price for a unit of hinge loss."""
+    """``y`` is -1 or 1, and ``cost`` is each row's price for a unit of hinge loss. ``advance`` is told of steps."""
     n_rows, size = len(y), -(-bucket(len(y)) // _BLOCK) * _BLOCK
     rows = jax.device_put(pad(X, size))
     # Padding has a box of no width, so it never moves.
@@ -72,7 +79,7 @@ def solve_dual(
         inside = (box[0] < own) & (own < box[1])
         kept = chosen[np.lexsort((own == coef[chosen], ~inside))[: min(inside.sum(), 3 * _WORKING // 4)]]
         coef[chosen], slope, n_steps = own, slope - change, n_steps + max(int(steps), 1)
-        bar.update(int(steps))
+        advance(int(steps))
     inside = (low < coef) & (coef < high)
     intercept = slope[inside].mean() if inside.any() else (rising.max() + falling.min()) / 2
     coef, slope = coef[:n_rows], slope[:n_rows]
@@ -132,7 +139,7 @@ def _newton(gram: np.ndarray, coef: np.ndarray, slope: np.ndarray, low: np.ndarr
 
 
 @jax.jit
-def _subproblem(kernel: Kernel, X: jax.Array, chosen: jax.Array, *state: Any) -> Any:
+def _subproblem(kernel: Kernel, X: jax.Array, chosen: jax.Array, *state: jax.Array) -> tuple[jax.Array, ...]:
     """The chosen rows' kernel matrix, new coefficients and gradient, and the steps taken."""
     gram = kernel(X[chosen], X[chosen])
     return gram, *native(_pairwise, gram, gram.diagonal(), *state)
@@ -147,10 +154,11 @@ def _change(kernel: Kernel, X: jax.Array, chosen: jax.Array, move: jax.Array) ->
     return jax.lax.map(lambda block: kernel(block, working) @ move, X.reshape(-1, _BLOCK, X.shape[1])).ravel()
 
 
-def _pairwise(gram: Any, diagonal: Any, coef: Any, slope: Any, low: Any, high: Any, goal: Any, budget: Any) -> Any:
+def _pairwise(gram: jax.Array, diagonal: jax.Array, *given: jax.Array) -> tuple[jax.Array, ...]:
+    coef, slope, low, high, goal, budget = given
     rows = jnp.arange(len(coef))
 
-    def step(state: Any) -> Any:
+    def step(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         coef, slope, _, n_steps = state
         i = _near_argmax(jnp.where(coef < high, slope - jnp.where(coef > low, slope, jnp.inf).min(), 0))
         gaps = jnp.where(coef > low, get(slope, i) - slope, 0)
@@ -163,7 +171,7 @@ def _pairwise(gram: Any, diagonal: Any, coef: Any, slope: Any, low: Any, high: A
         coef = jnp.where(rows == i, raised, jnp.where(rows == j, lowered, coef))
         return coef, slope - move * (get(gram, i) - get(gram, j)), (move > 0) & (gaps >= goal).any(), n_steps + 1
 
-    start = (coef, slope, True, 0)
+    start = tuple(map(jnp.asarray, (coef, slope, True, 0)))
     coef, slope, _, n_steps = jax.lax.while_loop(lambda state: state[2] & (state[3] < budget), step, start)
     return coef, slope, n_steps
 

@@ -205,7 +205,7 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
             for p, (first, second) in enumerate(pairs):
                 rows = np.flatnonzero((data.y == first) | (data.y == second))
                 signs = np.where(data.y[rows] == first, 1, -1)
-                duals.append(solve_dual(kernel, data.X[rows] - center, signs, cost[rows], tol, max_steps, bar))
+                duals.append(solve_dual(kernel, data.X[rows] - center, signs, cost[rows], tol, max_steps, bar.update))
                 coef[rows, p] = duals[-1].coef
                 if np.isnan(duals[-1].violation):
                     raise InputError("The kernel overflows float64. Scale the columns, or lower gamma or degree.")

@@ -6,7 +6,7 @@ follows the real node count. Row and column counts are values, not shapes: nearb
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,25 @@ from pgm.core.records import Array
 
 from ..blocks import bucket, in_threads, is_small
 from ..native import RUN, capacity, choose, copy_range, get, get_bit, native, put, put_bit
-from .splits import GAP, ClassRuns, Criterion, Levels, Rows, RowTable, Search, Split, describe_node, rank_of, row_of
+from .splits import (
+    GAP,
+    ClassRuns,
+    Criterion,
+    Levels,
+    Node,
+    Pair,
+    Rows,
+    RowTable,
+    Search,
+    Split,
+    Triple,
+    describe_node,
+    rank_of,
+    row_of,
+)
 from .tree import LEAF, Tree, level_key
 
+A = TypeVar("A", np.ndarray, Array)
 _CHUNK = 1024  # nodes a call
 _ROWS_IN_CACHE = 2**16  # up to here a table of the rows is quick to read, and one kernel serves all weights
 _CELLS_A_CALL = 2**27  # cells searched before the loop returns to Python, which can then see Ctrl-C
@@ -71,8 +87,8 @@ class SortedColumns(NamedTuple):
 class _Problem(NamedTuple):
     rows: Rows
     n_levels: Array
-    n_rows: Array
-    n_columns: Array
+    n_rows: Array | int
+    n_columns: Array | int
     limits: Limits
 
 
@@ -85,20 +101,20 @@ class _Progress(NamedTuple):
     last_split: Array  # its start, middle, stop and depth; zeros if that node was a leaf
 
 
-class _Found(NamedTuple):
+class _Found(NamedTuple, Generic[A]):
     """What is kept of each node. The threshold lies between the values in rows ``below`` and ``above``."""
 
-    parent: Array
-    depth: Array
-    count: Array
-    weight: Array
-    totals: Array
-    impurity: Array
-    gain: Array
-    column: Array
-    below: Array
-    above: Array
-    gaps_left: Array
+    parent: A
+    depth: A
+    size: A
+    weight: A
+    totals: A
+    impurity: A
+    gain: A
+    column: A
+    below: A
+    above: A
+    gaps_left: A
 
 
 def grow_tree(columns: SortedColumns, y: np.ndarray, weight: np.ndarray, criterion: Criterion, limits: Limits) -> Tree:
@@ -113,15 +129,15 @@ def grow_tree(columns: SortedColumns, y: np.ndarray, weight: np.ndarray, criteri
     problem = jax.device_put(_Problem(rows, np.pad(n_levels, (0, capacity(width, 64) - width)), n_rows, width, limits))
     stack = np.zeros((size, 4), np.int32)
     stack[0] = 0, n_rows, 0, LEAF
-    progress: Any = _Progress(cells, stack, np.int64(1), np.int64(0), np.zeros(size // 8, np.uint8), np.zeros(4, int))
+    progress = _Progress(cells, stack, np.array(1), np.array(0), np.zeros(size // 8, np.uint8), np.zeros(4, int))
     level_space = capacity(n_levels.max() + 1, 64) if n_levels.any() else 0
     chunks, keys = [], []
     while int(progress.n_waiting):
         progress, output = _grow(criterion, level_space, problem, progress)
-        found, n_found, own_keys, n_keys = to_host(output)
-        chunks.append([array[:n_found] for array in found])
+        chunk, n_found, own_keys, n_keys = to_host(output)
+        chunks.append([array[:n_found] for array in chunk])
         keys.append(own_keys[:n_keys])
-    found = _Found(*map(np.concatenate, zip(*chunks, strict=True)))
+    found = _Found[np.ndarray]._make(map(np.concatenate, zip(*chunks, strict=True)))
 
     below, above = X[numbered[found.below], found.column], X[numbered[found.above], found.column]
     middle = below / 2 + above / 2
@@ -136,7 +152,7 @@ def grow_tree(columns: SortedColumns, y: np.ndarray, weight: np.ndarray, criteri
         missing_go_to_left=found.gaps_left,
         exceptions=np.concatenate(keys),
         depth=found.depth.astype(np.int32),
-        n_node_samples=found.count,
+        n_node_samples=found.size,
         weighted_n_node_samples=found.weight * weight_unit,
         value=found.totals / found.totals.sum(1, keepdims=True)
         if criterion.n_classes
@@ -163,17 +179,22 @@ class _Space(NamedTuple):
 
     spare: Array
     levels: Levels | None
-    found: _Found
+    found: _Found[Array]
     keys: Array
-    n_keys: Array
-    effort: Array
+    n_keys: Array | int
+    effort: Array | int
+
+
+_State = tuple[_Progress, _Space]
 
 
 @functools.partial(jax.jit, static_argnames="level_space", donate_argnames="progress")
-def _grow(criterion: Criterion, level_space: int, problem: _Problem, progress: _Progress) -> Any:
+def _grow(
+    criterion: Criterion, level_space: int, problem: _Problem, progress: _Progress
+) -> tuple[_Progress, tuple[_Found[Array], Array, Array, Array | int]]:
     """Up to a chunk of further nodes, in preorder."""
     first, size = progress.n_nodes, len(progress.stack)
-    blank = _Found(0, 0, 0, 0.0, np.zeros(criterion.n_classes or 2), 0.0, 0.0, 0, 0, 0, False)
+    blank = _Found._make((0, 0, 0, 0.0, np.zeros(criterion.n_classes or 2), 0.0, 0.0, 0, 0, 0, False))
     space = _Space(
         jnp.zeros(size, int),
         Levels.blank(criterion, level_space) if level_space else None,
@@ -183,28 +204,28 @@ def _grow(criterion: Criterion, level_space: int, problem: _Problem, progress: _
         0,
     )
 
-    def has_room(state: tuple[_Progress, _Space]) -> Any:
+    def has_room(state: _State) -> Array:
         progress, space = state
         room = (progress.n_nodes - first < _CHUNK) & (space.n_keys + level_space < len(space.keys))
         return (progress.n_waiting > 0) & room & (space.effort < _CELLS_A_CALL)
 
-    def run(*state: Any) -> Any:
+    def run(state: _State) -> _State:
         return while_loop(has_room, lambda state: _visit(criterion, problem, first, *state), state)
 
-    progress, space = native(run, progress, space)
+    progress, space = native(run, (progress, space))
     return progress, (space.found, progress.n_nodes - first, space.keys, space.n_keys)
 
 
-def _carry_out(problem: _Problem, progress: _Progress, spare: Any) -> tuple[Any, Any, Any]:
+def _carry_out(problem: _Problem, progress: _Progress, spare: Array) -> Triple:
     """Partition the cells by the last node's split, and put its children on the stack."""
     start, middle, stop, depth = progress.last_split
     splits, parent = stop > start, progress.n_nodes - 1
 
-    def partition(j: Any, state: Any) -> Any:
+    def partition(j: Array, state: Pair) -> Pair:
         cells, spare = state
         return _partition(cells, spare, progress.goes_left, j * problem.n_rows + start, stop - start, middle - start)
 
-    def push(i: Any, stack: Any) -> Any:
+    def push(i: Array, stack: Array) -> Array:
         return put(stack, progress.n_waiting - 2 + i, get(children, i))
 
     # Leaves are described from the first column alone.
@@ -214,7 +235,7 @@ def _carry_out(problem: _Problem, progress: _Progress, spare: Any) -> tuple[Any,
     return cells, fori_loop(0, 2 * splits, push, progress.stack), spare
 
 
-def _visit(criterion: Criterion, problem: _Problem, first: Any, progress: _Progress, space: _Space) -> Any:
+def _visit(criterion: Criterion, problem: _Problem, first: Array, progress: _Progress, space: _Space) -> _State:
     """Take a node off the stack, and find its split.
 
     Two habits keep XLA from copying whole arrays at each node. A split is carried out at the start of the next
@@ -226,14 +247,14 @@ def _visit(criterion: Criterion, problem: _Problem, first: Any, progress: _Progr
     node, count = describe_node(criterion, cells, problem.rows, start, stop), stop - start
     splittable = ~node.pure & (depth < limits.max_depth) & (count >= jnp.maximum(limits.min_split, 2 * limits.min_leaf))
 
-    def search(j: Any, state: Any) -> Any:
+    def search(j: Array, state: tuple[Split, Levels | None]) -> tuple[Split, Levels | None]:
         best, levels = state
         own = Search(criterion, cells, problem.rows, node, limits.min_leaf, j, j * n_rows + start, j * n_rows + stop)
         varies, is_text = own.rank_at(own.start) != own.rank_at(own.stop - 1), get(problem.n_levels, j) > 0
         best = own.thresholds(best, varies & ~is_text)
         return (best, levels) if levels is None else own.subsets(best, levels, varies & is_text)
 
-    none = Split(-jnp.inf, LEAF, 0, 0, 0.0, False, False)
+    none = Split._make((-jnp.inf, LEAF, 0, 0, 0.0, False, False))
     best, levels = fori_loop(0, splittable * problem.n_columns, search, (none, space.levels))
     splits = (best.column != LEAF) & (best.gain + criterion.tie(node) >= limits.min_decrease)
     best = choose(splits, best, none)
@@ -249,14 +270,16 @@ def _visit(criterion: Criterion, problem: _Problem, first: Any, progress: _Progr
     return _Progress(cells, stack, n_waiting - 1 + 2 * splits, number + 1, goes_left, split), space
 
 
-def _mark(problem: _Problem, cells: Any, node: Any, number: Any, best: Split, goes_left: Any, space: _Space) -> Any:
+def _mark(
+    problem: _Problem, cells: Array, node: Node, number: Array, best: Split, goes_left: Array, space: _Space
+) -> tuple[Array, Array, _Space]:
     """Note each row's side, and where gaps go: to the heavier side, if the node has none to learn from."""
     start = best.column * problem.n_rows + node.start
     count = (best.column != LEAF) * (node.stop - node.start)
     is_text = get(problem.n_levels, jnp.maximum(best.column, 0)) > 0
     gaps_left = jnp.where(best.has_gaps, best.gaps_left, best.left_weight > (0.5 + 1e-12) * node.weight)
 
-    def by_threshold(i: Any, goes_left: Any) -> Any:
+    def by_threshold(i: Array, goes_left: Array) -> Array:
         cell = get(cells, i)
         return put_bit(goes_left, row_of(cell), jnp.where(rank_of(cell) == GAP, best.gaps_left, i <= best.last))
 
@@ -264,10 +287,10 @@ def _mark(problem: _Problem, cells: Any, node: Any, number: Any, best: Split, go
     if (levels := space.levels) is None:
         return gaps_left, goes_left, space
 
-    def is_new(i: Any) -> Any:
+    def is_new(i: Array) -> Array:
         return (i == start) | (rank_of(get(cells, i)) != rank_of(get(cells, jnp.maximum(i - 1, 0))))
 
-    def by_level(i: Any, state: Any) -> Any:
+    def by_level(i: Array, state: Pair) -> Pair:
         level = state[0] + is_new(i)
         return level, put_bit(state[1], row_of(get(cells, i)), get(levels.goes_left, level))
 
@@ -275,7 +298,7 @@ def _mark(problem: _Problem, cells: Any, node: Any, number: Any, best: Split, go
     last_level, goes_left = fori_loop(start, stop, by_level, (-1, goes_left))
     gaps_left = jnp.where(is_text & best.has_gaps, get(levels.goes_left, last_level), gaps_left)
 
-    def note_exception(i: Any, state: Any) -> Any:
+    def note_exception(i: Array, state: Pair) -> Pair:
         keys, n_keys = state
         cell = get(cells, i)
         differs = is_new(i) & (get_bit(goes_left, row_of(cell)) != gaps_left)
@@ -285,14 +308,14 @@ def _mark(problem: _Problem, cells: Any, node: Any, number: Any, best: Split, go
     return gaps_left, goes_left, space._replace(keys=keys, n_keys=n_keys)
 
 
-def _partition(cells: Any, spare: Any, goes_left: Any, start: Any, count: Any, left_count: Any) -> tuple[Any, Any]:
-    def move(i: Any, state: Any) -> Any:
+def _partition(cells: Array, spare: Array, goes_left: Array, start: Array, count: Array, left_count: Array) -> Pair:
+    def move(i: Array, state: Pair) -> Pair:
         n_left, spare = state
         cell = get(cells, start + i)
         left = get_bit(goes_left, row_of(cell))
         return n_left + left, put(spare, jnp.where(left, n_left, left_count + i - n_left), cell)
 
-    def move_run(k: Any, state: Any) -> Any:
+    def move_run(k: Array, state: Pair) -> Pair:
         for lane in range(RUN):
             state = move(k * RUN + lane, state)
         return state

@@ -4,7 +4,7 @@ A *cell* is one int64 that holds a value's rank within its column above its row'
 the cells of a node together and in order, with gaps last, so one pass gives every threshold's gain.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,9 @@ from jax.lax import fori_loop, while_loop
 from pgm.core.records import Array, Record
 
 from ..native import RUN, choose, gather, get, get_run, merge_sort, put, running_sum
+
+Pair = tuple[Array, Array]
+Triple = tuple[Array, Array, Array]
 
 GAP = 2**31 - 1  # the rank of a missing value
 EXHAUSTIVE_LEVELS = 12  # up to this many levels in a node, every subset can be tried
@@ -32,7 +35,7 @@ class RowTable(NamedTuple):
 
     table: Array
 
-    def of(self, cells: Array) -> tuple[Array, Array]:
+    def of(self, cells: Array) -> Pair:
         both = gather(self.table, row_of(cells)) if cells.ndim else get(self.table, row_of(cells))
         return both[..., 0], both[..., 1]
 
@@ -43,7 +46,7 @@ class ClassRuns(NamedTuple):
     starts: Array  # of each class but the first
     weight: Array
 
-    def of(self, cells: Array) -> tuple[Array, Array]:
+    def of(self, cells: Array) -> Pair:
         return (row_of(cells)[..., None] >= self.starts).sum(-1), jnp.full(cells.shape, self.weight)
 
 
@@ -64,7 +67,7 @@ class Node(NamedTuple):
 class Tally(NamedTuple):
     """What the gain needs to know of the rows on one side."""
 
-    count: Array
+    size: Array
     weight: Array
     sums: Array
 
@@ -108,7 +111,7 @@ class Criterion(Record):
             term = self.indicators(target)
         else:
             term = (self.indicators(target) - node.totals / node.weight)[-self.width :]
-        return Tally(1, weight, weight * term)
+        return Tally._make((1, weight, weight * term))
 
     def indicators(self, target: Array) -> Array:
         return (target == jnp.arange(self.n_classes)).astype(float)
@@ -149,7 +152,7 @@ class Levels(NamedTuple):
 def describe_node(criterion: Criterion, cells: Array, rows: Rows, start: Array, stop: Array) -> Node:
     anchor = rows.of(get(cells, start))[0]
 
-    def add(i: Any, state: Any) -> Any:
+    def add(i: Array, state: Triple) -> Triple:
         target, weight = rows.of(get(cells, i))
         term = criterion.indicators(target) if criterion.n_classes else target - anchor
         return state[0] + weight, state[1] + weight * term, state[2] & (target == anchor)
@@ -159,7 +162,7 @@ def describe_node(criterion: Criterion, cells: Array, rows: Rows, start: Array, 
         return Node(start, stop, weight, totals, criterion.impurity(totals), pure)
     shift = totals[0] / weight
 
-    def add_square(i: Any, squares: Any) -> Any:
+    def add_square(i: Array, squares: Array) -> Array:
         target, weight = rows.of(get(cells, i))
         return squares + weight * ((target - anchor) - shift) ** 2
 
@@ -173,7 +176,7 @@ class Search(NamedTuple):
     cells: Array
     rows: Rows
     node: Node
-    min_leaf: Array
+    min_leaf: Array | int
     column: Array
     start: Array
     stop: Array
@@ -185,7 +188,7 @@ class Search(NamedTuple):
         return rank_of(get(self.cells, i))
 
     def gain(self, left: Tally) -> Array:
-        allowed = (left.count >= self.min_leaf) & (self.stop - self.start - left.count >= self.min_leaf)
+        allowed = (left.size >= self.min_leaf) & (self.stop - self.start - left.size >= self.min_leaf)
         return jnp.where(allowed, self.criterion.gain(self.node, left), -jnp.inf)
 
     def thresholds(self, best: Split, wanted: Array) -> Split:
@@ -193,42 +196,47 @@ class Search(NamedTuple):
         tie, nothing = self.criterion.tie(self.node), self.criterion.nothing()
         gaps = while_loop(
             lambda gaps: (
-                wanted & (self.start < self.stop - gaps.count) & (self.rank_at(self.stop - 1 - gaps.count) == GAP)
+                wanted & (self.start < self.stop - gaps.size) & (self.rank_at(self.stop - 1 - gaps.size) == GAP)
             ),
-            lambda gaps: gaps.plus(self.tally_at(self.stop - 1 - gaps.count)),
+            lambda gaps: gaps.plus(self.tally_at(self.stop - 1 - gaps.size)),
             nothing,
         )
-        has_gaps = gaps.count > 0
+        has_gaps = gaps.size > 0
 
-        stop, lanes = self.stop - gaps.count, jnp.arange(RUN)
+        stop, lanes = self.stop - gaps.size, jnp.arange(RUN)
 
-        def step(state: Any) -> Any:
+        def step(state: tuple[Array, Tally, Triple]) -> tuple[Array, Tally, Triple]:
             i, left, found = state
             cells = get_run(self.cells, i)
             target, weight = self.rows.of(cells)
-            own = jax.vmap(self.criterion.tally, (None, 0, 0), Tally(None, 0, 1))(self.node, target, weight)
+            own = jax.vmap(self.criterion.tally, (None, 0, 0), Tally._make((None, 0, 1)))(self.node, target, weight)
             lefts = Tally(
-                left.count + lanes + 1,
+                left.size + lanes + 1,
                 left.weight + running_sum(own.weight),
                 left.sums[:, None] + running_sum(own.sums),
             )
             allowed = (rank_of(cells) != rank_of(get_run(self.cells, i + 1))) & (i + lanes < stop)
-            gains = jnp.where(allowed, jax.vmap(self.gain, (Tally(0, 0, 1),))(lefts), -jnp.inf)
+            gains = jnp.where(allowed, jax.vmap(self.gain, (Tally._make((0, 0, 1)),))(lefts), -jnp.inf)
 
-            def improve() -> Any:
+            def improve() -> Triple:
                 lane = jnp.where(gains >= gains.max() - tie, lanes, RUN).min()
                 return get(gains, lane), i + lane, get(lefts.weight, lane)
 
             found = jax.lax.cond((gains > found[0] + tie).any(), improve, lambda: found)
             return i + RUN, jax.tree.map(lambda array: array[..., -1], lefts), found
 
-        def scan(side: Any, best: Split) -> Split:
+        def scan(side: Array, best: Split) -> Split:
             left = choose(side == 1, gaps, nothing)
-            gain, last, weight = while_loop(
-                lambda state: state[0] < stop, step, (self.start, left, (-jnp.inf, 0, 0.0))
-            )[2]
+            start: tuple[Array, Tally, Triple] = (
+                self.start,
+                left,
+                (jnp.asarray(-jnp.inf), jnp.asarray(0), jnp.asarray(0.0)),
+            )
+            gain, last, weight = while_loop(lambda state: state[0] < stop, step, start)[2]
             lower = (best.column == self.column) & (last < best.last) & (gain >= best.gain - tie)
-            split = Split(gain, self.column, last, left.count + last + 1 - self.start, weight, has_gaps, side == 1)
+            split = Split._make(
+                (gain, self.column, last, left.size + last + 1 - self.start, weight, has_gaps, side == 1)
+            )
             return choose((gain > best.gain + tie) | lower, split, best)
 
         return fori_loop(0, wanted * (1 + has_gaps), scan, best)
@@ -243,7 +251,7 @@ class Search(NamedTuple):
         tie, nothing = self.criterion.tie(self.node), self.criterion.nothing()
         has_gaps = self.rank_at(self.stop - 1) == GAP
 
-        def count(i: Any, state: Any) -> Any:
+        def count(i: Array, state: tuple[Array, Tally, Tally]) -> tuple[Array, Tally, Tally]:
             n_levels, running, tallies = state
             new = (i == self.start) | (self.rank_at(i) != self.rank_at(jnp.maximum(i - 1, 0)))
             running = choose(new, nothing, running).plus(self.tally_at(i))
@@ -254,15 +262,15 @@ class Search(NamedTuple):
         several = self.criterion.n_classes > 2
         exhaustive = (n_levels <= EXHAUSTIVE_LEVELS) & (several | (self.min_leaf > 1))
 
-        def level(i: Any) -> Tally:
+        def level(i: Array) -> Tally:
             return jax.tree.map(lambda array: get(array, i), tallies)
 
-        def consider(best: Split, left: Tally, code: Any) -> Split:
-            split = Split(self.gain(left), self.column, code, left.count, left.weight, has_gaps, False)
+        def consider(best: Split, left: Tally, code: Array) -> Split:
+            split = Split._make((self.gain(left), self.column, code, left.size, left.weight, has_gaps, False))
             return choose(split.gain > best.gain + tie, split, best)
 
-        def try_mask(mask: Any, best: Split) -> Split:
-            def add(i: Any, left: Tally) -> Tally:
+        def try_mask(mask: Array, best: Split) -> Split:
+            def add(i: Array, left: Tally) -> Tally:
                 return left.plus(choose(mask >> i & 1, level(i), nothing))
 
             return consider(best, fori_loop(0, n_levels, add, nothing), mask)
@@ -273,11 +281,11 @@ class Search(NamedTuple):
             0, n_levels * (found.gain > best.gain), lambda i, out: put(out, i, found.last >> i & 1), levels.goes_left
         )
 
-        def try_order(k: Any, state: Any) -> Any:
+        def try_order(k: Array, state: tuple[Split, *Triple]) -> tuple[Split, *Triple]:
             best, order, spare, goes_left = state
             order, spare = merge_sort(lambda i: get(level(i).sums, k) / level(i).weight, n_levels, order, spare)
 
-            def extend(i: Any, state: Any) -> Any:
+            def extend(i: Array, state: tuple[Tally, Split]) -> tuple[Tally, Split]:
                 left = state[0].plus(level(get(order, i)))
                 return left, consider(state[1], left, i)
 

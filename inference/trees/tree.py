@@ -1,7 +1,7 @@
 """A binary decision tree as flat arrays: finding each row's leaf, and cost-complexity pruning."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,12 @@ from pgm.core.records import Array, Record
 from ..blocks import block_rows, map_rows
 from ..native import capacity, gather, get, native, put
 
+Key = TypeVar("Key", int, np.ndarray, Array)
 LEAF = -1
 _LANES = 16  # rows that descend together, so that their memory reads overlap
 
 
-def level_key(node: Array, level: Array) -> Array:
+def level_key(node: Key, level: Key) -> Key:
     return node << 32 | level
 
 
@@ -75,7 +76,7 @@ class Tree(Record):
         totals = np.bincount(self.feature[inner], self.decrease[inner], n_columns)
         return totals / (totals.sum() or 1)
 
-    def router(self) -> Callable[[np.ndarray], Any]:
+    def router(self) -> Callable[[np.ndarray], jax.Array]:
         """A compiled function from a block of rows to their leaves."""
         leaf, own = self.feature == LEAF, np.arange(self.node_count)
         # A leaf sends every row right, to itself.
@@ -119,10 +120,10 @@ class Tree(Record):
 
 @jax.jit
 def _descend(links: jax.Array, threshold: jax.Array, keys: jax.Array | None, X: jax.Array) -> jax.Array:
-    def walk(group: Any, leaves: jax.Array) -> jax.Array:
+    def walk(group: jax.Array, leaves: jax.Array) -> jax.Array:
         values = get(X.reshape(len(leaves), -1), group)
 
-        def step(state: Any) -> Any:
+        def step(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             node = state[0]
             code, right = gather(links.ravel(), 2 * node), gather(links.ravel(), 2 * node + 1)
             value, cut = gather(values, jnp.arange(_LANES) * X.shape[1] + (code >> 1)), gather(threshold, node)

@@ -242,5 +242,5 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace", line_buffering=True)
-    with speaking_to_the_user():
+    with speaking_to_the_user(next(iter(sys.argv[1:] if arguments is None else arguments), "")):
         app(arguments, prog_name="pgm")

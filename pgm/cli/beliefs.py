@@ -14,7 +14,7 @@ from pgm.io.text import decode_text
 from .values import label_among, name_among
 from .zoo import bare
 
-KINDS: dict[str, Any] = {
+KINDS: dict[str, type[Belief]] = {
     "between": Between,
     "proportions": Proportions,
     "prevalence": Prevalence,
@@ -34,23 +34,24 @@ def read_beliefs(path: Path) -> list[Belief]:
     return beliefs
 
 
-def in_terms_of(belief: Any, columns: Mapping[Hashable, Iterable[Any]], classes: Iterable[Any]) -> Belief:
+def in_terms_of(belief: Belief, columns: Mapping[Hashable, Iterable[Hashable]], classes: Iterable[Hashable]) -> Belief:
     """TOML keys are always text, so each name and label becomes the one in the data that it spells."""
-    stated, changes = vars(belief), {}
+    stated = vars(belief)
+    changes: dict[str, Any] = {}
     if "column" in stated:
-        changes["column"] = name_among(belief.column, columns)
+        changes["column"] = name_among(stated["column"], columns)
     levels = columns.get(changes["column"], ()) if changes else classes
     if "proportions" in stated:
-        changes["proportions"] = {label_among(level, levels): p for level, p in belief.proportions.items()}
+        changes["proportions"] = {label_among(level, levels): p for level, p in stated["proportions"].items()}
     if isinstance(stated.get("given"), dict):
-        changes["given"] = {name_among(node, columns): state for node, state in belief.given.items()}
+        changes["given"] = {name_among(node, columns): state for node, state in stated["given"].items()}
     for key, labels in (("given", classes), ("state", classes), ("level", levels)):
         if stated.get(key) is not None:
             changes.setdefault(key, label_among(stated[key], labels))
     return belief.replace(**changes)
 
 
-def _document(text: str) -> dict[str, Any]:
+def _document(text: str) -> dict[str, object]:
     text = re.sub("\r\n?", "\n", text)
     try:
         return tomllib.loads(text)
@@ -64,9 +65,9 @@ def _document(text: str) -> dict[str, Any]:
         ) from None
 
 
-def _statements(name: str, tables: Any) -> list[Belief]:
+def _statements(name: str, stated: Any) -> list[Belief]:
     kind = next((kind for own, kind in KINDS.items() if bare(own) == bare(name)), None)
-    tables = tables if isinstance(tables, list) else [tables]
+    tables = stated if isinstance(stated, list) else [stated]
     if kind is None or not all(isinstance(table, dict) for table in tables):
         valid = ", ".join(f"[[{own}]]" for own in KINDS)
         raise InputError(f"{name!r} is no statement. Start each with one of {valid}.")
@@ -77,7 +78,7 @@ def _statements(name: str, tables: Any) -> list[Belief]:
     return beliefs
 
 
-def _statement(kind: Any, table: dict[str, Any]) -> Belief:
+def _statement(kind: type[Belief], table: dict[str, object]) -> Belief:
     fields = {field.name: field for field in dataclasses.fields(kind)}
     arguments = {key.lower(): value for key, value in table.items()}
     if len(arguments) < len(table):
@@ -93,4 +94,7 @@ def _statement(kind: Any, table: dict[str, Any]) -> Belief:
     for key in ("column", "given", "level", "state"):
         if isinstance(arguments.get(key), list if key == "given" else list | dict):
             raise InputError(f"{key} takes one value. Write a statement for each.")
-    return kind(**arguments)
+    try:
+        return kind(**arguments)
+    except InputError as error:
+        raise InputError(str(error)) from None  # as plain text, since the file's keys are no flags

@@ -5,21 +5,23 @@ import difflib
 import inspect
 from collections.abc import Collection, Hashable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 import pgm
 from pgm.core.arguments import check_choice, check_count
 from pgm.core.errors import InputError, listing
+from pgm.core.settings import Method
 from pgm.io.tables import Expected, expected_by
+from pgm.models import Estimator
 
 from .beliefs import KINDS, in_terms_of, read_beliefs
 from .data import Rows
 from .values import label_among, name_among, parse_settings
 from .zoo import ZOO, Entry, entry_for
 
-_METHODS: dict[str, Any] = {"map": pgm.MAP, "mle": pgm.MLE, "mcmc": pgm.MCMC, "svi": pgm.SVI}
+Edge = tuple[Hashable, Hashable]
+_METHODS: dict[str, type[Method]] = {"map": pgm.MAP, "mle": pgm.MLE, "mcmc": pgm.MCMC, "svi": pgm.SVI}
 _OWN_FLAGS = {"method": "--method", "beliefs": "--beliefs", "random_state": "--seed", "edges": "--edge"}
 _STRUCTURE = ("method", "score", "forbidden", "max_parents", "strength")
 
@@ -37,7 +39,7 @@ class Recipe:
     edges: list[str]
     learn_structure: bool
 
-    def estimator(self) -> Any:
+    def estimator(self) -> Estimator:
         """All that does not depend on the data, so that a mistake shows before they are read."""
         entry, given = _entry(self.name), parse_settings(self.settings)
         kind = getattr(pgm, entry.estimator)
@@ -45,7 +47,7 @@ class Recipe:
         if self.learn_structure:
             given.pop("structure", None)
         reading = {"normalize": given.pop("normalize", False)} if self.network else {}
-        arguments: dict[str, Any] = {"random_state": self.seed and check_count("--seed", self.seed, least=0)}
+        arguments: dict[str, object] = {"random_state": self.seed and check_count("--seed", self.seed, least=0)}
         if _is_program(kind):
             method = _METHODS[self.method or "map"]
             arguments["method"] = method(**{name: given.pop(name) for name in _defaults(method) if name in given})
@@ -56,17 +58,18 @@ class Recipe:
             given["estimator"] = _weak_learner(given["estimator"])
         return kind.read(self.network, **reading, **arguments, **given) if self.network else kind(**arguments, **given)
 
-    def nodes(self, model: Any) -> Expected:
+    def nodes(self, model: Estimator) -> Expected:
         """The nodes and states that a network file gives."""
         return expected_by(model) if self.network else {}
 
-    def complete(self, model: Any, rows: Rows) -> None:
+    def complete(self, model: Estimator, rows: Rows) -> None:
         """Give the estimator its edges, and put its arguments in the data's own names and labels."""
         X, arguments = rows.X, model.get_params(deep=False)
-        columns: dict[Hashable, Any] = {name: _labels(column) for name, column in X.items()} | dict(self.nodes(model))
+        columns = {name: _labels(column) for name, column in X.items()}
+        columns |= {node: list(states or ()) for node, states in self.nodes(model).items()}
         size = arguments.get("n_components", arguments.get("n_states"))
         classes = _labels(rows.y) if rows.y is not None else range(min(size, len(X)) if type(size) is int else 0)
-        changes: dict[str, Any] = {}
+        changes: dict[str, object] = {}
         if self.beliefs:
             changes["beliefs"] = [in_terms_of(belief, columns, classes) for belief in model.beliefs]
         for name in ("families", "states"):
@@ -80,7 +83,7 @@ class Recipe:
             edges = [_edge(entry, [*X, *hidden]) for entry in self.edges]
             model.set_params(edges=self._learned(model, rows, edges) if self.learn_structure else edges)
 
-    def _learned(self, model: Any, rows: Rows, required: list[Any]) -> list[Any]:
+    def _learned(self, model: Estimator, rows: Rows, required: list[Edge]) -> list[Edge]:
         given = parse_settings(self.settings).get("structure", {})
         if not isinstance(given, dict) or given.keys() - set(_STRUCTURE):
             raise InputError(f"The search takes --set structure.NAME=VALUE, for the names {listing(_STRUCTURE)}.")
@@ -89,7 +92,7 @@ class Recipe:
             rows.X, required=required, states=model.states, sample_weight=weight, random_state=self.seed, **given
         )
 
-    def _check_flags(self, entry: Entry, kind: Any) -> None:
+    def _check_flags(self, entry: Entry, kind: type) -> None:
         for flag, given, applies in (
             ("--method", self.method, _is_program(kind)),
             ("--beliefs", self.beliefs, _is_program(kind)),
@@ -104,7 +107,7 @@ class Recipe:
             learning = ", or --learn-structure" * (kind is pgm.BayesianNetwork)
             raise InputError(f"Give the graph in one way: --network FILE, or --edge A,B for each edge{learning}.")
 
-    def _why_not(self, name: str, kind: Any) -> str:
+    def _why_not(self, name: str, kind: type) -> str:
         if name in _OWN_FLAGS:
             return f"--set does not take {name}. Use {_OWN_FLAGS[name]}."
         methods = _METHODS if _is_program(kind) else {}
@@ -141,31 +144,31 @@ def _suggestion(name: str, valid: Collection[str]) -> str:
     return "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, valid, 1))
 
 
-def _is_program(kind: Any) -> bool:
+def _is_program(kind: type) -> bool:
     return "method" in inspect.signature(kind).parameters
 
 
-def _defaults(kind: Any) -> dict[str, Any]:
+def _defaults(kind: type) -> dict[str, object]:
     """The arguments that ``--set`` takes."""
     return {name: own.default for name, own in inspect.signature(kind).parameters.items() if name not in _OWN_FLAGS}
 
 
-def _shown(defaults: dict[str, Any]) -> str:
+def _shown(defaults: dict[str, object]) -> str:
     return "  ".join(f"{name}={value}" for name, value in defaults.items())
 
 
-def _labels(column: pd.Series) -> list[Any]:
+def _labels(column: pd.Series) -> list[Hashable]:
     return column.dropna().unique().tolist()
 
 
-def _weak_learner(arguments: Any) -> Any:
+def _weak_learner(arguments: object) -> Estimator:
     valid = _defaults(pgm.DecisionTreeClassifier)
     if not isinstance(arguments, dict) or arguments.keys() - valid.keys():
         raise InputError(f"Describe the trees with --set estimator.NAME=VALUE, for the names {listing(valid)}.")
     return pgm.DecisionTreeClassifier(max_depth=1).set_params(**arguments)
 
 
-def _edge(entry: str, nodes: list[Hashable]) -> tuple[Hashable, Hashable]:
+def _edge(entry: str, nodes: list[Hashable]) -> Edge:
     """A name may itself hold the comma or arrow."""
     for mark in (",", "->"):
         parts = entry.split(mark)

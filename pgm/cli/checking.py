@@ -1,13 +1,13 @@
 """``pgm report`` and ``pgm compare``."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 import pgm
 from pgm.core.errors import InputError
+from pgm.models import Estimator
 
 from .data import Rows, read_for
 from .flags import Reading
@@ -15,13 +15,13 @@ from .messages import show, tell
 from .saved import Saved
 
 
-def write_report(model: Any, rows: Rows, path: Path, seed: int | None) -> None:
+def write_report(model: Estimator, rows: Rows, path: Path, seed: int | None) -> None:
     pgm.report(model, rows.X, rows.y, path, random_state=seed, **rows.keywords)
     show(f"Wrote {path}.")
 
 
 def ranking(models: Sequence[Saved], data: Path, reading: Reading) -> pd.DataFrame:
-    fitted: dict[Any, Any] = {str(saved.path): saved.model for saved in models}
+    fitted: dict[Hashable, Estimator] = {str(saved.path): saved.model for saved in models}
     if len(fitted) < len(models):
         raise InputError("A model file is named twice. Name each once.")
     rows = read_for(models, data, reading, labelled=True)

@@ -10,11 +10,11 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from pgm.core.errors import InputError, about, listing, warn
+from pgm.core.wording import sentences
 from pgm.io.tables import Expected, Options, Sheet, as_text, expected_by, read_sheet, typed_frame
-from pgm.models import GraphicalModel
+from pgm.models import Estimator, GraphicalModel
 
 from .flags import Reading
-from .messages import as_flag
 from .saved import Roles, Saved, needs_target
 
 
@@ -51,9 +51,9 @@ class Rows:
         return pd.DataFrame(columns, self.sheet.columns[0].index)
 
 
-def read_training(model: Any, path: Path, roles: Roles, reading: Reading, nodes: Expected) -> Rows:
+def read_training(model: Estimator, path: Path, roles: Roles, reading: Reading, nodes: Expected) -> Rows:
     """``nodes`` has the states of a network that comes from a file, whose nodes are the only columns to read."""
-    options = Options(**reading, spell=as_flag)
+    options = Options(**reading)
     with about(path):
         sheet = read_sheet(path, options)
         if needs_target(model) and roles.target is None:
@@ -62,18 +62,18 @@ def read_training(model: Any, path: Path, roles: Roles, reading: Reading, nodes:
         chosen = sheet.positions(options.columns) or _matching(sheet, nodes) or range(len(sheet.names))
         X, doubts = typed_frame(sheet, options, nodes, [j for j in chosen if j not in places.values()])
         if doubts:
-            raise InputError(" ".join(doubts.values()))
-        target = {sheet.names[places["target"]]: None} if "target" in places and not is_classifier(model) else {}
-        return Rows(sheet, options, X, _beside(sheet, options, places, target))
+            raise InputError(sentences(doubts.values()))
+        numbers = () if is_classifier(model) else ("target",)
+        return Rows(sheet, options, X, _beside(sheet, options, places, dict.fromkeys(numbers)))
 
 
 def read_for(models: Sequence[Saved], path: Path, reading: Reading, labelled: bool = False) -> Rows:
     """The columns of fitted models, each as it was in training; and their target, if ``labelled``."""
     first, roles = models[0], _shared_roles(models, labelled)
-    expected: dict[Hashable, Any] = {}
+    expected: dict[Hashable, Sequence[Hashable] | None] = {}
     for saved in models:
         expected |= {name: levels or expected.get(name) for name, levels in expected_by(saved.model).items()}
-    options = Options(**reading, spell=as_flag)
+    options = Options(**reading)
     with about(path):
         sheet = read_sheet(path, options)
         options = _with_remembered(options, first.reading, sheet)
@@ -85,8 +85,7 @@ def read_for(models: Sequence[Saved], path: Path, reading: Reading, labelled: bo
         places = _places(sheet, options, roles)
         X = _features(first.model, sheet, options, expected, list(places.values()))
         classes = [saved.model.classes_.tolist() for saved in models if is_classifier(saved.model)]
-        target = {sheet.names[places["target"]]: classes[0] if classes else None} if "target" in places else {}
-        return Rows(sheet, options, X, _beside(sheet, options, places, target))
+        return Rows(sheet, options, X, _beside(sheet, options, places, {"target": classes[0] if classes else None}))
 
 
 def _shared_roles(models: Sequence[Saved], labelled: bool) -> Roles:
@@ -113,7 +112,7 @@ def _with_remembered(options: Options, remembered: dict[str, Any], sheet: Sheet)
     )
 
 
-def _features(model: Any, sheet: Sheet, options: Options, expected: Expected, taken: list[int]) -> pd.DataFrame:
+def _features(model: Estimator, sheet: Sheet, options: Options, expected: Expected, taken: list[int]) -> pd.DataFrame:
     taken = taken + sheet.positions(options.drop)
     free = [j for j in sheet.positions(options.columns) or range(len(sheet.names)) if j not in taken]
     names, used = [sheet.names[j] for j in free], [j for j in _matching(sheet, expected) if j in free]
@@ -139,9 +138,7 @@ def _places(sheet: Sheet, options: Options, roles: Roles) -> dict[str, int]:
         found = [j for j in sheet.matches(name) if j not in sheet.positions(options.drop)]
         if len(found) != 1:
             problem = "is the name of several columns" if found else "is no column, or it is dropped"
-            remedy = (
-                f"Leave one out, as with {as_flag('drop', f'#{found[-1] + 1}')}" if found else f"Give --{role} another"
-            )
+            remedy = f"Leave one out, as with --drop '#{found[-1] + 1}'" if found else f"Give --{role} another"
             raise InputError(f"The {role} {name!r} {problem}. {remedy}. The columns are {listing(sheet.names, 40)}.")
         if found[0] in places.values():
             raise InputError(f"Column {name!r} is given two roles. Give --{role} a column of its own.")
@@ -149,12 +146,13 @@ def _places(sheet: Sheet, options: Options, roles: Roles) -> dict[str, int]:
     return places
 
 
-def _beside(sheet: Sheet, options: Options, places: dict[str, int], target: Expected) -> dict[str, pd.Series]:
-    columns = {}
+def _beside(sheet: Sheet, options: Options, places: dict[str, int], known: Expected) -> dict[str, pd.Series]:
+    """The column of each role. ``known`` has the levels of some roles, or ``None`` for numbers."""
+    columns, known = {}, {"exposure": None, "weight": None, **known}
     for role, j in places.items():
         name = sheet.names[j]
         own = dataclasses.replace(options, categorical=[f"#{j + 1}"], numeric=()) if role == "sequence" else options
-        expected = {name: None} if role in ("exposure", "weight") else target
+        expected: Expected = {name: known[role]} if role in known else {}
         columns[role] = typed_frame(sheet, own, expected, [j])[0][name]
     if "sequence" in columns and (gaps := columns["sequence"].isna()).any():
         raise InputError(f"Column {gaps.name!r} names the sequences, but is empty on line {gaps.idxmax()}. Fill it in.")

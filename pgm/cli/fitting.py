@@ -2,12 +2,11 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from pgm.core.errors import InputError, listing
-from pgm.models import BaseTree, GraphicalModel, LogisticRegression, PoissonRegression
+from pgm.models import BaseTree, Estimator, GraphicalModel, LogisticRegression, PoissonRegression
 
 from .building import Recipe
 from .checking import write_report
@@ -17,6 +16,7 @@ from .messages import show
 from .outputs import check_outputs
 from .saved import Roles, save_model
 from .values import name_among
+from .vocabulary import in_flags
 
 _MOST_LINES = 60
 
@@ -65,11 +65,14 @@ def _described(column: pd.Series) -> str:
     return f"{what}; {n_gaps:,} missing" if n_gaps else what
 
 
-def _findings(model: Any, recipe: Recipe) -> str:
+def _findings(model: Estimator, recipe: Recipe) -> str:
     found = getattr(model, "diagnostics_", {})
     by = f" by {found['method'].upper()}" if "method" in found else ""
     verdict = "" if not found else ": converged" if model.converged_ else ": NOT converged"
-    lines = [f"Fitted {type(model).__name__}{by}{verdict}.", *found.get("notes", ())]
+    lines = [
+        f"Fitted {type(model).__name__}{by}{verdict}.",
+        *(in_flags(note, "fit") for note in found.get("notes", ())),
+    ]
     if recipe.learn_structure:
         lines += ["Edges:", *(f"  {parent} -> {child}" for parent, child in model.edges)]
     if isinstance(model, BaseTree):
@@ -79,7 +82,7 @@ def _findings(model: Any, recipe: Recipe) -> str:
     return "\n".join(lines + _ratios(model))
 
 
-def _ratios(model: Any) -> list[str]:
+def _ratios(model: Estimator) -> list[str]:
     """A regression's coefficients as factors, and of what: its summary does not say which class it models."""
     if isinstance(model, LogisticRegression):
         first, second, *more = (listing([label]) for label in model.classes_)

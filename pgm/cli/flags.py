@@ -13,11 +13,11 @@ Texts = list[str] | None
 Reading = dict[str, Any]  # the keywords of read_table
 
 
-def flag(names: str, metavar: str | None, text: str) -> Any:
+def flag(names: str, metavar: str | None, text: str) -> object:
     return typer.Option(*names.split(), metavar=metavar, help=text, show_default=False)
 
 
-def argument(metavar: str, text: str) -> Any:
+def argument(metavar: str, text: str) -> object:
     return typer.Argument(metavar=metavar, help=text, show_default=False)
 
 
@@ -45,7 +45,7 @@ NetworkSettings = Annotated[
     Texts, flag("--set", "NAME=VALUE", "For a network: max_table_size=N, or normalize=true for its file. Repeatable.")
 ]
 
-_READING = {
+READING = {
     "columns": Annotated[Texts, flag("--columns", "A,B", "Read only these columns; #3 is the third. Repeatable.")],
     "drop": Annotated[Texts, flag("--drop", "A,B", "Leave these columns out. Repeatable.")],
     "categorical": Annotated[Texts, flag("--categorical", "A,B", "These columns hold labels. Repeatable.")],
@@ -71,13 +71,13 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
     """Give a subcommand a flag for each keyword of ``read_table``. It gets them as one dict, ``reading``."""
 
     @functools.wraps(command)
-    def with_flags(**given: Any) -> None:
-        reading = {name: given.pop(name) for name in _READING}
+    def with_flags(**given: object) -> None:
+        reading = {name: given.pop(name) for name in READING}
         command(**given, reading=reading)
 
     own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
     keyword = inspect.Parameter.KEYWORD_ONLY
-    added = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in _READING.items()]
+    added = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in READING.items()]
     with_flags.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
     return with_flags

@@ -1,8 +1,7 @@
 """``pgm predict``: a row of answers for each row of a table."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pandas as pd
 import pgm
 from pgm.core.errors import InputError, listing
 from pgm.io.tables import cell_text
-from pgm.models import GraphicalModel
+from pgm.models import Estimator, GraphicalModel
 
 from .data import Rows, read_for
 from .flags import Reading
@@ -37,7 +36,9 @@ def predictions(
     return side_by_side(copied, pd.DataFrame(answers, rows.X.index).sort_index())
 
 
-def _answers(model: Any, X: pd.DataFrame, keywords: dict[str, Any], prob: float | None) -> dict[str, Any]:
+def _answers(
+    model: Estimator, X: pd.DataFrame, keywords: Mapping[str, object], prob: float | None
+) -> dict[str, np.ndarray]:
     answers = {"prediction": model.predict(X, **keywords)}
     ends = (
         {}
@@ -47,19 +48,21 @@ def _answers(model: Any, X: pd.DataFrame, keywords: dict[str, Any], prob: float 
     if not hasattr(model, "predict_proba"):
         return answers | ends
     probabilities = model.predict_proba(X, **keywords)
-    labels: Iterable[Any] = getattr(probabilities, "columns", getattr(model, "classes_", range(probabilities.shape[1])))
+    labels: Iterable[Hashable] = getattr(
+        probabilities, "columns", getattr(model, "classes_", range(probabilities.shape[1]))
+    )
     for what, values in ({"probability": np.asarray(probabilities)} | ends).items():
         answers |= {f"{what}[{cell_text(label)}]": values[:, k] for k, label in enumerate(labels)}
     return answers
 
 
-def _target_node(saved: Saved) -> Any:
+def _target_node(saved: Saved) -> Hashable:
     if saved.roles.target is None:
         raise InputError(f"Name the node to predict with --target. The nodes are {listing(saved.model.nodes_, 40)}.")
     return name_among(saved.roles.target, saved.model.nodes_)
 
 
-def _forecasts(model: Any, rows: Rows, steps: int, prob: float) -> pd.DataFrame:
+def _forecasts(model: Estimator, rows: Rows, steps: int, prob: float) -> pd.DataFrame:
     """What follows each sequence."""
     if "sequence" not in rows.beside:
         return model.forecast(rows.X, steps, prob).reset_index(allow_duplicates=True)

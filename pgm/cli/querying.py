@@ -1,5 +1,6 @@
 """``pgm query``: what a network or field says, given evidence and interventions."""
 
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -51,11 +52,11 @@ class Query:
     def draw(self, path: Path) -> None:
         self.model.draw(*self.known, path=path, **self.sampling)
 
-    def _nodes(self, variables: list[str]) -> list[Any]:
+    def _nodes(self, variables: list[str]) -> list[Hashable]:
         nodes = list(self.states)
         return [nodes[position(name_among(variable, nodes), nodes, "node")] for variable in variables]
 
-    def _figures(self, nodes: list[Any], found: pd.Series, interval: float | None) -> pd.DataFrame:
+    def _figures(self, nodes: list[Hashable], found: pd.Series, interval: float | None) -> pd.DataFrame:
         figures = pd.DataFrame({"probability": found.to_numpy()})
         if "mcse" in found.attrs:
             figures["mcse"] = list(found.attrs["mcse"].values())

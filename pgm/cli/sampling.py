@@ -1,7 +1,7 @@
 """``pgm sample``: synthetic rows, or new responses for given rows."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pgm
 from pgm.core.errors import InputError
 from pgm.core.tables import dense
 from pgm.io.tables import expected_by
-from pgm.models import GraphicalModel
+from pgm.models import Estimator, GraphicalModel
 
 from .data import read_for
 from .flags import Reading
@@ -28,7 +28,7 @@ class Conditions(NamedTuple):
     approximate: bool
     data: Path | None
 
-    def allow(self, model: Any, *flags: str) -> None:
+    def allow(self, model: Estimator, *flags: str) -> None:
         for flag, value in self._asdict().items():
             if value not in (None, False) and flag not in flags:
                 valid = " and ".join(f"--{own}" for own in flags)

@@ -13,7 +13,7 @@ from pgm.io.archive import add_notes, read_notes
 from pgm.io.networks import read_network
 from pgm.io.paths import replacing
 from pgm.io.tables import Options
-from pgm.models import GraphicalModel
+from pgm.models import Estimator, GraphicalModel
 
 from .values import parse_settings
 
@@ -32,7 +32,7 @@ class Roles(NamedTuple):
     def named(self) -> dict[str, str]:
         return {role: name for role, name in self._asdict().items() if name is not None}
 
-    def check(self, model: Any) -> None:
+    def check(self, model: Estimator) -> None:
         """Refuse a role that the model has no use for."""
         is_sequence = isinstance(model, pgm.HiddenMarkovModel)
         applies = {
@@ -51,7 +51,7 @@ class Roles(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Saved:
     path: Path
-    model: Any
+    model: Estimator
     roles: Roles
     reading: dict[str, Any]
 
@@ -64,11 +64,11 @@ class Saved:
         return dataclasses.replace(self, roles=self.roles._replace(**roles.named()))
 
 
-def needs_target(model: Any) -> bool:
+def needs_target(model: Estimator) -> bool:
     return model.__sklearn_tags__().target_tags.required
 
 
-def save_model(model: Any, roles: Roles, options: Options, marks: Iterable[str], path: Path) -> None:
+def save_model(model: Estimator, roles: Roles, options: Options, marks: Iterable[str], path: Path) -> None:
     """``marks`` are the decimal marks that the table was read with."""
     reading = {option: getattr(options, option) for option in (*_REMEMBERED, *_CHOICES)} | {"marks": sorted(marks)}
     with tempfile.TemporaryDirectory() as folder:

@@ -13,7 +13,7 @@ from pgm.io.tables import Expected, name_key, tidy
 _WORDS = {"true": True, "false": False, "none": None}
 
 
-def parse_value(text: str) -> Any:
+def parse_value(text: str) -> object:
     """A Python or TOML literal; else a list, if it has commas; else the text. Nothing is run."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
@@ -43,14 +43,14 @@ def parse_settings(entries: Iterable[str]) -> dict[str, Any]:
     return settings
 
 
-def name_among(name: Any, names: Iterable[Hashable]) -> Any:
+def name_among(name: Hashable, names: Iterable[Hashable]) -> Hashable:
     """The column or node that a name spells, or else the name itself, for the library to refuse."""
     text, names = tidy(str(name)), dict.fromkeys(names)
     alike = [own for own in names if str(own) == text] or [own for own in names if name_key(str(own)) == name_key(text)]
     return alike[0] if len(alike) == 1 else name
 
 
-def label_among(label: Any, labels: Iterable[Any]) -> Any:
+def label_among(label: Hashable, labels: Iterable[Hashable]) -> Hashable:
     """The label that is written so, whatever its type; or else the label itself, for the library to refuse."""
     text, labels = tidy(str(label)), [plain(own) for own in labels]
     value = parse_value(text) if text[:1] not in "[{(" else text
@@ -58,9 +58,9 @@ def label_among(label: Any, labels: Iterable[Any]) -> Any:
     return next(iter(alike or [own for own in labels if not isinstance(own, str) and own == value]), label)
 
 
-def parse_assignments(flag: str, entries: Iterable[str] | None, expected: Expected) -> dict[Hashable, Any] | None:
+def parse_assignments(flag: str, entries: Iterable[str] | None, expected: Expected) -> dict[Hashable, Hashable] | None:
     """``NAME=VALUE`` entries, in the model's own names and types. Either side may hold an equals sign."""
-    found: dict[Hashable, Any] = {}
+    found: dict[Hashable, Hashable] = {}
     for entry in entries or ():
         splits = [(name_among(entry[:i], expected), entry[i + 1 :]) for i, char in enumerate(entry) if char == "="]
         known = [(name, text) for name, text in splits if name in expected]

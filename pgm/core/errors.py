@@ -36,7 +36,7 @@ def _facts_of(message: object) -> tuple[str | None, dict[str, object]]:
     return cause, facts
 
 
-class InputError(_WithFacts, ValueError):
+class InputError(ValueError, _WithFacts):
     """Data, an argument or a file cannot be used. The message names the cause and the remedy.
 
     Parameters
@@ -71,12 +71,14 @@ class InputError(_WithFacts, ValueError):
     missing value, age, Bo
     """
 
+    __init__ = _WithFacts.__init__
+
 
 class InputTypeError(InputError, TypeError):
     """A cell holds the wrong kind of object. scikit-learn expects a ``TypeError`` for that."""
 
 
-class InputWarning(_WithFacts, UserWarning):
+class InputWarning(UserWarning, _WithFacts):
     """The call went ahead, but part of the input was ignored, thinned or read in a special way.
 
     Parameters
@@ -93,8 +95,10 @@ class InputWarning(_WithFacts, UserWarning):
     ('constant column', 1)
     """
 
+    __init__ = _WithFacts.__init__
 
-class ConvergenceWarning(_WithFacts, sklearn.exceptions.ConvergenceWarning):
+
+class ConvergenceWarning(sklearn.exceptions.ConvergenceWarning, _WithFacts):
     """A fit ended without converging. ``diagnostics_["problems"]`` holds the details.
 
     Parameters
@@ -110,6 +114,8 @@ class ConvergenceWarning(_WithFacts, sklearn.exceptions.ConvergenceWarning):
     ...     pgm.LogisticRegression(method=pgm.MLE(max_iter=1)).fit(X, y).converged_
     False
     """
+
+    __init__ = _WithFacts.__init__
 
 
 def warn(message: str, category: type[Warning] = InputWarning) -> None:

@@ -6,6 +6,7 @@ ArviZ takes seconds to import, so each function imports it on demand.
 import contextlib
 import warnings
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,14 @@ from pgm.core.errors import plain
 _WITHOUT_DRAWS = ("observed_data", "constant_data")
 
 
-def _arviz() -> Any:
+def _arviz() -> ModuleType:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # 0.23 announces 1.x on import
         import arviz
     return arviz
 
 
-def coordinate(values: Sequence[Any] | np.ndarray) -> np.ndarray:
+def coordinate(values: Sequence[object] | np.ndarray) -> np.ndarray:
     """Labels as an array that netCDF can store: numbers if they all are, else text."""
     labels = [plain(value) for value in values]
     if all(isinstance(label, int | float) for label in labels):
@@ -34,8 +35,8 @@ def coordinate(values: Sequence[Any] | np.ndarray) -> np.ndarray:
 def container(
     groups: Mapping[str, Mapping[str, np.ndarray]],
     dims: Mapping[str, Sequence[str]],
-    coords: Mapping[str, Any],
-    attrs: Mapping[str, Any],
+    coords: Mapping[str, Sequence[object] | np.ndarray],
+    attrs: Mapping[str, object],
 ) -> Any:
     """The installed ArviZ's own container.
 
@@ -91,7 +92,7 @@ def pareto_smoothed(log_likelihood: np.ndarray, relative_ess: float) -> tuple[np
     """
     arviz = _arviz()
 
-    def smooth(row: np.ndarray) -> Any:
+    def smooth(row: np.ndarray) -> tuple[np.ndarray, float]:
         if arviz.__version__.startswith("0."):
             return arviz.psislw(-row, relative_ess)
         from arviz_stats.base import array_stats

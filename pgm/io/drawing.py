@@ -1,7 +1,7 @@
 """A network or field as an SVG picture, with a bar for each state of each node."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from .layout import lay_out
@@ -13,8 +13,8 @@ _FILLS = {"": "#fff", "observed": "#d5e3f4", "set": "#fde7c8"}
 
 
 class Card(NamedTuple):
-    node: Any
-    bars: list[tuple[Any, float]]  # each state with its probability
+    node: Hashable
+    bars: list[tuple[Hashable, float]]  # each state with its probability
     role: str  # "observed", "set" by an intervention, or ""
 
 
@@ -25,7 +25,7 @@ class Drawing(str):
         return str(self)
 
 
-def short(label: Any, most: int = 40) -> str:
+def short(label: object, most: int = 40) -> str:
     """A label on one printable line, with its middle cut if it is long."""
     text = "".join(char if char.isprintable() else " " for char in str(label))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
@@ -66,7 +66,7 @@ def draw_graph(cards: Sequence[Card], edges: Sequence[tuple[int, int]], directed
     return Drawing(ElementTree.tostring(root, encoding="unicode"))
 
 
-def _shown(bars: list[tuple[Any, float]]) -> list[tuple[str, float]]:
+def _shown(bars: list[tuple[Hashable, float]]) -> list[tuple[str, float]]:
     """Of many states the most probable, in their own order, and then the rest together."""
     kept = sorted(sorted(range(len(bars)), key=lambda i: -bars[i][1])[: _MOST_STATES - (len(bars) > _MOST_STATES)])
     shown = [(short(bars[i][0], 16), bars[i][1]) for i in kept]
@@ -80,12 +80,12 @@ def _percent(probability: float) -> str:
     return "100%" if probability > 1 - 1e-12 else f"{min(probability, 0.999):.1%}"
 
 
-def _set(element: ElementTree.Element, **attributes: Any) -> None:
+def _set(element: ElementTree.Element, **attributes: object) -> None:
     for name, value in attributes.items():
         element.set(name.replace("_", "-"), f"{value:.1f}" if isinstance(value, float) else str(value))
 
 
-def _add(parent: ElementTree.Element, tag: str, text: str | None = None, **attributes: Any) -> ElementTree.Element:
+def _add(parent: ElementTree.Element, tag: str, text: str | None = None, **attributes: object) -> ElementTree.Element:
     element = ElementTree.SubElement(parent, tag)
     element.text = text
     _set(element, **attributes)

@@ -16,17 +16,18 @@ def check_writable(path: PathLike) -> Path:
     """The file that ``path`` leads to, if one can be put there."""
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
-        raise InputError(f"Cannot write {os.fspath(path)}: its folder does not exist.")
-    if target.is_dir():
-        raise InputError(f"Cannot write {os.fspath(path)}: it is a folder. Give a file name.")
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise InputError(f"Cannot write {os.fspath(path)}: it is a device or a pipe. Give a file name.")
-    if not os.access(target.parent, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write {os.fspath(path)}: its folder is read-only.")
-    # A rename would get past the file's own protection.
-    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
-        raise InputError(f"Cannot write {os.fspath(path)}: it is read-only. Make it writable, or give another name.")
-    return target
+        fault = "its folder does not exist."
+    elif target.is_dir():
+        fault = "it is a folder. Give a file name."
+    elif os.path.exists(path) and not os.path.isfile(path):
+        fault = "it is a device or a pipe. Give a file name."
+    elif not os.access(target.parent, os.W_OK | os.X_OK):
+        fault = "its folder is read-only."
+    elif target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        fault = "it is read-only. Make it writable, or give another name."  # a rename would get past its protection
+    else:
+        return target
+    raise InputError("Cannot write {path}: {fault}", cause="path", path=os.fspath(path), fault=fault)
 
 
 @contextlib.contextmanager

@@ -1,32 +1,34 @@
 """The text of a file that a person saved."""
 
-import codecs
-import contextlib
+from bs4.dammit import EncodingDetector, UnicodeDammit
 
 from pgm.core.errors import InputError, warn
+from pgm.core.wording import Message
 
 
-def decode_text(content: bytes, encoding: str | None, remedy: str, declared: str | None = None) -> str:
-    """In ``encoding``; else as the byte-order mark says, or as UTF-8; else as Windows-1252, with a warning.
+def decode_text(content: bytes, encoding: str | None, remedy: str) -> str:
+    """In ``encoding``; else in Unicode, or as an XML declaration says; else in Windows-1252, with a warning.
 
-    What the file has ``declared`` counts only if it is not UTF-8, since editors leave such claims as they are.
     ``remedy`` tells the user how to settle the encoding.
     """
-    marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # No statistical guess: on a short table it takes French for Hebrew. Latin-1 fits any bytes, so it comes last.
+    in_order = ["utf-8", EncodingDetector.find_declared_encoding(content) or "utf-8", "latin-1"]
+    found = encoding or (content and UnicodeDammit(content, user_encodings=in_order).original_encoding) or "utf-8"
+    is_guess = found == "latin-1" and not encoding
     try:
-        text = content.decode(encoding or ("utf-16" if marked else "utf-8"))
+        text = content.decode(found := "cp1252" if is_guess else found)
         text.encode()  # some codecs can yield lone surrogates
-    except LookupError:
-        raise InputError(f"There is no text encoding called {encoding!r}. {remedy}") from None
-    except UnicodeError as error:
+    except (LookupError, UnicodeError) as error:
+        template = "Line {row} is not valid {name} text. {remedy}"
+        if isinstance(error, LookupError):
+            template = "There is no text encoding called {name!r}. {remedy}"
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        if encoding or marked:
-            raise InputError(f"Line {line} is not valid {encoding or 'UTF-16'} text. {remedy}") from None
-        if declared:
-            with contextlib.suppress(InputError):
-                return decode_text(content, declared, remedy)
-        text = decode_text(content, "cp1252", remedy)
-        warn(f"Line {line} is not UTF-8, so the file is read as Windows-1252. If letters look wrong: {remedy}")
+        raise InputError(template, cause="encoding", row=line, name=found, remedy=remedy) from None
     if "\0" in text[:4]:
-        raise InputError(f"The file is not text, or it is UTF-16 without a byte-order mark. {remedy}")
+        template = "The file is not text, or it is UTF-16 without a byte-order mark. {remedy}"
+        raise InputError(template, cause="encoding", remedy=remedy)
+    if is_guess:
+        line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        template = "Line {row} is not UTF-8, so the file is read as Windows-1252. If letters look wrong: {remedy}"
+        warn(Message(template, "encoding", row=line, remedy=remedy))
     return text.removeprefix("\ufeff").removesuffix("\x1a")

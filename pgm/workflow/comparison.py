@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from pgm.core.errors import InputError, about, listing, warn
+from pgm.core.arguments import invalid
+from pgm.core.errors import InputError, about, warn
 from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
 from pgm.core.tables import Table
 from pgm.core.targets import require_target, vector
+from pgm.core.wording import Message, sentences
 from pgm.inference import Data
 from pgm.models import (
     GenerativeClassifier,
@@ -22,6 +24,7 @@ from pgm.models import (
 )
 
 from .leave_one_out import Pointwise, leave_one_label_out, leave_one_out, obstacle, total_error
+from .page import named_rows
 from .quantities import check_comparable, quantity_of
 
 
@@ -93,7 +96,7 @@ def compare(
     check_comparable(quantities)
     for name, entry in entries.items():
         if reason := obstacle(entry.model._fitted, entry.is_training_data):
-            raise InputError(f"Model {name!r}: {reason}")
+            raise InputError("Model {model!r}: {reason}", model=name, reason=reason)
 
     found, doubted = {}, {}
     with progress_bar(progress, sum(len(entry.index) for entry in entries.values()), "Leaving rows out") as bar:
@@ -105,7 +108,7 @@ def compare(
     for name, entry in entries.items():
         doubts = list(_doubts(entry, found[name], quantities[name].is_opaque))
         if doubts:
-            warn(f"Model {name!r}: {' '.join(doubts)}")
+            warn(sentences([f"Model {name!r}:", *doubts]))
         doubted[name] = bool(doubts)
     table = _ranked(found, doubted)
     table.attrs = {"quantity": quantities[name].name, "rows": len(found[name].elpd)}
@@ -114,16 +117,21 @@ def compare(
 
 def _check_arguments(models: Any, lengths: Any, exposure: Any) -> None:
     if not isinstance(models, Mapping) or not models:
-        raise InputError("models must be a dict of name to fitted model, such as {'a': first, 'b': second}.")
+        raise invalid("models", "a dict of name to fitted model, such as {'a': first, 'b': second}", models)
     for name, model in models.items():
         if not isinstance(model, ProgramEstimator):
             raise InputError(
-                f"Model {name!r} is a {type(model).__name__}, which has no posterior to leave a row out of. Use "
-                "pgm.learning_curves for any estimator; for a Pipeline, pass its last step and the transformed X."
+                "Model {model!r} is a {kind}, which has no posterior to leave a row out of. Use "
+                "pgm.learning_curves for any estimator; for a Pipeline, pass its last step and the transformed X.",
+                cause="not a program",
+                argument="models",
+                model=name,
+                kind=type(model).__name__,
             )
     for argument, value, kind in (("lengths", lengths, HiddenMarkovModel), ("exposure", exposure, PoissonRegression)):
         if value is not None and not any(isinstance(model, kind) for model in models.values()):
-            raise InputError(f"{argument} applies to a {kind.__name__}, and none of the models is one.")
+            template = "{argument} applies to a {kind}, and none of the models is one."
+            raise InputError(template, cause="idle argument", argument=argument, kind=kind.__name__)
 
 
 def _needs_y(model: Any) -> bool:
@@ -145,7 +153,9 @@ def _read(model: Any, X: Any, y: Any, lengths: Any, exposure: Any) -> _Entry:
     if is_classifier(model) and not (labelled := vector("y", y, table).notna().to_numpy()).all():
         # A generative model may have learnt from the unlabelled rows too; either way only labels are scored.
         if not labelled.any():
-            raise InputError("Every label in y is missing, so there is nothing to score.")
+            raise InputError(
+                "Every label in {@y} is missing, so there is nothing to score.", cause="no label", argument="y"
+            )
         saw_all = isinstance(model, GenerativeClassifier) and is_training(model._read(X, y))
         labels = vector("y", y, table)[labelled]
         table.keep_rows(labelled)
@@ -159,15 +169,22 @@ def _read(model: Any, X: Any, y: Any, lengths: Any, exposure: Any) -> _Entry:
 def _doubts(entry: _Entry, found: Pointwise, is_opaque: bool) -> Iterator[str]:
     diagnostics = entry.model._fitted.result.diagnostics
     if (high := found.unreliable).any():
-        yield (
-            f"Pareto k is above {found.good_k:.2f} for {high.sum()} of {len(high)} rows (row "
-            f"{listing(entry.index[high], 6)}). Each sways the fit, so elpd_loo is unreliable, and most often too "
-            "high. Check those rows for errors, or refit on held-out splits with pgm.learning_curves."
+        yield Message(
+            "Pareto k is above {limit:.2f} for {count} of {total} rows ({rows}). Each sways the fit, so elpd_loo "
+            "is unreliable, and most often too high. Check those rows for errors, or refit on held-out splits with "
+            "pgm.learning_curves.",
+            "high Pareto k",
+            limit=found.good_k,
+            count=high.sum(),
+            total=len(high),
+            rows=named_rows(entry.index[high]),
         )
     if diagnostics["problems"]:
-        yield f"The fit did not converge. {' '.join(diagnostics['problems'])}"
+        yield sentences(["The fit did not converge.", *diagnostics["problems"]])
     if diagnostics["method"] == "svi" and diagnostics["solver"] != "fixed":
-        yield "SVI only approximates the posterior, and leave-one-out inherits its error. Use method='mcmc'."
+        yield Message(
+            "SVI only approximates the posterior, and leave-one-out inherits its error. Use {@method='mcmc'}."
+        )
     if is_opaque:
         yield "Its likelihood has a numpyro.factor. Check yourself that all models give one normalised density."
 

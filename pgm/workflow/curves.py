@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
-from pgm.core.arguments import Seed, check_count
-from pgm.core.errors import InputError, listing
+from pgm.core.arguments import Seed, check_count, invalid
+from pgm.core.errors import listing
 
-from .resampling import Note, Prediction, Study, repeated
+from .resampling import Note, Prediction, Study, repeated, unusable
 
 METRICS = ("error", "log_loss")
 _FALSE_ALARM = 0.05  # the chance that noise alone puts one of two equal models ahead at any of the sizes
@@ -80,7 +80,7 @@ def learning_curves(
     [0.1, 0.0]
     """
     if not isinstance(models, Mapping) or not models:
-        raise InputError("models must be a dict of name to estimator, such as {'bayes': pgm.NaiveBayes()}.")
+        raise invalid("models", "a dict of name to estimator, such as {'bayes': pgm.NaiveBayes()}", models)
     study, repeats = Study(models, X, y, on_error), check_count("repeats", repeats, least=2)
     test_size = None if test_size is None else check_count("test_size", test_size)
     each = check_count("min_per_class", min_per_class) if study.classes is not None else 0
@@ -114,24 +114,27 @@ def splits(
 def _checked_sizes(sizes: Any, study: Study, each: int) -> np.ndarray:
     n_rows, least = len(study.rows.y), 1 if study.classes is None else each * len(study.classes)
     if study.classes is not None and (rare := np.bincount(study.rows.y) < each).any():
-        raise InputError(f"The class {listing(study.classes[rare])} has fewer rows than min_per_class={each}.")
+        raise unusable(
+            "min_per_class", f"The class {listing(study.classes[rare])} has fewer rows than min_per_class={each}."
+        )
     if least >= n_rows:
-        raise InputError(f"A training set needs {least} of the {n_rows} rows, which leaves none to test on.")
+        raise unusable("X", f"A training set needs {least} of the {n_rows} rows, which leaves none to test on.")
     if sizes is None:
         largest = max(least, int(0.8 * n_rows))
         smallest = min(max(2 * least, 10), max(largest // 4, least, 2), largest)
         return np.unique(np.geomspace(smallest, largest, 10).round()).astype(int)
     values = np.asarray(sizes, dtype=object)
     if values.ndim != 1 or not len(values) or not all(isinstance(v, numbers.Real) for v in values):
-        raise InputError(f"sizes must be a list of numbers of training rows, such as [10, 30, 100], not {sizes!r}.")
+        raise invalid("sizes", "a list of numbers of training rows, such as [10, 30, 100]", sizes)
     counts = np.array([round(v * n_rows) if 0 < v < 1 else v for v in values], float)
     if (wrong := (counts != counts.round()) | (counts < least) | (counts >= n_rows)).any():
-        raise InputError(
+        raise unusable(
+            "sizes",
             f"sizes has {listing(values[wrong])}. A size is a whole number of rows from {least}"
-            f"{', to hold every class,' if each else ''} to {n_rows - 1}, to leave one for testing; or such a share."
+            f"{', to hold every class,' if each else ''} to {n_rows - 1}, to leave one for testing; or such a share.",
         )
     if any(v == 1 for v in values) and any(0 < v < 1 for v in values):
-        raise InputError("sizes mixes shares with 1, which would leave no row to test on. Use shares below 1.")
+        raise unusable("sizes", "sizes mixes shares with 1, which would leave no row to test on. Use shares below 1.")
     return np.unique(counts).astype(int)
 
 

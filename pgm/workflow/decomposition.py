@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from pgm.core.arguments import Seed, check_choice, check_count
-from pgm.core.errors import InputError, listing, warn
+from pgm.core.arguments import Seed, check_choice, check_count, invalid
+from pgm.core.errors import listing, warn
 from pgm.core.tables import Table
 from pgm.core.targets import vector
+from pgm.core.wording import Message
 
-from .resampling import Note, Prediction, Rows, Study, repeated, unfitted
+from .resampling import Note, Prediction, Rows, Study, repeated, unfitted, unusable
 
 PARTS = ("error", "bias", "variance", "net_variance")
 
@@ -84,10 +85,11 @@ def bias_variance(
         for tally, prediction in zip(tallies, predictions, strict=True):
             tally.add(rows, None if prediction is None else _as_vectors(prediction, study, loss))
     if n_unscored := max(tally.n_unscored for tally in tallies):
-        warn(
-            f"Up to {n_unscored} of the {len(truth)} rows were predicted by fewer than two fits, so they have no "
-            "variance and are left out. Raise repeats."
+        template = (
+            "Up to {count} of the {total} rows were predicted by fewer than two fits, so they have no variance and "
+            "are left out. Raise {argument}."
         )
+        warn(Message(template, "few repeats", argument="repeats", count=n_unscored, total=len(truth)))
     parts = pd.DataFrame([tally.parts(loss) for tally in tallies])
     table = pd.concat([table, parts], axis=1)
     table.attrs = {"loss": loss}
@@ -132,21 +134,21 @@ class _Tally:
 def _variants(models: Mapping[Hashable, Any], vary: Any) -> tuple[dict[Hashable, Any], pd.DataFrame]:
     """Each model at each value of the parameter, and the columns that say which is which."""
     if not models:
-        raise InputError("models must be an estimator, or a dict of name to estimator.")
+        raise invalid("models", "an estimator, or a dict of name to estimator", models)
     if vary is None:
         return dict(models), pd.DataFrame({"model": list(models)})
     if not isinstance(vary, Mapping) or len(vary) != 1:
-        raise InputError(f"vary must be a dict of one parameter, such as {{'max_depth': [1, 2, 4]}}, not {vary!r}.")
+        raise invalid("vary", "a dict of one parameter, such as {'max_depth': [1, 2, 4]}", vary)
     ((parameter, given),) = vary.items()
     if isinstance(given, str) or not isinstance(given, Iterable) or not (values := list(given)):
-        raise InputError(f"vary[{parameter!r}] must be a list of values, not {given!r}.")
+        raise unusable("vary", f"vary[{parameter!r}] must be a list of values, not {given!r}.")
     variants: dict[Hashable, Any] = {}
     for name, model in models.items():
         if parameter not in (valid := unfitted(name, model).get_params()):
-            raise InputError(f"Model {name!r} has no parameter {parameter!r}. It has {listing(valid, 30)}.")
+            raise unusable("vary", f"Model {name!r} has no parameter {parameter!r}. It has {listing(valid, 30)}.")
         variants |= {f"{name} with {parameter}={v}": clone(model).set_params(**{parameter: v}) for v in values}
     if len(variants) < len(models) * len(values):
-        raise InputError(f"vary[{parameter!r}] has the same value twice.")
+        raise unusable("vary", f"vary[{parameter!r}] has the same value twice.")
     column = pd.Series(values * len(models), dtype=object if any(v is None for v in values) else None)
     label = f"param_{parameter}" if parameter in ("model", *PARTS, "error_se", "failed") else parameter
     return variants, pd.DataFrame({"model": [name for name in models for _ in values], label: column})
@@ -157,16 +159,18 @@ def _checked_loss(loss: str | None, study: Study) -> str:
         return "squared" if study.classes is None else "0-1"
     check_choice("loss", loss, ("squared", "0-1"))
     if study.classes is None and loss == "0-1":
-        raise InputError("loss='0-1' applies to classifiers. Use loss='squared' for regressors.")
+        raise unusable("loss", "loss='0-1' applies to classifiers. Use loss='squared' for regressors.")
     lacking = [name for name, model in study.models.items() if not hasattr(model, "predict_proba")]
     if study.classes is not None and loss == "squared" and lacking:
-        raise InputError(f"A classifier's squared loss needs predict_proba, which {listing(lacking)} lacks. Use '0-1'.")
+        raise unusable(
+            "loss", f"A classifier's squared loss needs predict_proba, which {listing(lacking)} lacks. Use '0-1'."
+        )
     return loss
 
 
 def _read_test(test: Any, study: Study) -> Rows:
     if not isinstance(test, tuple | list) or len(test) != 2:
-        raise InputError("test must be a pair (X, y) of the rows to score.")
+        raise unusable("test", "test must be a pair (X, y) of the rows to score.")
     table = Table(test[0])
     return study.read(table, vector("y", test[1], table))
 
@@ -186,7 +190,7 @@ def _one_sample(
     """The rows that one bootstrap sample scores, and each model's predictions of them."""
     y = study.rows.y
     if len(y) < 3:
-        raise InputError(f"The bootstrap needs at least 3 rows, and X has {len(y)}.")
+        raise unusable("X", f"The bootstrap needs at least 3 rows, and X has {len(y)}.")
     while True:  # nothing can be learnt from one class, or measured without a row to score
         train = rng.integers(len(y), size=len(y))
         rows = np.setdiff1d(np.arange(len(y)), train) if held_out is None else np.arange(len(held_out.y))

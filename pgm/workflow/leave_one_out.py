@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from pgm.core.errors import InputError
+from pgm.core.wording import Message
 from pgm.inference import Data, block_rows, pad, take
 from pgm.io.arviz import chain_statistics, pareto_smoothed
 from pgm.models import CustomClassifier, CustomRegressor, Fit, HiddenMarkovModel
@@ -39,22 +40,27 @@ def total_error(pointwise: np.ndarray) -> float:
     return float(np.sqrt(len(pointwise) * pointwise.var(ddof=1))) if len(pointwise) > 1 else np.nan
 
 
-def obstacle(fit: Fit, is_training_data: bool) -> str | None:
+def obstacle(fit: Fit, is_training_data: bool) -> Message | None:
     """Why leave-one-out does not apply to this fit and these rows, with the way out."""
     if fit.result.diagnostics["solver"] == "fixed":  # nothing was learnt, so every row is as good as left out
         return None
     if not fit.is_posterior:
         method = fit.result.diagnostics["method"]
-        return f"Leave-one-out needs a posterior, and method={method!r} gives a point estimate. Use method='mcmc'."
+        template = "Leave-one-out needs a posterior, and {@method=} gives a point estimate. Use {@method='mcmc'}."
+        return Message(template, "point estimate", argument="method", method=method)
     if not is_training_data:
-        return "These are not the training rows. Leave-one-out applies only to those; on new rows, use score."
+        text = "These are not the training rows. Leave-one-out applies only to those; on new rows, use score."
+        return Message(text, "not the training rows", argument="X")
     if fit.fingerprint.weighted:
-        return (
+        return Message(
             "The training rows were weighted, so a row is not one observation to leave out. Fit without "
-            "sample_weight and forgetting (repeat rows that stand for several), or score on held-out rows."
+            "sample_weight and forgetting (repeat rows that stand for several), or score on held-out rows.",
+            "weighted fit",
+            argument="sample_weight",
         )
     if fit.result.n_draws < LEAST_DRAWS:
-        return f"Leave-one-out needs at least {LEAST_DRAWS} draws. Raise num_samples."
+        template = "Leave-one-out needs at least {least} draws. Raise {argument}."
+        return Message(template, "few draws", argument="num_samples", least=LEAST_DRAWS)
     return None
 
 
@@ -100,7 +106,8 @@ class _Smoother:
         if not np.isfinite(log_likelihood).all():
             raise InputError(
                 "Some row has probability 0, or an invalid density, under a draw of the model, so it cannot be "
-                "scored. Check the rows against the model's zeros and fixed values."
+                "scored. Check the rows against the model's zeros and fixed values.",
+                cause="unscorable row",
             )
         log_weights, pareto_k = log_softmax(-log_likelihood, axis=1), np.zeros(len(log_likelihood))
         if (varies := np.ptp(log_likelihood, axis=1) >= _FLAT).any():

@@ -2,12 +2,15 @@
 
 import dataclasses
 import numbers
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 import pandas as pd
+
+from pgm.core.errors import listing
+from pgm.core.wording import Message, Row, plain
 
 
 class Image(NamedTuple):
@@ -67,6 +70,12 @@ def figure(value: Any) -> str:
 
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def named_rows(labels: Iterable[Hashable]) -> Message:
+    """Such as "row 3, 8, 11". The first is the message's row."""
+    first, *others = map(plain, labels)
+    return Message("{row}{others}", row=Row(first), others=f", {listing(others, 5)}" if others else "")
 
 
 def render(template: str, **values: Any) -> str:

@@ -51,7 +51,8 @@ def check_comparable(quantities: Mapping[Any, Quantity]) -> None:
     for i, (first, one) in enumerate(named):
         for second, other in named[i + 1 :]:
             if reason := _difference(one, other):
-                raise InputError(f"{first!r} and {second!r} cannot be compared: {reason}")
+                template = "{first!r} and {second!r} cannot be compared: {reason}"
+                raise InputError(template, cause="not comparable", first=first, second=second, reason=reason)
 
 
 def _difference(one: Quantity, other: Quantity) -> str | None:

@@ -5,7 +5,6 @@ from typing import Any
 
 from pgm import __version__
 from pgm.core.arguments import Seed
-from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.io.paths import PathLike, replacing
 from pgm.models import PoissonRegression, SupportVectorClassifier
@@ -15,7 +14,7 @@ from .page import Section, counted, render
 from .parameters import model_section, priors_section, summary_section
 from .performance import calibration_section, loo_section
 from .predictive_checks import posterior_checks_section, prior_checks_section
-from .subject import Subject
+from .subject import Subject, not_for
 
 # Each takes the subject, and returns its section or None if it does not apply.
 _SECTIONS = (
@@ -81,7 +80,7 @@ def report(
     """
     with replacing(path) as file:  # opened first, so that a bad path fails before the work
         if exposure is not None and not isinstance(model, PoissonRegression):
-            raise InputError(f"exposure applies to a PoissonRegression, not to a {type(model).__name__}.")
+            raise not_for(model, "exposure", PoissonRegression)
         subject = Subject(model if exposure is None else model._given(X, exposure), X, y, random_state, lengths)
         sections, omissions = _sections(subject)
         iterative = hasattr(model, "diagnostics_")

@@ -13,7 +13,7 @@ import pandas as pd
 import sklearn.exceptions
 from sklearn.base import clone, is_classifier, is_regressor
 
-from pgm.core.arguments import Seed, check_choice, generator
+from pgm.core.arguments import Seed, check_choice, generator, invalid
 from pgm.core.errors import ConvergenceWarning, InputError, InputWarning, listing, warn
 from pgm.core.progress import progress_bar
 from pgm.core.schema import Schema
@@ -60,9 +60,11 @@ class Study:
         self.on_error, self.models = on_error, {name: unfitted(name, model) for name, model in models.items()}
         classifiers = [name for name, model in self.models.items() if is_classifier(model)]
         if 0 < len(classifiers) < len(models):
-            raise InputError(
+            raise unusable(
+                "models",
                 f"The errors of classifiers ({listing(classifiers)}) and regressors "
-                f"({listing(name for name in models if name not in classifiers)}) cannot be compared. Study each apart."
+                f"({listing(name for name in models if name not in classifiers)}) cannot be compared. "
+                "Study each apart.",
             )
         table = Table(X)
         target = vector("y", require_target(y, "A study of errors"), table)
@@ -78,8 +80,10 @@ class Study:
         labels = encode_labels(y, self.classes, table, allow_missing=True)
         if labels.min() < 0:
             raise InputError(
-                f"y has a missing label in {table.row_name(int(labels.argmin()))}, so no error can be counted "
-                "there. Drop the unlabelled rows."
+                "{@y} has a missing label in {row}, so no error can be counted there. Drop the unlabelled rows.",
+                cause="missing label",
+                argument="y",
+                row=table.row_name(int(labels.argmin())),
             )
         return Rows(table.values, table.values, labels)
 
@@ -95,8 +99,13 @@ class Study:
             except Exception as error:  # anybody's estimator may raise anything
                 if self.on_error == "raise":
                     raise InputError(
-                        f"Model {name!r} failed on {where}. {type(error).__name__}: {error}\n"
-                        "To count such fits under 'failed' and go on without them, pass on_error='skip'."
+                        "Model {model!r} failed on {where}. {kind}: {why}\n"
+                        "To count such fits under 'failed' and go on without them, pass {@on_error='skip'}.",
+                        cause="failed fit",
+                        model=name,
+                        where=where,
+                        kind=type(error).__name__,
+                        why=error.message if isinstance(error, InputError) else str(error),
                     ) from error
                 notes.append(Note(name, where, type(error), str(error), True))
         return prediction, notes + [Note(name, where, own.category, str(own.message), False) for own in caught]
@@ -124,15 +133,21 @@ class Study:
         return found
 
 
+def unusable(argument: str, why: str) -> InputError:
+    """The refusal of a study's argument."""
+    return InputError("{why}", cause="invalid argument", argument=argument, why=why)
+
+
 def unfitted(name: Hashable, model: Any) -> Any:
     try:
         if is_classifier(copy := clone(model)) or is_regressor(copy):
             return copy
     except (TypeError, AttributeError) as error:
-        raise InputError(f"Model {name!r} is not an estimator in scikit-learn's sense. {error}") from error
-    raise InputError(
+        raise unusable("models", f"Model {name!r} is not an estimator in scikit-learn's sense. {error}") from error
+    raise unusable(
+        "models",
         f"Model {name!r} is a {type(model).__name__}, neither a classifier nor a regressor, so it has no error "
-        "on y. To choose between models of the columns, use pgm.compare."
+        "on y. To choose between models of the columns, use pgm.compare.",
     )
 
 
@@ -150,7 +165,7 @@ def repeated(
     from sklearn.utils.parallel import Parallel, delayed  # joblib's, which also carry scikit-learn's settings along
 
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be a number of processes, or -1 for one on each core, not {n_jobs!r}.")
+        raise invalid("n_jobs", "a number of processes, or -1 for one on each core", n_jobs)
     entropy, notes = int(generator(random_state).integers(2**63)), []
     jobs = (delayed(task)(np.random.default_rng([entropy, i])) for i in range(repeats))
     with progress_bar(progress, repeats, "Refitting") as bar:

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from pgm.core.arguments import check_choice
-from pgm.core.errors import InputError, listing, warn
+from pgm.core.errors import listing, warn
 from pgm.io.paths import PathLike, replacing
 
 from .curves import METRICS
 from .decomposition import PARTS
 from .plots import BLUE, GREY, INK, ORANGE, PALETTE, house_style, short
+from .resampling import unusable
 
 _ERRORS = {"squared": "mean squared error", "0-1": "share misclassified"}
 _DASHES = ("-", "--", ":", "-.")
@@ -50,9 +51,11 @@ def plot_learning_curves(
     'training rows'
     """
     check_choice("metric", metric, METRICS)
-    _check_table(curves, ["model", "size", metric, f"{metric}_se"], "learning_curves")
+    _check_table("curves", curves, ["model", "size", metric, f"{metric}_se"], "learning_curves")
     if (shown := curves.dropna(subset=metric).sort_values("size", kind="stable")).empty:
-        raise InputError(f"No model has any {metric}: a log loss needs predict_proba, and a failed fit has neither.")
+        raise unusable(
+            "metric", f"No model has any {metric}: a log loss needs predict_proba, and a failed fit has neither."
+        )
     names = list(dict.fromkeys(curves["model"]))
     if "crossings" not in curves.attrs and len(names) > 1:
         warn("This table has lost its attrs['crossings'], as in a CSV file, so no crossing can be marked.")
@@ -86,7 +89,7 @@ def plot_bias_variance(parts: pd.DataFrame, path: PathLike | None = None, *, ax:
     >>> pgm.plot_bias_variance(parts, pathlib.Path(tempfile.mkdtemp()) / "parts.png").get_xlabel()
     'max_depth'
     """
-    _check_table(parts, ["model", "error_se", *PARTS], "bias_variance")
+    _check_table("parts", parts, ["model", "error_se", *PARTS], "bias_variance")
     parameter = parts.columns[parts.columns.get_loc("error") - 1]
     names = [None] if parameter == "model" else list(dict.fromkeys(parts["model"]))
     loss = parts.attrs.get("loss", "")
@@ -106,9 +109,9 @@ def plot_bias_variance(parts: pd.DataFrame, path: PathLike | None = None, *, ax:
     return axes
 
 
-def _check_table(table: Any, columns: list[str], maker: str) -> None:
+def _check_table(argument: str, table: object, columns: list[str], maker: str) -> None:
     if not isinstance(table, pd.DataFrame) or table.empty or not set(columns) <= set(table.columns):
-        raise InputError(f"Pass the DataFrame that pgm.{maker} gives, with the columns {listing(columns)}.")
+        raise unusable(argument, f"Pass the DataFrame that pgm.{maker} gives, with the columns {listing(columns)}.")
 
 
 def _rows_of(table: pd.DataFrame, name: Any) -> pd.DataFrame:

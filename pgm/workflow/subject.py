@@ -8,38 +8,50 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from pgm.core.arguments import generator
-from pgm.core.errors import InputError, listing, warn
+from pgm.core.errors import InputError, warn
 from pgm.core.records import Sites
 from pgm.core.tables import Table
 from pgm.core.targets import vector
+from pgm.core.wording import Message
 from pgm.inference import Data, take
 from pgm.models import Axes, GraphicalModel, HiddenMarkovModel, ProgramEstimator, Supervised
 
-from .page import counted
+from .page import counted, named_rows
 
 _MOST_ROWS = 5000
 _MOST_CELLS = 100_000
+
+
+def not_for(model: object, argument: str, kind: type) -> InputError:
+    template = "{argument} applies to a {kind}, not to a {other}."
+    return InputError(
+        template, cause="idle argument", argument=argument, kind=kind.__name__, other=type(model).__name__
+    )
 
 
 class Subject:
     def __init__(self, model: Any, X: Any, y: Any, random_state: Any, lengths: Any = None) -> None:
         if not isinstance(model, ProgramEstimator | Supervised):
             raise InputError(
-                f"pgm.report takes a fitted pgm estimator, not {type(model).__name__}. For a Pipeline, pass its "
-                "last step and the transformed X."
+                "pgm.report takes a fitted pgm estimator, not {kind}. For a Pipeline, pass its last step and the "
+                "transformed X.",
+                cause="invalid argument",
+                argument="model",
+                kind=type(model).__name__,
             )
         self.model: Any = model
         self.X, self.y = X, y
         self.is_program = isinstance(model, ProgramEstimator)
         self.fit: Any = model._fitted  # a program's Fit; otherwise a record with an encoding and a fingerprint
         if lengths is not None and not isinstance(model, HiddenMarkovModel):
-            raise InputError(f"lengths applies to a HiddenMarkovModel, not to a {type(model).__name__}.")
+            raise not_for(model, "lengths", HiddenMarkovModel)
         self.omissions: list[str] = []
         if isinstance(model, GraphicalModel) or (is_classifier(model) and y is not None):
             self._leave_out_unknown(Table(X))
         self.data: Data = model._read(self.X, self.y) if lengths is None else self.model._sequences(X, y, lengths)[1]
         if y is None and model.__sklearn_tags__().target_tags.required:
-            raise InputError(f"The report of a {type(model).__name__} needs y as well as X.")
+            template = "The report of a {kind} needs {@y} as well as {@X}."
+            raise InputError(template, cause="no target", argument="y", kind=type(model).__name__)
         self.n_rows = len(self.data.weight)
         self.axes = self.model._axes(self.fit) if self.is_program else Axes({}, {})
         self.rng = self.model._rng(random_state) if self.is_program else generator(random_state or 0)
@@ -53,10 +65,12 @@ class Subject:
             known = (labels.isna() | labels.isin(self.model.classes_)).to_numpy(bool)
         if known.all() or not known.any():
             return
-        self.omissions = [
-            f"The report leaves out {counted((~known).sum(), 'row')} with a state or label that the fit never saw, "
-            f"or saw only with weight 0 (row {listing(table.index[~known], 6)})."
-        ]
+        template = (
+            "The report leaves out {count} with a state or label that the fit never saw, or saw only with weight 0 "
+            "({rows})."
+        )
+        count, rows = counted((~known).sum(), "row"), named_rows(table.index[~known])
+        self.omissions = [Message(template, "unseen level", count=count, rows=rows)]
         warn(self.omissions[0])
         table.keep_rows(known)
         self.X, self.row_names = np.asarray(table.values) if table.form == "array" else table.values, table.index

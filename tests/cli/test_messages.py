@@ -1,6 +1,5 @@
 """The library's own errors and warnings, as the command words them."""
 
-import functools
 import re
 import warnings
 
@@ -10,11 +9,11 @@ import pytest
 from scipy import sparse
 
 import pgm
-from pgm.cli import messages
+from pgm.cli import vocabulary
 from pgm.cli.building import manual
 from pgm.cli.zoo import ZOO
-from pgm.io.codec import find_class
 from pgm.io.networks import Network, write_network
+from tests.support import run_python
 
 X, y = pd.DataFrame({"x": [0.0, 1, 3, 5, 6, 9]}), list("aaabbb")
 GAPPY = X.where(X < 9)
@@ -32,6 +31,12 @@ def copier(**arguments):
 def read_a_field(folder):
     write_network(folder / "field.uai", Network({0: (0, 1)}, [((0,), np.ones(2))], directed=False))
     pgm.BayesianNetwork.read(folder / "field.uai")
+
+
+def load_an_absent_class(folder):
+    script = "import pgm\nclass Absent(pgm.GaussianNB): pass\nAbsent().fit([[0], [1], [5], [7]], [0, 0, 1, 1]).save(%r)"
+    run_python("-c", script % str(folder / "absent.npz"))
+    pgm.load(folder / "absent.npz")
 
 
 def unlikely_evidence():
@@ -85,39 +90,46 @@ PROVOKED = {
     "Fit it as a markov-random-field": read_a_field,
     "no posterior to leave a row out of.$": lambda: pgm.compare({"tree": pgm.DecisionTreeClassifier()}, X, y),
     "probability 0 under the model.$": lambda: copier().predict(pd.DataFrame({"b": [1]}), "a"),
-    "Only the Python program that defines it": lambda: find_class("user.Absent", pgm.GaussianNB),
+    "Only the Python program that defines it": load_an_absent_class,
     "reads as a gap.$": lambda: copier().score_samples(pd.DataFrame({"a": ["b", None]})),
 }
 
 
 @pytest.fixture(scope="module")
 def said(tmp_path_factory):
-    found, calls = {}, {read_a_field: functools.partial(read_a_field, tmp_path_factory.mktemp("messages"))}
+    found, folder = {}, tmp_path_factory.mktemp("messages")
     for expected, call in PROVOKED.items():
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", UserWarning)
-            try:
-                calls.get(call, call)()
-                found[expected] = ""
-            except (pgm.InputError, UserWarning) as error:
-                found[expected] = str(error)
+        with (
+            warnings.catch_warnings(action="error", category=UserWarning),
+            pytest.raises((pgm.InputError, UserWarning)) as raised,
+        ):
+            call(folder) if call in (read_a_field, load_an_absent_class) else call()
+        found[expected] = raised.value
     return found
 
 
-def test_advice_is_given_in_flags(said):
-    worded = {expected: messages.in_flags(message) + "$" for expected, message in said.items()}
-    assert {expected: found for expected, found in worded.items() if expected not in found} == {}
+@pytest.mark.parametrize("expected", PROVOKED)
+def test_advice_is_given_in_flags(said, expected):
+    assert expected in vocabulary.in_flags(said[expected], "query") + "$"
 
 
-def test_each_rewording_changes_something_that_the_library_says(said, monkeypatch):
-    worded, rewordings, idle = list(map(messages.in_flags, said.values())), messages._REWORDINGS, []
-    for rewording in rewordings:
-        monkeypatch.setattr(messages, "_REWORDINGS", [other for other in rewordings if other != rewording])
-        if list(map(messages.in_flags, said.values())) == worded:
-            idle.append(rewording)
+def test_the_command_has_no_template_for_a_cause_that_is_never_raised(said, monkeypatch):
+    def worded():
+        return [vocabulary.in_flags(problem, "query") for problem in said.values()]
+
+    whole, idle = worded(), []
+    for cause in list(vocabulary.TEMPLATES):
+        with monkeypatch.context() as patch:
+            patch.delitem(vocabulary.TEMPLATES, cause)
+            idle += [cause] * (worded() == whole)
     assert idle == []
 
 
+def test_the_command_words_the_facts_and_not_the_text():
+    error = pgm.InputError("Raise {@num_samples}: {text}", cause="any", text="X has method='map' in row 3")
+    assert vocabulary.in_flags(error, "fit") == "Raise num_samples (--set num_samples=N): X has method='map' in row 3"
+    assert vocabulary.in_flags(error, "query") == "Raise --samples: X has method='map' in row 3"
+
+
 def test_advice_names_only_settings_that_the_command_takes():
-    settings = set(re.findall(r"(\w+)=", "\n".join(map(manual, ZOO))))
-    assert set(f"{messages._ARGUMENTS}|{messages._LIMITS}".split("|")) - settings == {"normalize"}  # of a network file
+    assert set(vocabulary.LIMITS) <= set(re.findall(r"(\w+)=", "\n".join(map(manual, ZOO))))

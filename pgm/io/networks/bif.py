@@ -8,7 +8,19 @@ import numpy as np
 from pgm.core.errors import listing
 from pgm.core.graphs import row_name
 
-from .content import Builder, Network, fail, labelled_rows, number, quoted, spelled, unsupported, whole, with_text_names
+from .content import (
+    Builder,
+    Name,
+    Network,
+    fail,
+    labelled_rows,
+    number,
+    quoted,
+    spelled,
+    unsupported,
+    whole,
+    with_text_names,
+)
 from .tokens import Tokens
 
 _WORD = r'(?:[^\s{}()\[\],;|"/]|/(?![/*]))++'
@@ -23,8 +35,8 @@ class _Entry(NamedTuple):
     line: int
 
 
-def read(source: str, normalize: bool) -> Network:
-    tokens, builder, blocks = Tokens(source, _TOKEN), Builder(normalize), []
+def read(source: str, normalize: bool) -> Network[str]:
+    tokens, builder, blocks = Tokens(source, _TOKEN), Builder[str](normalize), []
     while not tokens.done:
         line = tokens.line
         if tokens.accept("network"):
@@ -45,8 +57,8 @@ def read(source: str, normalize: bool) -> Network:
     return builder.finish()
 
 
-def write(network: Network) -> str:
-    network = with_text_names(network, "BIF", _WORD, _WORD)
+def write(named: Network[Name]) -> str:
+    network = with_text_names(named, "BIF", _WORD, _WORD)
     lines = ["network unknown {", "}"]
     for node, states in network.states.items():
         lines += [f"variable {node} {{", f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};", "}"]
@@ -130,7 +142,7 @@ def _probability(tokens: Tokens) -> tuple[list[str], list[_Entry]]:
     return [*parents, node], entries
 
 
-def _define(builder: Builder, scope: list[str], entries: list[_Entry], line: int) -> None:
+def _define(builder: Builder[str], scope: list[str], entries: list[_Entry], line: int) -> None:
     *parents, node = scope
     shape = builder.reserve(scope, line)
     codes = [{state: i for i, state in enumerate(builder.states[parent])} for parent in parents]

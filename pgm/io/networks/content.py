@@ -4,14 +4,16 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Generic, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
 from pgm.core.errors import InputError, listing
 from pgm.core.graphs import faulty_row, parents_first, row_name
+from pgm.core.wording import Message
 
+Name = TypeVar("Name", bound=Hashable)  # of a node or state
 MOST_BYTES = 2**26  # of a file, after decompression
 MOST_CELLS = 2**24  # in all of a file's tables, after default rows and noisy-max nodes are expanded
 MOST_SCOPE = 32  # variables in one table
@@ -21,19 +23,19 @@ IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
-class Network(NamedTuple):
+class Network(NamedTuple, Generic[Name]):
     """Variables with their states, and tables with an axis for each variable of their scope.
 
     In a directed network each variable has one table, whose scope is its parents and then itself.
     """
 
-    states: dict[Any, tuple[Any, ...]]
-    factors: list[tuple[tuple[Any, ...], np.ndarray]]
+    states: dict[Name, tuple[Name, ...]]
+    factors: list[tuple[tuple[Name, ...], np.ndarray]]
     directed: bool = True
 
 
 def fail(line: int, message: str) -> NoReturn:
-    raise InputError(f"line {line}: {message}")
+    raise InputError("line {row}: {fault}", cause="network file", row=line, fault=message)
 
 
 def unsupported(line: int, construct: str) -> NoReturn:
@@ -63,17 +65,17 @@ def renormalized(table: np.ndarray) -> np.ndarray:
     return table / np.where(np.abs(totals - 1) < 1e-14, 1, totals)
 
 
-class Builder:
+class Builder(Generic[Name]):
     """Gathers a directed network, and refuses what is wrong with it by line."""
 
     def __init__(self, normalize: bool) -> None:
         self.normalize = normalize
-        self.states: dict[Any, tuple[Any, ...]] = {}
-        self._lines: dict[Any, int] = {}
-        self._tables: dict[Any, tuple[tuple[Any, ...], np.ndarray]] = {}
+        self.states: dict[Name, tuple[Name, ...]] = {}
+        self._lines: dict[Name, int] = {}
+        self._tables: dict[Name, tuple[tuple[Name, ...], np.ndarray]] = {}
         self._cells = 0
 
-    def declare(self, node: Any, states: Sequence[Any], line: int) -> None:
+    def declare(self, node: Name, states: Sequence[Name], line: int) -> None:
         if node in self.states:
             fail(line, f"node {node!r} was already declared on line {self._lines[node]}.")
         if node == "" or not states:
@@ -82,7 +84,7 @@ class Builder:
             fail(line, f"node {node!r} has the state {listing(twice)} more than once.")
         self.states[node], self._lines[node] = tuple(states), line
 
-    def reserve(self, scope: Sequence[Any], line: int) -> tuple[int, ...]:
+    def reserve(self, scope: Sequence[Name], line: int) -> tuple[int, ...]:
         """The shape of a table over these variables, once it is known to fit."""
         for node in scope:
             if node not in self.states:
@@ -97,26 +99,26 @@ class Builder:
             fail(line, f"the table over {listing(scope)} takes the file past the limit of {MOST_CELLS:,} entries.")
         return shape
 
-    def shaped(self, node: Any, values: Sequence[float], shape: tuple[int, ...], line: int) -> np.ndarray:
+    def shaped(self, node: Name, values: Sequence[float], shape: tuple[int, ...], line: int) -> np.ndarray:
         if len(values) != math.prod(shape):
             fail(line, f"node {node!r} needs {math.prod(shape)} probabilities here, but has {len(values)}.")
         return np.array(values, dtype=float).reshape(shape)
 
-    def define(self, scope: Sequence[Any], table: np.ndarray, line: int, row_lines: np.ndarray | None = None) -> None:
+    def define(self, scope: Sequence[Name], table: np.ndarray, line: int, row_lines: np.ndarray | None = None) -> None:
         """Set the table of the scope's last node. ``row_lines`` holds the line of each row."""
         *parents, node = scope
         if node in self._tables:
             fail(line, f"node {node!r} has a second table.")
         if fault := faulty_row(table, self.normalize):
             row, why = fault
-            hint = " If the rows are counts or weights, pass normalize=True." if why.startswith("sum") else ""
-            fail(
-                line if row_lines is None else row_lines[row],
-                f"the probabilities of {row_name(node, parents, self.states, row)} {why}.{hint * (not self.normalize)}",
-            )
+            template = "the probabilities of {which} {why}."
+            if not self.normalize and not faulty_row(table[row], any_sum=True):
+                template += " If the rows are counts or weights, pass {@normalize=True}."
+            which = row_name(node, parents, self.states, row)
+            fail(line if row_lines is None else row_lines[row], Message(template, which=which, why=why, column=node))
         self._tables[node] = tuple(scope), renormalized(table)
 
-    def finish(self) -> Network:
+    def finish(self) -> Network[Name]:
         if not self.states:
             fail(1, "the file declares no node.")
         for node, line in self._lines.items():
@@ -126,12 +128,12 @@ class Builder:
         return Network(self.states, [self._tables[node] for node in self.states])
 
 
-def with_text_names(network: Network, format_name: str, node_pattern: str, state_pattern: str) -> Network:
+def with_text_names(network: Network[Name], format_name: str, node_pattern: str, state_pattern: str) -> Network[str]:
     """The network with its names as text, if the format can hold them all."""
     if not network.directed:
         raise InputError(f"{format_name} holds only Bayesian networks. Write a field as .uai.")
 
-    def checked(names: Sequence[Any], pattern: str, what: str) -> tuple[str, ...]:
+    def checked(names: Sequence[Name], pattern: str, what: str) -> tuple[str, ...]:
         texts = tuple(map(str, names))
         if unfit := [text for text in texts if not (text.isprintable() and re.fullmatch(pattern, text))]:
             other = "" if format_name == "XMLBIF" else "write XMLBIF (.xml), "
@@ -150,6 +152,8 @@ def spelled(values: np.ndarray, separator: str = " ") -> str:
     return separator.join(np.format_float_positional(value, trim="0") for value in values.ravel())
 
 
-def labelled_rows(network: Network, scope: Sequence[Any], table: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
+def labelled_rows(
+    network: Network[Name], scope: Sequence[Name], table: np.ndarray
+) -> Iterator[tuple[tuple[Name, ...], np.ndarray]]:
     labels = itertools.product(*(network.states[parent] for parent in scope[:-1]))
     return zip(labels, table.reshape(-1, table.shape[-1]), strict=True)

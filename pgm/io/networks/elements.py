@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from typing import Any
 from xml.etree import ElementTree
 from xml.parsers import expat
 
@@ -54,7 +53,7 @@ def parse(source: str) -> Element:
         path[-1].children.append(element)
         path.append(element)
 
-    def entity(name: str, *details: Any) -> None:
+    def entity(name: str, *details: object) -> None:
         fail(parser.CurrentLineNumber, f"the XML entity {name!r} is not expanded. Write its text in place.")
 
     parser.StartElementHandler = start

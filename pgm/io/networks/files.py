@@ -5,6 +5,7 @@ import io
 import os
 import re
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from pgm.core.arguments import check_choice
@@ -15,7 +16,7 @@ from ..text import decode_text
 from . import bif, elements, hugin, uai, xdsl, xmlbif
 from .content import MOST_BYTES, Network, fail
 
-_WRITERS = {
+_WRITERS: dict[str, Callable[[Network], str]] = {
     ".bif": bif.write,
     ".xml": xmlbif.write,
     ".xmlbif": xmlbif.write,
@@ -25,7 +26,7 @@ _WRITERS = {
     ".uai": uai.write,
 }
 _FIRST_WORD = re.compile(r"(?:\s+|(?://|%|#)[^\n]*|/\*.*?\*/)*+(<|\w*)", re.DOTALL)
-_READERS = {
+_READERS: dict[str, Callable[[str, bool], Network]] = {
     **dict.fromkeys(("network", "variable", "probability"), bif.read),
     **dict.fromkeys(("net", "node", "discrete", "continuous", "class", "potential"), hugin.read),
     **dict.fromkeys(("markov", "bayes"), uai.read),
@@ -36,7 +37,7 @@ def read_network(path: PathLike, normalize: bool = False) -> Network:
     """The format and the compression are told from the content, whatever the file is called."""
     check_choice("normalize", normalize, (False, True))
     if os.path.isdir(path):
-        raise InputError(f"Cannot read {os.fspath(path)}: it is a folder. Give a file name.")
+        raise InputError("Cannot read {path}: it is a folder. Give a file name.", cause="path", path=os.fspath(path))
     with open(path, "rb") as file:
         content = file.read(MOST_BYTES + 1)
     with about(path):
@@ -48,7 +49,8 @@ def write_network(path: PathLike, network: Network) -> None:
     name = Path(path).name.lower()
     write = _WRITERS.get(Path(name.removesuffix(".gz")).suffix)
     if write is None:
-        raise InputError(f"Cannot tell a format from the name {os.fspath(path)}. End it in one of {listing(_WRITERS)}.")
+        template = "Cannot tell a format from the name {path}. End it in one of {endings}."
+        raise InputError(template, cause="path", path=os.fspath(path), endings=listing(_WRITERS))
     content = write(network).encode()
     with replacing(path) as file:
         file.write(gzip.compress(content, mtime=0) if name.endswith(".gz") else content)
@@ -66,8 +68,7 @@ def _inflate(content: bytes) -> bytes:
 
 
 def _decode(content: bytes) -> str:
-    declared = re.match(rb"""<\?xml[^>]{0,80}encoding=["']([\w.-]{1,30})["']""", content)
-    text = decode_text(content, None, "Save it as UTF-8.", declared[1].decode() if declared else None)
+    text = decode_text(content, None, "Save it as UTF-8.")
     if "\0" in text:
         raise InputError("the file is not text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from .content import IDENTIFIER, MOST_DEPTH, Builder, Network, fail, number, spelled, unsupported, with_text_names
+from .content import IDENTIFIER, MOST_DEPTH, Builder, Name, Network, fail, number, spelled, unsupported, with_text_names
 from .tokens import Token, Tokens
 
 _TOKEN = re.compile(
@@ -15,8 +15,8 @@ _OTHER_KINDS = ("continuous", "decision", "utility", "function", "class", "insta
 _Attributes = dict[str, tuple[list[Token], int]]  # name to the words of its value, and its line
 
 
-def read(source: str, normalize: bool) -> Network:
-    tokens, builder, potentials = Tokens(source, _TOKEN), Builder(normalize), []
+def read(source: str, normalize: bool) -> Network[str]:
+    tokens, builder, potentials = Tokens(source, _TOKEN), Builder[str](normalize), []
     while not tokens.done:
         line = tokens.line
         tokens.accept("discrete")
@@ -43,8 +43,8 @@ def read(source: str, normalize: bool) -> Network:
     return builder.finish()
 
 
-def write(network: Network) -> str:
-    network = with_text_names(network, "Hugin NET", IDENTIFIER, r'[^"\\]+')
+def write(named: Network[Name]) -> str:
+    network = with_text_names(named, "Hugin NET", IDENTIFIER, r'[^"\\]+')
     lines = ["net", "{", "}"]
     for node, states in network.states.items():
         listed = " ".join(f'"{state}"' for state in states)

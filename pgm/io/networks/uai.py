@@ -14,8 +14,8 @@ _TOKEN = re.compile(r"(?P<skip>\s+|#[^\n]*)|(?P<word>[^\s#]+)")
 _MOST_STATES = MOST_CELLS // 16  # of all variables together; a few bytes can claim any number
 
 
-def read(source: str, normalize: bool) -> Network:
-    tokens, builder = Tokens(source, _TOKEN), Builder(normalize)
+def read(source: str, normalize: bool) -> Network[int]:
+    tokens, builder = Tokens(source, _TOKEN), Builder[int](normalize)
 
     def count(what: str) -> int:
         token = tokens.take(what)

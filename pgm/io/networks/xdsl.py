@@ -7,15 +7,15 @@ import numpy as np
 from pgm.core.errors import listing
 from pgm.core.graphs import faulty_row, parents_first
 
-from .content import IDENTIFIER, Builder, Network, fail, spelled, unsupported, whole, with_text_names
+from .content import IDENTIFIER, Builder, Name, Network, fail, spelled, unsupported, whole, with_text_names
 from .elements import Element, add, document
 
 _PARTS = {"cpt": ("probabilities",), "deterministic": ("resultingstates",), "noisymax": ("strengths", "parameters")}
 
 
-def read(root: Element, normalize: bool) -> Network:
+def read(root: Element, normalize: bool) -> Network[str]:
     root.allow("nodes", "properties", "extensions", "observationcost", "cases")
-    nodes, builder = root.one("nodes"), Builder(normalize)
+    nodes, builder = root.one("nodes"), Builder[str](normalize)
     nodes.allow(*_PARTS)
     for element in nodes.children:
         element.allow("state", "parents", "property", *_PARTS[element.tag])
@@ -37,8 +37,8 @@ def read(root: Element, normalize: bool) -> Network:
     return builder.finish()
 
 
-def write(network: Network) -> str:
-    network = with_text_names(network, "XDSL", IDENTIFIER, r"\w+")
+def write(named: Network[Name]) -> str:
+    network = with_text_names(named, "XDSL", IDENTIFIER, r"\w+")
     root = ElementTree.Element("smile", version="1.0", id="unknown", numsamples="10000")
     nodes, tables = add(root, "nodes"), {scope[-1]: (scope[:-1], table) for scope, table in network.factors}
     for node in parents_first({node: parents for node, (parents, _) in tables.items()}):  # as GeNIe requires

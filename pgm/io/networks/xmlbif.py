@@ -4,15 +4,15 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from .content import Builder, Network, spelled, unsupported, with_text_names
+from .content import Builder, Name, Network, spelled, unsupported, with_text_names
 from .elements import Element, add, document
 
 _TRIMMED = r"\S(.*\S)?"
 
 
-def read(root: Element, normalize: bool) -> Network:
+def read(root: Element, normalize: bool) -> Network[str]:
     root.allow("network")
-    network, builder = root.one("network"), Builder(normalize)
+    network, builder = root.one("network"), Builder[str](normalize)
     network.allow("name", "property", "variable", "definition", "probability")
     for variable in network.all("variable"):
         variable.allow("name", "type", "outcome", "value", "property")
@@ -32,8 +32,8 @@ def read(root: Element, normalize: bool) -> Network:
     return builder.finish()
 
 
-def write(network: Network) -> str:
-    network = with_text_names(network, "XMLBIF", _TRIMMED, _TRIMMED)
+def write(named: Network[Name]) -> str:
+    network = with_text_names(named, "XMLBIF", _TRIMMED, _TRIMMED)
     root = ElementTree.Element("BIF", VERSION="0.3")
     body = add(root, "NETWORK")
     add(body, "NAME", "unknown")

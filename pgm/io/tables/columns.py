@@ -1,14 +1,14 @@
 """The type of each column: numbers, booleans or labels, as its cells, the user or a fitted model say."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pgm.core.errors import InputError, listing, warn
+from pgm.core.wording import Message, sentences
 
 from .numbers import (
     ANY_NUMBER,
@@ -21,11 +21,26 @@ from .numbers import (
     values_of,
     without_unit,
 )
-from .options import Options
+from .options import Options, option
 from .sheet import Sheet, as_text, cell_text, label_key, tidy
 
 _GAPS_AMONG_NUMBERS = ["NULL", "null", "Null", "na", "N/a", "NAN"]
 _NOT_PLAIN = ", which is not a plain number. Write the column's numbers in the form -1234.5"
+_AMONG_NUMBERS = (
+    " among numbers. Correct it; or pass {@gaps=} if it marks a gap, or {@categorical=} if the numbers are labels."
+)
+_WITH_UNIT = (
+    ", a number with a unit. Pass {@numeric=} to read the numbers as they stand, without it, or {@categorical=} if "
+    "they are labels."
+)
+_TWO_SPELLINGS = (
+    ", and elsewhere {usual!r}. Pass {@spellings='merge'} if they are one label, or {@spellings='keep'} if they are "
+    "two."
+)
+_OTHER_MARK = (
+    ", which is no number where the decimal mark is {mark!r}. Correct it, or pass {@categorical=} if the column holds "
+    "labels."
+)
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -33,7 +48,7 @@ class Columns:
     """Each method takes a column's position, and gives it with the lines of the file as its index."""
 
     def __init__(self, sheet: Sheet, options: Options) -> None:
-        self.sheet, self.options, self.spell = sheet, options, options.spell
+        self.sheet, self.options = sheet, options
 
     def infer(self, j: int) -> pd.Series:
         if isinstance(self.sheet.columns[j].dtype, pd.CategoricalDtype):
@@ -53,17 +68,11 @@ class Columns:
             return self.categorical(j) if is_code else self._numbers(j, digits)
         words, numbers = text[digits.index[~is_number]], digits[is_number]
         if len(numbers) and (len(numbers) >= len(words) or numbers.nunique() > words.nunique()):
-            raise InputError(
-                f"{self._cell(j, words)} among numbers. Correct it; or pass {self.spell('gaps', words.iloc[0])} if it "
-                f"marks a gap, or {self._as('categorical', j)} if the numbers are labels."
-            )
+            raise self._refusal(j, words, "mixed types", _AMONG_NUMBERS)
         if (bare := without_unit(digits)) is not None and (bare.nunique() > 2 or bare.str.contains("[.,]").any()):
-            raise InputError(
-                f"{self._cell(j, words)}, a number with a unit. Pass {self._as('numeric', j)} to read the numbers "
-                f"as they stand, without it, or {self._as('categorical', j)} if they are labels."
-            )
+            raise self._refusal(j, words, "number with a unit", _WITH_UNIT)
         if is_dressed_up(digits[~is_number]):
-            raise InputError(f"{self._cell(j, words)}{_NOT_PLAIN}, or pass {self._as('categorical', j)} for labels.")
+            raise self._refusal(j, words, "not a plain number", _NOT_PLAIN + ", or pass {@categorical=} for labels.")
         return self._labels(j, text)
 
     def numeric(self, j: int) -> pd.Series:
@@ -75,11 +84,11 @@ class Columns:
         if (bare := without_unit(digits)) is not None and j in self.sheet.positions(self.options.numeric):
             return self._numbers(j, bare)
         if bare is None and is_dressed_up(digits[words.index]):
-            raise InputError(f"{self._cell(j, words)}{_NOT_PLAIN}.")
-        remedy = self.spell("gaps", words.iloc[0]) + " if it marks a gap"
-        if bare is not None:
-            remedy = f"{self._as('numeric', j)} to read the numbers without their unit"
-        raise InputError(f"{self._cell(j, words)}, but must hold numbers. Correct it, or pass {remedy}.")
+            raise self._refusal(j, words, "not a plain number", _NOT_PLAIN + ".")
+        remedy = (
+            "{@gaps=} if it marks a gap." if bare is None else "{@numeric=} to read the numbers without their unit."
+        )
+        raise self._refusal(j, words, "not a number", ", but must hold numbers. Correct it, or pass " + remedy)
 
     def categorical(self, j: int) -> pd.Series:
         """Plain whole numbers stay numbers, so that they sort as such. Other labels stay as they are written."""
@@ -92,7 +101,7 @@ class Columns:
             labels = self._spelled_once(j, text).astype(object)
         return self._spread(j, labels, "category")
 
-    def among(self, j: int, levels: Sequence[Any]) -> pd.Series:
+    def among(self, j: int, levels: Sequence[Hashable]) -> pd.Series:
         """Each cell as the level of a model that it spells. The model deals with those that spell none."""
         written = {tidy(cell_text(level)): level for level in levels}
         written |= {level: level for level in levels if level in written}  # "a" before "a ", if the model has both
@@ -116,15 +125,16 @@ class Columns:
     def _labels(self, j: int, text: pd.Series) -> pd.Series:
         return self._spread(j, self._spelled_once(j, text), object).infer_objects()
 
-    def _alike(self, j: int, cell: str, written: dict[str, Any]) -> Any:
+    def _alike(self, j: int, cell: str, written: dict[str, Hashable]) -> Hashable:
         alike = {level for text, level in written.items() if label_key(text) == label_key(cell)}
         if len(alike) != 1 or self.options.spellings == "keep":
             return cell
         if self.options.spellings is None:
-            warn(
-                f"Column {self.sheet.names[j]!r} has {cell!r}, which is read as the model's {listing(alike)}. Pass "
-                f"{self.spell('spellings', 'keep')} if it is another label."
+            template = (
+                "Column {column!r} has {cell!r}, which is read as the model's {level}. Pass {@spellings='keep'} if it "
+                "is another label."
             )
+            warn(Message(template, "two spellings", column=self.sheet.names[j], cell=cell, level=listing(alike)))
         return alike.pop()
 
     def _spelled_once(self, j: int, text: pd.Series) -> pd.Series:
@@ -138,10 +148,7 @@ class Columns:
         if self.options.spellings == "merge":
             return text.map(merged)
         rare = text[~text.isin(list(usual.values()))]
-        raise InputError(
-            f"{self._cell(j, rare)}, and elsewhere {merged[rare.iloc[0]]!r}. Pass {self.spell('spellings', 'merge')} "
-            f"if they are one label, or {self.spell('spellings', 'keep')} if they are two."
-        )
+        raise self._refusal(j, rare, "two spellings", _TWO_SPELLINGS, usual=merged[rare.iloc[0]])
 
     def _numbers(self, j: int, digits: pd.Series) -> pd.Series:
         mark = self._decimal_mark(j, digits)
@@ -155,10 +162,7 @@ class Columns:
         marks = [mark for mark in marks_that_fit(digits) if stated in (None, mark)]
         if not marks:
             mark = stated or max(NUMBER, key=lambda mark: fits(digits, NUMBER[mark]).sum())
-            raise InputError(
-                f"{self._cell(j, digits[~fits(digits, NUMBER[mark])])}, which is no number where the decimal mark is "
-                f"{mark!r}. Correct it, or pass {self._as('categorical', j)} if the column holds labels."
-            )
+            raise self._refusal(j, digits[~fits(digits, NUMBER[mark])], "decimal mark", _OTHER_MARK, mark=mark)
         if len(marks) > 1:
             if len(open_cells := digits[fits(digits, EITHER_WAY)]) == 0:
                 return marks[0]
@@ -176,11 +180,12 @@ class Columns:
         padded = open_cells[pointed].str.endswith("0").any() and fits(digits, "[+-]?[1-9][0-9]{1,2}").any()
         if len(marks) == 1 and trained <= marks and not (padded and "." in marks):
             return next(iter(marks))
-        readings = [f"{self.spell('decimal', mark)} for {values_of(open_cells.iloc[:1], mark)[0]:g}" for mark in NUMBER]
-        history = ", and the training table had decimal commas" * bool(trained)
-        raise InputError(
-            f"{self._cell(j, open_cells)}, which can be read in two ways{history}. Pass {' or '.join(readings)}."
+        readings = (
+            sentences([option("decimal", mark), f"for {values_of(open_cells.iloc[:1], mark)[0]:g}"]) for mark in NUMBER
         )
+        history = ", and the training table had decimal commas" * bool(trained)
+        fault = ", which can be read in two ways{history}. Pass {either}."
+        raise self._refusal(j, open_cells, "decimal mark", fault, history=history, either=sentences(readings, " or "))
 
     @functools.cached_property
     def _marks_elsewhere(self) -> set[str]:
@@ -205,14 +210,15 @@ class Columns:
             return False
         return any(isinstance(cell, float | Decimal) for cell in cells.dropna())
 
-    def _spread(self, j: int, values: pd.Series, dtype: Any) -> pd.Series:
+    def _spread(self, j: int, values: pd.Series, dtype: str | type) -> pd.Series:
         return values.astype(dtype).reindex(self.sheet.columns[j].index)
 
-    def _cell(self, j: int, cells: pd.Series) -> str:
-        return f"Column {self.sheet.names[j]!r} has {cells.iloc[0][:60]!r} on line {cells.index[0]}"
-
-    def _as(self, option: str, j: int) -> str:
-        return self.spell(option, self.sheet.names[j])
+    def _refusal(self, j: int, cells: pd.Series, cause: str, fault: str, **facts: object) -> InputError:
+        """Of the first of these cells. ``fault`` ends the template, and may offer three of the keywords."""
+        name, cell = self.sheet.names[j], cells.iloc[0]
+        facts |= {"gaps": [cell], "numeric": [name], "categorical": [name]}
+        template = "Column {column!r} has {cell!r} on line {row}" + fault
+        return InputError(template, cause=cause, column=name, row=cells.index[0], cell=cell[:60], **facts)
 
 
 def _are_words(text: pd.Series) -> bool:

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from pgm.core.wording import Message
+
 from .options import Options
 from .sheet import cell_text
 
@@ -20,24 +22,25 @@ _DATE = re.compile(rf"({_DAY})([ t]{_TIME})?|{_TIME}", re.IGNORECASE)
 _ENOUGH = 20  # rows, for all to differ by more than chance
 
 
-def doubt_about(name: str, column: pd.Series, options: Options) -> str | None:
+def doubt_about(name: str, column: pd.Series, options: Options) -> Message | None:
     """Why the column may be no feature, with the options that settle it."""
     values = column.dropna()
     if values.empty or values.dtype.kind == "b":
         return None
     is_numeric = values.dtype.kind in "iuf"
     if _DATE_NAME.search(name) if is_numeric else _are_dates(values):
-        what = "holds dates or times"
+        cause, what = "dates", "holds dates or times"
     elif _is_identifier("" if options.header_line == 0 else name, values, is_numeric):
-        what = "looks like an identifier or a row number"
+        cause, what = "identifier", "looks like an identifier or a row number"
     else:
         return None
-    as_numbers = f", {options.spell('numeric', name)} to use it as numbers" * is_numeric
-    return (
-        f"Column {name!r} {what} ({cell_text(values.iloc[0])[:60]!r} on line {values.index[0]}). Pass "
-        f"{options.spell('drop', name)} to leave it out{as_numbers}, or "
-        f"{options.spell('categorical', name)} to use it as labels."
+    template = (
+        "Column {column!r} {what} ({cell!r} on line {row}). Pass {@drop=} to leave it out"
+        + ", {@numeric=} to use it as numbers" * is_numeric
+        + ", or {@categorical=} to use it as labels."
     )
+    facts = {"column": name, "what": what, "cell": cell_text(values.iloc[0])[:60], "row": values.index[0]}
+    return Message(template, cause, drop=[name], numeric=[name], categorical=[name], **facts)
 
 
 def _are_dates(values: pd.Series) -> bool:

@@ -7,13 +7,14 @@ import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import pandas as pd
 
 from pgm.core.errors import InputError, listing
 from pgm.core.memory import available_bytes
+from pgm.core.wording import Message
 
 from ..text import decode_text
 from .header import Row, sheet_of_rows
@@ -21,6 +22,7 @@ from .options import Options
 from .sheet import Sheet, tidy
 from .workbooks import workbook_rows
 
+T = TypeVar("T")
 _SEPARATORS = "\t;|,"  # the first wins a tie, since commas also occur within numbers and names
 _ONE_COLUMN = "\x1f"
 _FENCE = re.compile(r"\A\s*```\w*(?=[\r\n])|(?<=[\r\n])```\s*\Z")
@@ -32,20 +34,20 @@ def parse(content: bytes, options: Options) -> Sheet:
     if content.startswith(b"PK\x03\x04"):
         return sheet_of_rows(_by_library("an xlsx workbook", workbook_rows, content, options), options)
     if options.sheet is not None:
-        raise InputError(f"{options.spell('sheet', options.sheet)} applies only to an xlsx workbook.")
+        template = "{@sheet=} applies only to an xlsx workbook."
+        raise InputError(template, cause="idle argument", argument="sheet", sheet=options.sheet)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("This is an old .xls workbook, or one with a password. Save it as .xlsx or CSV.")
     if content.startswith(b"PAR1\x15"):
         return _sheet_of_frame(_by_library("a Parquet file", _parquet, content), options)
-    remedy = f"Name its encoding, as in {options.spell('encoding', 'cp1251')}."
-    text = decode_text(content, options.encoding, remedy)
+    text = decode_text(content, options.encoding, Message("Name its encoding, as in {@encoding='cp1251'}."))
     text = _FENCE.sub("", text) if "```" in text else text  # the pattern is slow to search a large file
     if re.match(r'\s*+((//|#).*+\s*+)?(\[\s*)?\{\s*["}]', text):
         return _sheet_of_frame(_records(text), options)
     return _delimited(text, options)
 
 
-def _by_library(what: str, read: Any, *arguments: Any) -> Any:
+def _by_library(what: str, read: Callable[..., T], *arguments: object) -> T:
     try:
         return read(*arguments)
     except InputError:
@@ -83,7 +85,8 @@ def _split(text: str, separator: str, strict: bool) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
-            raise InputError(f"Line {line} has a quotation mark that is not closed at the end of its cell.") from error
+            template = "Line {row} has a quotation mark that is not closed at the end of its cell."
+            raise InputError(template, cause="open quotation", row=line) from error
 
 
 def _likely_separator(text: str) -> str:
@@ -116,16 +119,18 @@ def _records(text: str) -> pd.DataFrame:
                 records[line] = json.loads(source, object_pairs_hook=_record)
         except (ValueError, RecursionError) as error:
             where = getattr(error, "lineno", line) if is_list else line
-            raise InputError(f"Line {where} is not a JSON record: {getattr(error, 'msg', error)}.") from error
+            why = getattr(error, "msg", str(error))
+            raise InputError("Line {row} is not a JSON record: {why}.", cause="not JSON", row=where, why=why) from error
     if is_list:
         records = dict(enumerate(records[1], 1))
     for line, record in records.items():
         if not isinstance(record, dict):
-            raise InputError(f'Line {line} is not a JSON record such as {{"mass": 3750, "sex": "male"}}.')
+            template = 'Line {row} is not a JSON record such as {{"mass": 3750, "sex": "male"}}.'
+            raise InputError(template, cause="not JSON", row=line)
     return pd.DataFrame(list(records.values()), index=list(records), dtype=object)
 
 
-def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _record(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(record := dict(pairs)) < len(pairs):
         raise ValueError(f"it has {listing(key for key, n in Counter(key for key, _ in pairs).items() if n > 1)} twice")
     return record
@@ -134,5 +139,5 @@ def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _sheet_of_frame(frame: pd.DataFrame, options: Options) -> Sheet:
     frame = frame.loc[options.first_line : options.last_line]
     if frame.empty:
-        raise InputError("The file has no rows of data.")
+        raise InputError("The file has no rows of data.", cause="empty table")
     return Sheet([tidy(str(name)) for name in frame.columns], [column for _, column in frame.items()])

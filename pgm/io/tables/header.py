@@ -3,15 +3,16 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pgm.core.errors import InputError, listing, warn
+from pgm.core.wording import Message, sentences
 
 from .numbers import is_number
-from .options import Options
+from .options import Options, option
 from .sheet import Sheet, cell_text, tidy
 
 _LOOKED_AT = 200  # rows
@@ -20,7 +21,7 @@ _SUMMARY = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|mea
 
 class Row(NamedTuple):
     line: int
-    cells: list[Any]
+    cells: Sequence[object]
 
     @property
     def is_blank(self) -> bool:
@@ -34,29 +35,34 @@ class Row(NamedTuple):
     def filled(self) -> list[str]:
         return [cell for cell in self.text if cell]
 
-    def padded(self, width: int) -> list[Any]:
-        return self.cells if len(self.cells) == width else self.cells + [""] * (width - len(self.cells))
+    def padded(self, width: int) -> Sequence[object]:
+        return self.cells if len(self.cells) == width else [*self.cells, *[""] * (width - len(self.cells))]
 
     def __str__(self) -> str:
         return f"{self.line} ({listing([cell[:40] for cell in self.filled], 4)})"
+
+    def refusal(self, cause: str, fault: str, **facts: object) -> InputError:
+        """``fault`` ends the template."""
+        return InputError("Line {shown} " + fault, cause=cause, row=self.line, shown=str(self), **facts)
 
 
 def sheet_of_rows(rows: list[Row], options: Options, same_length: bool = False) -> Sheet:
     """With ``same_length``, a row must have a cell for each column, as in CSV."""
     filled = [row for row in rows if not row.is_blank]
     if not filled:
-        raise InputError("The file is empty.")
+        raise InputError("The file is empty.", cause="empty table")
     header = _header(filled, options, same_length)
     first, last = max(options.first_line or 0, header.line + 1), options.last_line or filled[-1].line
     # In a single column, a blank line is how a gap is saved.
     body = [row for row in (rows if len(header.cells) == 1 else filled) if first <= row.line <= last]
     body = _without_repeats(body, header)
     if all(row.is_blank for row in body):
-        raise InputError(f"The file has no rows of data below the header on line {header.line}.")
+        template = "The file has no rows of data below the header on line {row}."
+        raise InputError(template, cause="empty table", row=header.line)
     if len(filled) < len(rows):
         _warn_of_empty_records(rows, header, body, first, options)
     if same_length:
-        _check_lengths(body, header, options)
+        _check_lengths(body, header)
     width = max(len(row.cells) for row in (header, *body))
     cells = np.array([row.padded(width) for row in body], dtype=object)
     names = Row(header.line, header.padded(width)).text
@@ -78,7 +84,8 @@ def _header(rows: list[Row], options: Options, same_length: bool) -> Row:
         for row in rows:
             if row.line == options.header_line:
                 return row
-        raise InputError(f"Line {options.header_line} is blank or past the end, so it cannot be the header.")
+        template = "Line {row} is blank or past the end, so it cannot be the header."
+        raise InputError(template, cause="header", argument="header_line", row=options.header_line)
     # A header is as wide as nearly every row. pandas and R leave the name of their first column out.
     rows = rows[:_LOOKED_AT]
     widths = [len(row.filled) for row in rows]
@@ -86,27 +93,28 @@ def _header(rows: list[Row], options: Options, same_length: bool) -> Row:
     at = next(i for i, row in enumerate(rows) if widths[i] + (not row.text[0] and widths[i] > full / 3) >= full)
     after_blank = at > 0 and rows[at].line > rows[at - 1].line + 1
     if not after_blank and (wide := [i for i in range(at) if widths[i] > max(1, full / 2)]):
-        raise _two_headers(rows[wide[0]], rows[at], options)
+        raise _two_headers(rows[wide[0]], rows[at])
     # Above a narrow table, a title is as wide as the header.
     before_blank = at + 1 < len(rows) and rows[at + 1].line > rows[at].line + 1
     if before_blank and _odd_cells(rows[at + 1], rows[at + 2 :], options):
-        raise _two_headers(rows[at], rows[at + 1], options)
+        raise _two_headers(rows[at], rows[at + 1])
     if _is_like_data(rows[at], rows[at + 1 :], options):
-        raise InputError(
-            f"Line {rows[at]} looks like data rather than column names. Add a header; or pass "
-            f"{options.spell('header_line', 0)} if there is none, or {options.spell('header_line', rows[0].line)} "
-            f"if line {rows[0].line} is one."
+        fault = (
+            "looks like data rather than column names. Add a header; or pass {@header_line=0} if there is none, or "
+            "{@header_line=} if line {header_line} is one."
         )
+        raise rows[at].refusal("header", fault, header_line=rows[0].line)
     # A header that lacks most of its names is saved just as a title is.
     padded = at > 0 and (not same_length or len(rows[at - 1].cells) >= len(rows[at].cells))
     if padded and _may_be_data(rows[at], rows[at + 1 :], options, after_blank):
-        raise _two_headers(rows[at - 1], rows[at], options)
+        raise _two_headers(rows[at - 1], rows[at])
     return rows[at]
 
 
-def _two_headers(first: Row, second: Row, options: Options) -> InputError:
-    choices = " or ".join(options.spell("header_line", row.line) for row in (first, second))
-    return InputError(f"The header could be line {first} or line {second}. Say which, with {choices}.")
+def _two_headers(first: Row, second: Row) -> InputError:
+    either = sentences((option("header_line", row.line) for row in (first, second)), " or ")
+    template = "The header could be line {first} or line {second}. Say which, with {either}."
+    return InputError(template, cause="header", row=first.line, first=str(first), second=str(second), either=either)
 
 
 def _is_like_data(row: Row, below: list[Row], options: Options) -> bool:
@@ -138,7 +146,8 @@ def _columns_of(rows: Sequence[Row], width: int) -> list[list[str]]:
 def _without_repeats(body: list[Row], header: Row) -> list[Row]:
     """Files that were joined end to end have their header more than once."""
     if len(header.filled) > 1 and (again := [row.line for row in body if row.cells == header.cells]):
-        warn(f"The header is repeated on line {listing(again)}, which is left out.")
+        template = "The header is repeated on line {lines}, which is left out."
+        warn(Message(template, "repeated header", row=again[0], lines=listing(again)))
         return [row for row in body if row.cells != header.cells]
     return body
 
@@ -149,41 +158,40 @@ def _warn_of_empty_records(rows: list[Row], header: Row, body: list[Row], first:
     first, last = first if width > 1 else end + 1, options.last_line or rows[-1].line
     records = (row for row in rows if first <= row.line <= last and max(len(row.cells), 1) == width)
     if lines := [row.line for row in records if row.is_blank]:
-        padding = f" If the table ends above it, pass {options.spell('last_line', end)}." * (lines[0] > end)
-        warn(
-            f"Every cell is empty on line {listing(lines)}, which is left out. To keep such a line as a row of gaps, "
-            f"as a step of a sequence needs, write NA in it.{padding}"
-        )
+        template = (
+            "Every cell is empty on line {lines}, which is left out. To keep such a line as a row of gaps, as a step "
+            "of a sequence needs, write NA in it."
+        ) + " If the table ends above it, pass {@last_line=}." * (lines[0] > end)
+        warn(Message(template, "empty line", row=lines[0], lines=listing(lines), last_line=end))
 
 
-def _check_lengths(body: list[Row], header: Row, options: Options) -> None:
+def _check_lengths(body: list[Row], header: Row) -> None:
     most = len(header.cells)
     least = max((j + 1 for j, name in enumerate(header.text) if name), default=most)
     for row in body:
         if least <= len(row.cells) <= most or row.is_blank:
             continue
         if len(row.cells) < least or not Row(0, row.cells[most:]).is_blank:
-            raise InputError(
-                f"Line {row} has {len(row.cells)} cells, but the table has {least} columns. Give it one for each, "
-                "with quotation marks around any that holds the separator; or, if the table ends above it, pass "
-                f"{options.spell('last_line', row.line - 1)}."
+            fault = (
+                "has {count} cells, but the table has {width} columns. Give it one for each, with quotation marks "
+                "around any that holds the separator; or, if the table ends above it, pass {@last_line=}."
             )
+            raise row.refusal("wrong length", fault, count=len(row.cells), width=least, last_line=row.line - 1)
 
 
 def _check_ends(body: list[Row], options: Options) -> None:
     """A row of units or of totals would otherwise become one more observation."""
     first, last = body[0], body[-1]
     if options.first_line is None and _odd_cells(first, body[1:_LOOKED_AT], options) >= 2:
-        raise InputError(
-            f"Line {first} looks like units or a second header. Pass {options.spell('first_line', first.line + 1)} "
-            f"to leave it out, {options.spell('header_line', first.line)} if it has the names, or "
-            f"{options.spell('first_line', first.line)} if it is data."
+        fault = (
+            "looks like units or a second header. Pass {@first_line=} to leave it out, {@header_line=} if it has the "
+            "names, or {keep} if it is data."
         )
+        keep = option("first_line", first.line)
+        raise first.refusal("header", fault, first_line=first.line + 1, header_line=first.line, keep=keep)
     if options.last_line is None and len(body) > 3 and (_is_footer(last, body[:-1]) or _is_sum(last, body[:-1])):
-        raise InputError(
-            f"Line {last} looks like totals or a note. Pass {options.spell('last_line', last.line - 1)} to leave it "
-            f"out, or {options.spell('last_line', last.line)} if it is data."
-        )
+        fault = "looks like totals or a note. Pass {@last_line=} to leave it out, or {keep} if it is data."
+        raise last.refusal("footer", fault, last_line=last.line - 1, keep=option("last_line", last.line))
 
 
 def _odd_cells(row: Row, below: list[Row], options: Options) -> int:
@@ -228,8 +236,8 @@ def _add_up_to(total: float, terms: Iterable[float]) -> bool:
     return count >= 5 and math.isclose(so_far, total, rel_tol=1e-6)
 
 
-def _plain_number(cell: Any) -> float:
+def _plain_number(cell: object) -> float:
     try:
-        return float(cell) if math.isfinite(float(cell)) else 0.0
-    except (TypeError, ValueError):
+        return float(cell) if isinstance(cell, str | int | float) and math.isfinite(float(cell)) else 0.0
+    except (ValueError, OverflowError):
         return 0.0

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from pgm.core.errors import InputError, about, warn
+from pgm.core.wording import Message
 
 from ..paths import PathLike
 from .columns import Columns
@@ -16,14 +17,14 @@ from .formats import parse
 from .options import Options
 from .sheet import Sheet
 
-Expected = Mapping[Any, Sequence[Any] | None]  # a model's column to its levels, or to None for numbers
+Expected = Mapping[Hashable, Sequence[Hashable] | None]  # a model's column to its levels, or to None for numbers
 Names = str | Iterable[str]
 
 
 def read_table(
     path: PathLike,
     *,
-    like: Any = None,
+    like: BaseEstimator | None = None,
     columns: Names = (),
     drop: Names = (),
     categorical: Names = (),
@@ -48,6 +49,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
+        The format is told from the content, whatever the file is called.
     like : fitted estimator, optional
         Its columns get the names, types and levels that they had in training.
     columns, drop : str or list of str
@@ -60,7 +62,11 @@ def read_table(
     spellings : {"merge", "keep"}, optional
         Whether labels such as ``Male`` and ``male`` are one, or two.
     decimal : {".", ","}, optional
-    separator, encoding : str, optional
+        The decimal mark.
+    separator : str, optional
+        One character, or "tab".
+    encoding : str, optional
+        The name of a Python codec, for text that is neither Unicode nor Windows-1252.
     sheet : str, optional
         The sheet of a workbook that has several.
     header_line, first_line, last_line : int, optional
@@ -69,6 +75,7 @@ def read_table(
     Returns
     -------
     DataFrame
+        A row for each line of data, numbered from 0. Gaps are NaN.
 
     Examples
     --------
@@ -78,41 +85,29 @@ def read_table(
     >>> pgm.read_table(path).to_dict("list")
     {'site': ['007', '012'], 'bill': [39.1, 40.5], 'mass': [3750, 4200]}
     """
-    options = Options(
-        columns=columns,
-        drop=drop,
-        categorical=categorical,
-        numeric=numeric,
-        gaps=gaps,
-        not_gaps=not_gaps,
-        spellings=spellings,
-        decimal=decimal,
-        separator=separator,
-        encoding=encoding,
-        sheet=sheet,
-        header_line=header_line,
-        first_line=first_line,
-        last_line=last_line,
-    )
+    types, lines = (categorical, numeric, gaps, not_gaps, spellings), (header_line, first_line, last_line)
+    options = Options(columns, drop, *types, decimal, separator, encoding, sheet, *lines)
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"read_table takes the name of a file, not a {type(path).__name__}.")
+        template = "read_table takes the name of a file, not a {kind}."
+        raise InputError(template, cause="invalid argument", argument="path", kind=type(path).__name__)
     expected = {} if like is None else expected_by(like)
     with about(path):
         frame, doubts = typed_frame(read_sheet(path, options), options, expected)
     for doubt in doubts.values() if like is None else ():
-        warn(f"{os.fspath(path)}: {doubt}")
+        warn(Message("{path}: {doubt}", path=os.fspath(path), doubt=doubt))
     return frame.reset_index(drop=True)
 
 
 def read_sheet(path: PathLike, options: Options) -> Sheet:
     if os.path.isdir(path):
-        raise InputError("This is a folder. Give a file name.")
+        raise InputError("This is a folder. Give a file name.", cause="path")
     return parse(Path(path).read_bytes(), options)
 
 
-def expected_by(model: Any) -> dict[Hashable, Sequence[Any] | None]:
+def expected_by(model: BaseEstimator) -> dict[Hashable, Sequence[Hashable] | None]:
     if not hasattr(type(model), "_fitted"):
-        raise InputError(f"like must be a fitted pgm estimator, not {type(model).__name__}.")
+        template = "like must be a fitted pgm estimator, not {kind}."
+        raise InputError(template, cause="invalid argument", argument="like", kind=type(model).__name__)
     schema = model._fitted.encoding.schema
     coded = {*schema.levels, *(j for j, dtype in schema.dtypes.items() if dtype == "bool")}
     return {name: schema.levels_of(j) if j in coded else None for j, name in enumerate(schema.names)}
@@ -120,11 +115,11 @@ def expected_by(model: Any) -> dict[Hashable, Sequence[Any] | None]:
 
 def typed_frame(
     sheet: Sheet, options: Options, expected: Expected, only: Collection[int] | None = None
-) -> tuple[pd.DataFrame, dict[Hashable, str]]:
+) -> tuple[pd.DataFrame, dict[Hashable, Message]]:
     """The columns, indexed by line; and why any of them may be no feature. ``only`` overrides ``options.columns``."""
     as_labels, as_numbers = sheet.positions(options.categorical), sheet.positions(options.numeric)
     if both := [sheet.names[j] for j in as_labels if j in as_numbers]:
-        raise InputError(f"Column {both[0]!r} cannot be both categorical and numeric.")
+        raise InputError("Column {column!r} cannot be both categorical and numeric.", cause="two types", column=both[0])
     reader, columns, doubts = Columns(sheet, options), {}, {}
     for name, j in _named(sheet, options, expected, only).items():
         if name in expected:
@@ -149,10 +144,9 @@ def _named(sheet: Sheet, options: Options, expected: Expected, only: Collection[
     positions: dict[Hashable, int] = {}
     for j, name in names.items():
         if (first := positions.setdefault(name, j)) != j:
-            raise InputError(
-                f"Columns {first + 1} and {j + 1} are both called {name!r}. Rename one, or leave one out, as with "
-                f"{options.spell('drop', f'#{j + 1}')}."
-            )
+            template = "Columns {both} are both called {column!r}. Rename one, or leave one out, as with {@drop=}."
+            both = f"{first + 1} and {j + 1}"
+            raise InputError(template, cause="repeated column", column=name, both=both, drop=[f"#{j + 1}"])
     if not positions:
-        raise InputError("No column is left to read.")
+        raise InputError("No column is left to read.", cause="empty table")
     return positions

@@ -5,7 +5,6 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
 
 import pandas as pd
 
@@ -30,7 +29,7 @@ class Sheet:
     marks_read: set[str] = dataclasses.field(default_factory=set)  # those that settled a column of this file
     training_marks: frozenset[str] = frozenset()  # the same of a model's training table, if a comma is among them
 
-    def matches(self, name: Any) -> list[int]:
+    def matches(self, name: object) -> list[int]:
         """The columns of that name; else the one at that ``#position``; else those spelled alike."""
         name = tidy(str(name))
         if exact := [j for j, own in enumerate(self.names) if own == name]:
@@ -45,7 +44,8 @@ class Sheet:
         for entry in names:
             for name in [entry] if self.matches(entry) else entry.split(","):
                 if not self.matches(name):
-                    raise InputError(f"There is no column {name!r}. The columns are {listing(self.names, 40)}.")
+                    template = "There is no column {column!r}. The columns are {names}."
+                    raise InputError(template, cause="unknown name", column=name, names=listing(self.names, 40))
                 found += self.matches(name)
         return list(dict.fromkeys(found))
 
@@ -67,7 +67,7 @@ def as_text(cells: pd.Series) -> pd.Series:
     return text
 
 
-def cell_text(cell: Any) -> str:
+def cell_text(cell: object) -> str:
     if isinstance(cell, str):
         return cell
     if pd.isna(cell) is True:

@@ -5,13 +5,18 @@ import itertools
 import re
 import warnings
 import zipfile
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pgm.core.errors import InputError, listing, warn
 from pgm.core.memory import check_fits
+from pgm.core.wording import Message
 
 from .header import Row
 from .options import Options
+
+if TYPE_CHECKING:
+    from openpyxl.cell import Cell
+    from openpyxl.worksheet.worksheet import Worksheet
 
 
 def workbook_rows(content: bytes, options: Options) -> list[Row]:
@@ -26,13 +31,16 @@ def workbook_rows(content: bytes, options: Options) -> list[Row]:
     for i, j in formulas:
         if cells[i][j].value is None and cells[i][j].data_type == "n":
             raise InputError(
-                f"Cell {cells[i][j].coordinate} has a formula that was never calculated. Open the workbook in a "
-                "spreadsheet program, and save it."
+                "Cell {cell} has a formula that was never calculated. Open the workbook in a spreadsheet program, and "
+                "save it.",
+                cause="formula",
+                row=i + 1,
+                cell=cells[i][j].coordinate,
             )
     return [Row(line, [_shown(cell) for cell in row]) for line, row in enumerate(cells, 1)]
 
 
-def _sheets(content: bytes, calculated: bool) -> dict[str, Any]:
+def _sheets(content: bytes, calculated: bool) -> dict[str, "Worksheet"]:
     import openpyxl
 
     with warnings.catch_warnings():
@@ -43,29 +51,32 @@ def _sheets(content: bytes, calculated: bool) -> dict[str, Any]:
     return {sheet.title: sheet for sheet in book.worksheets}
 
 
-def _chosen(sheets: dict[str, Any], options: Options) -> str:
+def _chosen(sheets: dict[str, "Worksheet"], options: Options) -> str:
     if options.sheet is not None:
         if options.sheet not in sheets:
-            raise InputError(f"There is no sheet {options.sheet!r}. The sheets are {listing(sheets)}.")
+            template = "There is no sheet {name!r}. The sheets are {names}."
+            raise InputError(template, cause="sheet", argument="sheet", name=options.sheet, names=listing(sheets))
         return options.sheet
     widths = {name: _width(sheet) for name, sheet in sheets.items() if sheet.sheet_state == "visible"}
     filled, tables = ([name for name, width in widths.items() if width > least] for least in (0, 1))
     if len(filled) <= 1:
         return (filled or list(sheets))[0]
-    found, example = f"The workbook has the sheets {listing(filled)}", options.spell("sheet", (tables or filled)[0])
+    found = "The workbook has the sheets {names}. "
     if len(tables) != 1:
-        raise InputError(f"{found}. Choose one, as in {example}.")
-    warn(f"{found}. Only one has several columns, so it is read as with {example}.")
+        template = found + "Choose one, as in {@sheet=}."
+        raise InputError(template, cause="sheet", argument="sheet", names=listing(filled), sheet=(tables or filled)[0])
+    template = found + "Only one has several columns, so it is read as with {@sheet=}."
+    warn(Message(template, "sheet", argument="sheet", names=listing(filled), sheet=tables[0]))
     return tables[0]
 
 
-def _width(sheet: Any) -> int:
+def _width(sheet: "Worksheet") -> int:
     """The most values in one of the first rows that have any."""
     widths = (sum(value is not None for value in row) for row in sheet.values)
     return max(itertools.islice(filter(None, widths), 50), default=0)
 
 
-def _shown(cell: Any) -> Any:
+def _shown(cell: "Cell") -> object:
     """A code such as 007 is stored as the number 7 with the format 000."""
     if type(cell.value) is int and re.fullmatch("00+", cell.number_format):
         return str(cell.value).zfill(len(cell.number_format))

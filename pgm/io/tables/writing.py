@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from typing import Any
 
 import pandas as pd
 
@@ -25,7 +24,7 @@ def csv_text(frame: pd.DataFrame) -> str:
     return text.getvalue()
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> str | float:
     if pd.isna(value) is True:
         return "NA"
     if isinstance(value, float):
