@@ -73,6 +73,7 @@ from .smo import Kernel, kernel_products, solve_dual
 from .solvers.chains import Chain, MarkovKernel, run_chains
 from .solvers.driver import Run, begin, drive
 from .solvers.em import EM, Ascent, run_em
+from .solvers.gibbs import Gibbs, run_gibbs
 from .trees.boosting import samme
 from .trees.cart import Limits, SortedColumns, grow_tree
 from .trees.splits import Criterion

@@ -69,7 +69,7 @@ class Noise:
         cube = CubedNormal(shape)
         z = self.standard_normal(shape.shape)
         rejected = cube.log_weight(z) <= -self.standard_exponential(shape.shape)  # a NaN shape ends in NaN
-        return cube.gamma(z, self), ~rejected
+        return jnp.exp(cube.log_gamma(z, self)), ~rejected
 
     def _bits(self, size: Shape) -> jax.Array:
         first, self._used = self._used + 1, self._used + math.prod(size)
@@ -92,9 +92,10 @@ class CubedNormal:
         log_ratio = z**2 / 2 + self.d * (3 * jnp.log1p(step) - step * (3 + step * (3 + step)))
         return jnp.where(step <= -1, -jnp.inf, log_ratio)
 
-    def gamma(self, z: Array, noise: Noise) -> jax.Array:
-        shrinking = jnp.where(self.shape < 1, jnp.exp(-noise.standard_exponential(z.shape) / self.shape), 1)
-        return self.d * (1 + z / jnp.sqrt(9 * self.d)) ** 3 * shrinking
+    def log_gamma(self, z: Array, noise: Noise) -> jax.Array:
+        """In logs, because a small shape underflows. A shape of 0 gives minus infinity."""
+        shrinking = jnp.where(self.shape < 1, noise.standard_exponential(z.shape) / self.shape, 0)
+        return jnp.log(self.d) + 3 * jnp.log1p(z / jnp.sqrt(9 * self.d)) - shrinking
 
     def normal(self, gamma: Array, noise: Noise) -> jax.Array:
         """A draw of the ``z`` behind a gamma variable."""

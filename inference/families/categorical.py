@@ -19,7 +19,9 @@ from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import dense
 
+from ..noise import Noise
 from .base import Density, Family, Posterior, Scorer
+from .moves import moved_table
 from .statistics import Counts, Moments, Reader, ratio, times_log
 
 
@@ -90,7 +92,7 @@ class Categorical(Family):
         prior = priors["probs"]
         if not isinstance(prior, dist.Dirichlet | MaskedDirichlet):
             return None
-        return DirichletTable(self, prior.concentration + statistics.counts)
+        return DirichletTable(prior.concentration + statistics.counts)
 
     def mle(self, statistics: Counts, fixed: Sites) -> Sites:
         return {"probs": normalized(statistics.counts)} | fixed
@@ -106,7 +108,8 @@ class Categorical(Family):
 
 
 class DirichletTable(Posterior):
-    family: Family
+    """Its last axis is the level. A concentration of 0 is a structural zero."""
+
     concentration: Array
 
     def mode(self) -> Sites:
@@ -116,7 +119,12 @@ class DirichletTable(Posterior):
         return {"probs": draw_dirichlet(rng, self.concentration, shape)}
 
     def predictive(self) -> tuple[Density, Sites]:
-        return self.family, self.mode()
+        return Categorical(self.concentration.shape[-1]), self.mode()
+
+    def move(self, values: Sites, noise: Noise) -> Sites:
+        if not isinstance(noise, Noise):
+            return self.draw(values, ())
+        return {"probs": moved_table(values["probs"], self.concentration, noise)}
 
     def expected(self) -> Array:
         return normalized(self.concentration)
@@ -156,7 +164,7 @@ class Bernoulli(Family):
         if not isinstance(prior, dist.Beta):
             return None
         zeros = prior.concentration0 + statistics.count * (1 - statistics.mean)
-        return BetaTable(self, namespace(zeros).stack([zeros, prior.concentration1 + statistics.total], -1))
+        return BetaTable(namespace(zeros).stack([zeros, prior.concentration1 + statistics.total], -1))
 
     def mle(self, statistics: Moments, fixed: Sites) -> Sites:
         return {"probs": statistics.mean.clip(0, 1)} | fixed
@@ -169,6 +177,9 @@ class Bernoulli(Family):
 
 
 class BetaTable(DirichletTable):
+    def predictive(self) -> tuple[Density, Sites]:
+        return Bernoulli(), self.mode()
+
     def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
         return {"probs": draw_dirichlet(rng, self.concentration, shape)[..., 1]}
 

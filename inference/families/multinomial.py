@@ -156,7 +156,7 @@ class Multinomial(Categorical):
 
     def posterior(self, statistics: Any, priors: Priors, fixed: Sites) -> Posterior | None:
         table: Any = None if statistics.partial_rows.any() else super().posterior(statistics, priors, fixed)
-        return table and DirichletCounts(self, table.concentration)
+        return table and DirichletCounts(table.concentration)
 
     def mle(self, statistics: Any, fixed: Sites) -> Any:
         return None if statistics.partial_rows.any() and not fixed else super().mle(statistics, fixed)
