@@ -14,7 +14,7 @@ from pgm.io.archive import read_archive, write_archive
 from pgm.io.codec import class_name, decode, encode, find_class
 from pgm.io.paths import PathLike
 
-from .discriminative.design import Design
+from .shared.design import Design
 
 
 class Encoding(Record):

@@ -18,7 +18,7 @@ from pgm.inference import Data, Model, is_latent, is_observed, layout_of, log_li
 from pgm.io.codec import encode
 
 from .base import Encoding
-from .discriminative.design import state_effect
+from .discriminative.effects import feature_meant, state_effect
 from .discriminative.standard_form import FeatureEstimator
 from .logistic import DiscriminativeClassifier
 from .problem import Fit, Problem, Stated
@@ -86,7 +86,7 @@ class CustomEstimator(FeatureEstimator):
             if not isinstance(prior, dist.Normal) or defaults[site].shape() != shape or belief.given is not None:
                 raise InputError(f"{belief} needs given=None, and site {site!r} with a normal prior for each feature.")
             loc, scale = (np.full((1, *shape), value, dtype=float) for value in (prior.loc, prior.scale))
-            state_effect(belief, encoding.design.feature_meant(belief, encoding.schema), [0], site, claims, loc, scale)
+            state_effect(belief, feature_meant(encoding.design, belief, encoding.schema), [0], site, claims, loc, scale)
             defaults[site] = dist.Normal(loc[0], scale[0])
         # A prior that depends on other sites stays in the program. The others are frozen as they are now.
         arguments = stated.settle(defaults)

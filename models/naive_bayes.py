@@ -54,9 +54,9 @@ from .bayes.naive_bayes_priors import (
     with_structural_zeros,
 )
 from .bayes.naive_bayes_statistics import ClassStatistics, multinomial_of
-from .discriminative.design import unique_names
 from .problem import Fit, Problem, Stated
 from .shared.classifier import refuse_impossible
+from .shared.design import unique_names
 from .shared.export import Axes
 from .shared.generative import GenerativeClassifier
 

@@ -26,8 +26,8 @@ from pgm.core.tables import Table
 from pgm.inference import LEAF, Criterion, Data, Limits, SortedColumns, Tree, grow_tree
 
 from .base import Encoding
-from .discriminative.design import densified
 from .discriminative.tree_display import TreeView
+from .shared.design import densified
 from .shared.fingerprint import Fingerprint
 from .shared.regressor import r_squared
 from .shared.supervised import ReadsLabels, Supervised, class_weighted

@@ -10,8 +10,8 @@ from pgm.core.tables import dense
 from pgm.core.targets import UNLABELLED
 from pgm.inference import Block, Data, Multinomial, Part, replicate
 
-from ..discriminative.design import unique_names
 from ..problem import Fit, Problem
+from ..shared.design import unique_names
 from ..shared.export import Axes
 from .naive_bayes_posterior import by_class
 

@@ -12,8 +12,8 @@ from pgm.core.tables import Table
 from pgm.inference import Data, Moments, Recoding, collect_moments
 
 from ..base import Encoding, Estimator
+from ..shared.design import Design, densified
 from ..streams.batches import stream_classes
-from .design import Design, densified
 
 _ROUNDING = 2e-15  # a spread below this share of the mean is a few units in the last place
 _GAP_ADVICE = "Pass missing='indicator', impute the gaps first, or use a generative model such as NaiveBayes."

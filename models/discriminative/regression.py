@@ -33,7 +33,7 @@ from pgm.inference import (
 from ..base import Encoding
 from ..problem import Fit, Problem, Stated
 from ..shared.export import Axes
-from .design import state_effect
+from .effects import feature_meant, state_effect
 from .features import feature_moments, is_yes_or_no, named, warn_of_features
 from .standard_form import RegressionStatistics, StandardForm, count_outputs
 
@@ -101,7 +101,7 @@ class BaseRegression(StandardForm):
         # A level that never occurred keeps its prior, which has no units to depend on.
         ignored = constant & (design.codes < 0)
         for belief in stated.beliefs:
-            feature = design.feature_meant(belief, encoding.schema)
+            feature = feature_meant(design, belief, encoding.schema)
             state_effect(belief, feature, _outputs_meant(belief, encoding), "coef", claims, loc, scale)
             ignored[feature] = False
 

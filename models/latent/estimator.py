@@ -26,9 +26,9 @@ from pgm.inference import (
     free_cells,
 )
 
-from ..discriminative.design import unique_names
 from ..legacy import LegacyEstimator
 from ..problem import Fit, Problem
+from ..shared.design import unique_names
 from ..shared.export import Axes
 from .simulation import draw_components, emit
 

@@ -15,11 +15,11 @@ from pgm.core.targets import check_classes, learn_classes, require_target
 from pgm.inference import Data
 
 from ..base import Encoding
-from ..discriminative.design import Design, densified
 from ..discriminative.features import feature_moments, finite_moments
 from ..discriminative.regression import BaseRegression
 from ..discriminative.standard_form import RegressionStatistics
 from ..problem import Problem
+from ..shared.design import Design, densified
 from .joining import joined
 from .partitioned import Passes, Survey, TakesPartitions
 

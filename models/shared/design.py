@@ -1,20 +1,19 @@
 """The features of a regression: numbers as they are, text as indicators, and marked gaps."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 from scipy import sparse
 
-from pgm.core.arguments import position
-from pgm.core.beliefs import Claims, Effect
 from pgm.core.errors import InputError, listing
 from pgm.core.memory import check_fits
 from pgm.core.records import Record
 from pgm.core.schema import Schema
 from pgm.core.tables import Matrix, dense
+from pgm.core.wording import Message
 
-_NUMBER, _GAP = -1, -2
+NUMBER, GAP = -1, -2
+_TOO_WIDE = Message("Keep fewer columns, or use NaiveBayes(families='multinomial'), which stays sparse.", "too wide")
 
 
 class Design(Record):
@@ -61,9 +60,9 @@ class Design(Record):
                 levels = enumerate(schema.levels[j])
                 features += [(f"{name}[{level}]", j, code) for code, level in levels if code or every_level]
             else:
-                features.append((name, j, _NUMBER))
+                features.append((name, j, NUMBER))
             if has_gaps[j]:
-                features.append((f"{name}[missing]", j, _GAP))
+                features.append((f"{name}[missing]", j, GAP))
         if not features:
             raise InputError(f"Every column ({listing(schema.names)}) has a single level, so there is no feature.")
         names, sources, codes = zip(*features, strict=True)
@@ -71,11 +70,11 @@ class Design(Record):
 
     @property
     def is_indicator(self) -> np.ndarray:
-        return self.codes != _NUMBER
+        return self.codes != NUMBER
 
     @property
     def marks_gap(self) -> np.ndarray:
-        return self.codes == _GAP
+        return self.codes == GAP
 
     @property
     def gap_marker(self) -> np.ndarray:
@@ -100,24 +99,6 @@ class Design(Record):
             np.copyto(expanded, self.fill, where=np.isnan(expanded))
         return expanded
 
-    def feature_meant(self, belief: Effect, schema: Schema) -> int:
-        j = position(belief.column, schema.names, "column")
-        code = _NUMBER
-        if j in schema.levels:
-            reference, *others = schema.levels[j]
-            if belief.level == reference or belief.per != 1 or (belief.level is None and len(others) != 1):
-                raise InputError(
-                    f"{belief}: column {belief.column!r} holds categories. In place of per, give a level= to "
-                    f"compare with the reference {reference!r}: one of {listing(others)}."
-                )
-            code = 1 + (0 if belief.level is None else position(belief.level, others, "level"))
-        elif belief.level is not None and schema.domains[j] == "binary":
-            if belief.level != 1 or belief.per != 1:
-                raise InputError(f"{belief}: column {belief.column!r} is compared with False. Give level=True alone.")
-        elif belief.level is not None:
-            raise InputError(f"{belief}: column {belief.column!r} holds numbers, so it takes per= and no level=.")
-        return int(np.flatnonzero((self.sources == j) & (self.codes == code))[0])
-
     def expand(self, X: np.ndarray) -> np.ndarray:
         """The features, with NaN where they are unknown."""
         if len(self.names) > X.shape[1]:
@@ -127,17 +108,8 @@ class Design(Record):
         expanded = np.take(X, self.sources, axis=1)
         for i in np.flatnonzero(self.is_indicator):
             gaps = np.isnan(expanded[:, i])
-            expanded[:, i] = gaps if self.codes[i] == _GAP else np.where(gaps, np.nan, expanded[:, i] == self.codes[i])
+            expanded[:, i] = gaps if self.codes[i] == GAP else np.where(gaps, np.nan, expanded[:, i] == self.codes[i])
         return expanded
-
-
-def state_effect(
-    belief: Effect, feature: int, rows: Sequence[Any], site: str, claims: Claims, loc: np.ndarray, scale: np.ndarray
-) -> None:
-    """Write a belief into a normal prior on coefficients of shape (outputs, features)."""
-    for row in rows:
-        claims.add(belief, site, (row, feature))
-        loc[row, feature], scale[row, feature] = belief.normal()
 
 
 def unique_names(names: Iterable[Hashable], taken: Iterable[str] = ()) -> tuple[Hashable, ...]:
@@ -153,6 +125,8 @@ def unique_names(names: Iterable[Hashable], taken: Iterable[str] = ()) -> tuple[
 
 def densified(X: Matrix) -> np.ndarray:
     if sparse.issparse(X):
-        remedy = "Keep fewer columns, or use NaiveBayes(families='multinomial'), which stays sparse."
-        check_fits(X.shape[0] * X.shape[1], f"A dense copy of this {X.shape[0]} x {X.shape[1]} matrix", remedy)
+        remedy = Message(
+            "Keep fewer columns, or use NaiveBayes(families='multinomial'), which stays sparse.", "too wide"
+        )
+        check_fits(X.shape[0] * X.shape[1], f"A dense copy of this {X.shape[0]} x {X.shape[1]} matrix", _TOO_WIDE)
     return dense(X)

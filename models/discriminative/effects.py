@@ -1,0 +1,41 @@
+"""Beliefs about a feature's effect, as normal priors on its coefficient."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pgm.core.arguments import position
+from pgm.core.beliefs import Claims, Effect
+from pgm.core.errors import InputError, listing
+from pgm.core.schema import Schema
+
+from ..shared.design import NUMBER, Design
+
+
+def feature_meant(design: Design, belief: Effect, schema: Schema) -> int:
+    j = position(belief.column, schema.names, "column")
+    code = NUMBER
+    if j in schema.levels:
+        reference, *others = schema.levels[j]
+        if belief.level == reference or belief.per != 1 or (belief.level is None and len(others) != 1):
+            raise InputError(
+                f"{belief}: column {belief.column!r} holds categories. In place of per, give a level= to "
+                f"compare with the reference {reference!r}: one of {listing(others)}."
+            )
+        code = 1 + (0 if belief.level is None else position(belief.level, others, "level"))
+    elif belief.level is not None and schema.domains[j] == "binary":
+        if belief.level != 1 or belief.per != 1:
+            raise InputError(f"{belief}: column {belief.column!r} is compared with False. Give level=True alone.")
+    elif belief.level is not None:
+        raise InputError(f"{belief}: column {belief.column!r} holds numbers, so it takes per= and no level=.")
+    return int(np.flatnonzero((design.sources == j) & (design.codes == code))[0])
+
+
+def state_effect(
+    belief: Effect, feature: int, rows: Sequence[Any], site: str, claims: Claims, loc: np.ndarray, scale: np.ndarray
+) -> None:
+    """Write a belief into a normal prior on coefficients of shape (outputs, features)."""
+    for row in rows:
+        claims.add(belief, site, (row, feature))
+        loc[row, feature], scale[row, feature] = belief.normal()
