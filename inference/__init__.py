@@ -18,7 +18,7 @@ from .families.correlated import CorrelatedPopulation
 from .families.factorized import Block, Part, Population, replicate
 from .families.gamma import Gamma
 from .families.gaussian import Gaussian, Lognormal
-from .families.multinomial import GapTotals, Multinomial
+from .families.multinomial import GapTotals, Multinomial, TermCounts
 from .families.multivariate import NormalInverseWishart, Scatter, diagonal
 from .families.poisson import Poisson
 from .families.roots import mixture_quantile
@@ -55,7 +55,7 @@ from .latent.markov import simulate_path, stationary_distribution
 from .latent.mixtures import Mixture, MixtureRows
 from .latent.model import LatentModel, Tally, add_tallies
 from .latent.sequences import HiddenMarkov, SequenceRows, Steps, best_path, by_draw, padded_length
-from .latent.stepwise_em import Stepwise
+from .latent.stepwise_em import Expected, Stepwise
 from .model import Data, Model, free_cells, pin
 from .noise import Noise, random_keys
 from .regression.earlier_rows import EarlierRows, Recoding, Summary

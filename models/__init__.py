@@ -1,6 +1,6 @@
 """The models and their estimators. Import them from ``pgm``."""
 
-from .base import Estimator, load
+from .base import Estimator
 from .bayesian_network import BayesianNetwork
 from .boosting import AdaBoostClassifier
 from .custom import CustomClassifier, CustomEstimator, CustomRegressor
@@ -18,6 +18,7 @@ from .naive_bayes import GaussianNB, NaiveBayes
 from .poisson_regression import PoissonRegression
 from .problem import Fit
 from .program import ProgramEstimator
+from .saving.estimators import load
 from .shared.classifier import Classifier
 from .shared.export import Axes, thinned
 from .shared.generative import GenerativeClassifier

@@ -6,12 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.core.records import Record
 from pgm.core.schema import Schema
-from pgm.io.archive import read_archive, write_archive
-from pgm.io.codec import class_name, decode, encode, find_class
 from pgm.io.paths import PathLike
 
 from .shared.design import Design
@@ -68,35 +65,6 @@ class Estimator(BaseEstimator):
 
         An existing file is replaced only once the new one is complete.
         """
-        arrays: dict[str, np.ndarray] = {}
-        content = {
-            "estimator": class_name(type(self)),
-            "parameters": encode(self.get_params(deep=False), arrays),
-            "state": encode(self._fitted, arrays),
-        }
-        write_archive(path, content, arrays)
+        from .saving.estimators import save  # it imports every model
 
-
-@in_float64
-def load(path: PathLike) -> Any:
-    """Open an estimator written by its ``save`` method. No code in the file is run.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile, pgm
-    >>> path = pathlib.Path(tempfile.mkdtemp()) / "model.npz"
-    >>> pgm.GaussianNB().fit([[0], [1], [5], [6]], ["a", "a", "b", "b"]).save(path)
-    >>> pgm.load(path).predict([[5.5]]).tolist()
-    ['b']
-    """
-    content, arrays = read_archive(path)
-    try:
-        estimator = find_class(content["estimator"], Estimator)(**decode(content["parameters"], arrays))
-        if not isinstance((state := decode(content["state"], arrays)).encoding, Encoding):
-            raise TypeError("it describes no columns")
-        estimator._restore(state)
-    except InputError:
-        raise
-    except Exception as error:  # any constructor may reject a damaged value in its own way
-        raise InputError(f"{path} is not a valid saved pgm model ({error!r}).") from error
-    return estimator
+        save(self, path)

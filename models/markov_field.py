@@ -19,6 +19,7 @@ from sklearn.exceptions import NotFittedError
 
 from pgm.core.arguments import Seed, check_choice, check_count, check_number
 from pgm.core.errors import InputError, listing
+from pgm.core.graphs import Lattice
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.records import Array, Sites, namespace
@@ -46,7 +47,7 @@ from pgm.io.paths import PathLike
 
 from .base import Encoding
 from .graphs.estimator import GraphicalModel, conditional_frame
-from .graphs.field_factors import Factors, Lattice, check_rows, numbers_in, reference_cells
+from .graphs.field_factors import Factors, check_rows, numbers_in, reference_cells
 from .graphs.node_states import is_list, node_at
 from .graphs.queries import Assignment
 from .problem import Fit, Problem, Stated

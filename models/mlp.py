@@ -17,14 +17,13 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.distributions import constraints
 
 from pgm.core.arguments import Seed, check_choice, check_count, generator
-from pgm.core.distributions import Conditional
+from pgm.core.distributions import CenteredBias
 from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
 from pgm.core.priors import Priors
-from pgm.core.records import Array, Sites
+from pgm.core.records import Sites
 from pgm.core.settings import MCMC, MLE
 from pgm.core.tables import Table
 from pgm.core.targets import read_rows, require_target, warn_if_leaked
@@ -41,20 +40,6 @@ from .streams.batches import TakesBatches
 _ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
 _FIRST_SCALE = 1.0  # of a first-layer unit's input, for one standard deviation of a feature
 _LATER_SCALE = 2.0  # of a later unit's input, when the layer's own inputs are of size 1
-
-
-class CenteredBias(Conditional):
-    """Each unit's input at the row ``center`` is Normal(0, scale), wherever the origin lies."""
-
-    pytree_data_fields = ("scale", "center")
-    support = constraints.real_vector
-
-    def __init__(self, scale: Array, center: Array, parent: str) -> None:
-        self.scale, self.center, self.parent = scale, center, parent
-        super().__init__((), np.shape(scale), validate_args=False)
-
-    def given(self, value: Array) -> dist.Distribution:
-        return dist.Normal(-self.center @ value, self.scale)
 
 
 class PerceptronModel(Model):

@@ -7,6 +7,7 @@ import numpyro.distributions as dist
 
 from pgm.core.arguments import position
 from pgm.core.beliefs import Between, Claims, Prevalence, groups_meant, pseudo_counts
+from pgm.core.distributions import BetaWithZeros
 from pgm.core.errors import InputError, listing, too_large
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
@@ -63,14 +64,6 @@ def has_structural_zero(prior: Any) -> bool:
         return False
     zeros, ones = np.asarray(prior.concentration0) == 0, np.asarray(prior.concentration1) == 0
     return bool((zeros | ones).any() and not (zeros & ones).any())
-
-
-class BetaWithZeros(dist.Beta):
-    """A Beta in which a concentration of 0 rules that value out. NumPyro's own constructor refuses one."""
-
-    def __init__(self, concentration1: np.ndarray, concentration0: np.ndarray) -> None:
-        super().__init__(*(np.where(own > 0, own, 1) for own in (concentration1, concentration0)), validate_args=False)
-        self.concentration1, self.concentration0 = concentration1, concentration0
 
 
 def with_structural_zeros(prior: Any, pinned: np.ndarray) -> BetaWithZeros:

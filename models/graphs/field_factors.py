@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pgm.core.errors import InputError, listing
-from pgm.core.records import Record
+from pgm.core.graphs import Lattice
 from pgm.core.schema import Schema
 from pgm.core.settings import MLE
 from pgm.core.tables import Table
@@ -16,13 +16,6 @@ from pgm.inference import GAP, TableSets, codes_of, pin
 
 from ..problem import Problem
 from .node_states import States, free_columns, is_list, node_schema, read_scopes, read_states, state_names
-
-
-class Lattice(Record):
-    """The ``edges`` of a grid, which are too many to list."""
-
-    n_rows: int
-    n_columns: int
 
 
 class Factors(NamedTuple):

@@ -180,3 +180,25 @@ class ScaledCorrelation(dist.Distribution):
         log_volume = (sizes * (sizes * np.log(2) + betaln((sizes + 1) / 2, (sizes + 1) / 2))).sum()
         log_jacobian = np.log(2) + width * jnp.log(scale)
         return (RootInverseGamma(self.count, self.scale).log_prob(scale) - log_jacobian).sum(-1) - log_volume
+
+
+class CenteredBias(Conditional):
+    """Each unit's input at the row ``center`` is Normal(0, scale), wherever the origin lies."""
+
+    pytree_data_fields = ("scale", "center")
+    support = constraints.real_vector
+
+    def __init__(self, scale: Array, center: Array, parent: str) -> None:
+        self.scale, self.center, self.parent = scale, center, parent
+        super().__init__((), np.shape(scale), validate_args=False)
+
+    def given(self, value: Array) -> dist.Distribution:
+        return dist.Normal(-self.center @ value, self.scale)
+
+
+class BetaWithZeros(dist.Beta):
+    """A Beta in which a concentration of 0 rules that value out. NumPyro's own constructor refuses one."""
+
+    def __init__(self, concentration1: np.ndarray, concentration0: np.ndarray) -> None:
+        super().__init__(*(np.where(own > 0, own, 1) for own in (concentration1, concentration0)), validate_args=False)
+        self.concentration1, self.concentration0 = concentration1, concentration0

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from .errors import InputError
+from .records import Record
 
 Node = TypeVar("Node", bound=Hashable)
 
@@ -62,3 +63,10 @@ def faulty_row(table: np.ndarray, any_sum: bool = False) -> tuple[tuple[int, ...
         return None
     row = tuple(map(int, np.unravel_index(faulty.argmax(), faulty.shape)))
     return row, "include a negative, infinite or missing value" if invalid[row] else f"sum to {totals[row]:.6g}, not 1"
+
+
+class Lattice(Record):
+    """The ``edges`` of a grid, which are too many to list."""
+
+    n_rows: int
+    n_columns: int

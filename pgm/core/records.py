@@ -1,4 +1,4 @@
-"""Immutable values that pass through ``jit`` and into saved files."""
+"""Immutable values that pass through ``jit``."""
 
 import dataclasses
 from types import ModuleType
@@ -30,7 +30,7 @@ class Record:
     """Subclasses are frozen dataclasses and pytrees.
 
     Strings, integers, booleans, ``None`` and tuples of those are static under ``jit``; all else is
-    traced, so changing it compiles nothing. Class and field names are part of the saved format.
+    traced, so changing it compiles nothing.
     """
 
     def __init_subclass__(cls) -> None:

@@ -14,14 +14,14 @@ from pgm.core.errors import InputError
 
 from .paths import PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DOCUMENT, _NOTES = "document", "notes"
 # We store members uncompressed, so these only bound files from elsewhere: by a factor, and by bytes gained.
 _MOST_INFLATION, _MOST_INFLATED, _MOST_INFLATED_TEXT = 100, 2**28, 2**24
 _MOST_EMPTY = 2**28  # the product of an empty array's other axes
 
 
-def write_archive(path: PathLike, content: Any, arrays: dict[str, np.ndarray]) -> None:
+def write_archive(path: PathLike, content: object, arrays: dict[str, np.ndarray]) -> None:
     document = json.dumps({"format": "pgm", "version": FORMAT_VERSION, "content": content}, allow_nan=False)
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **{_DOCUMENT: np.frombuffer(document.encode(), np.uint8)}, **arrays)
@@ -38,8 +38,8 @@ def read_notes(path: PathLike) -> dict[str, Any]:
         return _read_json(archive, _NOTES) if f"{_NOTES}.npy" in archive.namelist() else {}
 
 
-def read_archive(path: PathLike) -> tuple[Any, dict[str, np.ndarray]]:
-    """The JSON content and the arrays it refers to. The version is checked before anything that it may change."""
+def read_archive(path: PathLike) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:
+    """The version, the JSON content and its arrays. The version is checked before anything that it may change."""
     with _opened(path) as archive:
         document = _read_json(archive, _DOCUMENT)
         version = document["version"]
@@ -51,7 +51,7 @@ def read_archive(path: PathLike) -> tuple[Any, dict[str, np.ndarray]]:
                 "Upgrade pgm."
             )
         names = {name.removesuffix(".npy") for name in archive.namelist()} - {_DOCUMENT, _NOTES}
-        return document["content"], {name: _read_array(archive, name) for name in names}
+        return version, document["content"], {name: _read_array(archive, name) for name in names}
 
 
 @contextlib.contextmanager

@@ -10,13 +10,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 import pgm
-from pgm.io.archive import FORMAT_VERSION
 from tests.contract import public_api
-from tests.contract.saved_cases import SAVED_CASES
 from tests.contract.suite import CASES, every_case, fitted
-from tests.support import ROOT, run_python
-
-FIXTURES = ROOT / "tests" / "fixtures"
+from tests.support import run_python
 
 
 def test_every_public_estimator_has_a_case():
@@ -85,18 +81,5 @@ for case in CASES.values():
         np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), case.answer(*fitted(case)[:2]))
 
 
-def test_each_case_has_a_fixture_in_the_current_format():
-    saved = {path.stem for path in (FIXTURES / f"format-{FORMAT_VERSION}").glob("*.npz")}
-    assert saved == SAVED_CASES.keys(), "see make_fixtures.py"
-
-
 def test_the_public_names_and_signatures_are_those_that_were_promised():
     assert list(public_api.lines()) == public_api.PINNED.read_text().splitlines(), "see public_api.py"
-
-
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-*/*.npz")), ids=lambda p: f"{p.parent.name}/{p.stem}")
-def test_a_file_of_any_format_version_gives_the_answers_it_gave_when_saved(path):
-    case, model = SAVED_CASES[path.stem], pgm.load(path)
-    answers = np.ravel(case.answer(model, case.data()[0]))[:30]
-    np.testing.assert_allclose(answers, np.loadtxt(path.with_suffix(".txt")), rtol=1e-9, atol=1e-12)
-    assert model.get_params().keys() == case.make().get_params().keys()

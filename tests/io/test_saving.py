@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import pickle
@@ -14,11 +15,15 @@ from hypothesis import strategies as some
 from numpyro.distributions import constraints, transforms
 
 import pgm
+from pgm.inference import Result
+from pgm.io.archive import FORMAT_VERSION
 from pgm.io.codec import decode, encode
 from tests.contract.cases import mixed_table
+from tests.contract.saved_states import Shifted
 from tests.support import ROOT
 
-SAVED = ROOT / "tests" / "fixtures" / "format-1" / "NaiveBayes-map.npz"
+FIXTURES = ROOT / "tests" / "fixtures"
+SAVED, OLD = (FIXTURES / f"format-{version}" / "NaiveBayes-map.npz" for version in (FORMAT_VERSION, 1))
 
 
 def round_trip(value):
@@ -26,8 +31,8 @@ def round_trip(value):
     return decode(json.loads(json.dumps(encode(value, arrays), allow_nan=False)), arrays)
 
 
-def edited(tmp_path, old, new):
-    with np.load(SAVED) as file:
+def edited(tmp_path, old, new, source=SAVED):
+    with np.load(source) as file:
         arrays = dict(file)
     text = arrays["document"].tobytes().decode()
     assert old in text
@@ -131,7 +136,7 @@ def test_a_flipped_byte_is_refused_or_harmless(tmp_path_factory, share):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 99', "format version 99.*Upgrade pgm"),
+        ('"version": ', '"version": 99, "was": ', "format version 99.*Upgrade pgm"),
         ('"pgm.NaiveBayes"', '"pgm.FutureModel"', "needs the class 'FutureModel'"),
         ('"pgm.Between"', '"user.Mine"', "Define or import it"),
         ('"pgm.Between"', '"builtins.print"', "not defined"),
@@ -139,9 +144,36 @@ def test_a_flipped_byte_is_refused_or_harmless(tmp_path_factory, share):
         ('"array_1"', '"array_x"', "not a valid saved pgm model"),
     ],
 )
-def test_a_file_that_cannot_be_honoured_is_refused(tmp_path, old, new, message):
+@pytest.mark.parametrize("source", [OLD, SAVED], ids=["first format", "current format"])
+def test_a_file_that_cannot_be_honoured_is_refused(tmp_path, source, old, new, message):
     with pytest.raises(pgm.InputError, match=message):
-        pgm.load(edited(tmp_path, old, new))
+        pgm.load(edited(tmp_path, old, new, source))
+
+
+@pytest.mark.parametrize("name", ["pgm.Model", "pgm.Schema", "pgm.Fit", "pgm.Belief"])
+def test_a_file_cannot_name_a_class_that_is_in_no_table(tmp_path, name):
+    with pytest.raises(pgm.InputError, match="not defined"):
+        pgm.load(edited(tmp_path, "pgm.Between", name))
+
+
+@pytest.mark.parametrize("kind", [dist.VonMises, dist.TruncatedNormal, Shifted])
+def test_a_distribution_is_a_value_before_it_has_arguments(kind):
+    assert round_trip(kind) is kind
+
+
+@pytest.mark.parametrize("value", [dict, print, pgm.MAP, Result({}, {})], ids=str)
+def test_other_classes_functions_and_private_records_cannot_be_saved(value):
+    with pytest.raises(pgm.InputError, match="cannot be saved"):
+        encode(value, {})
+
+
+def test_a_subclass_of_an_estimator_comes_back_as_itself(tmp_path):
+    class Mine(pgm.GaussianNB):
+        pass
+
+    Mine().fit([[0], [1], [5], [6]], list("aabb")).save(tmp_path / "model.npz")
+    loaded = pgm.load(tmp_path / "model.npz")
+    assert type(loaded) is Mine and loaded.predict([[5.5]]).tolist() == ["b"]
 
 
 def test_foreign_files_are_refused_without_unpickling_or_allocating(tmp_path):
@@ -180,13 +212,13 @@ def claiming(shape):
     return content.getvalue()
 
 
-def document(content, version=1):
+def document(content, version=FORMAT_VERSION):
     text = f'{{"format": "pgm", "version": {version}, "content": {content}}}'
     return npy(np.frombuffer(text.encode(), np.uint8))
 
 
 def holding(state):
-    return document(f'{{"estimator": "pgm.GaussianNB", "parameters": {{"dict": []}}, "state": {state}}}')
+    return document(f'{{"estimator": "pgm.GaussianNB", "arguments": {{"named": {{}}}}, "draws": {state}}}')
 
 
 def numpyro_object(name, **arguments):
@@ -200,7 +232,7 @@ OUTSIZE = {
     "negative lengths": (lambda: {"a": claiming((-(10**6), 10**6))}, 0, "claims more data"),
     "deep JSON": (lambda: {"document": document("[" * 10**5 + "]" * 10**5)}, 0, "RecursionError"),
     "JSON too deep to decode": (lambda: {"document": holding("[" * 700 + "]" * 700)}, 0, "valid|damaged"),
-    "a newer layout": (lambda: {"document": document("0", 2), "a": b"new"}, 0, "version 2.*Upgrade pgm"),
+    "a newer layout": (lambda: {"document": document("0", 99), "a": b"new"}, 0, "version 99.*Upgrade pgm"),
     "a vast dimension": (lambda: {"document": numpyro_object("LKJCholesky", dimension=10**9)}, 0, "claims far more"),
     "a vast shape": (
         lambda: {"document": numpyro_object("ZeroSumNormal", scale=1, event_shape={"tuple": [10**6, 10**6]})},
@@ -241,6 +273,20 @@ def test_a_small_file_cannot_ask_for_much_memory(tmp_path, members, compression,
         assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("version", [1, FORMAT_VERSION])
+@pytest.mark.parametrize("name", ["bayes-ignored", "mixture-full"])
+def test_no_array_of_a_model_can_make_loading_allocate_much(tmp_path, name, version):
+    members = dict(np.load(FIXTURES / f"format-{version}" / "states" / f"{name}.npz"))
+    for key in members.keys() - {"document"}:
+        np.savez(tmp_path / "model.npz", **members | {key: np.empty((10**8, 0), members[key].dtype)})
+        tracemalloc.start()
+        with contextlib.suppress(pgm.InputError):
+            pgm.load(tmp_path / "model.npz")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 5e6, key
 
 
 def test_loading_runs_nothing_that_a_file_names(tmp_path):

@@ -1,0 +1,1 @@
+"""Fitted estimators to the named values of a saved file, and back. docs/saved-models.md lists the values."""

@@ -1,0 +1,90 @@
+"""``save`` and ``load``, and which functions turn each estimator's fitted state into values and back."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pgm.core.errors import InputError
+from pgm.core.precision import in_float64
+from pgm.io.archive import read_archive, write_archive
+from pgm.io.codec import class_name, decode, encode_each, find_class
+from pgm.io.migration import from_version_1
+from pgm.io.paths import PathLike
+
+from ..base import Estimator
+from . import discriminative, generative, graphs, regressions
+from .common import Values
+
+_CONVERTERS: dict[str | None, tuple[Callable[..., Values], Callable[[Values], object]]] = {
+    "pgm.GaussianNB": (generative.write, generative.read_naive_bayes),
+    "pgm.NaiveBayes": (generative.write, generative.read_naive_bayes),
+    "pgm.GaussianDiscriminant": (generative.write, generative.read_discriminant),
+    "pgm.GaussianMixture": (generative.write, generative.read_mixture),
+    "pgm.HiddenMarkovModel": (generative.write, generative.read_markov),
+    # Regressions
+    "pgm.LinearRegression": (regressions.write, regressions.read_linear),
+    "pgm.LogisticRegression": (regressions.write, regressions.read_logistic),
+    "pgm.PoissonRegression": (regressions.write, regressions.read_poisson),
+    "pgm.MLPClassifier": (regressions.write_perceptron, regressions.read_perceptron),
+    "pgm.CustomEstimator": (regressions.write_custom, regressions.read_custom),
+    "pgm.CustomClassifier": (regressions.write_custom, regressions.read_custom),
+    "pgm.CustomRegressor": (regressions.write_custom, regressions.read_custom),
+    # Graphs
+    "pgm.BayesianNetwork": (graphs.write_network, graphs.read_network),
+    "pgm.MarkovRandomField": (graphs.write_field, graphs.read_field),
+    # Without a program
+    "pgm.DecisionTreeClassifier": (discriminative.write_tree, discriminative.read_tree),
+    "pgm.DecisionTreeRegressor": (discriminative.write_tree, discriminative.read_tree),
+    "pgm.AdaBoostClassifier": (discriminative.write_boosting, discriminative.read_boosting),
+    "pgm.SupportVectorClassifier": (discriminative.write_machine, discriminative.read_machine),
+}
+
+
+def save(estimator: Estimator, path: PathLike) -> None:
+    write, _ = _converters(type(estimator))
+    values = {"estimator": class_name(type(estimator)), "arguments": estimator.get_params(deep=False)}
+    arrays: dict[str, np.ndarray] = {}
+    write_archive(path, encode_each(values | write(estimator._fitted), arrays), arrays)
+
+
+@in_float64
+def load(path: PathLike) -> Any:
+    """Open an estimator written by its ``save`` method, in this release or an earlier one. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The saved file.
+
+    Returns
+    -------
+    estimator
+        Of the class that was saved, fitted as it was.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, pgm
+    >>> path = pathlib.Path(tempfile.mkdtemp()) / "model.npz"
+    >>> pgm.GaussianNB().fit([[0], [1], [5], [6]], ["a", "a", "b", "b"]).save(path)
+    >>> pgm.load(path).predict([[5.5]]).tolist()
+    ['b']
+    """
+    version, content, arrays = read_archive(path)
+    try:
+        if version == 1:
+            content, arrays = from_version_1(content, arrays)
+        kind, values = find_class(content["estimator"], Estimator), decode({"named": content}, arrays)
+        _, read = _converters(kind)
+        estimator = kind(**values["arguments"])
+        estimator._restore(read(values))
+    except InputError:
+        raise
+    except Exception as error:  # any constructor may reject a damaged value in its own way
+        raise InputError(f"{path} is not a valid saved pgm model ({error!r}).") from error
+    return estimator
+
+
+def _converters(kind: type) -> tuple[Callable[..., Values], Callable[[Values], object]]:
+    """A user's subclass has those of the estimator that it extends."""
+    return next(_CONVERTERS[name] for name in map(class_name, kind.__mro__) if name in _CONVERTERS)
