@@ -55,6 +55,12 @@ def test_a_clone_gives_the_same_answer_and_changes_neither_the_data_nor_the_sett
     pd.testing.assert_frame_equal(pd.DataFrame(X), pd.DataFrame(case.data()[0]))
 
 
+def diagnostics_of(model):
+    """A file keeps the text of a message, and NumPy would tell that from the message by its type."""
+    found = getattr(model, "diagnostics_", {})
+    return found | {key: "\n".join(["", *found[key]]) for key in ("problems", "notes") if key in found}
+
+
 @every_case
 def test_saving_and_pickling_keep_the_whole_model(case, tmp_path):
     model, X, y = fitted(case)
@@ -63,7 +69,7 @@ def test_saving_and_pickling_keep_the_whole_model(case, tmp_path):
     for copy in (loaded, pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(case.answer(copy, X), case.answer(model, X))
         np.testing.assert_equal(getattr(copy, "draws_", None), getattr(model, "draws_", None))
-        np.testing.assert_equal(getattr(copy, "diagnostics_", None), getattr(model, "diagnostics_", None))
+        np.testing.assert_equal(diagnostics_of(copy), diagnostics_of(model))
     np.testing.assert_allclose(case.answer(loaded.fit(X, y), X), case.answer(model, X), rtol=1e-9)
 
 
