@@ -21,6 +21,7 @@ from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
 from pgm.core.records import Record
 from pgm.core.row_wise import row_wise
+from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Data, Tree, samme
 
 from .base import Encoding
@@ -62,7 +63,12 @@ class AdaBoostClassifier(ReadsLabels, ReadsColumns):
     """
 
     def __init__(
-        self, estimator: Any = None, *, n_estimators: int = 50, learning_rate: float = 1.0, random_state: Seed = None
+        self,
+        estimator: DecisionTreeClassifier | None = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
@@ -95,39 +101,114 @@ class AdaBoostClassifier(ReadsLabels, ReadsColumns):
         return np.average(each, axis=0, weights=self._fitted.votes[: len(each)])
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
-        """The label with the most votes."""
+    def predict(self, X: TableLike) -> np.ndarray:
+        """The label with the most votes.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         return self._labels(self._final_shares(X))
 
     @row_wise
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Centred shares of the votes, shape (rows, classes); for two classes, the lead of ``classes_[1]``."""
+    def decision_function(self, X: TableLike) -> np.ndarray:
+        """Centred shares of the votes.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            For two classes the lead of ``classes_[1]``, of shape (rows,).
+        """
         return _decision(self._final_shares(X))
 
     @row_wise
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """A softmax of the votes, as in scikit-learn. It ranks rows well, but is not calibrated."""
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        """A softmax of the votes, as in scikit-learn. It ranks rows well, but is not calibrated.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
         return softmax(_logits(self._final_shares(X)), axis=1)
 
     @row_wise
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of :meth:`predict_proba`."""
+    def predict_log_proba(self, X: TableLike) -> np.ndarray:
+        """The logarithm of :meth:`predict_proba`.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
         return log_softmax(_logits(self._final_shares(X)), axis=1)
 
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """:meth:`predict` after each round."""
+    def staged_predict(self, X: TableLike) -> Iterator[np.ndarray]:
+        """:meth:`predict` after each round.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        iterator of ndarray of shape (rows,)
+        """
         return (self._labels(shares) for shares in self._shares(X))
 
-    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        """:meth:`decision_function` after each round."""
+    def staged_decision_function(self, X: TableLike) -> Iterator[np.ndarray]:
+        """:meth:`decision_function` after each round.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        iterator of ndarray of shape (rows, classes) or (rows,)
+        """
         return (_decision(shares) for shares in self._shares(X))
 
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """:meth:`predict_proba` after each round."""
+    def staged_predict_proba(self, X: TableLike) -> Iterator[np.ndarray]:
+        """:meth:`predict_proba` after each round.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        iterator of ndarray of shape (rows, classes)
+        """
         return (softmax(_logits(shares), axis=1) for shares in self._shares(X))
 
-    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """The accuracy after each round."""
+    def staged_score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Iterator[float]:
+        """The accuracy after each round.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+
+        Returns
+        -------
+        iterator of float
+        """
         return (accuracy_score(y, labels, sample_weight=sample_weight) for labels in self.staged_predict(X))
 
     def _template(self) -> DecisionTreeClassifier:
@@ -136,7 +217,10 @@ class AdaBoostClassifier(ReadsLabels, ReadsColumns):
         if not isinstance(self.estimator, DecisionTreeClassifier):
             kind = type(self.estimator)
             raise InputError(
-                f"estimator must be a pgm.DecisionTreeClassifier, not a {kind.__module__}.{kind.__qualname__}."
+                "{argument} must be a pgm.DecisionTreeClassifier, not a {kind}.",
+                cause="invalid argument",
+                argument="estimator",
+                kind=f"{kind.__module__}.{kind.__qualname__}",
             )
         return clone(self.estimator)
 
@@ -155,11 +239,13 @@ class AdaBoostClassifier(ReadsLabels, ReadsColumns):
         if not trees:
             raise InputError(
                 "The first tree is no better than chance, so there is nothing to boost. Use deeper trees, such as "
-                "estimator=pgm.DecisionTreeClassifier(max_depth=2), or add columns that tell the classes apart."
+                "estimator=pgm.DecisionTreeClassifier(max_depth=2), or add columns that tell the classes apart.",
+                cause="weak first tree",
+                argument="estimator",
             )
         return BoostingFit(encoding, trees, votes, errors, template.get_params(), Fingerprint.of(encoding, data))
 
-    def _shares(self, X: Any) -> Iterator[np.ndarray]:
+    def _shares(self, X: TableLike) -> Iterator[np.ndarray]:
         """Each class's share of the votes after each round. ``X`` is checked at once, not at the first step."""
         fit, encoded = self._fitted, self._read(X).X
 
@@ -172,7 +258,7 @@ class AdaBoostClassifier(ReadsLabels, ReadsColumns):
 
         return stages()
 
-    def _final_shares(self, X: Any) -> np.ndarray:
+    def _final_shares(self, X: TableLike) -> np.ndarray:
         return collections.deque(self._shares(X), maxlen=1)[0]
 
     def _labels(self, shares: np.ndarray) -> np.ndarray:

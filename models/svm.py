@@ -15,12 +15,15 @@ from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
 from pgm.core.records import Record
 from pgm.core.row_wise import row_wise
+from pgm.core.tables import Table
+from pgm.core.types import TableLike, VectorLike
+from pgm.core.wording import Message, sentences
 from pgm.inference import Data, Kernel, kernel_products, solve_dual
 
 from .base import Encoding
 from .discriminative.features import ReadsFeatures, feature_moments
 from .shared.fingerprint import Fingerprint
-from .shared.supervised import ReadsLabels, Supervised, class_weighted
+from .shared.supervised import ClassWeight, ReadsLabels, Supervised, class_weighted
 
 _MOST_STEPS = 10_000_000  # or 100 a row if that is more, for max_iter=-1
 
@@ -56,9 +59,11 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
     kernel : {"rbf", "linear", "poly"}
         ``exp(-gamma * |a - b|^2)``, ``a . b`` or ``(gamma * a . b + coef0) ** degree``.
     degree : int
+        Of the polynomial kernel.
     gamma : {"scale", "auto"} or float
         "scale" is 1 / (features * the variance of all cells), and "auto" is 1 / features.
     coef0 : float
+        The polynomial kernel's constant.
     tol : float
         The largest violation of the optimality conditions that is left.
     class_weight : dict or "balanced", optional
@@ -66,6 +71,7 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
     max_iter : int
         The most steps for a pair of classes. -1 allows ten million, or 100 a row if that is more.
     decision_function_shape : {"ovr", "ovo"}
+        Whether :meth:`decision_function` has a column for each class, or for each pair.
     break_ties : bool
         Whether the decision values settle a tied vote, which otherwise goes to the first class.
     missing : {"error", "indicator"}
@@ -92,7 +98,7 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         gamma: float | str = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
@@ -112,8 +118,20 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         self.missing = missing
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the machine. A row's ``sample_weight`` multiplies ``C``: 2 equals a repeated row, 0 an absent one."""
+    def fit(self, X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None) -> Self:
+        """Fit a machine for each pair of classes.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            A factor on ``C`` for each row: 2 equals a repeated row, and 0 an absent one.
+
+        Returns
+        -------
+        self
+        """
         super().fit(X, y, sample_weight)
         if sample_weight is not None:
             kept = np.flatnonzero(np.asarray(sample_weight, dtype=float))
@@ -172,17 +190,33 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         return self.diagnostics_["n_iter"].copy()
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
-        """The label that wins most pairs."""
+    def predict(self, X: TableLike) -> np.ndarray:
+        """The label that wins most pairs.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         scores = self._by_class(self._by_pair(X))
         return self.classes_[(scores if self.break_ties else scores.round()).argmax(1)]
 
     @row_wise
-    def decision_function(self, X: Any) -> np.ndarray:
-        """For two classes ``f(x)``, positive for ``classes_[1]``, of shape (rows,).
+    def decision_function(self, X: TableLike) -> np.ndarray:
+        """The machines' values ``f(x)``, arranged as in scikit-learn.
 
-        Above two, "ovo" gives a column a pair, positive for its first class; "ovr" gives each class its votes,
-        plus a fraction that grows with its decision values. Both are as in scikit-learn.
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,), (rows, pairs) or (rows, classes)
+            For two classes one value, positive for ``classes_[1]``. Above two, "ovo" gives a column a pair, positive
+            for its first class; "ovr" gives each class its votes, plus a fraction that grows with its values.
         """
         values = self._by_pair(X)
         if self.n_classes_ == 2:
@@ -208,7 +242,8 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
                 duals.append(solve_dual(kernel, data.X[rows] - center, signs, cost[rows], tol, max_steps, bar.update))
                 coef[rows, p] = duals[-1].coef
                 if np.isnan(duals[-1].violation):
-                    raise InputError("The kernel overflows float64. Scale the columns, or lower gamma or degree.")
+                    text = "The kernel overflows float64. Scale the columns, or lower gamma or degree."
+                    raise InputError(text, cause="overflow", argument="X")
 
         _, intercept, objective, violation, n_iter = ([*field] for field in zip(*duals, strict=True))
         problems = []
@@ -216,10 +251,17 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
             tuple(encoding.classes[pair].tolist()) for pair, left in zip(pairs, violation, strict=True) if left >= tol
         ]:
             problems.append(
-                f"The solver had not reached tol={tol:g} after {max_steps:,} steps for the classes "
-                f"{listing(failed, 3)}. Bring the columns to one scale, lower C, or raise max_iter."
+                Message(
+                    "The solver had not reached tol={tol:g} after {steps:,} steps for the classes {pairs}. Bring the "
+                    "columns to one scale, lower C, or raise {argument}.",
+                    "out of iterations",
+                    argument="max_iter",
+                    tol=tol,
+                    steps=max_steps,
+                    pairs=listing(failed, 3),
+                )
             )
-            warn(f"{type(self).__name__} did not converge. {problems[0]}", ConvergenceWarning)
+            warn(sentences([f"{type(self).__name__} did not converge.", *problems]), ConvergenceWarning)
         figures = {"objective": np.array(objective), "violation": np.array(violation), "n_iter": np.array(n_iter)}
         diagnostics = {"solver": "smo", "problems": problems, "notes": [], **figures}
         support = np.flatnonzero(coef.any(1))
@@ -239,25 +281,25 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         else:
             gamma = check_number("gamma", self.gamma, above=0)
         degree, coef0 = check_count("degree", self.degree, 0), check_number("coef0", self.coef0)
-        return Kernel(self.kernel, float(gamma), degree, coef0), moments.mean[0] * (self.kernel != "poly")
+        return Kernel(self.kernel, float(gamma), degree, coef0), np.asarray(moments.mean[0]) * (self.kernel != "poly")
 
     def _sign(self) -> int:
         """scikit-learn's convention: with two classes, positive values favour the second."""
         return -1 if self.n_classes_ == 2 else 1
 
     @in_float64
-    def _by_pair(self, X: Any) -> np.ndarray:
+    def _by_pair(self, X: TableLike) -> np.ndarray:
         fit, rows = self._fitted, self._read(X).X - self._fitted.center
         if fit.kernel.name == "linear":
             values = rows @ (self._sign() * self.coef_).T
         else:
             values = kernel_products(fit.kernel, rows, fit.vectors - fit.center, fit.coef)
         if not np.isfinite(values).all():
-            row = np.isfinite(values).all(1).argmin()
-            raise InputError(f"The kernel overflows float64 for the row at position {row}. Check its values.")
+            row = Table(X).row_name(int(np.isfinite(values).all(1).argmin()))
+            raise InputError("The kernel overflows float64 in {row}. Check its values.", cause="overflow", row=row)
         return values + fit.intercept
 
-    def _margins(self, X: Any, labels: np.ndarray) -> np.ndarray:
+    def _margins(self, X: TableLike, labels: np.ndarray) -> np.ndarray:
         """Each row's least margin against another class. ``labels`` are class numbers."""
         first, second = _pairs(self.n_classes_).T
         signs = (labels[:, None] == first) * 1 - (labels[:, None] == second)

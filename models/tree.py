@@ -10,11 +10,13 @@ small conjugate model, which supplies the intervals:
 import math
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from scipy.special import betaincinv, stdtrit
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from pgm.core.arguments import Seed, check_choice, check_count, check_number, generator, tails
 from pgm.core.errors import InputError, too_large
@@ -23,6 +25,7 @@ from pgm.core.records import Record
 from pgm.core.row_wise import row_wise
 from pgm.core.schema import Schema
 from pgm.core.tables import Table
+from pgm.core.types import TableLike, VectorLike
 from pgm.inference import LEAF, Criterion, Data, Limits, SortedColumns, Tree, grow_tree
 
 from .base import Encoding
@@ -30,7 +33,10 @@ from .discriminative.tree_display import TreeView
 from .shared.design import densified
 from .shared.fingerprint import Fingerprint
 from .shared.regressor import r_squared
-from .shared.supervised import ReadsLabels, Supervised, class_weighted
+from .shared.supervised import ClassWeight, ReadsLabels, Supervised, class_weighted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _UNLIMITED = 2**31
 
@@ -44,16 +50,16 @@ class TreeFit(Record):
 class ReadsColumns(Supervised):
     """An estimator that takes the columns as they are: numbers, levels and gaps."""
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+    def _learn(self, table: Table, y: pd.Series, weight: np.ndarray) -> tuple[Encoding, Data, object]:
         encoding = Encoding(Schema.learn(table), self._classes(y))
         return encoding, self._encode(encoding, table, y, weight), None
 
-    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
+    def _encode(self, encoding: Encoding, table: Table, y: pd.Series | None, weight: np.ndarray) -> Data:
         X = densified(encoding.schema.encode(table, owner=type(self).__name__))
         return Data(X, None if y is None else self._response(encoding, y, table), weight)
 
@@ -78,26 +84,64 @@ class BaseTree(ReadsColumns):
         return self._fitted.tree.importances(self.n_features_in_)
 
     def get_depth(self) -> int:
-        """The most splits between the root and a leaf."""
+        """The most splits between the root and a leaf.
+
+        Returns
+        -------
+        int
+        """
         return int(self._fitted.tree.depth.max())
 
     def get_n_leaves(self) -> int:
-        """The number of leaves."""
+        """The number of leaves.
+
+        Returns
+        -------
+        int
+        """
         return int((self._fitted.tree.feature == LEAF).sum())
 
     @in_float64
-    def apply(self, X: Any) -> np.ndarray:
-        """The number of each row's leaf among the nodes of ``tree_``, shape (rows,)."""
+    def apply(self, X: TableLike) -> np.ndarray:
+        """The number of each row's leaf among the nodes of ``tree_``.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of int, shape (rows,)
+        """
         return self._fitted.tree.apply(self._read(X).X).astype(np.intp)
 
     def export_text(self, *, max_depth: int | None = None) -> str:
-        """The rules as indented text, down to ``max_depth`` splits. Thresholds are in the columns' units."""
+        """The rules as indented text. Thresholds are in the columns' units.
+
+        Parameters
+        ----------
+        max_depth : int, optional
+            The most splits to show below the root; by default all.
+
+        Returns
+        -------
+        str
+        """
         return TreeView(self._fitted.tree, self._fitted.encoding, max_depth).text()
 
-    def plot(self, *, max_depth: int | None = 4, ax: Any = None) -> Any:
-        """Draw the top ``max_depth`` splits, and return the Matplotlib axes.
+    def plot(self, *, max_depth: int | None = 4, ax: "Axes | None" = None) -> "Axes":
+        """Draw the top of the tree.
 
-        Without ``ax`` it makes a pyplot figure of the size that the tree needs.
+        Parameters
+        ----------
+        max_depth : int or None
+            The most splits to show below the root.
+        ax : matplotlib Axes, optional
+            By default those of a new pyplot figure, of the size that the tree needs.
+
+        Returns
+        -------
+        matplotlib Axes
         """
         return TreeView(self._fitted.tree, self._fitted.encoding, max_depth).draw(ax)
 
@@ -142,6 +186,7 @@ class DecisionTreeClassifier(ReadsLabels, BaseTree):
     criterion : {"gini", "entropy", "log_loss"}
         The last two are the same, in bits.
     max_depth : int, optional
+        The most splits between the root and a leaf.
     min_samples_split, min_samples_leaf : int or float
         The fewest rows in a node that splits, and in a leaf. A float is a share of all rows.
     min_impurity_decrease : float
@@ -174,7 +219,7 @@ class DecisionTreeClassifier(ReadsLabels, BaseTree):
         min_samples_leaf: float = 1,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         random_state: Seed = None,
     ) -> None:
         self.criterion = criterion
@@ -187,29 +232,66 @@ class DecisionTreeClassifier(ReadsLabels, BaseTree):
         self.random_state = random_state
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
-        """The heaviest label in each row's leaf."""
+    def predict(self, X: TableLike) -> np.ndarray:
+        """The heaviest label in each row's leaf.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         leaves = self.apply(X)
         return self.classes_[self._fitted.tree.winners][leaves]
 
     @row_wise
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The weighted share of each class in each row's leaf, unsmoothed; shape (rows, classes)."""
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        """The weighted share of each class in each row's leaf, unsmoothed.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
         return self._fitted.tree.value.take(self.apply(X), axis=0)
 
     @row_wise
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of :meth:`predict_proba`; minus infinity for a class that a leaf lacks."""
+    def predict_log_proba(self, X: TableLike) -> np.ndarray:
+        """The logarithm of :meth:`predict_proba`; minus infinity for a class that a leaf lacks.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     @row_wise
-    def predict_interval(self, X: Any, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Equal-tailed intervals of the class probabilities: ``(low, high)``, each (rows, classes).
+    def predict_interval(self, X: TableLike, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Equal-tailed intervals of the class probabilities.
 
         They come from each leaf's Dirichlet posterior, with weights as counts and one pseudo-count a class.
         They are conditional on the tree's shape, which the same rows chose, so they are too narrow for a deep
         tree. A pure leaf's shares of 0 and 1 lie outside them.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        prob : float
+            The probability inside each interval.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows, classes)
         """
         tree, levels = self._fitted.tree, tails(prob)
         leaves, by_row = np.unique(self.apply(X), return_inverse=True)
@@ -225,6 +307,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseTree):
     Parameters
     ----------
     criterion : {"squared_error"}
+        The impurity is the weighted variance of the responses.
     max_depth, min_samples_split, min_samples_leaf, min_impurity_decrease, ccp_alpha, random_state
         As for :class:`DecisionTreeClassifier`.
 
@@ -256,19 +339,40 @@ class DecisionTreeRegressor(RegressorMixin, BaseTree):
         self.random_state = random_state
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
-        """The weighted mean response in each row's leaf."""
+    def predict(self, X: TableLike) -> np.ndarray:
+        """The weighted mean response in each row's leaf.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         return self._fitted.tree.value[:, 0][self.apply(X)]
 
     @row_wise
     def predict_interval(
-        self, X: Any, prob: float = 0.9, *, kind: str = "observation"
+        self, X: TableLike, prob: float = 0.9, *, kind: str = "observation"
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Equal-tailed ``(low, high)`` for a new response, or for its mean if ``kind="mean"``.
+        """Equal-tailed intervals of the response.
 
         They come from each leaf's Student-t posterior, with weights as counts, a flat prior on the mean, and
         the variance of all responses as one imagined observation. They are conditional on the tree's shape,
         which the same rows chose.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        prob : float
+            The probability inside each interval.
+        kind : {"observation", "mean"}
+            For a new response, or for its mean.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows,)
         """
         check_choice("kind", kind, ("observation", "mean"))
         tree, level = self._fitted.tree, tails(prob)[1]
@@ -278,18 +382,31 @@ class DecisionTreeRegressor(RegressorMixin, BaseTree):
         reach = stdtrit(count, level) * np.sqrt(variance * (1 / count + (kind == "observation")))
         return (mean - reach)[by_row], (mean + reach)[by_row]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the variance of ``y`` that :meth:`predict` explains."""
+    def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
+        """The share of the variance of ``y`` that :meth:`predict` explains.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+
+        Returns
+        -------
+        float
+        """
         return r_squared(self.predict(X), y, sample_weight)
 
 
-def _row_count(name: str, value: Any, least: int, n_rows: int) -> int:
+def _row_count(name: str, value: object, least: int, n_rows: int) -> int:
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and 0 < float(value) <= 1:
         return max(least, math.ceil(float(value) * n_rows))
     return min(check_count(name, value, least), _UNLIMITED)
 
 
-def _not_negative(name: str, value: Any) -> float:
+def _not_negative(name: str, value: float) -> float:
     if check_number(name, value) < 0:
-        raise InputError(f"{name} cannot be negative, but is {value!r}.")
+        raise InputError(
+            "{argument} cannot be negative, but is {value!r}.", cause="invalid argument", argument=name, value=value
+        )
     return float(value)

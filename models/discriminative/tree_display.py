@@ -1,15 +1,19 @@
 """A fitted tree in the user's terms, as text and as a drawing. Nothing here recurses, as trees can be deep."""
 
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pgm.core.arguments import check_count
 from pgm.core.errors import InputError
 from pgm.inference import LEAF, Tree
+from pgm.io.drawing import one_line
 
 from ..base import Encoding
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_BOXES = 255
 _BOX_INCHES = (1.45, 1.15)
@@ -30,10 +34,10 @@ class TreeView:
         """What sends a row to one side of a node."""
         j, threshold = int(self.tree.feature[node]), self.tree.threshold[node]
         name = self.schema.names[j]
-        name = f"column {name}" if isinstance(name, int) else _one_line(name)
+        name = f"column {name}" if isinstance(name, int) else one_line(name)
         takes_gaps = self.tree.missing_go_to_left[node] == left
         if j in self.schema.levels:
-            levels = ", ".join(_one_line(self.schema.levels[j][code]) for code in self.tree.levels_apart(node))
+            levels = ", ".join(one_line(self.schema.levels[j][code]) for code in self.tree.levels_apart(node))
             test = f"{'not in' if takes_gaps else 'in'} {{{levels}}}"
         elif threshold == np.inf:
             return f"{name} is {'missing' if takes_gaps else 'not missing'}"
@@ -52,7 +56,7 @@ class TreeView:
             digits = 4 + int(np.log10(np.clip(abs(value[0]) / (spread or 1), 1, 1e11)))
             text = f"{value[0]:.{digits}g} (mean of {rows})"
         else:
-            text = f"{_one_line(self.classes[self.winners[node]])} ({value.max():.0%} of {rows})"
+            text = f"{one_line(self.classes[self.winners[node]])} ({value.max():.0%} of {rows})"
         return text if self.tree.feature[node] == LEAF or not self.is_end[node] else f"{text}, splits further"
 
     def text(self) -> str:
@@ -72,11 +76,15 @@ class TreeView:
         n_ends, depth = self.is_end[self.nodes].sum(), self.tree.depth[self.nodes].max()
         return _BOX_INCHES[0] * max(n_ends, 2), _BOX_INCHES[1] * (depth + 1)
 
-    def draw(self, axes: Any) -> Any:
+    def draw(self, axes: "Axes | None") -> "Axes":
         if len(self.nodes) > _MOST_BOXES:
             raise InputError(
-                f"The drawing would have {len(self.nodes):,} boxes, and {_MOST_BOXES} is the most that stay "
-                "readable. Lower max_depth, or use export_text."
+                "The drawing would have {count:,} boxes, and {most} is the most that stay readable. Lower {argument}, "
+                "or use export_text.",
+                cause="too large to draw",
+                argument="max_depth",
+                count=len(self.nodes),
+                most=_MOST_BOXES,
             )
         if axes is None:
             import matplotlib.pyplot as plt
@@ -84,8 +92,8 @@ class TreeView:
             axes = plt.subplots(figsize=self.inches(), layout="constrained")[1]
         ends = [node for node in self.nodes if self.is_end[node]]
         x: dict[int, float] = {node: i for i, node in enumerate(ends)}
-        depth, room = self.tree.depth, axes.get_position().size * axes.figure.get_size_inches()
-        style = {"ha": "center", "va": "center", "parse_math": False, "usetex": False}
+        depth, room = self.tree.depth, np.array(axes.get_position().size) * axes.figure.figure.get_size_inches()
+        style: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False, "usetex": False}
         style |= {"fontsize": 8 * min(1, 1.2 * (room / self.inches()).min())}
         for node in reversed(self.nodes):
             lines = [self.outcome(node)]
@@ -115,7 +123,3 @@ class TreeView:
         else:
             strength = (value.max() * len(value) - 1) / (len(value) - 1)
         return 1 - 0.45 * np.clip(strength, 0, 1) * (1 - np.array(colormaps["tab10"](self.winners[node] % 10)[:3]))
-
-
-def _one_line(value: Any) -> str:
-    return "".join(char if char.isprintable() else " " for char in str(value))

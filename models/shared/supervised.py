@@ -1,19 +1,23 @@
 """What trees, boosting and the support vector machine share. They are not programs, and have no sites."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Hashable, Mapping
+from typing import Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from pgm.core.arguments import check_number, position
-from pgm.core.errors import InputError
+from pgm.core.arguments import check_number, invalid, position
 from pgm.core.precision import in_float64
+from pgm.core.records import Record
 from pgm.core.tables import Table
 from pgm.core.targets import encode_labels, learn_classes, read_numbers, read_rows, require_target, warn_if_leaked
+from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Data
 
 from ..base import Encoding, Estimator
+
+ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
 
 
 class Supervised(Estimator):
@@ -23,15 +27,19 @@ class Supervised(Estimator):
     """
 
     @in_float64
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None) -> Self:
         """Fit the estimator.
 
         Parameters
         ----------
-        X : DataFrame, array or list of shape (rows, columns)
+        X : table of shape (rows, columns)
         y : array of shape (rows,)
         sample_weight : array of shape (rows,), optional
             A weight of 2 equals a repeated row (but a tree's ``min_samples_*`` count rows), and 0 an absent one.
+
+        Returns
+        -------
+        self
         """
         warn_if_leaked(X, y)
         table, target, weight = read_rows(X, y, sample_weight)
@@ -39,22 +47,22 @@ class Supervised(Estimator):
         self._state = self._train(encoding, data)
         return self
 
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
+    def _learn(self, table: Table, y: pd.Series, weight: np.ndarray) -> tuple[Encoding, Data, object]:
         raise NotImplementedError
 
-    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
+    def _encode(self, encoding: Encoding, table: Table, y: pd.Series | None, weight: np.ndarray) -> Data:
         raise NotImplementedError
 
-    def _train(self, encoding: Encoding, data: Data) -> Any:
+    def _train(self, encoding: Encoding, data: Data) -> Record:
         raise NotImplementedError
 
-    def _classes(self, y: Any) -> np.ndarray | None:
+    def _classes(self, y: pd.Series) -> np.ndarray | None:
         return None
 
-    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
+    def _response(self, encoding: Encoding, y: pd.Series, table: Table) -> np.ndarray:
         return read_numbers("y", y, table)
 
-    def _read(self, X: Any, y: Any = None) -> Data:
+    def _read(self, X: TableLike, y: VectorLike | None = None) -> Data:
         return self._encode(self._fitted.encoding, *read_rows(X, y))
 
 
@@ -71,15 +79,15 @@ class ReadsLabels(ClassifierMixin, Estimator):
         """The number of labels."""
         return len(self.classes_)
 
-    def _classes(self, y: Any) -> np.ndarray:
+    def _classes(self, y: pd.Series) -> np.ndarray:
         return learn_classes(y)
 
-    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
+    def _response(self, encoding: Encoding, y: pd.Series, table: Table) -> np.ndarray:
         assert encoding.classes is not None
         return encode_labels(y, encoding.classes, table, allow_missing=False)
 
 
-def class_weighted(class_weight: Any, encoding: Encoding, data: Data) -> np.ndarray:
+def class_weighted(class_weight: ClassWeight, encoding: Encoding, data: Data) -> np.ndarray:
     """Each row's weight times that of its class. "balanced" shares the total out equally."""
     if class_weight is None:
         return data.weight
@@ -88,7 +96,7 @@ def class_weighted(class_weight: Any, encoding: Encoding, data: Data) -> np.ndar
         totals = np.bincount(data.y, data.weight)
         return data.weight * (totals.mean() / totals)[data.y]
     if not isinstance(class_weight, Mapping):
-        raise InputError(f"class_weight must be None, 'balanced' or a dict of label to weight, not {class_weight!r}.")
+        raise invalid("class_weight", "None, 'balanced' or a dict of label to weight", class_weight)
     factors = np.ones(len(encoding.classes))
     for label, factor in class_weight.items():
         factors[position(label, encoding.classes, "class")] = check_number(f"class_weight[{label!r}]", factor, above=0)

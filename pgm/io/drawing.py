@@ -1,4 +1,4 @@
-"""A network or field as an SVG picture, with a bar for each state of each node."""
+"""Graphs as SVG pictures: a network or field with a bar for each state, and the sites of a program."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -25,9 +25,13 @@ class Drawing(str):
         return str(self)
 
 
+def one_line(label: object) -> str:
+    return "".join(char if char.isprintable() else " " for char in str(label))
+
+
 def short(label: object, most: int = 40) -> str:
     """A label on one printable line, with its middle cut if it is long."""
-    text = "".join(char if char.isprintable() else " " for char in str(label))
+    text = one_line(label)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
@@ -42,18 +46,8 @@ def draw_graph(cards: Sequence[Card], edges: Sequence[tuple[int, int]], directed
         )
         for title, own in zip(titles, bars, strict=True)
     ]
-    layout = lay_out(sizes, edges)
-    root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
-    _set(root, width=layout.width, height=layout.height, viewBox=f"0 0 {layout.width} {layout.height}")
-    _set(root, font_family="system-ui, sans-serif", font_size=11, fill=_INK, aria_label="The graph and its marginals")
-    _add(root, "rect", width="100%", height="100%", fill="#fff")
-    marker = _add(root, "marker", id="head", viewBox="0 0 10 10", refX=9, refY=5, markerWidth=7, markerHeight=7)
-    _set(marker, orient="auto")
-    _add(marker, "path", d="M0 0L10 5L0 10z", fill=_GREY)
-    for path in layout.paths:
-        _add(root, "path", d=path, fill="none", stroke=_GREY, marker_end="url(#head)" if directed else "none")
-    for i, (card, (width, height)) in enumerate(zip(cards, sizes, strict=True)):
-        group = _add(root, "g", transform=f"translate({layout.centres[i] - width / 2:.1f} {layout.tops[i]:.0f})")
+    root, groups = _canvas(sizes, edges, directed, "The graph and its marginals")
+    for i, (card, group, (width, height)) in enumerate(zip(cards, groups, sizes, strict=True)):
         _add(group, "title", short(card.node, 200))
         _add(group, "rect", width=width, height=height, rx=7, fill=_FILLS[card.role], stroke=_INK)
         _add(group, "text", titles[i], x=width / 2, y=17, font_size=12.5, font_weight=600, text_anchor="middle")
@@ -64,6 +58,38 @@ def draw_graph(cards: Sequence[Card], edges: Sequence[tuple[int, int]], directed
             _add(group, "rect", x=left, y=y - 8, width=_BAR * probability, height=9, fill=_BLUE)
             _add(group, "text", _percent(probability), x=width - 6, y=y, text_anchor="end")
     return Drawing(ElementTree.tostring(root, encoding="unicode"))
+
+
+def draw_sites(sites: Sequence[tuple[Sequence[str], str]], edges: Sequence[tuple[int, int]]) -> Drawing:
+    """Each site has some lines, of which the first is its name, and a role: "latent", "observed" or "known"."""
+    texts = [[short(line, 28) for line in lines] for lines, _ in sites]
+    sizes = [(max(8.4 * len(own[0]), 6.6 * max(map(len, own))) + 22, 16 * len(own) + 14) for own in texts]
+    root, groups = _canvas(sizes, edges, True, "The model as a graph")
+    for (lines, role), own, group, (width, height) in zip(sites, texts, groups, sizes, strict=True):
+        _add(group, "title", short(lines[0], 200))
+        corner, fill = 3 if role == "known" else 16, _FILLS.get(role, "#fff")
+        _add(group, "rect", width=width, height=height, rx=corner, fill=fill, stroke=_INK)
+        for i, text in enumerate(own):
+            _add(group, "text", text, x=width / 2, y=20 + 16 * i, font_size=11 if i else 14, text_anchor="middle")
+    return Drawing(ElementTree.tostring(root, encoding="unicode"))
+
+
+def _canvas(
+    sizes: Sequence[tuple[float, float]], edges: Sequence[tuple[int, int]], directed: bool, label: str
+) -> tuple[ElementTree.Element, list[ElementTree.Element]]:
+    """A picture of the edges, and a group at the top left corner of each box."""
+    layout = lay_out(sizes, edges)
+    root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
+    _set(root, width=layout.width, height=layout.height, viewBox=f"0 0 {layout.width} {layout.height}")
+    _set(root, font_family="system-ui, sans-serif", font_size=11, fill=_INK, aria_label=label)
+    _add(root, "rect", width="100%", height="100%", fill="#fff")
+    marker = _add(root, "marker", id="head", viewBox="0 0 10 10", refX=9, refY=5, markerWidth=7, markerHeight=7)
+    _set(marker, orient="auto")
+    _add(marker, "path", d="M0 0L10 5L0 10z", fill=_GREY)
+    for path in layout.paths:
+        _add(root, "path", d=path, fill="none", stroke=_GREY, marker_end="url(#head)" if directed else "none")
+    corners = zip(layout.centres, layout.tops, sizes, strict=True)
+    return root, [_add(root, "g", transform=f"translate({x - width / 2:.1f} {y:.0f})") for x, y, (width, _) in corners]
 
 
 def _shown(bars: list[tuple[Hashable, float]]) -> list[tuple[str, float]]:

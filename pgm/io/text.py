@@ -1,9 +1,30 @@
-"""The text of a file that a person saved."""
+"""From the bytes of a file that a person saved to its text."""
+
+import gzip
+import io
+import zlib
 
 from bs4.dammit import EncodingDetector, UnicodeDammit
 
 from pgm.core.errors import InputError, warn
 from pgm.core.wording import Message
+
+
+def unzipped(content: bytes, most: int) -> bytes:
+    """The content, unpacked if it is gzip. A few bytes can unpack to any size, so there is a limit."""
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    pieces = []
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
+            while stream.tell() <= most and (piece := stream.read(2**20)):
+                pieces.append(piece)
+    except (OSError, EOFError, zlib.error) as error:
+        template = "The file starts as gzip data, but cannot be read: it is truncated or damaged ({why})."
+        raise InputError(template, cause="damaged file", why=str(error)) from None
+    if sum(map(len, pieces)) > most:
+        raise InputError("The file unpacks to more than the limit of {most:,} MiB.", cause="memory", most=most >> 20)
+    return b"".join(pieces)
 
 
 def decode_text(content: bytes, encoding: str | None, remedy: str) -> str:

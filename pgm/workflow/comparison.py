@@ -1,7 +1,7 @@
 """``pgm.compare``: fitted models ranked by how well they predict a row that was left out."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
 from pgm.core.tables import Table
 from pgm.core.targets import require_target, vector
+from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message, sentences
 from pgm.inference import Data
 from pgm.models import (
@@ -31,7 +32,7 @@ from .quantities import check_comparable, quantity_of
 class _Entry(NamedTuple):
     """A model with the rows to score it on, and their names."""
 
-    model: Any
+    model: ProgramEstimator
     data: Data
     index: pd.Index
     is_training_data: bool
@@ -39,12 +40,12 @@ class _Entry(NamedTuple):
 
 @in_float64
 def compare(
-    models: Mapping[Hashable, Any],
-    X: Any,
-    y: Any = None,
+    models: Mapping[Hashable, ProgramEstimator],
+    X: TableLike,
+    y: VectorLike | None = None,
     *,
-    lengths: Any = None,
-    exposure: Any = None,
+    lengths: VectorLike | None = None,
+    exposure: VectorLike | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
     """Rank posteriors by leave-one-out predictive accuracy, estimated without refitting.
@@ -115,7 +116,7 @@ def compare(
     return table
 
 
-def _check_arguments(models: Any, lengths: Any, exposure: Any) -> None:
+def _check_arguments(models: object, lengths: VectorLike | None, exposure: VectorLike | None) -> None:
     if not isinstance(models, Mapping) or not models:
         raise invalid("models", "a dict of name to fitted model, such as {'a': first, 'b': second}", models)
     for name, model in models.items():
@@ -134,11 +135,13 @@ def _check_arguments(models: Any, lengths: Any, exposure: Any) -> None:
             raise InputError(template, cause="idle argument", argument=argument, kind=kind.__name__)
 
 
-def _needs_y(model: Any) -> bool:
+def _needs_y(model: ProgramEstimator) -> bool:
     return bool(model.__sklearn_tags__().target_tags.required)
 
 
-def _read(model: Any, X: Any, y: Any, lengths: Any, exposure: Any) -> _Entry:
+def _read(
+    model: ProgramEstimator, X: TableLike, y: VectorLike | None, lengths: VectorLike | None, exposure: VectorLike | None
+) -> _Entry:
     fit = model._fitted
 
     def is_training(data: Data) -> bool:

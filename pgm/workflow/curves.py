@@ -4,14 +4,16 @@ import functools
 import itertools
 import numbers
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.stats
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from pgm.core.arguments import Seed, check_count, invalid
 from pgm.core.errors import listing
+from pgm.core.types import TableLike, VectorLike
 
 from .resampling import Note, Prediction, Study, repeated, unusable
 
@@ -21,10 +23,10 @@ _LEAST_PROBABILITY = np.finfo(float).eps  # as in scikit-learn's log_loss
 
 
 def learning_curves(
-    models: Mapping[Hashable, Any],
-    X: Any,
-    y: Any,
-    sizes: Any = None,
+    models: Mapping[Hashable, BaseEstimator],
+    X: TableLike,
+    y: VectorLike,
+    sizes: ArrayLike | None = None,
     repeats: int = 100,
     random_state: Seed = None,
     *,
@@ -49,6 +51,7 @@ def learning_curves(
     sizes : sequence of int or float, optional
         Numbers of training rows, or shares of all rows below 1. By default up to ten, even on a log scale.
     repeats : int
+        The number of shuffles.
     random_state : int or Generator, optional
         It also seeds each estimator whose own ``random_state`` is ``None``.
     test_size : int, optional
@@ -111,7 +114,7 @@ def splits(
     return [(order[np.sort(front[:size])], order[front[size:]]) for size in sizes]
 
 
-def _checked_sizes(sizes: Any, study: Study, each: int) -> np.ndarray:
+def _checked_sizes(sizes: object, study: Study, each: int) -> np.ndarray:
     n_rows, least = len(study.rows.y), 1 if study.classes is None else each * len(study.classes)
     if study.classes is not None and (rare := np.bincount(study.rows.y) < each).any():
         raise unusable(
@@ -172,7 +175,7 @@ def _tabulated(names: list[Hashable], sizes: np.ndarray, losses: np.ndarray) -> 
     return table.assign(failed=np.isnan(errors).sum(0).ravel())
 
 
-def _crossings(names: list[Hashable], sizes: np.ndarray, losses: np.ndarray) -> Iterator[dict[str, Any]]:
+def _crossings(names: list[Hashable], sizes: np.ndarray, losses: np.ndarray) -> Iterator[dict[str, object]]:
     """Where a model that is clearly ahead at one size is clearly behind at the next size with a clear leader.
 
     Clear is by a t test of the paired differences, with Bonferroni's allowance for the number of sizes.

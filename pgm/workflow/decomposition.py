@@ -2,16 +2,16 @@
 
 import functools
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from pgm.core.arguments import Seed, check_choice, check_count, invalid
 from pgm.core.errors import listing, warn
 from pgm.core.tables import Table
 from pgm.core.targets import vector
+from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
 
 from .resampling import Note, Prediction, Rows, Study, repeated, unfitted, unusable
@@ -20,15 +20,15 @@ PARTS = ("error", "bias", "variance", "net_variance")
 
 
 def bias_variance(
-    models: Any,
-    X: Any,
-    y: Any,
-    vary: Mapping[str, Iterable[Any]] | None = None,
+    models: BaseEstimator | Mapping[Hashable, BaseEstimator],
+    X: TableLike,
+    y: VectorLike,
+    vary: Mapping[str, Iterable[object]] | None = None,
     repeats: int = 100,
     random_state: Seed = None,
     *,
     loss: str | None = None,
-    test: tuple[Any, Any] | None = None,
+    test: tuple[TableLike, VectorLike] | None = None,
     on_error: str = "raise",
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -131,7 +131,9 @@ class _Tally:
         return {"error": rows["error"].mean(), "error_se": rows["error"].sem(), **rows.mean(), "failed": self.failed}
 
 
-def _variants(models: Mapping[Hashable, Any], vary: Any) -> tuple[dict[Hashable, Any], pd.DataFrame]:
+def _variants(
+    models: Mapping[Hashable, BaseEstimator], vary: object
+) -> tuple[dict[Hashable, BaseEstimator], pd.DataFrame]:
     """Each model at each value of the parameter, and the columns that say which is which."""
     if not models:
         raise invalid("models", "an estimator, or a dict of name to estimator", models)
@@ -142,7 +144,7 @@ def _variants(models: Mapping[Hashable, Any], vary: Any) -> tuple[dict[Hashable,
     ((parameter, given),) = vary.items()
     if isinstance(given, str) or not isinstance(given, Iterable) or not (values := list(given)):
         raise unusable("vary", f"vary[{parameter!r}] must be a list of values, not {given!r}.")
-    variants: dict[Hashable, Any] = {}
+    variants: dict[Hashable, BaseEstimator] = {}
     for name, model in models.items():
         if parameter not in (valid := unfitted(name, model).get_params()):
             raise unusable("vary", f"Model {name!r} has no parameter {parameter!r}. It has {listing(valid, 30)}.")
@@ -168,7 +170,7 @@ def _checked_loss(loss: str | None, study: Study) -> str:
     return loss
 
 
-def _read_test(test: Any, study: Study) -> Rows:
+def _read_test(test: object, study: Study) -> Rows:
     if not isinstance(test, tuple | list) or len(test) != 2:
         raise unusable("test", "test must be a pair (X, y) of the rows to score.")
     table = Table(test[0])

@@ -1,6 +1,8 @@
 """Report sections for trees, boosting, the support vector machine, the neural network and the regressions."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,9 @@ from .page import Grid, Lines, Section
 from .performance import calibration_section
 from .plots import BLUE, GREY, ORANGE, panels, short
 from .subject import Subject
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _DRAWN_DEPTH, _WRITTEN_DEPTH = 3, 6
 _MOST_COLUMNS = 15
@@ -52,7 +57,7 @@ def boosting_section(subject: Subject) -> Section | None:
     together = [(labels != truth).mean() for labels in model.staged_predict(subject.X)]
     rounds = np.arange(1, len(together) + 1)
 
-    def draw(axes: Any, _: None) -> None:
+    def draw(axes: Axes, _: None) -> None:
         alone = model.estimator_errors_[: len(rounds)]
         axes.plot(rounds, alone, ".-", color=GREY, label="each tree, on its weighted training rows")
         axes.plot(rounds, together, ".-", color=BLUE, label="the vote so far, on the rows given to the report")
@@ -80,7 +85,7 @@ def margin_section(subject: Subject) -> Section | None:
         return None
     margins = model._margins(subject.X, subject.data.y)
 
-    def draw(axes: Any, _: None) -> None:
+    def draw(axes: Axes, _: None) -> None:
         axes.hist(margins, 40, range=(min(margins.min(), -0.1), max(margins.max(), 1.1)), color=BLUE, alpha=0.7)
         axes.axvline(0, color=ORANGE, lw=1, label="boundary")
         axes.axvline(1, color=GREY, lw=1, ls="--", label="edge of the margin")
@@ -105,7 +110,7 @@ def neural_network_section(subject: Subject) -> Section | None:
     text = "Many settings of the weights give the same network, so the fit is judged on its predictions."
     if "trace" in found:
 
-        def draw(axes: Any, _: None) -> None:
+        def draw(axes: Axes, _: None) -> None:
             every = np.arange(0, len(found["trace"]), 1 + len(found["trace"]) // 2001)
             axes.plot(every + 1, found["trace"][every], color=BLUE, lw=0.8)
             axes.set(xlabel="iteration", ylabel="ELBO" if found["method"] == "svi" else "log objective")
@@ -118,7 +123,7 @@ def neural_network_section(subject: Subject) -> Section | None:
     probs = np.exp(scores - scores.max(2, keepdims=True))
     own = probs[np.arange(len(rows)), :, subject.data.y[rows]] / probs.sum(2)
 
-    def trace(axes: Any, i: int) -> None:
+    def trace(axes: Axes, i: int) -> None:
         axes.plot(own[i].reshape(subject.fit.result.shape).T, lw=0.4, alpha=0.8)
         axes.set_title(f"row {rows[i]}: probability of {short(model.classes_[subject.data.y[rows[i]]], 25)}")
 
@@ -138,7 +143,7 @@ def residual_section(subject: Subject) -> Section | None:
     figures = {"root mean squared error": np.sqrt(((y - mean) ** 2).mean()), "standard deviation of y": y.std()}
     shown = subject.rng.permutation(len(y))[:_MOST_POINTS]
 
-    def draw(axes: Any, _: None) -> None:
+    def draw(axes: Axes, _: None) -> None:
         axes.scatter(mean[shown], residual[shown], s=8, color=BLUE, alpha=0.6, lw=0)
         axes.axhline(0, color=GREY, lw=1)
         axes.set(xlabel="predicted mean", ylabel="Pearson residual" if counts else "residual")

@@ -1,13 +1,10 @@
 """The report's picture of a network or field."""
 
-import base64
-from typing import Any
-
 from pgm.core.errors import InputError
 from pgm.inference import TooLargeError
 from pgm.models import GraphicalModel
 
-from .page import Picture, Section
+from .page import Image, Section
 from .subject import Subject
 
 
@@ -24,8 +21,4 @@ def graph_section(subject: Subject) -> Section | None:
             text += " The graph is too large for exact inference, so these are estimated by sampling."
     except InputError as error:
         return Section("Graph", [str(error)])
-    uri = f"data:image/svg+xml;base64,{base64.b64encode(drawing.encode()).decode()}"
-    return Section("Graph", [text, Picture(uri, "The graph, with each node's marginal distribution")])
-
-
-SECTIONS: tuple[Any, ...] = (graph_section,)
+    return Section("Graph", [text, Image(drawing, "The graph, with each node's marginal distribution", "picture")])

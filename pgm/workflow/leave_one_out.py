@@ -1,7 +1,7 @@
 """Leave-one-out by Pareto-smoothed importance sampling, a block of rows at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp
@@ -10,7 +10,7 @@ from pgm.core.errors import InputError
 from pgm.core.wording import Message
 from pgm.inference import Data, block_rows, pad, take
 from pgm.io.arviz import chain_statistics, pareto_smoothed
-from pgm.models import CustomClassifier, CustomRegressor, Fit, HiddenMarkovModel
+from pgm.models import CustomClassifier, CustomRegressor, Fit, HiddenMarkovModel, ProgramEstimator
 
 LEAST_DRAWS = 100
 _BLOCK_ROWS = 512
@@ -64,7 +64,7 @@ def obstacle(fit: Fit, is_training_data: bool) -> Message | None:
     return None
 
 
-def leave_one_out(model: Any, fit: Fit, data: Data, advance: Callable[[int], Any] = int) -> Pointwise:
+def leave_one_out(model: ProgramEstimator, fit: Fit, data: Data, advance: Callable[[int], object] = int) -> Pointwise:
     """For all that the model's likelihood covers in a row. ``advance`` is told the size of each finished block."""
     independent = model._independent_rows or isinstance(model, CustomClassifier | CustomRegressor)
     smoother, parts = _Smoother(fit), []
@@ -74,7 +74,9 @@ def leave_one_out(model: Any, fit: Fit, data: Data, advance: Callable[[int], Any
     return smoother.joined(parts)
 
 
-def leave_one_label_out(model: Any, fit: Fit, data: Data, advance: Callable[[int], Any] = int) -> Pointwise:
+def leave_one_label_out(
+    model: ProgramEstimator, fit: Fit, data: Data, advance: Callable[[int], object] = int
+) -> Pointwise:
     """p(y | x) under a generative classifier that has seen neither the row's label nor its columns.
 
     Leaving the row out weights a draw by w = 1 / p(x, y), and the predictive is E[w p(x, y)] / E[w p(x)]. The
@@ -129,14 +131,14 @@ def _log_mean(logs: np.ndarray) -> np.ndarray:
     return logsumexp(logs, 1) - np.log(logs.shape[1])
 
 
-def _independent_blocks(model: Any, fit: Fit, data: Data) -> Iterator[np.ndarray]:
+def _independent_blocks(model: ProgramEstimator, fit: Fit, data: Data) -> Iterator[np.ndarray]:
     """Log likelihoods of shape (row, sample)."""
     draws = fit.result.flat()
     for start in range(0, len(data.weight), _BLOCK_ROWS):
         yield model._log_likelihood(fit, take(data, slice(start, start + _BLOCK_ROWS)), draws).T
 
 
-def _dependent_blocks(model: Any, fit: Fit, data: Data) -> Iterator[np.ndarray]:
+def _dependent_blocks(model: ProgramEstimator, fit: Fit, data: Data) -> Iterator[np.ndarray]:
     """The same where a row needs its neighbours: they are scored too, a few draws at a time, and then dropped."""
     draws, n_draws, n_rows = fit.result.flat(), fit.result.n_draws, len(data.weight)
     cuts = np.append(np.flatnonzero(data.y[:, 0]) if isinstance(model, HiddenMarkovModel) else 0, n_rows)

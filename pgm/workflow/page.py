@@ -1,9 +1,10 @@
 """The parts of a report, and the template that turns them into one page. All text is escaped there."""
 
+import base64
 import dataclasses
 import numbers
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
@@ -14,17 +15,15 @@ from pgm.core.wording import Message, Row, plain
 
 
 class Image(NamedTuple):
-    uri: str
+    """A "picture" keeps its own size, and scrolls if it is wider than the page. An "image" shrinks."""
+
+    svg: str
     description: str
     kind: str = "image"
 
-
-class Picture(NamedTuple):
-    """An image that keeps its own size, and scrolls if it is wider than the page."""
-
-    uri: str
-    description: str
-    kind: str = "picture"
+    @property
+    def uri(self) -> str:
+        return f"data:image/svg+xml;base64,{base64.b64encode(self.svg.encode()).decode()}"
 
 
 class Lines(NamedTuple):
@@ -38,15 +37,18 @@ class Grid(NamedTuple):
     kind: str = "grid"
 
     @classmethod
-    def of(cls, table: pd.DataFrame, failing: Any = False) -> "Grid":
+    def of(cls, table: pd.DataFrame, failing: np.ndarray | bool = False) -> "Grid":
         header = [str(name or "") for name in (table.index.name, *table.columns)]
         marks = np.broadcast_to(failing, len(table))
         cells = [[str(label), *map(figure, row)] for label, *row in table.itertuples()]
         return cls(header, list(zip(cells, marks.tolist(), strict=True)))
 
     @classmethod
-    def of_figures(cls, figures: dict[str, Any]) -> "Grid":
+    def of_figures(cls, figures: dict[str, float]) -> "Grid":
         return cls.of(pd.DataFrame({"value": figures}))
+
+
+Block = str | Image | Lines | Grid
 
 
 @dataclasses.dataclass
@@ -54,12 +56,12 @@ class Section:
     """``blocks`` are paragraphs of text and the parts above. The verdict repeats problems and cautions."""
 
     title: str
-    blocks: list[Any]
+    blocks: list[Block]
     problems: list[str] = dataclasses.field(default_factory=list)  # the numbers cannot be trusted
     cautions: list[str] = dataclasses.field(default_factory=list)  # the model may not suit the data
 
 
-def figure(value: Any) -> str:
+def figure(value: object) -> str:
     """Four significant digits at any magnitude."""
     if not isinstance(value, numbers.Real):
         return str(value)
@@ -78,7 +80,7 @@ def named_rows(labels: Iterable[Hashable]) -> Message:
     return Message("{row}{others}", row=Row(first), others=f", {listing(others, 5)}" if others else "")
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pgm.workflow", "."),
         autoescape=True,

@@ -1,19 +1,26 @@
 """Report sections about the model and its parameters."""
 
+from __future__ import annotations
+
 from collections import Counter
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import scipy.stats
 
 from pgm.core.errors import listing
+from pgm.core.records import Sites
 from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, site_graph
+from pgm.io.drawing import draw_sites
 from pgm.models import labelled_cells, summarize
 
-from .page import Grid, Lines, Section
+from .page import Block, Grid, Image, Lines, Section
 from .plots import BLUE, GREY, density, panels, short
-from .site_diagram import Node, lay_out
 from .subject import Subject
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_PARAMETERS = 1000  # in the table; ArviZ takes a few milliseconds for each
 _MOST_PANELS = 12
@@ -32,15 +39,15 @@ def model_section(subject: Subject) -> Section:
     values = {site: value[0, 0] for site, value in fit.result.draws.items()}
     sites = site_graph(fit.model, model._padded(fit.model, subject.some_rows), values)
     shown = _boxes(sites)
-    nodes, parents = [], {name: set[str]() for name in shown.values()}
-    for name, site in sites.items():
-        parents[shown[name]] |= {shown[parent] for parent in site.parents} - {shown[name]}
-        if shown[name] == name:
-            others = sum(first == name for first in shown.values()) - 1
-            size = f"and {others} more" if others else " x ".join(map(str, site.shape))
-            nodes.append(Node(name, [text for text in (site.distribution, size) if text], site.role))
+    place = {name: i for i, name in enumerate(name for name in sites if shown[name] == name)}
+    edges = {(place[shown[parent]], place[shown[name]]) for name, site in sites.items() for parent in site.parents}
+    boxes = []
+    for name in place:
+        site, others = sites[name], sum(first == name for first in shown.values()) - 1
+        size = f"and {others} more" if others else " x ".join(map(str, site.shape))
+        boxes.append(([name, *filter(None, (site.distribution, size))], site.role))
+    graph = Image(draw_sites(boxes, sorted((a, b) for a, b in edges if a != b)), "The model as a graph", "picture")
     key = "Shaded sites are observed, open ones are estimated, and square ones are given."
-    graph = lay_out(nodes, {name: sorted(own) for name, own in parents.items()})
     return Section("Model", [graph, key, Lines(model._prior_lines())])
 
 
@@ -51,8 +58,8 @@ def _boxes(sites: dict[str, Any]) -> dict[str, str]:
     So a label does not share a box with the columns that depend on it.
     """
 
-    def firsts(kinds: dict[str, Any]) -> dict[str, str]:
-        first: dict[Any, str] = {}
+    def firsts(kinds: Mapping[str, Hashable]) -> dict[str, str]:
+        first: dict[Hashable, str] = {}
         return {name: first.setdefault(kind, name) for name, kind in kinds.items()}
 
     def shown(first: dict[str, str]) -> dict[str, str]:
@@ -91,7 +98,7 @@ def priors_section(subject: Subject) -> Section | None:
         turn[own] = np.arange(len(own))
     chosen = np.sort(np.lexsort((-kept, turn, ~clash))[:_MOST_PANELS])
 
-    def draw(axes: Any, i: int) -> None:
+    def draw(axes: Axes, i: int) -> None:
         limits = min(prior_ends[1, i], ends[0, i]), max(prior_ends[2, i], ends[3, i])
         density(axes, prior[:, i], limits, GREY, "prior")
         density(axes, posterior[:, i], limits, BLUE, "posterior")
@@ -132,9 +139,9 @@ def summary_section(subject: Subject) -> Section | None:
     if subject.fit.result.diagnostics["solver"] in ("exact", "fixed"):
         failing[:] = False  # independent draws can be few, but cannot fail to converge
     n_chains = subject.fit.result.shape[0]
-    section.blocks[0] += (
-        f" A row fails, and comes first, if R-hat is above {R_HAT_LIMIT} or an effective sample size is below "
-        f"{ESS_A_CHAIN * n_chains}."
+    section.blocks[0] = (
+        f"{section.blocks[0]} A row fails, and comes first, if R-hat is above {R_HAT_LIMIT} or an effective "
+        f"sample size is below {ESS_A_CHAIN * n_chains}."
     )
     order = np.argsort(~failing, kind="stable")
     shown = table.round({"ess_bulk": 0, "ess_tail": 0}).assign(r_hat=table["r_hat"].map("{:.3f}".format))
@@ -148,12 +155,12 @@ def summary_section(subject: Subject) -> Section | None:
     return section
 
 
-def _chain_plots(subject: Subject, parameters: list[_Parameter]) -> list[Any]:
+def _chain_plots(subject: Subject, parameters: list[_Parameter]) -> list[Block]:
     result = subject.fit.result
     draws = _columns(result.flat(), parameters).reshape(*result.shape, -1)
     n_chains, n_draws = result.shape
 
-    def draw(axes: Any, item: tuple[int, str]) -> None:
+    def draw(axes: Axes, item: tuple[int, str]) -> None:
         i, kind = item
         axes.set_title(f"{short(parameters[i].label, 55)}: {kind}")
         if kind == "trace":
@@ -191,6 +198,6 @@ def _parameters(subject: Subject) -> list[_Parameter]:
     return every[:: _step(len(every))]
 
 
-def _columns(draws: dict[str, np.ndarray], parameters: list[_Parameter]) -> np.ndarray:
+def _columns(draws: Sites, parameters: list[_Parameter]) -> np.ndarray:
     flat = {site: value.reshape(len(value), -1) for site, value in draws.items()}
     return np.column_stack([flat[site][:, cell] for _, site, cell in parameters])

@@ -1,6 +1,8 @@
 """Report sections on how well the model predicts: leave-one-out, and calibration."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,9 @@ from .leave_one_out import LEAST_DRAWS, leave_one_out, obstacle, total_error
 from .page import Grid, Section
 from .plots import BLUE, GREY, ORANGE, panels, short
 from .subject import Subject
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_CLASSES = 6
 _MOST_VALUES = 20_000_000  # of the pointwise log likelihood; rows that depend on each other cannot be sampled
@@ -34,7 +39,7 @@ def loo_section(subject: Subject) -> Section | None:
         return Section(title, [str(error)])
     pareto_k, high, n_rows = found.pareto_k, found.unreliable, len(found.elpd)
 
-    def draw(axes: Any, _: None) -> None:
+    def draw(axes: Axes, _: None) -> None:
         axes.scatter(np.arange(n_rows), pareto_k.clip(max=3), s=7, c=np.where(high, ORANGE, BLUE), lw=0)
         axes.axhline(found.good_k, color=ORANGE, lw=1, ls="--", label=f"reliable below {found.good_k:.2f}")
         axes.set(xlabel="row", ylabel="Pareto k")
@@ -86,7 +91,7 @@ def calibration_section(subject: Subject) -> Section | None:
         shown = range(len(classes) == 2, len(classes))
         curves = {f"class {classes[k]}": _reliability(proba[:, k], truth[:, k]) for k in shown}
 
-    def draw(axes: Any, title: str) -> None:
+    def draw(axes: Axes, title: str) -> None:
         bins = curves[title]
         axes.plot([0, 1], [0, 1], color=GREY, lw=1, label="perfect")
         axes.vlines(bins["predicted"], bins["low"], bins["high"], color=BLUE, lw=1)

@@ -1,11 +1,12 @@
 """Small multiples with Matplotlib, without pyplot, a window or a change of settings."""
 
-import base64
+from __future__ import annotations
+
 import contextlib
 import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from unicodedata import east_asian_width
 
 import numpy as np
@@ -13,6 +14,12 @@ import numpy as np
 from pgm.io.drawing import short
 
 from .page import Image
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
 
 T = TypeVar("T")
 BLUE, GREY, ORANGE, INK = "#1f5fa8", "#9aa5b4", "#c8641b", "#1c2430"
@@ -43,7 +50,7 @@ def house_style() -> Iterator[None]:
 
 
 def panels(
-    items: Sequence[T], draw: Callable[[Any, T], None], description: str, columns: int = 3, height: float = 2.0
+    items: Sequence[T], draw: Callable[[Axes, T], object], description: str, columns: int = 3, height: float = 2.0
 ) -> Image:
     """One panel an item, under one legend."""
     from matplotlib.figure import Figure
@@ -51,7 +58,7 @@ def panels(
     with house_style():
         rows, across = -(-len(items) // columns), min(columns, len(items))
         figure = Figure((max(10 * across / columns, 4.5), height * rows + 0.4))
-        legend: dict[str, Any] = {}
+        legend: dict[str, Artist] = {}
         for i, item in enumerate(items):
             axes = figure.add_subplot(rows, across, i + 1)
             axes.locator_params(axis="y", nbins=4)
@@ -61,12 +68,12 @@ def panels(
         if legend:
             figure.legend(legend.values(), legend, loc="upper left", ncols=min(len(legend), 4), borderaxespad=0.2)
         _lay_out(figure, across, legend_lines=-(-len(legend) // 4))
-        svg = io.BytesIO()
+        svg = io.StringIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
-    return Image(f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}", description)
+    return Image(svg.getvalue(), description)
 
 
-def _lay_out(figure: Any, across: int, legend_lines: int) -> None:
+def _lay_out(figure: Figure, across: int, legend_lines: int) -> None:
     """Margins from the lengths of the labels. Matplotlib's own layout measures them, in thrice the time of drawing."""
     width, height = figure.get_size_inches() * 72
     margins = np.array([_margins(axes) for axes in figure.axes])
@@ -81,7 +88,7 @@ def _lay_out(figure: Any, across: int, legend_lines: int) -> None:
         axes.xaxis.set_label_coords(0.5, (_LINE + 2 - own[1]) / inner[1])
 
 
-def _margins(axes: Any) -> tuple[float, float, float]:
+def _margins(axes: Axes) -> tuple[float, float, float]:
     """The points needed to the left, below and above. A title goes over the power of ten of its y axis."""
     (x_length, x_power), (y_length, y_power) = _tick_text(axes.xaxis), _tick_text(axes.yaxis)
     slant = np.sin(np.radians(axes.xaxis.majorTicks[0].label1.get_rotation()))
@@ -93,15 +100,15 @@ def _margins(axes: Any) -> tuple[float, float, float]:
     )
 
 
-def _tick_text(axis: Any) -> tuple[float, bool]:
+def _tick_text(axis: Axis) -> tuple[float, bool]:
     """The length of the longest label in points, and whether the axis shows a power of ten or an offset."""
     formatter = axis.get_major_formatter()
-    labels = formatter.format_ticks(axis.get_majorticklocs())
+    labels = formatter.format_ticks(axis.get_majorticklocs().tolist())
     widths = (sum(1 + (east_asian_width(letter) in "WF") for letter in label) for label in map(str, labels))
     return _LETTER * max(widths, default=0), bool(formatter.get_offset())
 
 
-def density(axes: Any, draws: np.ndarray, limits: tuple[float, float], color: str, label: str) -> None:
+def density(axes: Axes, draws: np.ndarray, limits: tuple[float, float], color: str, label: str) -> None:
     """A smoothed histogram within ``limits``, scaled to a peak of 1."""
     from scipy.ndimage import gaussian_filter1d
 
@@ -116,7 +123,7 @@ def density(axes: Any, draws: np.ndarray, limits: tuple[float, float], color: st
 
 
 def against_replicates(
-    axes: Any, x: np.ndarray, observed: np.ndarray, replicated: np.ndarray, ticks: Sequence[Any] | None
+    axes: Axes, x: np.ndarray, observed: np.ndarray, replicated: np.ndarray, ticks: Sequence[object] | None
 ) -> None:
     """Observed values over the band that holds 90% of simulated ones, shape (replicate, position)."""
     low, high = np.quantile(replicated, [0.05, 0.95], axis=0)

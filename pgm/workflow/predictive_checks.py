@@ -1,7 +1,9 @@
 """Report sections that set the data beside data simulated from the prior and from the posterior."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -9,9 +11,12 @@ from pgm.core.errors import listing
 from pgm.core.records import Sites
 from pgm.models import HiddenMarkovModel
 
-from .page import Section
+from .page import Block, Section
 from .plots import against_replicates, panels, short
 from .subject import Subject
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _REPLICATES = 300
 _MOST_PANELS = 9
@@ -26,7 +31,7 @@ class Check(NamedTuple):
 
     title: str
     x: np.ndarray
-    ticks: Sequence[Any] | None  # a name for each position, unless they are numbers on an axis
+    ticks: Sequence[object] | None  # a name for each position, unless they are numbers on an axis
     observed: np.ndarray
     replicated: np.ndarray
     measure: str
@@ -79,8 +84,8 @@ def _replicates(subject: Subject) -> int:
     return int(np.clip(_MOST_VALUES // subject.data.X.size, 30, _REPLICATES))
 
 
-def _figure(shown: list[Check], total: int, which: str) -> list[Any]:
-    def draw(axes: Any, check: Check) -> None:
+def _figure(shown: list[Check], total: int, which: str) -> list[Block]:
+    def draw(axes: Axes, check: Check) -> None:
         against_replicates(axes, check.x, check.observed, check.replicated, check.ticks)
         axes.set(title=short(check.title), ylabel=short(check.measure, 24))
 
@@ -107,7 +112,7 @@ def _checks(subject: Subject, draws: Sites) -> Iterator[Check]:
             yield from _by_feature(feature, data.X[:, j], observed["y"], replicated["y"], fit.encoding.classes)
 
 
-def _distribution(title: str, observed: np.ndarray, replicated: np.ndarray, levels: Any) -> Check:
+def _distribution(title: str, observed: np.ndarray, replicated: np.ndarray, levels: Sequence[object] | None) -> Check:
     """Shares of each level, of each count, or of each bin of a continuous column."""
     if levels is not None:
         x = np.sort(np.argsort(-np.bincount(observed.astype(int), minlength=len(levels)), kind="stable")[:_MOST_LEVELS])
@@ -142,7 +147,9 @@ def _autocorrelation(
         yield Check(f"{title} by lag", np.array(list(curves)), None, found[0], found[1:], measure)
 
 
-def _by_feature(name: Any, feature: np.ndarray, y: np.ndarray, replicated: np.ndarray, classes: Any) -> Iterator[Check]:
+def _by_feature(
+    name: object, feature: np.ndarray, y: np.ndarray, replicated: np.ndarray, classes: np.ndarray | None
+) -> Iterator[Check]:
     """The mean response within bins of a feature, which shows a curve that a linear term misses."""
     cuts = np.unique(np.quantile(feature, np.arange(1, 6) / 6, method="lower"))
     _, bins = np.unique(np.searchsorted(cuts, feature), return_inverse=True)

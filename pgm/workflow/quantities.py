@@ -1,8 +1,8 @@
 """What a model's pointwise likelihood is the probability of, and which of those can be compared."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import numpyro.distributions as dist
@@ -10,7 +10,15 @@ from sklearn.base import is_classifier
 
 from pgm.core.errors import InputError, listing, plain
 from pgm.inference import Data, is_observed, run
-from pgm.models import CustomEstimator, GraphicalModel, HiddenMarkovModel, LatentEstimator, PoissonRegression
+from pgm.models import (
+    CustomEstimator,
+    Fit,
+    GraphicalModel,
+    HiddenMarkovModel,
+    LatentEstimator,
+    PoissonRegression,
+    ProgramEstimator,
+)
 
 _RESPONSE, _ROW, _STEP = "p(y | x)", "p(x)", "p(step | the other steps)"
 _MASS, _DENSITY, _FACTOR = "a probability mass", "a density", "a factor of unknown kind"
@@ -21,14 +29,14 @@ class Quantity(NamedTuple):
 
     name: str
     measures: dict[str, str]
-    labels: tuple[Any, ...] | None = None
+    labels: tuple[Hashable, ...] | None = None
 
     @property
     def is_opaque(self) -> bool:
         return _FACTOR in self.measures.values()
 
 
-def quantity_of(model: Any, data: Data) -> Quantity:
+def quantity_of(model: ProgramEstimator, data: Data) -> Quantity:
     fit = model._fitted
     names = fit.encoding.schema.names
     labels = tuple(map(plain, model.classes_)) if is_classifier(model) else None
@@ -46,7 +54,7 @@ def quantity_of(model: Any, data: Data) -> Quantity:
     return Quantity(_RESPONSE, {"y": _MASS if isinstance(model, PoissonRegression) else _DENSITY})
 
 
-def check_comparable(quantities: Mapping[Any, Quantity]) -> None:
+def check_comparable(quantities: Mapping[Hashable, Quantity]) -> None:
     named = list(quantities.items())
     for i, (first, one) in enumerate(named):
         for second, other in named[i + 1 :]:
@@ -82,12 +90,13 @@ def _difference(one: Quantity, other: Quantity) -> str | None:
     return None
 
 
-def _column(name: Any) -> str:
+def _column(name: Hashable) -> str:
     return f"column {name!r}"
 
 
-def _program_measures(fit: Any, data: Data) -> Iterator[tuple[str, str]]:
+def _program_measures(fit: Fit, data: Data) -> Iterator[tuple[str, str]]:
     """A user's program may name and transform what it observes as it likes, so its values identify it."""
+    assert fit.encoding.design is not None
     known = {} if data.y is None else {"y": data.y}
     known |= dict(zip(map(_column, fit.encoding.design.names), data.X.T, strict=True))
     n_rows, values = len(data.weight), {site: value[0] for site, value in fit.result.flat().items()}

@@ -1,13 +1,13 @@
 """``pgm.report``: a verdict, and the sections that apply to the model."""
 
 from pathlib import Path
-from typing import Any
 
 from pgm import __version__
 from pgm.core.arguments import Seed
 from pgm.core.precision import in_float64
+from pgm.core.types import TableLike, VectorLike
 from pgm.io.paths import PathLike, replacing
-from pgm.models import PoissonRegression, SupportVectorClassifier
+from pgm.models import Estimator, PoissonRegression, SupportVectorClassifier
 
 from . import discriminative_sections, graphical_sections, latent_sections
 from .page import Section, counted, render
@@ -20,7 +20,7 @@ from .subject import Subject, not_for
 _SECTIONS = (
     model_section,
     *latent_sections.SECTIONS,
-    *graphical_sections.SECTIONS,
+    graphical_sections.graph_section,
     *discriminative_sections.SECTIONS,
     priors_section,
     summary_section,
@@ -35,13 +35,13 @@ _COUNTING_ROWS = (posterior_checks_section, calibration_section, *discriminative
 
 @in_float64
 def report(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: Estimator,
+    X: TableLike,
+    y: VectorLike | None = None,
     path: PathLike = "report.html",
     *,
-    lengths: Any = None,
-    exposure: Any = None,
+    lengths: VectorLike | None = None,
+    exposure: VectorLike | None = None,
     random_state: Seed = None,
 ) -> Path:
     """Write a diagnostics report as one HTML file that opens offline.
@@ -54,6 +54,7 @@ def report(
     Parameters
     ----------
     model : fitted estimator
+        Any of pgm's.
     X, y
         The training data; or other data, for which leave-one-out is left out. Each row counts once, so a
         weighted fit is not checked against its training rows.

@@ -6,19 +6,20 @@ import numbers
 import re
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 import sklearn.exceptions
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
 from pgm.core.arguments import Seed, check_choice, generator, invalid
 from pgm.core.errors import ConvergenceWarning, InputError, InputWarning, listing, warn
 from pgm.core.progress import progress_bar
 from pgm.core.schema import Schema
-from pgm.core.tables import Table
+from pgm.core.tables import Matrix, Table
 from pgm.core.targets import encode_labels, learn_classes, read_numbers, require_target, vector
+from pgm.core.types import TableLike, VectorLike
 from pgm.models import Classifier, Estimator
 
 T = TypeVar("T")
@@ -28,11 +29,11 @@ _MOST_KINDS = 3  # of message, in the summary of one model's warnings
 class Rows(NamedTuple):
     """A table and its response: numbers, or positions in the classes."""
 
-    given: Any
-    declared: Any  # with text as categories, for pgm's estimators
+    given: pd.DataFrame | Matrix
+    declared: pd.DataFrame | Matrix  # with text as categories, for pgm's estimators
     y: np.ndarray
 
-    def take(self, estimator: Any, rows: np.ndarray) -> Any:
+    def take(self, estimator: BaseEstimator, rows: np.ndarray) -> pd.DataFrame | Matrix:
         X = self.declared if isinstance(estimator, Estimator) else self.given
         return X.take(rows) if isinstance(X, pd.DataFrame) else X[rows]
 
@@ -55,7 +56,7 @@ class Note(NamedTuple):
 class Study:
     """Estimators of one kind, and the table to refit them on. A copy of it travels to each worker."""
 
-    def __init__(self, models: Mapping[Hashable, Any], X: Any, y: Any, on_error: str) -> None:
+    def __init__(self, models: Mapping[Hashable, BaseEstimator], X: TableLike, y: VectorLike, on_error: str) -> None:
         check_choice("on_error", on_error, ("raise", "skip"))
         self.on_error, self.models = on_error, {name: unfitted(name, model) for name, model in models.items()}
         classifiers = [name for name, model in self.models.items() if is_classifier(model)]
@@ -110,7 +111,9 @@ class Study:
                 notes.append(Note(name, where, type(error), str(error), True))
         return prediction, notes + [Note(name, where, own.category, str(own.message), False) for own in caught]
 
-    def _fit_and_predict(self, name: Hashable, train: np.ndarray, test: tuple[Rows, np.ndarray], seed: int) -> Any:
+    def _fit_and_predict(
+        self, name: Hashable, train: np.ndarray, test: tuple[Rows, np.ndarray], seed: int
+    ) -> Prediction:
         model = clone(self.models[name]).set_params(**dict.fromkeys(self._unseeded[name], seed))
         y = self.rows.y[train]
         model.fit(self.rows.take(model, train), y if self.classes is None else self.classes[y])
@@ -138,7 +141,7 @@ def unusable(argument: str, why: str) -> InputError:
     return InputError("{why}", cause="invalid argument", argument=argument, why=why)
 
 
-def unfitted(name: Hashable, model: Any) -> Any:
+def unfitted(name: Hashable, model: BaseEstimator) -> BaseEstimator:
     try:
         if is_classifier(copy := clone(model)) or is_regressor(copy):
             return copy
@@ -206,18 +209,18 @@ def _pattern(message: str) -> str:
     return re.sub(r"(('[^']*'|\d[\d.e+-]*)(, | and | more)*)+", "_", message)
 
 
-def _finite(values: Any) -> np.ndarray:
+def _finite(values: np.ndarray) -> np.ndarray:
     if not np.isfinite(array := np.asarray(values, dtype=float)).all():
         raise InputError("It predicts NaN or infinity.")
     return array
 
 
-def _unseeded(model: Any) -> list[str]:
+def _unseeded(model: BaseEstimator) -> list[str]:
     parameters = model.get_params().items()
     return [name for name, value in parameters if name.rpartition("__")[2] == "random_state" and value is None]
 
 
-def _with_categories(X: Any) -> Any:
+def _with_categories(X: pd.DataFrame | Matrix) -> pd.DataFrame | Matrix:
     """Text columns with the levels of the whole table, so that every sample gives a model of one shape."""
     if not isinstance(X, pd.DataFrame):
         return X

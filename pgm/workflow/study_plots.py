@@ -1,11 +1,13 @@
 """The plots of learning curves and of bias and variance."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,13 +21,17 @@ from .decomposition import PARTS
 from .plots import BLUE, GREY, INK, ORANGE, PALETTE, house_style, short
 from .resampling import unusable
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
 _ERRORS = {"squared": "mean squared error", "0-1": "share misclassified"}
 _DASHES = ("-", "--", ":", "-.")
 
 
 def plot_learning_curves(
-    curves: pd.DataFrame, path: PathLike | None = None, *, metric: str = "error", ax: Any = None
-) -> Any:
+    curves: pd.DataFrame, path: PathLike | None = None, *, metric: str = "error", ax: Axes | None = None
+) -> Axes:
     """Draw the result of :func:`learning_curves`, with bands of two standard errors, and mark the crossings.
 
     Parameters
@@ -35,6 +41,7 @@ def plot_learning_curves(
     path : str or path, optional
         A picture to write, in the format of its suffix.
     metric : {"error", "log_loss"}
+        The column to draw.
     ax : matplotlib Axes, optional
         By default those of a new figure, which is pyplot's unless there is a ``path``.
 
@@ -75,10 +82,19 @@ def plot_learning_curves(
     return axes
 
 
-def plot_bias_variance(parts: pd.DataFrame, path: PathLike | None = None, *, ax: Any = None) -> Any:
+def plot_bias_variance(parts: pd.DataFrame, path: PathLike | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw the result of :func:`bias_variance` over the parameter that was varied, or else over the models.
 
-    ``path``, ``ax`` and the result are as for :func:`plot_learning_curves`.
+    Parameters
+    ----------
+    parts : DataFrame
+        The result, or some of its rows.
+    path, ax
+        As for :func:`plot_learning_curves`.
+
+    Returns
+    -------
+    matplotlib Axes
 
     Examples
     --------
@@ -114,12 +130,12 @@ def _check_table(argument: str, table: object, columns: list[str], maker: str) -
         raise unusable(argument, f"Pass the DataFrame that pgm.{maker} gives, with the columns {listing(columns)}.")
 
 
-def _rows_of(table: pd.DataFrame, name: Any) -> pd.DataFrame:
+def _rows_of(table: pd.DataFrame, name: Hashable) -> pd.DataFrame:
     return table[[model == name for model in table["model"]]]  # pandas would compare a tuple element by element
 
 
 @contextlib.contextmanager
-def _canvas(ax: Any, path: PathLike | None) -> Iterator[Any]:
+def _canvas(ax: Axes | None, path: PathLike | None) -> Iterator[Axes]:
     """Axes to draw on, saved afterwards. Only a picture that is ours alone is in the house style."""
     import matplotlib
     from matplotlib.backend_bases import FigureCanvasBase
@@ -142,21 +158,22 @@ def _canvas(ax: Any, path: PathLike | None) -> Iterator[Any]:
                 ax.figure.figure.savefig(file, format=suffix, dpi=150)
 
 
-def _banded(axes: Any, x: Any, table: pd.DataFrame, column: str, color: str, dashes: str) -> Any:
+def _banded(axes: Axes, x: pd.Series, table: pd.DataFrame, column: str, color: str, dashes: str) -> Line2D:
     mean, reach = table[column], 2 * table[f"{column}_se"]
     axes.fill_between(x, mean - reach, mean + reach, color=color, alpha=0.18, lw=0)
     return axes.plot(x, mean, ".", color=color, ls=dashes)[0]
 
 
-def _mark(axes: Any, size: float, line: Any) -> None:
-    logs = np.log(line.get_xdata())
-    height, near_end = np.interp(np.log(size), logs, line.get_ydata()), np.log(size) > 0.3 * logs[0] + 0.7 * logs[-1]
+def _mark(axes: Axes, size: float, line: Line2D) -> None:
+    sizes, errors = np.asarray(line.get_xydata()).T
+    logs = np.log(sizes)
+    height, near_end = np.interp(np.log(size), logs, errors), np.log(size) > 0.3 * logs[0] + 0.7 * logs[-1]
     axes.plot(size, height, "o", ms=9, mfc="none", color=INK)
     offset, side = ((-6, -14), "right") if near_end else ((6, 8), "left")  # curves fall, so these corners are free
     axes.annotate(f"cross near {size:,.0f}", (size, height), offset, textcoords="offset points", ha=side, color=INK)
 
 
-def _log_axis(axes: Any, span: float) -> None:
+def _log_axis(axes: Axes, span: float) -> None:
     """With plain numbers, since Matplotlib's own labels need mathtext."""
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -166,7 +183,7 @@ def _log_axis(axes: Any, span: float) -> None:
     axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def _positions(axes: Any, values: Sequence[Any]) -> Sequence[float]:
+def _positions(axes: Axes, values: Sequence[Any]) -> Sequence[float]:
     """Numbers stand at their values, on a log scale if they span a wide range; other values in their order."""
     from matplotlib.ticker import MaxNLocator
 

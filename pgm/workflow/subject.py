@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from pgm.core.arguments import generator
+from pgm.core.arguments import Seed, generator
 from pgm.core.errors import InputError, warn
 from pgm.core.records import Sites
 from pgm.core.tables import Table
 from pgm.core.targets import vector
+from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
 from pgm.inference import Data, take
-from pgm.models import Axes, GraphicalModel, HiddenMarkovModel, ProgramEstimator, Supervised
+from pgm.models import Axes, Estimator, GraphicalModel, HiddenMarkovModel, ProgramEstimator, Supervised
 
 from .page import counted, named_rows
 
@@ -30,7 +31,14 @@ def not_for(model: object, argument: str, kind: type) -> InputError:
 
 
 class Subject:
-    def __init__(self, model: Any, X: Any, y: Any, random_state: Any, lengths: Any = None) -> None:
+    def __init__(
+        self,
+        model: Estimator,
+        X: TableLike,
+        y: VectorLike | None,
+        random_state: Seed,
+        lengths: VectorLike | None = None,
+    ) -> None:
         if not isinstance(model, ProgramEstimator | Supervised):
             raise InputError(
                 "pgm.report takes a fitted pgm estimator, not {kind}. For a Pipeline, pass its last step and the "
@@ -39,7 +47,7 @@ class Subject:
                 argument="model",
                 kind=type(model).__name__,
             )
-        self.model: Any = model
+        self.model: Estimator = model
         self.X, self.y = X, y
         self.is_program = isinstance(model, ProgramEstimator)
         self.fit: Any = model._fitted  # a program's Fit; otherwise a record with an encoding and a fingerprint

@@ -25,8 +25,8 @@ class Page(html.parser.HTMLParser):
         self.feed(self.source)
         self.headings = re.findall("<h2>(.*?)</h2>", self.source)
         self.verdict = html.unescape(re.search('id="verdict".*?</section>', self.source, re.DOTALL)[0])
-        images = [base64.b64decode(link.partition(",")[2]) for link in self.links if link.startswith("data:")]
-        self.drawn = {text for image in images for text in xml.etree.ElementTree.fromstring(image).itertext()}
+        self.images = [base64.b64decode(link.partition(",")[2]) for link in self.links if link.startswith("data:")]
+        self.drawn = {text for image in self.images for text in xml.etree.ElementTree.fromstring(image).itertext()}
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -170,7 +170,8 @@ def test_a_wide_table_keeps_its_label_in_the_graph_and_its_firmest_prior_in_the_
     X, y = pd.DataFrame(rng.choice(list("ab"), (60, 14))).add_prefix("c"), np.arange(60) % 2
     beliefs = [pgm.Proportions(name, {"a": 0.5, "b": 0.5}, strength=1000) for name in ("c9", "c13")]
     page = page_of(pgm.NaiveBayes(beliefs=beliefs, method=pgm.MCMC(20), random_state=0).fit(X, y), X, y)
-    assert re.findall(r"and (\d+) more", page.text) == ["13", "13"]  # the columns and their tables, without y's
+    # The columns and their tables, without y's.
+    assert re.findall(r"and (\d+) more", page.images[0].decode()) == ["13", "13"]
     with_priors = {text.partition("[")[0] for text in page.drawn if text.endswith("]")}
     assert {"probs_c9", "probs_c13"} <= with_priors
 

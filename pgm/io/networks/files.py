@@ -1,10 +1,8 @@
 """From a path to a network and back: compression, text encoding and the choice of format."""
 
 import gzip
-import io
 import os
 import re
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,7 +10,7 @@ from pgm.core.arguments import check_choice
 from pgm.core.errors import InputError, about, listing
 
 from ..paths import PathLike, replacing
-from ..text import decode_text
+from ..text import decode_text, unzipped
 from . import bif, elements, hugin, uai, xdsl, xmlbif
 from .content import MOST_BYTES, Network, fail
 
@@ -41,7 +39,7 @@ def read_network(path: PathLike, normalize: bool = False) -> Network:
     with open(path, "rb") as file:
         content = file.read(MOST_BYTES + 1)
     with about(path):
-        return _parse(_decode(_inflate(content)), normalize)
+        return _parse(_decode(content), normalize)
 
 
 def write_network(path: PathLike, network: Network) -> None:
@@ -56,19 +54,10 @@ def write_network(path: PathLike, network: Network) -> None:
         file.write(gzip.compress(content, mtime=0) if name.endswith(".gz") else content)
 
 
-def _inflate(content: bytes) -> bytes:
-    if content.startswith(b"\x1f\x8b") and len(content) <= MOST_BYTES:
-        try:
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MOST_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"the gzip data are truncated or damaged ({error}).") from None
-    if len(content) > MOST_BYTES:
-        raise InputError(f"the file holds more than the limit of {MOST_BYTES // 2**20} MiB.")
-    return content
-
-
 def _decode(content: bytes) -> str:
-    text = decode_text(content, None, "Save it as UTF-8.")
+    if len(content) > MOST_BYTES:
+        raise InputError("the file holds more than the limit of {most} MiB.", cause="memory", most=MOST_BYTES >> 20)
+    text = decode_text(unzipped(content, MOST_BYTES), None, "Save it as UTF-8.")
     if "\0" in text:
         raise InputError("the file is not text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,7 +1,6 @@
 """From a file's bytes to a sheet. The format is told from the content, whatever the file is called."""
 
 import csv
-import gzip
 import io
 import itertools
 import json
@@ -16,7 +15,7 @@ from pgm.core.errors import InputError, listing
 from pgm.core.memory import available_bytes
 from pgm.core.wording import Message
 
-from ..text import decode_text
+from ..text import decode_text, unzipped
 from .header import Row, sheet_of_rows
 from .options import Options
 from .sheet import Sheet, tidy
@@ -29,8 +28,7 @@ _FENCE = re.compile(r"\A\s*```\w*(?=[\r\n])|(?<=[\r\n])```\s*\Z")
 
 
 def parse(content: bytes, options: Options) -> Sheet:
-    if content.startswith(b"\x1f\x8b"):
-        content = _by_library("gzip data", _inflate, content)
+    content = unzipped(content, available_bytes() // 16)
     if content.startswith(b"PK\x03\x04"):
         return sheet_of_rows(_by_library("an xlsx workbook", workbook_rows, content, options), options)
     if options.sheet is not None:
@@ -54,16 +52,6 @@ def _by_library(what: str, read: Callable[..., T], *arguments: object) -> T:
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
         raise InputError(f"The file starts as {what}, but cannot be read as that ({error!r}).") from error
-
-
-def _inflate(content: bytes) -> bytes:
-    most, pieces = available_bytes() // 16, []
-    with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
-        while piece := stream.read(2**24):
-            pieces.append(piece)
-            if stream.tell() > most:
-                raise InputError(f"The file unpacks to over {most / 1e9:.1f} GB, which is too much to read here.")
-    return b"".join(pieces)
 
 
 def _delimited(text: str, options: Options) -> Sheet:
