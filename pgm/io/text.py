@@ -1,5 +1,6 @@
 """From the bytes of a file that a person saved to its text."""
 
+import codecs
 import gzip
 import io
 import zlib
@@ -34,7 +35,8 @@ def decode_text(content: bytes, encoding: str | None, remedy: str) -> str:
     """
     # No statistical guess: on a short table it takes French for Hebrew. Latin-1 fits any bytes, so it comes last.
     in_order = ["utf-8", EncodingDetector.find_declared_encoding(content) or "utf-8", "latin-1"]
-    found = encoding or (content and UnicodeDammit(content, user_encodings=in_order).original_encoding) or "utf-8"
+    known = encoding or ("utf-8" if content in (b"", codecs.BOM_UTF8) else None)  # the library logs an empty text
+    found = known or str(UnicodeDammit(content, user_encodings=in_order).original_encoding)
     is_guess = found == "latin-1" and not encoding
     try:
         text = content.decode(found := "cp1252" if is_guess else found)

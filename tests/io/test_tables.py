@@ -115,6 +115,14 @@ def test_another_encoding_than_unicode_is_never_assumed_in_silence(read):
     assert read("\n".join(["вид", "чиж"]).encode("cp1251"), encoding="cp1251").to_dict("list") == {"вид": ["чиж"]}
 
 
+def test_a_byte_order_mark_names_the_encoding_and_alone_is_an_empty_file(read, caplog):
+    for encoding in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-be"):
+        assert_frame_equal(read(f"\ufeff{CLEAN}".encode(encoding)), BIRDS)
+    with pytest.raises(pgm.InputError, match="The file is empty"):
+        read("\ufeff".encode())
+    assert not caplog.records
+
+
 NAN = np.nan
 DOUBTS = {
     # The file; the message; the option that it names; and what the last column is then.

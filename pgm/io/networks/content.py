@@ -131,15 +131,19 @@ class Builder(Generic[Name]):
 def with_text_names(network: Network[Name], format_name: str, node_pattern: str, state_pattern: str) -> Network[str]:
     """The network with its names as text, if the format can hold them all."""
     if not network.directed:
-        raise InputError(f"{format_name} holds only Bayesian networks. Write a field as .uai.")
+        raise InputError(
+            "{kind} holds only Bayesian networks. Write a field as .uai.", cause="format", kind=format_name
+        )
 
     def checked(names: Sequence[Name], pattern: str, what: str) -> tuple[str, ...]:
         texts = tuple(map(str, names))
         if unfit := [text for text in texts if not (text.isprintable() and re.fullmatch(pattern, text))]:
             other = "" if format_name == "XMLBIF" else "write XMLBIF (.xml), "
-            raise InputError(f"{format_name} cannot hold the {what} {listing(unfit)}. Rename it, {other}or use save.")
+            template = "{kind} cannot hold the {what} {names}. Rename it, {other}or use save."
+            raise InputError(template, cause="format", kind=format_name, what=what, names=listing(unfit), other=other)
         if len(set(texts)) < len(texts):
-            raise InputError(f"The names {listing(names)} are not distinct as text. Rename one, or use save.")
+            template = "The names {names} are not distinct as text. Rename one, or use save."
+            raise InputError(template, cause="format", names=listing(names))
         return texts
 
     nodes = dict(zip(network.states, checked(list(network.states), node_pattern, "node name"), strict=True))

@@ -59,7 +59,7 @@ def _decode(content: bytes) -> str:
         raise InputError("the file holds more than the limit of {most} MiB.", cause="memory", most=MOST_BYTES >> 20)
     text = decode_text(unzipped(content, MOST_BYTES), None, "Save it as UTF-8.")
     if "\0" in text:
-        raise InputError("the file is not text. Save it as UTF-8.")
+        raise InputError("the file is not text. Save it as UTF-8.", cause="encoding")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

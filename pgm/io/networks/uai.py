@@ -57,10 +57,8 @@ def read(source: str, normalize: bool) -> Network[int]:
 def write(network: Network) -> str:
     for names in (tuple(network.states), *network.states.values()):
         if names != tuple(range(len(names))):
-            raise InputError(
-                "UAI holds no names. Pass numbered=True to write nodes and states as their positions in nodes_ "
-                "and states_."
-            )
+            remedy = "Pass numbered=True to write nodes and states as their positions in nodes_ and states_."
+            raise InputError("UAI holds no names. {remedy}", cause="format", argument="numbered", remedy=remedy)
     sizes = " ".join(str(len(states)) for states in network.states.values())
     lines = ["BAYES" if network.directed else "MARKOV", str(len(network.states)), sizes, str(len(network.factors))]
     lines += [" ".join(str(int(n)) for n in (len(scope), *scope)) for scope, _ in network.factors]

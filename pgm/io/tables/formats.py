@@ -35,7 +35,9 @@ def parse(content: bytes, options: Options) -> Sheet:
         template = "{@sheet=} applies only to an xlsx workbook."
         raise InputError(template, cause="idle argument", argument="sheet", sheet=options.sheet)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError("This is an old .xls workbook, or one with a password. Save it as .xlsx or CSV.")
+        raise InputError(
+            "This is an old .xls workbook, or one with a password. Save it as .xlsx or CSV.", cause="format"
+        )
     if content.startswith(b"PAR1\x15"):
         return _sheet_of_frame(_by_library("a Parquet file", _parquet, content), options)
     text = decode_text(content, options.encoding, Message("Name its encoding, as in {@encoding='cp1251'}."))
@@ -51,7 +53,8 @@ def _by_library(what: str, read: Callable[..., T], *arguments: object) -> T:
     except InputError:
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
-        raise InputError(f"The file starts as {what}, but cannot be read as that ({error!r}).") from error
+        template = "The file starts as {what}, but cannot be read as that ({why})."
+        raise InputError(template, cause="damaged file", what=what, why=repr(error)) from error
 
 
 def _delimited(text: str, options: Options) -> Sheet:
