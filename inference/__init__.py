@@ -32,20 +32,12 @@ from .generic.priors import log_prior
 from .generic.solvers import fit_generic
 from .generic.structure import site_graph
 from .generic.summarised import fit_summarised
-from .graphs.elimination_order import MAX_TABLE_SIZE, TooLargeError
+from .graphs.elimination_order import MAX_TABLE_SIZE, TooLargeError, advising
 from .graphs.factor_graph import GAP, FactorGraph, factor_graph, join_tables, lattice_graph
 from .graphs.graph_rows import CodedRows, GraphRows, codes_of
 from .graphs.monte_carlo_queries import Sampler
-from .graphs.network_learning import (
-    Evidence,
-    distinct_rows,
-    draw_tables,
-    em_step,
-    expectation,
-    needs_inference,
-    sample_tables,
-    table_rows,
-)
+from .graphs.network_gibbs import sample_tables
+from .graphs.network_learning import distinct_rows, expectation, needs_inference, plain_counts
 from .graphs.queries import TableSets, shares_of
 from .graphs.structure_search import FamilyScore, Rules, chow_liu, mutual_information, search_with_gaps, tabu_search
 from .latent.emissions import CategoricalEmission, Emission, PoissonEmission

@@ -3,12 +3,12 @@
     probs_v[row] ~ Dirichlet(concentration)     for each node v, and each state of its parents
     x_v          ~ Categorical(probs_v[x_parents])
 
-Gaps and hidden nodes are summed out. The schema gives each node a domain, and all are "category"; a Gaussian
-node would have another, with its own sites beside ``probs``.
+So a row has the probability prod_v probs_v[x_parents, x_v], summed over the states of its gaps and hidden nodes.
 """
 
 import copy
-from collections.abc import Hashable
+import itertools
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,73 +16,190 @@ import numpyro
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from pgm.core.arguments import Seed, check_count, check_number
+from pgm.core.arguments import Seed, check_number
 from pgm.core.beliefs import Proportions
 from pgm.core.constrained import dirichlet
 from pgm.core.errors import InputError, listing, warn
 from pgm.core.graphs import reachable, separated
 from pgm.core.precision import in_float64
-from pgm.core.records import Array, Sites, namespace
+from pgm.core.records import Array, Sites
 from pgm.core.schema import Schema
-from pgm.core.settings import MAP, MLE, Method
+from pgm.core.settings import MAP, MCMC, MLE, PointMethod
+from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
+from pgm.core.wording import Message
 from pgm.inference import (
     MAX_TABLE_SIZE,
     CodedRows,
     Data,
     FactorGraph,
     GraphRows,
-    Model,
+    Result,
     TableSets,
-    draw_tables,
+    advising,
+    codes_of,
+    distinct_rows,
+    expectation,
     factor_graph,
+    fit_generic,
     join_tables,
-    log_of,
     logs_of,
-    normalized,
-    table_rows,
+    needs_inference,
     times_log,
 )
 from pgm.io.networks import read_network
 from pgm.io.paths import PathLike
 
-from .base import Encoding
-from .graphs.estimator import GraphicalModel, conditional_frame
-from .graphs.network_fitting import NetworkFitting
-from .graphs.network_solvers import NetworkResult, concentration_of
-from .graphs.network_statistics import TableCounts, check_joined_states, graph_of
-from .graphs.network_tables import Statement, add_belief, stated_table
-from .graphs.node_states import node_at, node_schema
-from .graphs.queries import as_nodes
-from .problem import Fit, Problem, Stated
+from .graphs.definition import GraphDefinition, Scopes
+from .graphs.estimator import GraphicalModel
+from .graphs.network_solvers import NetworkResult, Nodes, concentration_of, is_dirichlet
+from .graphs.network_statistics import NetworkReader, TableCounts, check_joined_states, graph_of
+from .graphs.network_tables import Statement, TablesLike
+from .graphs.network_zeros import check_zeros
+from .graphs.node_states import StatesLike, conditional_frame, node_at, node_schema, nodes_at, refusal
+from .problem import Fit, Posed, Stated
+from .shared.conjugate import Conjugate, Expect, Expectation
+from .shared.definition import Problem
+from .shared.readers import Survey
+from .shared.streaming import Merging
+
+_HIDDEN_STARTS = 5
+_EM_STEPS = 50  # a usual number, by which to judge whether compiling repays itself
+_MOST_REPEATED = 2**26  # cells that Gibbs may hold once weights are turned into repeated rows
+_IF_TOO_LARGE = Message("Raise {@max_table_size}, or remove edges.")
 
 
-class NetworkModel(Model):
-    """Node ``v`` has the site ``sites[v]``, over ``scopes[v]``: its parents and then itself."""
+class NetworkModel(GraphDefinition, Conjugate):
+    """Node ``v`` has the site ``sites[v]``, with an axis for each of ``scopes[v]``: its parents and then itself."""
 
     sites: tuple[str, ...]
-    sizes: tuple[int, ...]
-    scopes: tuple[tuple[int, ...], ...]
-    limit: int
 
     def program(self, X: CodedRows, y: None = None) -> None:
-        tables = {site: numpyro.sample(site, self.priors[site]) for site in self.sites}
+        probs = [numpyro.sample(site, self.priors[site]) for site in self.sites]  # Dirichlet, unless stated otherwise
         with numpyro.plate("row", len(X.codes)):
-            numpyro.sample("nodes", GraphRows(self.graph, self.logs(tables), X.status, self.limit), obs=X.codes)
-
-    def log_likelihood(self, statistics: TableCounts, tables: Sites) -> Array:
-        """Of the rows behind the counts."""
-        return times_log(statistics.counts, join_tables([tables[site] for site in self.sites])).sum()
+            # The product of one cell from each table. X.status says which nodes have gaps to sum over.
+            product = GraphRows(self.graph, logs_of(join_tables(probs)), X.status, self.limit)
+            numpyro.sample("nodes", product, obs=X.codes)
 
     @property
     def graph(self) -> FactorGraph:
         return factor_graph(self.sizes, self.scopes, True)
 
-    def logs(self, tables: Sites, leading: int = 0) -> Array:
-        values = join_tables([tables[site] for site in self.sites], leading)
-        return logs_of(values) if namespace(values) is np else log_of(values)
+    @property
+    def site_scopes(self) -> dict[str, tuple[int, ...]]:
+        return dict(zip(self.sites, self.scopes, strict=True))
+
+    def logs(self, values: Sites, leading: int = 0) -> Array:
+        return logs_of(self._joined(values, leading))
+
+    def predictive(self, fit: Fit[Self]) -> TableSets:
+        return TableSets(self.graph, np.asarray(logs_of(self._mixture(fit))), self.limit)
+
+    def factors(self, fit: Fit[Self]) -> list[np.ndarray]:
+        return self.graph.split(self._mixture(fit).mean(0))
+
+    def draw_prior(self, posed: Posed[Self], data: Data, n: int, rng: np.random.Generator) -> Sites:
+        if not self._is_conjugate:
+            return super().draw_prior(posed, data, n, rng)
+        return Nodes(self, TableCounts(self.scopes, np.zeros(self.graph.n_values), np.zeros(0))).draw((n,), rng)
+
+    # The steps of EM.
+
+    def log_likelihood(self, statistics: TableCounts, values: Sites) -> Array:
+        return times_log(statistics.counts, self._joined(values)).sum()
+
+    def log_prior(self, values: Sites) -> float:
+        """Its concentrations count as rows do, since modes are taken in the log-odds basis."""
+        free = (site for site in self.sites if site not in self.fixed)
+        return float(sum(times_log(concentration_of(self.priors[site]), values[site]).sum() for site in free))
+
+    def can_complete(self, problem: Problem[Self]) -> bool:
+        return self._is_conjugate
+
+    def expectation(self, data: Data, once: bool) -> Expect:
+        with advising(_IF_TOO_LARGE):
+            expect = expectation(self.graph, codes_of(data.X), data.weight, self.limit, 1 if once else _EM_STEPS)
+
+        def by_site(values: Sites) -> Expectation:
+            log_likelihood, counts = expect(np.asarray(self._joined(values)))
+            return Expectation(log_likelihood, TableCounts(self.scopes, counts, np.zeros(len(self.sites))))
+
+        return by_site
+
+    def estimate(self, problem: Problem[Self], values: Sites | None = None) -> Sites:
+        nodes = Nodes(self, problem.statistics)
+        return nodes.mle() if isinstance(problem.settings, MLE) else nodes.mode()
+
+    def em_starts(self, problem: Problem[Self], expected: object, rng: np.random.Generator) -> Iterable[Sites]:
+        assert isinstance(problem.settings, PointMethod)
+        nodes = Nodes(self, self.completed(problem.statistics, expected, None))
+        usual = _HIDDEN_STARTS if nodes.is_symmetric(by_priors=False) and not problem.init else 1
+        return itertools.islice(nodes.starts(problem.init, rng), problem.settings.n_init or usual)
+
+    def start(self, problem: Problem[Self]) -> Sites:
+        return Nodes(self, problem.statistics).mode()
+
+    # The choice of a solver.
+
+    def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        with advising(_IF_TOO_LARGE):
+            check_zeros(problem)
+            return super().fit(problem, rng)
+
+    def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        nodes, settings, result = Nodes(self, problem.statistics), problem.settings, None
+        if problem.may_use_fast_path and self._is_conjugate:
+            result = self._sample(problem, settings, rng) if isinstance(settings, MCMC) else self._point(problem, rng)
+        if result is None and problem.rows.whole is None:
+            result = super().solve(problem, rng)
+        elif result is None:
+            starts = nodes.starts(problem.init, rng)
+            result = fit_generic(self, self.padded(problem.data), settings, lambda _: next(starts), rng)
+        if not nodes.hidden:
+            return result
+        note = f"No row observes {listing(problem.encoding.schema.names[j] for j in nodes.hidden)}."
+        if nodes.is_symmetric(by_priors=True):
+            note += " The priors do not tell a hidden node's states apart, so their names are arbitrary."
+        return result.saying(notes=[note])
+
+    def _point(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        ascent = self.climb(problem, None, self.expect(problem), rng) if problem.digest.pending else None
+        if isinstance(problem.settings, MLE):
+            nodes = Nodes(self, self.completed(problem.statistics, ascent and ascent.expected, None))
+            if names := list(itertools.compress(problem.encoding.schema.names, nodes.uninformed())):
+                template = (
+                    "No row informs part of the table of {nodes}, so maximum likelihood says nothing there and those "
+                    "rows are uniform. Use {@method='map'}."
+                )
+                warn(Message(template, "uninformed table", nodes=listing(names), column=names[0]))
+        return ascent.result() if ascent else Result.point("closed-form", self.estimate(problem))
+
+    def _sample(self, problem: Problem[Self], settings: MCMC, rng: np.random.Generator) -> Result | None:
+        """``None`` if the rows that need inference have weights that cannot stand for repeats."""
+        if not problem.digest.pending:
+            return Nodes(self, problem.statistics).exact(settings, rng)
+        hard = needs_inference(self.graph, codes := codes_of(problem.data.X))
+        rows, weight = distinct_rows(codes[:, hard], problem.data.weight[hard])
+        if (weight % 1).any() or weight.sum() * len(self.sites) > max(_MOST_REPEATED, codes.size):
+            return None
+        # All chains start at one mode, so that they label the states of hidden nodes alike.
+        rough = problem.replace(settings=MAP(max_iter=200, tol=1e-2, progress=False))
+        expected = self.climb(rough, None, self.expect(problem), rng).expected.counts
+        return Nodes(self, problem.statistics).gibbs(rows.repeat(weight.astype(int), 1), expected, settings, rng)
+
+    @property
+    def _is_conjugate(self) -> bool:
+        return all(map(is_dirichlet, self.priors.values()))
+
+    def _joined(self, values: Sites, leading: int = 0) -> Array:
+        return join_tables([values[site] for site in self.sites], leading)
+
+    def _mixture(self, fit: Fit[Self]) -> np.ndarray:
+        return np.asarray(
+            fit.result.predictive if isinstance(fit.result, NetworkResult) else self._joined(fit.result.flat(), 1)
+        )
 
 
-class BayesianNetwork(NetworkFitting):
+class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
     """A directed graph of discrete nodes, each with a table of probabilities given its parents.
 
     With a table for every node it answers queries at once. ``fit`` takes the tables as a prior, and uses every
@@ -128,17 +245,17 @@ class BayesianNetwork(NetworkFitting):
 
     def __init__(
         self,
-        edges: Any = (),
+        edges: Sequence[tuple[Hashable, Hashable]] = (),
         *,
-        states: Any = None,
-        tables: Any = None,
+        states: StatesLike = None,
+        tables: TablesLike = None,
         strength: float = 10,
         forgetting: float = 0.0,
         max_table_size: int = MAX_TABLE_SIZE,
-        method: Any = "map",
-        beliefs: Any = (),
-        priors: Any = None,
-        fixed: Any = None,
+        method: MethodLike = "map",
+        beliefs: BeliefsLike = (),
+        priors: PriorsLike = None,
+        fixed: FixedLike = None,
         random_state: Seed = None,
     ) -> None:
         self.edges = edges
@@ -157,55 +274,108 @@ class BayesianNetwork(NetworkFitting):
     def read(cls, path: PathLike, *, normalize: bool = False, **arguments: Any) -> Self:
         """The network in a BIF, XMLBIF, Hugin NET, GeNIe XDSL or UAI file, plain or gzipped.
 
-        Rounded rows are normalised, and others that do not sum to 1 are refused unless ``normalize=True``. Other
-        keywords go to the constructor.
+        Parameters
+        ----------
+        path : str or Path
+        normalize : bool
+            Normalise every row. Otherwise only rounded rows are, and others that do not sum to 1 are refused.
+        **arguments
+            Passed to the constructor.
+
+        Returns
+        -------
+        BayesianNetwork
         """
-        if clash := arguments.keys() & {"edges", "states", "tables"}:
-            raise InputError(f"The file gives {listing(sorted(clash))}. Change that afterwards, with set_params.")
-        network = read_network(path, normalize)
-        if not network.directed:
-            raise InputError(f"{path} holds an undirected network. Use pgm.MarkovRandomField.read.")
+        if clash := sorted(arguments.keys() & {"edges", "states", "tables"}):
+            raise refusal(clash[0], f"The file gives {listing(clash)}. Change that afterwards, with set_params.")
+        if not (network := read_network(path, normalize)).directed:
+            template = "{path} holds an undirected network. Use pgm.MarkovRandomField.read."
+            raise InputError(template, cause="undirected file", path=str(path))
         edges = [(parent, scope[-1]) for scope, _ in network.factors for parent in scope[:-1]]
         states = {node: list(own) for node, own in network.states.items()}
         return cls(edges, states=states, tables={scope[-1]: table for scope, table in network.factors}, **arguments)
 
     @in_float64
     def table(self, node: Hashable) -> pd.DataFrame:
-        """A row for each state of the parents and a column for each of the node: the estimate or posterior mean."""
-        fit = self._fitted
-        j = node_at(fit.encoding.schema, node)
-        return conditional_frame(fit.encoding.schema, fit.model.scopes[j], self._factors(fit)[j])
+        """A node's probabilities given its parents: the estimate, or the posterior mean.
 
-    def d_separated(self, first: Any, second: Any, given: Any = ()) -> bool:
-        """Whether the graph makes two nodes, or lists of nodes, independent once ``given`` are observed."""
+        Parameters
+        ----------
+        node : node
+
+        Returns
+        -------
+        DataFrame of shape (states of the parents, states)
+        """
+        j = node_at(schema := (fit := self._fitted).encoding.schema, node)
+        return conditional_frame(schema, fit.model.scopes[j], fit.model.factors(fit)[j])
+
+    def d_separated(self, first: object, second: object, given: object = ()) -> bool:
+        """Whether the graph makes two sets of nodes independent once a third is observed.
+
+        Parameters
+        ----------
+        first, second, given : node, or list of nodes
+
+        Returns
+        -------
+        bool
+        """
         schema, scopes = self._skeleton()
-        a, b, seen = ({node_at(schema, node) for node in as_nodes(schema, own)} for own in (first, second, given))
-        if shared := (a | b) & seen:
-            raise InputError(f"Node {listing(schema.names[j] for j in shared)} is both asked about and given.")
+        a, b, seen = (set(nodes_at(schema, own)) for own in (first, second, given))
+        if shared := [schema.names[j] for j in (a | b) & seen]:
+            raise refusal("given", f"Node {listing(shared)} is both asked about and given.", shared[0])
         ancestors = reachable(dict(enumerate(scopes)), a | b | seen)
         return separated([scopes[j] for j in ancestors], a, b, seen)
 
     def save(self, path: PathLike) -> None:
-        """Write the network to one ``.npz`` file, which :func:`pgm.load` opens."""
+        """Write the network to one ``.npz`` file, which :func:`pgm.load` opens.
+
+        Parameters
+        ----------
+        path : str or Path
+        """
         plain = copy.copy(self)
         plain.tables = self.tables and self._statement().tables  # the file cannot hold a frame
         GraphicalModel.save(plain, path)
 
-    def _skeleton(self) -> tuple[Schema, Any]:
-        """The graph is known before the states are."""
-        if self.__sklearn_is_fitted__():
-            return super()._skeleton()
-        statement = self._statement()
-        schema = node_schema(statement.parents, dict.fromkeys(statement.parents, ()), None)
-        return schema, statement.scopes(schema)
+    def _statement(self) -> Statement:
+        return Statement.read(self.edges, self.states, self.tables)
 
-    def _stated_values(self) -> tuple[Schema, Any, Sites]:
+    def _reader(self, classes: VectorLike | None = None) -> NetworkReader:
+        if classes is not None:
+            raise refusal("classes", "A BayesianNetwork takes no classes. List the states of its nodes in states.")
+        return NetworkReader(type(self).__name__, self.forgetting, self._statement(), self._stated(MAP()).beliefs)
+
+    def _model(self, survey: Survey, stated: Stated) -> NetworkModel:
+        statement, schema = self._statement(), survey.digest.encoding.schema
+        if survey.rows.whole is None:
+            check_joined_states(schema, statement)
+        # Beside beliefs or priors, MLE asks again without them.
+        if isinstance(stated.settings, MLE) and self.tables and not (stated.beliefs or stated.priors):
+            warn(
+                Message(
+                    "{@method='mle'} ignores tables, apart from their zeros. Use {@method='map'} to take them into "
+                    "account."
+                )
+            )
+        return self._build(statement, schema, stated)[0]
+
+    def _build(self, statement: Statement, schema: Schema, stated: Stated) -> tuple[NetworkModel, Sites]:
+        """The model, and the table that is stated for each site, with NaN in the rows that are not."""
+        strength, graph = check_number("strength", self.strength, above=0), graph_of(schema, statement.scopes(schema))
+        sites = tuple(f"probs_{node}" for node in schema.names)
+        counts, tables = statement.concentrations(schema, graph, strength, stated)
+        priors = {site: dirichlet(np.where(np.isnan(own), 1.0, own)) for site, own in zip(sites, counts, strict=True)}
+        model = NetworkModel(tuple(graph.sizes.tolist()), graph.scopes, self._limit, sites, **stated.settle(priors))
+        return model, dict(zip(sites, tables, strict=True)) | model.fixed
+
+    def _stated_values(self) -> tuple[Schema, NetworkModel, Sites]:
         statement = self._statement()
         lacking = [node for node in statement.parents if node not in statement.states]
         if statement.parents and not lacking:
             schema = node_schema(statement.parents, statement.states, None)
-            model, tables = self._build(statement, schema, self._stated(MAP()))
-            values = dict(zip(model.sites, tables, strict=True)) | model.fixed
+            model, values = self._build(statement, schema, self._stated(MAP()))
             if not (lacking := [node for node in schema.names if np.isnan(values[f"probs_{node}"]).any()]):
                 return schema, model, values
         raise NotFittedError(
@@ -213,59 +383,20 @@ class BayesianNetwork(NetworkFitting):
             "Call fit first, or give tables."
         )
 
-    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> NetworkModel:
-        statement, schema = self._statement(), encoding.schema
-        if not len(data.weight):
-            check_joined_states(schema, statement)
-        return self._build(statement, schema, stated)[0]
+    def _skeleton(self) -> tuple[Schema, Scopes]:
+        """The graph is known before the states are."""
+        if self.__sklearn_is_fitted__():
+            return super()._skeleton()
+        statement = self._statement()
+        schema = node_schema(statement.parents, dict.fromkeys(statement.parents, ()), None)
+        return schema, statement.scopes(schema)
 
-    def _build(self, statement: Statement, schema: Schema, stated: Stated) -> tuple[NetworkModel, list[np.ndarray]]:
-        """The model, and the table that is stated for each node, with NaN in the rows that are not."""
-        strength, scopes = check_number("strength", self.strength, above=0), statement.scopes(schema)
-        sites, graph = tuple(f"probs_{node}" for node in schema.names), graph_of(schema, scopes)
-        tables = graph.split(np.full(graph.n_values, np.nan))
-        for j, node in enumerate(schema.names):
-            if node in statement.tables and sites[j] not in stated.priors | stated.fixed:
-                tables[j] = stated_table(schema, scopes[j], statement.tables[node])
-        # Maximum likelihood keeps only the structural zeros.
-        counts = [np.sign(table) if isinstance(stated.settings, MLE) else strength * table for table in tables]
-        claims = stated.claims()
-        for belief in stated.beliefs:
-            add_belief(belief, schema, scopes, counts, claims)
-            j = node_at(schema, belief.column)
-            tables[j] = np.where(np.isnan(tables[j]), normalized(counts[j]), tables[j])
-        priors = {site: dirichlet(np.where(np.isnan(own), 1.0, own)) for site, own in zip(sites, counts, strict=True)}
-        limit = check_count("max_table_size", self.max_table_size)
-        return NetworkModel(sites, tuple(graph.sizes.tolist()), scopes, limit, **stated.settle(priors)), tables
-
-    def _posed(self, encoding: Encoding, data: Data, statistics: Any, settings: Method) -> Problem:
-        problem = super()._posed(encoding, data, statistics, settings)
-        if isinstance(settings, MLE) and self.tables:
-            warn("method='mle' ignores tables, apart from their zeros. Use method='map' to take them into account.")
-        return problem
-
-    def _draw_prior(self, fit: Fit | Problem, data: Data, n: int, rng: np.random.Generator) -> Sites:
-        model: Any = fit.model
-        priors = [concentration_of(model, site) for site in model.sites]
-        if any(prior is None for prior in priors):
-            return super()._draw_prior(fit, data, n, rng)
-        drawn = model.graph.split(draw_tables(table_rows(model.graph), join_tables(priors), n, rng))
-        fixed = {site: np.broadcast_to(value, (n, *value.shape)) for site, value in model.fixed.items()}
-        return dict(zip(model.sites, drawn, strict=True)) | fixed
-
-    def _predictive(self, fit: Fit) -> TableSets:
-        if not isinstance(fit.result, NetworkResult):
-            return super()._predictive(fit)
-        limit = check_count("max_table_size", self.max_table_size)
-        return TableSets(fit.model.graph, logs_of(fit.result.predictive), limit)
-
-    def _factors(self, fit: Fit) -> list[np.ndarray]:
-        if isinstance(fit.result, NetworkResult):
-            return fit.model.graph.split(fit.result.predictive.mean(0))
-        return [fit.result.draws[site].mean((0, 1)) for site in fit.model.sites]
-
-    def _edges(self, fit: Fit) -> list[tuple[int, int]]:
-        return [(parent, scope[-1]) for scope in fit.model.scopes for parent in scope[:-1]]
-
-    def _site_axes(self, fit: Fit) -> dict[str, tuple[int, ...]]:
-        return dict(zip(fit.model.sites, fit.model.scopes, strict=True))
+    def _check_merge(self, other: Self) -> None:
+        completed = all(own._past.expected is not None for own in (self, other))
+        if completed and any(
+            Nodes(own._fitted.model, own._past.statistics).is_symmetric(True) for own in (self, other)
+        ):
+            raise InputError(
+                "Each network has named the states of its hidden nodes in its own way, so their counts cannot be "
+                "added. Tell the states apart with tables or beliefs, or use partial_fit."
+            )

@@ -7,7 +7,6 @@ A grid has two sites: ``log_potential_0`` for each pixel's states, and ``log_pot
 added for each pair of adjacent pixels in the same state.
 """
 
-import itertools
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
@@ -15,59 +14,59 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
-from pgm.core.arguments import Seed, check_choice, check_count, check_number
+from pgm.core.arguments import Seed, check_choice, check_count, check_number, invalid
 from pgm.core.errors import InputError, listing
 from pgm.core.graphs import Lattice
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.records import Array, Sites, namespace
 from pgm.core.schema import Schema
-from pgm.core.settings import MAP, MLE, Method, PointMethod
-from pgm.core.tables import Table
+from pgm.core.settings import MAP, MLE, PointMethod
+from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
+from pgm.core.wording import Message
 from pgm.inference import (
     MAX_TABLE_SIZE,
     CodedRows,
-    Data,
     FactorGraph,
     GraphRows,
-    Model,
     Result,
-    TooLargeError,
+    advising,
     factor_graph,
     join_tables,
     lattice_graph,
     logs_of,
-    pin,
     shares_of,
 )
 from pgm.io.networks import read_network
 from pgm.io.paths import PathLike
 
-from .base import Encoding
-from .graphs.estimator import GraphicalModel, conditional_frame
-from .graphs.field_factors import Factors, check_rows, numbers_in, reference_cells
-from .graphs.node_states import is_list, node_at
-from .graphs.queries import Assignment
-from .problem import Fit, Problem, Stated
+from .graphs.definition import GraphDefinition
+from .graphs.estimator import GraphicalModel
+from .graphs.field_factors import Factors, FieldReader, check_rows, numbers_in, reference_cells
+from .graphs.node_states import Assignment, StatesLike, conditional_frame, is_list, node_at, refusal
+from .graphs.queries import Question
+from .problem import Fit, Stated
+from .shared.definition import Problem
+from .shared.readers import Survey
 
 _PRIOR_SCALE = 2.0
 
 
-class FieldModel(Model):
-    """Factor ``i`` is over ``scopes[i]``. A grid has its ``shape`` instead, and one entry in ``sizes``."""
+class FieldModel(GraphDefinition):
+    """A grid has a ``shape``, no ``scopes``, and one entry in ``sizes``."""
 
-    sizes: tuple[int, ...]
-    scopes: tuple[tuple[int, ...], ...]
     shape: tuple[int, int] | None
-    limit: int
     pseudo: bool
 
     def program(self, X: CodedRows, y: None = None) -> None:
-        logs = self.logs({site: numpyro.sample(site, self.priors[site]) for site in self.sites})
+        log_potentials = {site: numpyro.sample(site, self.priors[site]) for site in self.sites}  # normal, by default
         with numpyro.plate("row", len(X.codes)):
-            numpyro.sample("nodes", GraphRows(self.graph, logs, X.status, self.limit, self.pseudo), obs=X.codes)
+            # The sum of one entry from each factor, less log Z. X.status says which nodes have gaps to sum over.
+            field = GraphRows(self.graph, self.logs(log_potentials), X.status, self.limit, self.pseudo)
+            numpyro.sample("nodes", field, obs=X.codes)
 
     @property
     def sites(self) -> list[str]:
@@ -76,6 +75,10 @@ class FieldModel(Model):
     @property
     def graph(self) -> FactorGraph:
         return lattice_graph(self.shape, *self.sizes) if self.shape else factor_graph(self.sizes, self.scopes, False)
+
+    @property
+    def site_scopes(self) -> dict[str, tuple[int, ...]]:
+        return dict(zip(self.sites, self.scopes, strict=False))
 
     def logs(self, values: Sites, leading: int = 0) -> Array:
         tables = [values[site] for site in self.sites]
@@ -86,8 +89,41 @@ class FieldModel(Model):
             tables = [pixels, coupling[..., None, None] * np.eye(self.sizes[0])]
         return join_tables(tables, leading)
 
+    def mean_logs(self, fit: Fit[Self]) -> np.ndarray:
+        return np.asarray(self.logs({site: value.mean(0) for site, value in fit.result.flat().items()}))
 
-class MarkovRandomField(GraphicalModel):
+    def factors(self, fit: Fit[Self]) -> list[np.ndarray]:
+        logs = self.mean_logs(fit)
+        if (np.abs(logs[np.isfinite(logs)]) > 700).any():
+            raise InputError("A log potential is beyond 700 in size, so a file cannot hold its weight. Use save.")
+        return self.graph.split(np.exp(logs))
+
+    def start(self, problem: Problem[Self]) -> Sites:
+        assert isinstance(problem.reader, FieldReader)
+        if np.isnan(problem.data.X).all(0).any() and problem.reader.factors.logs is None:
+            return {}  # at 0, the states of a hidden node could never part
+        return {site: np.broadcast_to(getattr(prior, "loc", 0.0), prior.shape()) for site, prior in self.priors.items()}
+
+    def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        if self.pseudo and not isinstance(problem.settings, PointMethod):
+            raise InputError(
+                "A pseudo-likelihood counts each edge twice, so its 'posterior' is too narrow. Use {@method='map'} or "
+                "'mle' with it, or {@likelihood='exact'}.",
+                cause="pseudo-posterior",
+                argument="likelihood",
+            )
+        with advising(Message("Raise {@max_table_size}, or fit complete rows with {@likelihood='pseudo'}.")):
+            check_rows(problem)
+            return super().fit(problem, rng)
+
+    def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        notes = ["The estimate maximises the pseudo-likelihood."] * self.pseudo
+        if len(hidden := np.flatnonzero(np.isnan(problem.data.X).all(0))):
+            notes.append(f"No row observes {listing(problem.encoding.schema.names[j] for j in hidden)}.")
+        return super().solve(problem, rng).saying(notes=notes, likelihood="pseudo" if self.pseudo else "exact")
+
+
+class MarkovRandomField(GraphicalModel[FieldModel]):
     """An undirected graph of discrete nodes, with a table of weights for each edge or larger group.
 
     :meth:`from_factors`, :meth:`grid` and :meth:`read` give a field that answers queries at once, and ``fit``
@@ -122,20 +158,18 @@ class MarkovRandomField(GraphicalModel):
     {0: 0.25, 1: 0.75}
     """
 
-    _if_too_large = "Raise max_table_size, or fit complete rows with likelihood='pseudo'."
-
     def __init__(
         self,
-        edges: Any = (),
+        edges: Sequence[Sequence[Hashable]] | Lattice = (),
         *,
-        states: Any = None,
-        log_potentials: Any = None,
+        states: StatesLike | Sequence[Hashable] | int = None,
+        log_potentials: Sequence[ArrayLike | None] | None = None,
         likelihood: str = "exact",
         max_table_size: int = MAX_TABLE_SIZE,
-        method: Any = "map",
-        beliefs: Any = (),
-        priors: Any = None,
-        fixed: Any = None,
+        method: MethodLike = "map",
+        beliefs: BeliefsLike = (),
+        priors: PriorsLike = None,
+        fixed: FixedLike = None,
         random_state: Seed = None,
     ) -> None:
         self.edges = edges
@@ -150,26 +184,46 @@ class MarkovRandomField(GraphicalModel):
         self.random_state = random_state
 
     @classmethod
-    def from_factors(cls, factors: Sequence[tuple[Any, Any]], *, log: bool = False, **arguments: Any) -> Self:
-        """A field from ``(variables, table)`` pairs. A table has an axis for each of its variables.
+    def from_factors(
+        cls, factors: Sequence[tuple[Hashable | Sequence[Hashable], ArrayLike]], *, log: bool = False, **arguments: Any
+    ) -> Self:
+        """A field that is the product of some tables.
 
-        Its entries are weights of at least 0, or their logarithms if ``log=True``. Other keywords go to the
-        constructor.
+        Parameters
+        ----------
+        factors : list of (variables, table)
+            A table has an axis for each of its variables, and holds weights of at least 0.
+        log : bool
+            The tables hold the logarithms of the weights instead.
+        **arguments
+            Passed to the constructor.
+
+        Returns
+        -------
+        MarkovRandomField
         """
         if not is_list(factors) or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in factors):
-            raise InputError("factors must be a list of (variables, table) pairs.")
+            raise refusal("factors", "factors must be a list of (variables, table) pairs.")
         scopes = [tuple(scope) if is_list(scope) else (scope,) for scope, _ in factors]
         tables = [numbers_in(f"The factor over {scope}", table) for scope, table in factors]
         for scope, table in zip(scopes, tables, strict=True):
             if not log and (table < 0).any():
-                raise InputError(f"The factor over {scope} has a negative weight. For log weights, pass log=True.")
+                raise refusal(
+                    "factors", f"The factor over {scope} has a negative weight. For log weights, pass log=True."
+                )
         field = cls(scopes, log_potentials=tables if log else list(map(logs_of, tables)), **arguments)
         field._stated_values()
         return field
 
     @classmethod
     def grid(
-        cls, shape: tuple[int, int], coupling: float = 0.0, *, unary: Any = None, states: Any = None, **arguments: Any
+        cls,
+        shape: tuple[int, int],
+        coupling: float = 0.0,
+        *,
+        unary: ArrayLike | None = None,
+        states: Sequence[Hashable] | int | None = None,
+        **arguments: Any,
     ) -> Self:
         """An Ising or Potts field. Its nodes are the pixels, numbered from 0 in reading order.
 
@@ -185,6 +239,10 @@ class MarkovRandomField(GraphicalModel):
         **arguments
             Passed to the constructor.
 
+        Returns
+        -------
+        MarkovRandomField
+
         Examples
         --------
         >>> import pgm
@@ -193,7 +251,7 @@ class MarkovRandomField(GraphicalModel):
         [0.81, 1.0, 0.81]
         """
         if not is_list(shape) or len(shape) != 2:
-            raise InputError(f"shape must be (rows, columns), not {shape!r}.")
+            raise invalid("shape", "(rows, columns)", shape)
         lattice = Lattice(*(check_count("Each side of shape", side) for side in shape))
         unary = None if unary is None else numbers_in("unary", unary)
         if states is None:
@@ -204,7 +262,17 @@ class MarkovRandomField(GraphicalModel):
 
     @classmethod
     def read(cls, path: PathLike, *, normalize: bool = False, **arguments: Any) -> Self:
-        """The field in a UAI file, or the tables of any file that :meth:`BayesianNetwork.read` opens as factors."""
+        """The field in a UAI file, or the tables of any file that :meth:`BayesianNetwork.read` opens as factors.
+
+        Parameters
+        ----------
+        path, normalize, **arguments
+            As for :meth:`BayesianNetwork.read`.
+
+        Returns
+        -------
+        MarkovRandomField
+        """
         network = read_network(path, normalize)
         states = {node: list(own) for node, own in network.states.items()}
         arguments.setdefault("states", states)
@@ -217,9 +285,20 @@ class MarkovRandomField(GraphicalModel):
 
     @in_float64
     def log_partition(self, evidence: Assignment = None) -> float:
-        """The natural log of the total weight of the states that agree with the evidence. A posterior's mean."""
-        question = self._question(self._fitted, evidence, None, by_draw=True)
-        with TooLargeError.advising("Raise max_table_size: it has no approximation."):
+        """The natural log of the total weight of the states that agree with the evidence. A posterior's mean.
+
+        Parameters
+        ----------
+        evidence : dict, optional
+            Node to its observed state.
+
+        Returns
+        -------
+        float
+        """
+        fit = self._fitted
+        question = Question.of(fit.encoding.schema, fit.model.sets(fit.result.flat()), evidence)
+        with advising(Message("Raise {@max_table_size}: it has no approximation.")):
             return float(question.sets.by_set(question.row).mean())
 
     @in_float64
@@ -231,20 +310,39 @@ class MarkovRandomField(GraphicalModel):
         num_samples: int | None = None,
         random_state: Seed = None,
         return_mcse: bool = False,
-    ) -> Any:
-        """:meth:`marginals` as one array: (rows, columns, states) for a grid, else (nodes, most states).
+    ) -> np.ndarray | tuple[np.ndarray, ...]:
+        """:meth:`marginals` as one array.
 
-        With ``return_mcse=True`` it returns that and the Monte Carlo standard errors, which are 0 if exact.
+        Parameters
+        ----------
+        evidence, approximate, num_samples, random_state
+            As for :meth:`query`.
+        return_mcse : bool
+            Also return the Monte Carlo standard errors, which are 0 if exact.
+
+        Returns
+        -------
+        ndarray, or a pair of them
+            Of shape (rows, columns, states) for a grid, and else (nodes, most states).
         """
-        fit = self._fitted
-        question = self._question(fit, evidence, None)
-        found = self._marginals(question, self._sampler(question, approximate, num_samples, random_state))
-        arrays = [array.reshape(*(fit.model.shape or [len(array)]), -1) for array in (*found, 0 * found[0])]
+        found = self._question(evidence, None, approximate, num_samples, random_state).marginal_arrays()
+        shape = self._fitted.model.shape or [len(found[0])]
+        arrays = [array.reshape(*shape, -1) for array in (*found, 0 * found[0])]
         return tuple(arrays[:2]) if return_mcse else arrays[0]
 
     @in_float64
     def table(self, node: Hashable) -> pd.DataFrame:
-        """A node's distribution, with a row for each state of its Markov blanket. NaN where that is impossible."""
+        """A node's distribution given its Markov blanket.
+
+        Parameters
+        ----------
+        node : node
+
+        Returns
+        -------
+        DataFrame of shape (states of the blanket, states)
+            A row is NaN where its states are impossible.
+        """
         fit = self._fitted
         schema, graph = fit.encoding.schema, fit.model.graph
         j = node_at(schema, node)
@@ -256,75 +354,41 @@ class MarkovRandomField(GraphicalModel):
         places = np.zeros(len(graph.sizes), int)
         places[list(scope)] = range(len(scope))
         cells = graph.starts[own, None] + (states[places[graph.members[own]]] * graph.strides[own, :, None]).sum(1)
-        logs = fit.model.logs(self.params_)[cells].sum(0).reshape(-1, shape[-1])
+        logs = fit.model.mean_logs(fit)[cells].sum(0).reshape(-1, shape[-1])
         return conditional_frame(schema, scope, shares_of(logs.T).T)
 
-    def _stated_values(self) -> tuple[Schema, Any, Sites]:
-        factors = Factors.read(self.edges, self.states, self.log_potentials)
-        if factors.has_states and (self.log_potentials is not None or self.fixed):
-            schema = factors.schema(None)
-            model = self._model(Encoding(schema), None, None, self._stated(MAP()))
-            if self.log_potentials is not None or len(model.fixed) == len(model.sites):
-                return schema, model, dict(zip(model.sites, factors.tables(schema), strict=True)) | model.fixed
-        raise NotFittedError("This MarkovRandomField is not fitted yet. Call fit first, or use from_factors.")
-
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        encoding = Encoding(Factors.read(self.edges, self.states, self.log_potentials).schema(table))
-        return encoding, self._encode(encoding, table, y, weight), None
-
-    def _model(self, encoding: Encoding, data: Any, statistics: Any, stated: Stated) -> FieldModel:
+    def _reader(self, classes: VectorLike | None = None) -> FieldReader:
         check_choice("likelihood", self.likelihood, ("exact", "pseudo"))
-        factors, schema = Factors.read(self.edges, self.states, self.log_potentials), encoding.schema
-        tables = {f"log_potential_{i}": table for i, table in enumerate(factors.tables(schema))}
+        factors = Factors.read(self.edges, self.states, self.log_potentials)
+        return FieldReader(type(self).__name__, factors, self.likelihood == "pseudo")
+
+    def _model(self, survey: Survey, stated: Stated) -> FieldModel:
+        return self._build(self._reader(), survey.digest.encoding.schema, stated)[0]
+
+    def _build(self, reader: FieldReader, schema: Schema, stated: Stated) -> tuple[FieldModel, Sites]:
+        """The model, and the log potentials that are stated for each site."""
+        shape, scopes = reader.factors.shape, reader.factors.positions(schema)
+        tables = {f"log_potential_{i}": table for i, table in enumerate(reader.factors.tables(schema))}
         priors = {
             site: dist.Normal(np.where(np.isinf(own), 0, own), np.full(own.shape, _PRIOR_SCALE), validate_args=False)
             for site, own in tables.items()
         }
         settled = stated.settle(dict(priors))
-        pinned = {site: np.where(np.isinf(own), own, np.nan) for site, own in tables.items()}
-        shape, scopes = factors.shape, factors.positions(schema)
+        free = {site: table for site, table in tables.items() if site not in settled["fixed"]}
+        pinned = {site: np.where(np.isinf(own), own, np.nan) for site, own in free.items()}
         if isinstance(stated.settings, MLE):
             # Many tables give the same distribution. Holding some entries at 0 picks one.
-            free = [i for i, site in enumerate(tables) if site not in settled["fixed"]]
-            for i, held in zip(free, reference_cells(free, scopes, list(tables.values())), strict=True):
-                pinned[f"log_potential_{i}"] = pin(np.where(held, 0.0, np.nan), pinned[f"log_potential_{i}"])
-        pinned = {site: own for site, own in pinned.items() if not np.isnan(own).all() and site not in settled["fixed"]}
+            for site, held in reference_cells(free, dict(zip(tables, scopes, strict=False))):
+                pinned[site] = np.where(held & np.isnan(pinned[site]), 0.0, pinned[site])
+        pinned = {site: own for site, own in pinned.items() if not np.isnan(own).all()}
         sizes = tuple(len(schema.levels[j]) for j in range(1 if shape else len(schema.names)))
-        limit = check_count("max_table_size", self.max_table_size)
-        return FieldModel(sizes, scopes, shape, limit, self.likelihood == "pseudo", pinned=pinned, **settled)
+        model = FieldModel(sizes, scopes, self._limit, shape, reader.pseudo, pinned={**pinned}, **settled)
+        return model, tables | model.fixed
 
-    def _problem(self, table: Table, y: Any, weight: np.ndarray, settings: Method) -> Problem:
-        if self.likelihood == "pseudo" and not isinstance(settings, PointMethod):
-            raise InputError(
-                "A pseudo-likelihood counts each edge twice, so its 'posterior' is too narrow. Use method='map' or "
-                "'mle' with it, or likelihood='exact'."
-            )
-        problem = super()._problem(table, y, weight, settings)
-        with TooLargeError.advising(self._if_too_large):
-            check_rows(problem, table)
-        return problem
-
-    def _start(self, problem: Problem) -> Sites:
-        sites = problem.model.priors
-        if np.isnan(problem.data.X).all(0).any() and self.log_potentials is None:
-            return {}  # at 0, the states of a hidden node could never part
-        return {site: np.broadcast_to(getattr(prior, "loc", 0.0), prior.shape()) for site, prior in sites.items()}
-
-    def _solve(self, problem: Problem, rng: np.random.Generator) -> Result:
-        result = super()._solve(problem._replace(data=self._distinct(problem.data)), rng)
-        notes = ["The estimate maximises the pseudo-likelihood."] * (self.likelihood == "pseudo")
-        if len(hidden := np.flatnonzero(np.isnan(problem.data.X).all(0))):
-            notes.append(f"No row observes {listing(problem.encoding.schema.names[j] for j in hidden)}.")
-        return result.saying(notes=notes, likelihood=self.likelihood)
-
-    def _factors(self, fit: Fit) -> list[np.ndarray]:
-        logs = fit.model.logs(self.params_)
-        if (np.abs(logs[np.isfinite(logs)]) > 700).any():
-            raise InputError("A log potential is beyond 700 in size, so a file cannot hold its weight. Use save.")
-        return fit.model.graph.split(np.exp(logs))
-
-    def _edges(self, fit: Fit) -> list[tuple[int, int]]:
-        return sorted({pair for scope in fit.model.graph.scopes for pair in itertools.combinations(sorted(scope), 2)})
-
-    def _site_axes(self, fit: Fit) -> dict[str, tuple[int, ...]]:
-        return {} if fit.model.shape else dict(zip(fit.model.sites, fit.model.scopes, strict=True))
+    def _stated_values(self) -> tuple[Schema, FieldModel, Sites]:
+        factors = (reader := self._reader()).factors
+        if factors.has_states and (factors.logs is not None or self.fixed):
+            model, values = self._build(reader, schema := factors.schema(None), self._stated(MAP()))
+            if factors.logs is not None or len(model.fixed) == len(model.sites):
+                return schema, model, values
+        raise NotFittedError("This MarkovRandomField is not fitted yet. Call fit first, or use from_factors.")

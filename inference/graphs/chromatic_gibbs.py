@@ -1,16 +1,18 @@
 """Gibbs sampling on any factor graph. Variables of one colour share no factor, and are drawn together."""
 
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from pgm.core.progress import progress_bar
-from pgm.core.records import Array
+from pgm.core.records import Array, Sites
 
-from ..chains import Chain, run_chains
+from ..noise import Noise
+from ..solvers.chains import Chain, MarkovKernel, run_chains
 from .elimination import pick_state
 from .factor_graph import GAP, FactorGraph
 
@@ -99,25 +101,62 @@ def log_pseudo_likelihood(graph: FactorGraph, logs: jax.Array, codes: jax.Array)
     return jnp.stack([jax.vmap(total)(group).sum(0) for group in neighbourhoods(graph)]).sum(0)
 
 
+class _State(NamedTuple):
+    codes: Array  # (variables and the padding, chains)
+    totals: tuple[Array, ...]  # for each group, the sum of its members' conditional distributions so far
+
+
+class _Sweep(MarkovKernel[_State]):
+    groups: tuple[Neighbourhoods, ...]
+    logs: Array
+    free: Array
+    watched: Array  # the variables that are recorded
+    coldness: Array  # multiplies the log weights
+
+    def step(self, state: _State, noise: Noise, iteration: jax.Array) -> _State:
+        codes, totals = state.codes, []
+        for group, total in zip(self.groups, state.totals, strict=True):
+            codes, probs = jax.lax.scan(self._update, codes, (group, noise.random((*group.variables.shape, N_CHAINS))))
+            totals.append(total + probs)
+        return _State(codes, tuple(totals))
+
+    def record(self, state: _State) -> Sites:
+        return {"codes": state.codes[self.watched]}
+
+    def _update(self, codes: jax.Array, inputs: tuple[Neighbourhoods, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        colour, uniform = inputs
+        probs, old = _softmax(self.coldness * local_logs(colour, self.logs, codes)), codes[colour.variables]
+        moves = self.free[colour.variables][:, None]
+        new = jnp.where(moves, pick_state(probs, uniform).astype(codes.dtype), old)
+        probs = jnp.where(moves, probs, old == jnp.arange(len(probs))[:, None, None])
+        return codes.at[colour.variables].set(new), probs
+
+
 class Sweeps:
     """``N_CHAINS`` chains given one row of evidence. They start at ``start``, or at random."""
 
     def __init__(
-        self, graph: FactorGraph, logs: np.ndarray, row: np.ndarray, rng: np.random.Generator, start: Any = None
+        self,
+        graph: FactorGraph,
+        logs: np.ndarray,
+        row: np.ndarray,
+        rng: np.random.Generator,
+        start: np.ndarray | None,
+        watched: Sequence[int] = (),
     ) -> None:
-        self.graph, self.logs = graph, logs
+        self.graph, self.logs, groups = graph, logs, neighbourhoods(graph)
         if start is None:
             start = rng.integers(graph.sizes[:, None], size=(len(row), N_CHAINS))
-        state = np.pad(np.where(row == GAP, start, row), ((0, 1), (0, 0))).astype(np.int32)
-        groups, free = neighbourhoods(graph), np.append(row == GAP, False)
-        self._totals = tuple(np.zeros((*group.sizes.shape, N_CHAINS)) for group in groups)
-        self._context = jax.device_put((groups, np.append(logs.clip(_FORBIDDEN), 0.0), free))
-        self._chain = Chain(_sweep, None, ((state, self._totals), ()), rng)
+        codes = np.pad(np.where(row == GAP, start, row), ((0, 1), (0, 0))).astype(np.int32)
+        padded, free = np.append(logs.clip(_FORBIDDEN), 0.0), np.append(row == GAP, False)
+        self._zeros = tuple(np.zeros((*group.sizes.shape, N_CHAINS)) for group in groups)
+        sweep = _Sweep(groups, padded, free, np.array(watched, int), np.ones(()))
+        self._chain = Chain(sweep, _State(codes, self._zeros), rng)
 
     @property
     def state(self) -> np.ndarray:
         """Shape (variables, chains)."""
-        return np.array(self._chain.state[0][0][:-1], dtype=np.int64)
+        return np.array(self._chain.state.codes, dtype=np.int64)[:-1]
 
     @property
     def log_mass(self) -> np.ndarray:
@@ -125,16 +164,21 @@ class Sweeps:
 
     def run(self, count: int, coldness: float = 1.0) -> None:
         """Sweep, with the log weights multiplied by ``coldness``."""
-        self._chain.context = (*self._context, np.float64(coldness))
+        self._chain.kernel = self._chain.kernel.replace(coldness=jax.device_put(np.float64(coldness)))
         with progress_bar(None, count, "Gibbs") as bar:
             run_chains([self._chain], count, bar, keep=False)
 
+    def draws(self, count: int, every: int = 1) -> np.ndarray:
+        """The watched variables after further sweeps, shape (watched, count, chains)."""
+        with progress_bar(None, count, "Gibbs") as bar:
+            return run_chains([self._chain], count, bar, every=every)["codes"][0].swapaxes(0, 1).astype(np.int64)
+
     def mean_conditionals(self, count: int) -> np.ndarray:
         """Each variable's conditional distribution averaged over more sweeps, shape (variables, states, chains)."""
-        self._chain.state = jax.device_put(((self._chain.state[0][0], self._totals), ()))
+        self._chain.state = self._chain.state._replace(totals=jax.device_put(self._zeros))
         self.run(count)
         means = np.zeros((len(self.graph.sizes) + 1, self.graph.sizes.max(), N_CHAINS))
-        for group, totals in zip(neighbourhoods(self.graph), self._chain.state[0][1], strict=True):
+        for group, totals in zip(neighbourhoods(self.graph), self._chain.state.totals, strict=True):
             means[group.variables] = np.moveaxis(np.asarray(totals), 1, 2) / count
         return means[:-1]
 
@@ -153,23 +197,3 @@ def _softmax(logs: jax.Array) -> jax.Array:
     """Along the first axis, slice by slice, which XLA fuses as it does not a reduction."""
     weights = jnp.exp(logs - functools.reduce(jnp.maximum, list(logs)))
     return weights / sum(list(weights))
-
-
-def _sweep(context: Any, carry: Any, key: jax.Array, iteration: jax.Array) -> Any:
-    groups, logs, free, coldness = context
-    (state, totals), _ = carry
-
-    def update(state: jax.Array, inputs: Any) -> Any:
-        colour, uniform = inputs
-        probs, old = _softmax(coldness * local_logs(colour, logs, state)), state[colour.variables]
-        moves = free[colour.variables][:, None]
-        new = jnp.where(moves, pick_state(probs, uniform).astype(state.dtype), old)
-        probs = jnp.where(moves, probs, old == jnp.arange(len(probs))[:, None, None])
-        return state.at[colour.variables].set(new), probs
-
-    sums = []
-    for i, (group, total) in enumerate(zip(groups, totals, strict=True)):
-        uniforms = jax.random.uniform(jax.random.fold_in(key, i), (*group.variables.shape, N_CHAINS))
-        state, probs = jax.lax.scan(update, state, (group, uniforms))
-        sums.append(total + probs)
-    return (state, tuple(sums)), ()

@@ -13,14 +13,14 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from pgm.core.records import Array, namespace
 
-from .elimination_order import TooLargeError, elimination_order
+from .elimination_order import elimination_order, too_large
 from .factor_graph import GAP, FactorGraph
 
 NEVER, SOMETIMES, ALWAYS = 0, 1, 2  # in how many rows of a batch a variable is observed
@@ -32,6 +32,10 @@ class _Input(NamedTuple):
     scope: tuple[int, ...]  # the variables that are not always observed
     offsets: np.ndarray  # of the table's cells, over that scope
     observed: tuple[tuple[int, int], ...]  # the other variables, each with its stride
+
+    def cells(self, codes: Array, shift: Array | int = 0) -> Array:
+        """Where in the values each row reads the table, shape (scope..., items or 1)."""
+        return self.offsets + sum((codes[v] * stride for v, stride in self.observed), shift)
 
 
 class _Bucket(NamedTuple):
@@ -83,7 +87,7 @@ def make_plan(
     sizes, observed = graph.sizes.tolist(), [v for v, seen in enumerate(status) if seen]
     # Removing a vertex lowers a grid's treewidth by at most 1, so a large grid is refused without a search.
     if (width := graph.lattice_width - status.count(ALWAYS)) > 1 and sizes[0] ** width > limit:
-        raise TooLargeError(sizes[0] ** width, limit)
+        raise too_large(sizes[0] ** width, limit)
     status = tuple(min(seen, SOMETIMES) if v in keep else seen for v, seen in enumerate(status))
     used = graph.ancestors([*observed, *keep], cut) if graph.directed and prune else set(range(len(graph.starts)))
     scopes = {f: [v for v in graph.scopes[f] if status[v] != ALWAYS] for f in sorted(used.difference(cut))}
@@ -123,8 +127,8 @@ def log_sum(table: Array) -> Array:
 class _Semiring(NamedTuple):
     one: float
     zero: float
-    times: Callable[[Any, Any], Any]
-    total: Callable[[Any], Any]
+    times: Callable[[Array, Array], Array]
+    total: Callable[[Array], Array]
 
 
 def _add_slices(table: Array) -> Array:
@@ -162,7 +166,7 @@ def expected_counts(plan: Plan, batch: Batch, weights: Array) -> tuple[Array, Ar
     for bucket, belief in zip(plan.buckets, beliefs, strict=False):
         for entry in (plan.inputs[i] for i in bucket.inputs):
             share = _onto(belief, bucket.scope, entry.scope) * weights[entry.factor]
-            cells.append(_cells(entry, batch.codes, 0))
+            cells.append(entry.cells(batch.codes))
             shares.append(share if entry.observed else share.sum(-1))
     flat_cells, flat_shares = (xp.concatenate([part.ravel() for part in parts]) for parts in (cells, shares))
     return log_mass, tally(flat_cells, flat_shares, graph.n_values)
@@ -174,14 +178,13 @@ def tally(cells: Array, weights: Array, n_values: int) -> Array:
     return jax.numpy.zeros(n_values).at[cells.ravel()].add(weights.ravel())
 
 
-def complete(plan: Plan, batch: Batch, uniforms: Array | None, linear: bool = False) -> tuple[Array, Array]:
+def complete(plan: Plan, batch: Batch, uniforms: Array | None = None) -> tuple[Array, Array]:
     """Fill the gaps with an exact draw, given ``uniforms`` of shape (variables, items), else with the best states.
 
     Returns the log mass of the evidence, or of the best state, and the codes. Pruned variables stay gaps.
-    With ``linear`` the values and the mass are probabilities, as in ``linear_joint``.
     """
     xp = namespace(batch.values)
-    log_mass, tables = _forward(plan, batch, _MAX if uniforms is None else _LINEAR if linear else _LOG, remember=True)
+    log_mass, tables = _forward(plan, batch, _MAX if uniforms is None else _LOG, remember=True)
     n_items = len(log_mass) if uniforms is None else uniforms.shape[1]
     chosen: dict[int, Array] = {}
     for bucket, table in zip(plan.buckets[-2::-1], tables[::-1], strict=True):
@@ -192,10 +195,7 @@ def complete(plan: Plan, batch: Batch, uniforms: Array | None, linear: bool = Fa
         if table.shape[-1] > 1:
             position = position * n_items + xp.arange(n_items)
         own = table.reshape(len(table), -1)[:, position]
-        if uniforms is None:
-            chosen[variable] = own.argmax(0)
-        else:
-            chosen[variable] = pick_state(own if linear else xp.exp(own), uniforms[variable])
+        chosen[variable] = own.argmax(0) if uniforms is None else pick_state(xp.exp(own), uniforms[variable])
     rows = [chosen[v] if v in chosen else xp.broadcast_to(batch.codes[v], n_items) for v in range(len(plan.status))]
     return log_mass, xp.stack(rows)
 
@@ -217,10 +217,6 @@ def _input(graph: FactorGraph, factor: int, scope: list[int]) -> _Input:
     return _Input(factor, tuple(scope), offsets[..., None], tuple(strides.items()))
 
 
-def _cells(entry: _Input, codes: Array, shift: Array) -> Array:
-    return entry.offsets + sum((codes[v] * stride for v, stride in entry.observed), shift)
-
-
 def _forward(plan: Plan, batch: Batch, ring: _Semiring, remember: bool = False) -> tuple[Array, list[Array]]:
     """The last bucket's table and, if asked, each other's. Sums of logs are normalised on the first axis."""
     xp, sizes, codes = namespace(batch.values), plan.graph.sizes.tolist(), batch.codes
@@ -229,7 +225,7 @@ def _forward(plan: Plan, batch: Batch, ring: _Semiring, remember: bool = False) 
     conditionals = []
 
     def product(bucket: _Bucket, evident: Sequence[int]) -> Array:
-        parts = [(plan.inputs[i].scope, values[_cells(plan.inputs[i], codes, shift)]) for i in bucket.inputs]
+        parts = [(plan.inputs[i].scope, values[plan.inputs[i].cells(codes, shift)]) for i in bucket.inputs]
         parts += [(plan.buckets[m].scope[1:], messages.pop(m)) for m in bucket.messages]
         for v in evident:
             if plan.status[v]:

@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm.core.errors import InputError
+from pgm.core.wording import Message
 
 MAX_TABLE_SIZE = 2**24
 _CHEAP = 5_000  # entries in all tables, below which a better order would not repay the search
 _DEAR = 2_000_000  # and above which random restarts do
 _MOST_SEARCHED = 5_000  # variables, above which only the quick heuristics run
 _MOST_AXES = 48  # NumPy allows 64; only variables with one state can come near
+_TOO_LARGE = "Exact inference would need a table of at least {size} entries, and max_table_size is {limit:,}. {remedy}"
 
 Links = dict[int, set[int]]
 
@@ -22,25 +24,20 @@ Links = dict[int, set[int]]
 class TooLargeError(InputError):
     """Exact inference needs a table above the limit."""
 
-    def __init__(self, size: int, limit: int, remedy: str = "") -> None:
-        self.size, self.limit = size, limit
-        shown = f"{size:,}" if size < 10**15 else f"10^{math.floor(math.log10(size))}"
-        super().__init__(
-            f"Exact inference would need a table of at least {shown} entries, and max_table_size is {limit:,}. "
-            + (remedy or "Raise max_table_size, or pass approximate=True to a query, which samples instead.")
-        )
 
-    @classmethod
-    @contextlib.contextmanager
-    def advising(cls, remedy: str) -> Iterator[None]:
-        """Give another remedy, in work that cannot sample instead."""
-        try:
-            yield
-        except TooLargeError as error:
-            raise cls(error.size, error.limit, remedy) from None
+def too_large(size: int, limit: int) -> TooLargeError:
+    shown = f"{size:,}" if size < 10**15 else f"10^{math.floor(math.log10(size))}"
+    remedy = Message("Raise {@max_table_size}, or pass {@approximate=True} to a query, which samples instead.")
+    return TooLargeError(_TOO_LARGE, cause="table too large", size=shown, limit=limit, remedy=remedy)
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return InputError, (str(self),)
+
+@contextlib.contextmanager
+def advising(remedy: str) -> Iterator[None]:
+    """Give a ``TooLargeError`` another remedy, in work that cannot sample instead."""
+    try:
+        yield
+    except TooLargeError as error:
+        raise TooLargeError(_TOO_LARGE, cause=error.cause, **error.facts | {"remedy": remedy}) from None
 
 
 class _Order(NamedTuple):
@@ -82,7 +79,7 @@ def elimination_order(
             best = min(best, attempt(fill, rng.random(len(sizes)).tolist(), 2))
     largest = max(best.largest, math.prod(sizes[v] for v in keep))
     if largest > limit:
-        raise TooLargeError(largest, limit)
+        raise too_large(largest, limit)
     return best.variables
 
 

@@ -1,7 +1,5 @@
 """Rows of a network or field, as a NumPyro distribution that sums over their gaps."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +9,7 @@ from numpyro.distributions import constraints
 from pgm.core.records import Array, Record
 
 from .chromatic_gibbs import log_pseudo_likelihood
-from .elimination import NEVER, Batch, Status, complete, log_joint, make_plan, pick_state, status_of
+from .elimination import NEVER, Batch, Plan, Status, complete, log_joint, make_plan, pick_state, status_of
 from .factor_graph import GAP, FactorGraph
 
 
@@ -47,7 +45,7 @@ class GraphRows(dist.Distribution):
         self.graph, self.logs, self.status, self.limit, self.pseudo = graph, logs, status, limit, pseudo
         super().__init__((), (len(graph.sizes),), validate_args=False)
 
-    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+    def log_prob(self, value: Array, intermediates: object = None) -> Array:
         codes, logs = jnp.reshape(value, (-1, *self.event_shape)).T, jnp.asarray(self.logs)
         if self.pseudo:
             return log_pseudo_likelihood(self.graph, logs, codes).reshape(value.shape[:-1])
@@ -56,7 +54,7 @@ class GraphRows(dist.Distribution):
             mass = mass - log_joint(*self._without_evidence())
         return mass.reshape(value.shape[:-1])
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> Array:
         graph = self.graph
         uniforms = jax.random.uniform(key, (len(graph.sizes), int(np.prod(sample_shape))))
         if not graph.directed:
@@ -67,7 +65,7 @@ class GraphRows(dist.Distribution):
             drawn[v] = pick_state(rows.T, uniforms[v])
         return jnp.stack([drawn[v] for v in sorted(drawn)], -1).reshape(self.shape(sample_shape))
 
-    def _without_evidence(self) -> tuple[Any, Batch]:
+    def _without_evidence(self) -> tuple[Plan, Batch]:
         n = len(self.graph.sizes)
         blank = Batch(jnp.asarray(self.logs)[None], jnp.full((n, 1), GAP))
         return make_plan(self.graph, (NEVER,) * n, self.limit), blank

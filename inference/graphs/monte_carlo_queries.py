@@ -4,12 +4,14 @@ A network is sampled by likelihood weighting. Where a few weights swamp the rest
 weighted draws. A field is sampled by Gibbs chains from random starts.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm.core.errors import ConvergenceWarning, InputError, warn
 from pgm.core.memory import check_fits
+from pgm.core.wording import Message
 
 from .chromatic_gibbs import N_CHAINS, Sweeps
 from .factor_graph import GAP
@@ -18,9 +20,9 @@ from .queries import TableSets, shares_of
 _LEAST_EFFECTIVE = 100
 _LEAST_WARMUP = 100
 _THINNING = 10
-_NOT_FOUND = (
+_NOT_FOUND = Message(
     "Sampling found no state that agrees with the evidence: it has probability 0, or too little to find. "
-    "Check the evidence, or raise num_samples."
+    "Check the evidence, or raise {@num_samples}."
 )
 
 
@@ -50,31 +52,23 @@ class Sampler(NamedTuple):
         """Flat, over the states of the kept variables."""
         shape = tuple(self.sets.graph.sizes[list(keep)].tolist())
         check_fits(np.prod(shape, dtype=float) * 4 * N_CHAINS, "This joint table", "Ask for fewer variables.")
-        source, size = self._started(), int(np.prod(shape))
+        source, size = self._started(keep if len(keep) > 1 else ()), int(np.prod(shape))
         if not isinstance(source, Sweeps):
             return _weighted(np.ravel_multi_index(tuple(source[0][list(keep)]), shape), source[1], size)
         if len(keep) == 1:
             halves = [source.mean_conditionals(self._sweeps // 2)[keep[0], :size] for _ in range(2)]
             return _across_chains(np.hstack(halves))
-        counts = np.zeros((size, 2, N_CHAINS))
-        for sweep in range(self._sweeps):
-            source.run(1)
-            cells = np.ravel_multi_index(tuple(source.state[list(keep)]), shape)
-            counts[cells, 2 * sweep // self._sweeps, np.arange(N_CHAINS)] += 2 / self._sweeps
-        return _across_chains(counts.reshape(size, -1))
+        cells = np.ravel_multi_index(tuple(source.draws(self._sweeps)), shape).reshape(2, -1, N_CHAINS)
+        counts = [np.bincount(half, minlength=size) for half in np.hstack(cells).T]
+        return _across_chains(np.transpose(counts) * (2 / self._sweeps))
 
     def draw(self, n: int) -> np.ndarray:
         """Codes of shape (variables, n)."""
-        source = self._replace(
-            n_samples=max(self.n_samples, 4 * n) if self.sets.graph.directed else self.n_samples
-        )._started()
+        enough = max(self.n_samples, 4 * n) if self.sets.graph.directed else self.n_samples
+        source = self._replace(n_samples=enough)._started(range(len(self.row)))
         if not isinstance(source, Sweeps):
             return source[0][:, self.rng.choice(len(source[1]), n, p=source[1])]
-        states = []
-        for _ in range(0, n, N_CHAINS):
-            source.run(_THINNING)
-            states.append(source.state)
-        return np.hstack(states)[:, :n]
+        return source.draws(-(-n // N_CHAINS), _THINNING).reshape(len(self.row), -1)[:, :n]
 
     def anneal(self) -> np.ndarray:
         """The best state that the chains reach as they cool, and then only climb."""
@@ -107,13 +101,13 @@ class Sampler(NamedTuple):
     def _particles(self) -> tuple[np.ndarray, np.ndarray]:
         """Forward draws with the evidence held, and the log probability of the evidence in each."""
         graph, n = self.sets.graph, max(self.n_samples, N_CHAINS)
-        check_fits(4 * n * len(self.row), f"{n} samples", "Lower num_samples.")
+        check_fits(4 * n * len(self.row), f"{n} samples", Message("Lower {@num_samples}."))
         picks = self.rng.integers(len(self.sets.logs), size=n)
         codes = self.sets.descend(self.row.repeat(n, 1), picks, self.rng)
         weighed = np.setdiff1d(np.flatnonzero(self.row != GAP), self.cut).astype(int)
         return codes, self.sets.logs[picks, graph.cells(codes, weighed)].sum(0)
 
-    def _started(self) -> Sweeps | tuple[np.ndarray, np.ndarray]:
+    def _started(self, watched: Sequence[int] = ()) -> Sweeps | tuple[np.ndarray, np.ndarray]:
         """Weighted draws, or chains that have warmed up."""
         start = None
         if self.sets.graph.directed:
@@ -126,16 +120,20 @@ class Sampler(NamedTuple):
                 # Chains follow one set of tables, and zeros can wall them in without any sign of it.
                 if effective == 0:
                     raise InputError(_NOT_FOUND)
-                warn(
-                    f"The evidence is so unlikely that {len(weights):,} weighted samples are worth {effective:.0f}, "
-                    "so the answer and its Monte Carlo error are unreliable. Raise num_samples.",
-                    ConvergenceWarning,
+                doubt = Message(
+                    "The evidence is so unlikely that {n:,} weighted samples are worth {effective:.0f}, so the answer "
+                    "and its Monte Carlo error are unreliable. Raise {@num_samples}.",
+                    n=len(weights),
+                    effective=effective,
                 )
+                warn(doubt, ConvergenceWarning)
                 return codes, weights
             start = codes[:, :N_CHAINS]
         elif len(self.sets.logs) > 1:
-            raise InputError("The posterior of a field is answered only exactly. Leave approximate=True out.")
-        chains = Sweeps(self.sets.graph, self._logs, self.row, self.rng, start)
+            raise InputError(
+                Message("The posterior of a field is answered only exactly. Leave {@approximate=True} out.")
+            )
+        chains = Sweeps(self.sets.graph, self._logs, self.row, self.rng, start, watched)
         chains.run(max(_LEAST_WARMUP, self._sweeps // 4))
         if np.isinf(chains.log_mass).any():
             raise InputError(_NOT_FOUND)
@@ -156,9 +154,10 @@ def _across_chains(halves: np.ndarray) -> Estimate:
     uncertain = probs * (1 - probs) > 0.01
     # A chain's mean varies as much as a single draw only if the chain never moves.
     if (stuck := between > 0.5 * probs * (1 - probs))[uncertain].sum() > 0.01 * uncertain.sum():
-        warn(
-            f"The Gibbs chains disagree about {stuck[uncertain].sum():,} probabilities, so the answer and its Monte "
-            "Carlo error are unreliable. Raise num_samples; very strong factors may need exact inference.",
-            ConvergenceWarning,
+        doubt = Message(
+            "The Gibbs chains disagree about {n:,} probabilities, so the answer and its Monte Carlo error are "
+            "unreliable. Raise {@num_samples}; very strong factors may need exact inference.",
+            n=stuck[uncertain].sum(),
         )
+        warn(doubt, ConvergenceWarning)
     return Estimate(probs, mcse)

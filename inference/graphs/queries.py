@@ -1,14 +1,15 @@
 """Exact answers for many rows of evidence under many sets of tables, in blocks of bounded memory."""
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from pgm.core.memory import check_fits
 from pgm.core.precision import to_host
+from pgm.core.wording import Message
 
 from ..blocks import pad, stream
 from ..either import logs_of
@@ -17,10 +18,12 @@ from .elimination import Batch, Plan, log_sum, make_plan, pick_state, status_of
 from .elimination_order import TooLargeError
 from .factor_graph import GAP, FactorGraph
 
+T = TypeVar("T")
+
 _BLOCK_ENTRIES = 2**22
 _WORTH_COMPILING = 3e6  # entries for each bucket, which NumPy handles in about the time that XLA compiles one
 _MOST_COMPILED = 200  # buckets; XLA takes minutes over larger programs
-TINY = 1e-200  # above this total, whatever underflowed on the way is below 1e-100 of it
+_TINY = 1e-200  # above this total, whatever underflowed on the way is below 1e-100 of it
 _CANDIDATES = 64
 
 
@@ -32,27 +35,36 @@ def shares_of(logs: np.ndarray) -> np.ndarray:
 
 
 def block_items(plan: Plan) -> int:
-    check_fits(2 * plan.cost, "The tables of exact inference", "Pass approximate=True to a query.")
+    check_fits(2 * plan.cost, "The tables of exact inference", Message("Pass {@approximate=True} to a query."))
     return int(2 ** np.clip(np.floor(np.log2(_BLOCK_ENTRIES / plan.cost)), 0, 12))
 
 
-def runner(kernel: Callable[..., Any], plan: Plan, n_items: float) -> tuple[Callable[..., Any], bool]:
+def runner(kernel: Callable[..., T], plan: Plan, n_items: float) -> tuple[Callable[..., T], bool]:
     """The kernel for a plan, and whether it is compiled: only if that repays itself over this many items."""
     if n_items * plan.cost < _WORTH_COMPILING * len(plan.buckets) or len(plan.buckets) > _MOST_COMPILED:
         return functools.partial(kernel, plan), False
     return lambda *arguments: to_host(_compiled(kernel, plan, *arguments)), True
 
 
-def plans_for(graph: FactorGraph, codes: np.ndarray, limit: int, **options: Any) -> list[tuple[np.ndarray, Plan]]:
-    """Rows with their plan: one for all if it fits, and otherwise one for each pattern of gaps."""
+def plans_for(
+    graph: FactorGraph,
+    codes: np.ndarray,
+    limit: int,
+    keep: tuple[int, ...] = (),
+    cut: tuple[int, ...] = (),
+    prune: bool = True,
+    apart: bool = False,
+) -> list[tuple[np.ndarray, Plan]]:
+    """Rows with their plan: one for all if it fits, and otherwise, or if ``apart``, one for each pattern of gaps."""
     try:
-        return [(np.arange(codes.shape[1]), make_plan(graph, status_of(codes), limit, **options))]
+        if not apart:
+            return [(np.arange(codes.shape[1]), make_plan(graph, status_of(codes), limit, keep, cut, prune))]
     except TooLargeError:
         if ((codes == GAP) == (codes[:, :1] == GAP)).all():
             raise
     _, which = np.unique(np.packbits(codes == GAP, axis=0), axis=1, return_inverse=True)
     groups = np.split(np.argsort(which.ravel(), kind="stable"), np.bincount(which.ravel()).cumsum()[:-1])
-    return [(rows, make_plan(graph, status_of(codes[:, rows[:1]]), limit, **options)) for rows in groups]
+    return [(rows, make_plan(graph, status_of(codes[:, rows[:1]]), limit, keep, cut, prune)) for rows in groups]
 
 
 class TableSets(NamedTuple):
@@ -65,7 +77,7 @@ class TableSets(NamedTuple):
     graph: FactorGraph
     logs: np.ndarray
     limit: int
-    log_totals: Any = 0.0
+    log_totals: np.ndarray | float = 0.0
 
     def blank(self, n_rows: int = 1) -> np.ndarray:
         return np.full((len(self.graph.sizes), n_rows), GAP)
@@ -143,7 +155,7 @@ class TableSets(NamedTuple):
         if len(self.logs) > 1:
             logs = np.vstack([logs, log_sum(self.logs)])
         picks = np.arange(len(logs))
-        masses, states = self._map(_best, plan, logs, row, 0 * picks, picks, len(picks))
+        masses, states = self._map(elimination.complete, plan, logs, row, 0 * picks, picks, len(picks))
         if len(self.logs) > 1:
             states = np.unique(states, axis=1)
             masses = self.log_joint(states, cut=cut)
@@ -160,6 +172,14 @@ class TableSets(NamedTuple):
             arguments = (plan, self.logs, codes, items % codes.shape[1], picks[items], len(items), uniforms)
             filled[:, items] = self._map(elimination.complete, *arguments)[1]
         return self.descend(filled, picks, rng) if self.graph.directed else filled
+
+    def simulate(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        """Fresh rows under every set, shape (variables, sets, rows)."""
+        if self.graph.directed:
+            picks = np.arange(len(self.logs)).repeat(n_rows)
+            return self.descend(self.blank(len(picks)), picks, rng).reshape(-1, len(self.logs), n_rows)
+        each = [self._replace(logs=logs[None]).draw(self.blank(), np.zeros(n_rows, int), rng) for logs in self.logs]
+        return np.stack(each, 1)
 
     def descend(self, codes: np.ndarray, picks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Fill a network's gaps in place, each from its own table given its parents."""
@@ -180,7 +200,7 @@ class TableSets(NamedTuple):
         if probs is None:
             return self._map(elimination.log_joint, plan, self.logs, codes, rows, picks, total)
         joint = self._map(elimination.linear_joint, plan, probs, codes, rows, picks, total)
-        lost, logs = np.flatnonzero(joint.reshape(-1, len(rows)).sum(0) < TINY), logs_of(joint)
+        lost, logs = np.flatnonzero(joint.reshape(-1, len(rows)).sum(0) < _TINY), logs_of(joint)
         if len(lost):
             redone = (rows[lost], picks[lost], total * len(lost) // len(rows))
             logs[..., lost] = self._map(elimination.log_joint, plan, self.logs, codes, *redone)
@@ -188,7 +208,7 @@ class TableSets(NamedTuple):
 
     def _map(
         self,
-        kernel: Callable[..., Any],
+        kernel: Callable[..., T],
         plan: Plan,
         values: np.ndarray,
         codes: np.ndarray,
@@ -196,12 +216,12 @@ class TableSets(NamedTuple):
         picks: np.ndarray,
         total: int,
         *by_item: np.ndarray,
-    ) -> Any:
+    ) -> T:
         """A kernel over items, each a row under a set. ``total`` counts those of later calls too."""
         size, (run, compiled) = block_items(plan), runner(kernel, plan, total)
         values = jax.device_put(values) if compiled else values
 
-        def block(own: slice) -> Any:
+        def block(own: slice) -> T:
             items = pad(np.arange(own.start, own.stop), size if compiled else own.stop - own.start)
             evidence = codes if codes.shape[1] == 1 else codes.take(rows[items], 1)
             batch = Batch(values, evidence, picks[items] if len(values) > 1 else None)
@@ -210,14 +230,9 @@ class TableSets(NamedTuple):
                 lambda a: np.broadcast_to(a, (*a.shape[:-1], len(items)))[..., : own.stop - own.start], found
             )
 
-        parts: Iterator[Any] = stream(block, len(rows), size)
-        return jax.tree.map(lambda *pieces: np.concatenate(pieces, -1), *parts)
-
-
-def _best(plan: Plan, batch: Batch) -> Any:
-    return elimination.complete(plan, batch, None)
+        return jax.tree.map(lambda *pieces: np.concatenate(pieces, -1), *stream(block, len(rows), size))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _compiled(kernel: Callable[..., Any], plan: Plan, *arguments: Any) -> Any:
+def _compiled(kernel: Callable[..., T], plan: Plan, *arguments: object) -> T:
     return kernel(plan, *arguments)

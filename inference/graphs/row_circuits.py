@@ -1,120 +1,122 @@
-"""Exact draws of a network's gaps by NumPy, for a few rows of a large graph.
+"""Exact draws of a network's gaps, by one small kernel that serves every graph.
 
-One plan for all rows must treat every node that any row lacks, and takes seconds to compile. Here each row has a
-plan of its own, in which scattered gaps are small, separate problems. Buckets that wait for no other form a level,
-and a level is one sparse product over all rows and chains.
+Unrolled, an elimination plan takes seconds or minutes to compile, and one for all rows must treat every node that
+any row lacks. Here each pattern of gaps has its own plan, in which scattered gaps are small, separate problems, and
+the plans are data for a loop.
+
+A column is one gap of one row, under one state of the gaps that are eliminated after it. The log weight of each of
+its states is a sum of slots, which hold the tables' cells and the messages of earlier columns. The forward pass
+writes each column's message and draws its state. The backward pass starts at the columns that send to no other, and
+follows the slots that each drawn state reads. The cells that it reaches are those of the completed rows.
 """
 
 import math
 from collections import defaultdict
-from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
 
+from pgm.core.memory import check_fits
+from pgm.core.records import Array, Record
+
+from ..noise import Noise
 from .elimination import Plan, pick_state, tally
-from .factor_graph import GAP, FactorGraph
+from .factor_graph import FactorGraph
+from .queries import plans_for
 
-_FLOOR = np.finfo(float).min
-
-
-class _Bucket(NamedTuple):
-    reads: np.ndarray  # (parts, states, states of the later gaps): the slots whose logs add up to its table
-    slot: int  # where its message begins
-    gap: int
-    later: dict[int, int]  # each later gap's stride in the message
+_PARTS = 4  # slots that a step adds to each state
+_NARROW, _WIDE, _MOST_NARROW = 64, 512, 2**16  # columns in a step; and in a circuit that takes narrow steps
+_LEAST_STEPS = 128  # allocated, so that nearby numbers of rows share a kernel
+_NOTHING, _IMPOSSIBLE, _FIRST_CELL = 0, 1, 2  # the slots hold 0, minus infinity, the cells, and then the messages
 
 
-class _Level(NamedTuple):
-    reads: Any  # sparse, (most states x columns, slots)
-    slots: np.ndarray  # of each column's message
-    gaps: np.ndarray  # of each bucket
-    first: np.ndarray  # each bucket's first column
-    strides: Any  # sparse, (buckets, gaps)
+class Circuit(Record):
+    """Columns that wait for no other run side by side. Those with many parts take several steps."""
+
+    reads: Array  # (steps, parts, states, columns): slots
+    last: Array  # (steps,): the step that finishes these columns
+    uses: Array  # (slots,): 1 for a message that no column reads, and for a cell its count apart from the gaps
+    n_steps: Array
+
+    def counts(self, logs: jax.Array, noise: Noise) -> jax.Array:
+        """How often the rows read each cell, once they are completed under these log tables."""
+        (capacity, _, n_states, width), seed = self.reads.shape, noise.seed()
+        first = _FIRST_CELL + len(logs)
+
+        def forward(i: jax.Array, carried: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+            slots, drawn, table = carried
+            table = sum(slots.at[self.reads[i]].get(mode="promise_in_bounds", wrap_negative_indices=False), table)
+            top = table.max(0, initial=np.finfo(float).min)
+            weights = jnp.exp(table - top)
+            slots = jax.lax.dynamic_update_slice(slots, jnp.log(weights.sum(0)) + top, (first + i * width,))
+            states = pick_state(weights, Noise(seed, i).random((width,)))
+            drawn = jax.lax.dynamic_update_index_in_dim(drawn, states, i, 0)
+            return slots, drawn, jnp.where(self.last[i] == i, 0, table)
+
+        def backward(done: jax.Array, uses: jax.Array) -> jax.Array:
+            last = self.last[i := self.n_steps - 1 - done]
+            read = jnp.take_along_axis(self.reads[i], drawn[last][None, None], 1, mode="clip")[:, 0]
+            reached = jax.lax.dynamic_slice(uses, (first + last * width,), (width,))
+            return uses.at[read].add(reached, mode="promise_in_bounds", wrap_negative_indices=False)
+
+        slots = jnp.concatenate([np.array([0, -np.inf]), logs, jnp.zeros(capacity * width)])
+        start = slots, jnp.zeros((capacity, width), int), jnp.zeros((n_states, width))
+        drawn = jax.lax.fori_loop(0, self.n_steps, forward, start)[1]
+        return jax.lax.fori_loop(0, self.n_steps, backward, self.uses)[_FIRST_CELL:first]
 
 
-class RowCircuits:
-    """``counted`` marks the cells of ``codes`` that are observed or have an observed descendant.
+def circuit_of(graph: FactorGraph, codes: np.ndarray, limit: int, places: np.ndarray, n_cells: int) -> Circuit:
+    """For rows with a gap above an observed node. The graph's values stand at ``places`` among ``n_cells`` logs."""
+    plans = plans_for(graph, codes, limit, apart=True)
+    n_states = max(graph.sizes[bucket.scope[0]] for _, plan in plans for bucket in plan.buckets[:-1])
+    size = sum(len(rows) * (plan.cost - len(plan.constants)) for rows, plan in plans)
+    check_fits(_PARTS * n_states * size, "Gibbs sampling of these gaps", "Use fewer rows, or a point estimate.")
+    columns = _Columns(graph, n_states)
+    for rows, plan in plans:
+        columns.add(plan, codes[:, rows])
 
-    The slots hold the logs of the tables, then minus infinity for states that a node lacks, then the messages.
-    """
+    width = _NARROW if columns.n_slots - graph.n_values <= _MOST_NARROW else _WIDE
+    moved, steps, last = np.zeros(columns.n_slots, np.int32), [], list[int]()
+    moved[: _FIRST_CELL + graph.n_values] = [_NOTHING, _IMPOSSIBLE, *(_FIRST_CELL + places)]
+    for (_, depth), group in sorted(columns.by_level.items()):
+        reads, messages = (np.concatenate(own, -1) for own in zip(*group, strict=True))
+        reads = np.pad(moved[reads], [(0, 0), (0, 0), (0, -len(messages) % width)])
+        ends = len(last) + depth - 1 + depth * np.arange(reads.shape[-1] // width)
+        moved[messages] = (_FIRST_CELL + n_cells + ends[:, None] * width + np.arange(width)).ravel()[: len(messages)]
+        steps.append(np.moveaxis(reads.reshape(depth, _PARTS, n_states, -1, width), 3, 0))
+        last += ends.repeat(depth).tolist()
 
-    def __init__(self, graph: FactorGraph, codes: np.ndarray, counted: np.ndarray, plans: list[Plan]) -> None:
-        is_gap = counted & (codes == GAP)
-        self.n_values, self.n_gaps, self.n_slots = graph.n_values, int(is_gap.sum()), graph.n_values + 1
-        numbers = np.where(is_gap, is_gap.cumsum().reshape(is_gap.shape) - 1, -1)
-        by_level = defaultdict(list)
-        for plan, row, own in zip(plans, codes.T, numbers.T, strict=True):
-            for level, bucket in self._buckets(plan, row, own):
-                by_level[level].append(bucket)
-        self.levels = [self._level(by_level[level]) for level in sorted(by_level)]
-
-        # Where each factor of each row is read, if every gap is in state 0, and how the gaps move that.
-        members, strides = numbers[graph.members], graph.strides[..., None]
-        moves = (members >= 0) & (strides > 0)
-        cells, moving = graph.cells(codes.clip(0)), counted & moves.any(1)
-        self.settled, self.cells = tally(cells, counted & ~moving, graph.n_values), cells[moving]
-        members, steps = (array.swapaxes(1, 2)[moving] for array in (members, strides * moves))
-        self.shifts = sparse.csr_array(
-            (steps[steps > 0], (np.nonzero(steps)[0], members[steps > 0])), (len(self.cells), self.n_gaps)
-        )
-
-    def counts(self, logs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Of the rows completed under each chain's log tables. Both have shape (chains, values)."""
-        n_chains = len(logs)
-        slots, tables, chains = np.empty((self.n_slots, n_chains)), [], np.arange(n_chains)
-        slots[: self.n_values], slots[self.n_values] = logs.T, -np.inf
-        with np.errstate(divide="ignore"):
-            for level in self.levels:
-                table = (level.reads @ slots).reshape(-1, len(level.slots), n_chains)
-                table -= (top := table.max(0, initial=_FLOOR))
-                slots[level.slots] = np.log(np.exp(table, out=table).sum(0)) + top
-                tables.append(table.reshape(len(table), -1))
-        states = np.zeros((self.n_gaps, n_chains), np.int64)
-        for level, table in zip(self.levels[::-1], tables[::-1], strict=True):
-            columns = (level.first + level.strides @ states) * n_chains + chains
-            states[level.gaps] = pick_state(table.take(columns, 1), rng.random(columns.shape))
-        cells = self.cells[:, None] + self.shifts @ states + chains * self.n_values
-        return self.settled + np.bincount(cells.ravel(), minlength=logs.size).reshape(logs.shape)
-
-    def _buckets(self, plan: Plan, row: np.ndarray, numbers: np.ndarray) -> list[tuple[int, _Bucket]]:
-        sizes, found = plan.graph.sizes.tolist(), list[tuple[int, _Bucket]]()
-        for scope, inputs, messages in plan.buckets[:-1]:
-            parts = [
-                (entry.scope, entry.offsets + sum(row[v] * stride for v, stride in entry.observed))
-                for entry in (plan.inputs[i] for i in inputs)
-            ]
-            parts += [(plan.buckets[m].scope[1:], _message_slots(found[m][1])) for m in messages]
-            shape = [sizes[v] for v in scope]
-            reads = np.empty((len(parts), *shape), np.int64)
-            for read, (own, slots) in zip(reads, parts, strict=True):
-                read[:] = slots.reshape([sizes[v] if v in own else 1 for v in scope])
-            later = {numbers[v]: math.prod(shape[i + 1 :]) for i, v in enumerate(scope) if i}
-            bucket = _Bucket(reads.reshape(len(parts), shape[0], -1), self.n_slots, numbers[scope[0]], later)
-            found.append((max((found[m][0] + 1 for m in messages), default=0), bucket))
-            self.n_slots += bucket.reads.shape[2]
-        return found
-
-    def _level(self, buckets: list[_Bucket]) -> _Level:
-        first = np.cumsum([0, *(bucket.reads.shape[2] for bucket in buckets)])
-        n_states = max(bucket.reads.shape[1] for bucket in buckets)
-        entries, pairs = np.arange(n_states * first[-1]).reshape(n_states, -1), []
-        for (reads, *_), start in zip(buckets, first, strict=False):
-            own, absent = np.split(entries[:, start : start + reads.shape[2]], [reads.shape[1]])
-            pairs += [
-                np.reshape(np.broadcast_arrays(*pair), (2, -1)) for pair in ((own, reads), (absent, self.n_values))
-            ]
-        places = tuple(np.hstack(pairs))
-        later = [(b, gap, stride) for b, bucket in enumerate(buckets) for gap, stride in bucket.later.items()]
-        owners, gaps, strides = np.array(later, np.int64).reshape(-1, 3).T
-        return _Level(
-            sparse.csr_array((np.ones(len(places[0])), places), (entries.size, self.n_slots)),
-            np.concatenate([_message_slots(bucket) for bucket in buckets]),
-            np.array([bucket.gap for bucket in buckets]),
-            first[:-1, None],
-            sparse.csr_array((strides, (owners, gaps)), (len(buckets), self.n_gaps)),
-        )
+    capacity = max(_LEAST_STEPS, 1 << (len(last) - 1).bit_length())
+    reads = np.concatenate([own.reshape(-1, _PARTS, n_states, width) for own in steps])
+    starts = moved[np.concatenate(columns.starts)]
+    uses = tally(starts, np.ones(len(starts)), _FIRST_CELL + n_cells + capacity * width)
+    spare = [(0, capacity - len(last))]
+    return Circuit(np.pad(reads, spare + [(0, 0)] * 3), np.pad(last, spare), uses, np.asarray(len(last)))
 
 
-def _message_slots(bucket: _Bucket) -> np.ndarray:
-    return bucket.slot + np.arange(bucket.reads.shape[2])
+class _Columns:
+    """The columns of all rows, with slots numbered as they come. A level reads only the messages of lower ones."""
+
+    def __init__(self, graph: FactorGraph, n_states: int) -> None:
+        self.n_states, self.n_slots = n_states, _FIRST_CELL + graph.n_values
+        self.by_level: dict[tuple[int, int], list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)  # and by depth
+        self.starts: list[np.ndarray] = []  # the slots that every completion reads
+
+    def add(self, plan: Plan, codes: np.ndarray) -> None:
+        sizes, n_rows = plan.graph.sizes.tolist(), codes.shape[1]
+        levels, messages = list[int](), list[np.ndarray]()
+        for scope, inputs, received in plan.buckets[:-1]:
+            parts = [(plan.inputs[i].scope, _FIRST_CELL + plan.inputs[i].cells(codes)) for i in inputs]
+            parts += [(plan.buckets[m].scope[1:], messages[m]) for m in received]
+            (size, *later), depth = (sizes[v] for v in scope), math.ceil(len(parts) / _PARTS)
+            reads = np.full((depth * _PARTS, self.n_states, *later, n_rows), _NOTHING, np.int32)
+            reads[0, size:] = _IMPOSSIBLE
+            for read, (own, slots) in zip(reads, parts, strict=False):
+                read[:size] = slots.reshape(*(sizes[v] if v in own else 1 for v in scope), -1)
+            messages.append(self.n_slots + np.arange(reads[0, 0].size))
+            levels.append(max((levels[m] + 1 for m in received), default=0))
+            self.by_level[levels[-1], depth].append((reads.reshape(len(reads), self.n_states, -1), messages[-1]))
+            self.n_slots += len(messages[-1])
+        self.starts += [messages[m] for m in plan.buckets[-1].messages]
+        self.starts.append(_FIRST_CELL + plan.graph.cells(codes, plan.constants).ravel())

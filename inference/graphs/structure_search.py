@@ -11,10 +11,14 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 from scipy.special import gammaln, xlogy
 
+from pgm.core.records import Sites
+
 from ..either import logs_of
+from ..families.categorical import DirichletTable
+from ..solvers.em import EM
 from .elimination_order import MAX_TABLE_SIZE
-from .factor_graph import GAP, factor_graph
-from .network_learning import Evidence, em_step, expectation, table_rows
+from .factor_graph import GAP, FactorGraph, factor_graph, join_tables
+from .network_learning import expectation
 from .queries import TableSets
 
 _MOST_CELLS = 2**22  # in one family's table
@@ -145,12 +149,7 @@ def search_with_gaps(score: FamilyScore, rules: Rules, rng: np.random.Generator)
         current = tree if edges is None else edges
         scopes = tuple((*np.flatnonzero(column).tolist(), v) for v, column in enumerate(current.T))
         graph = factor_graph(tuple(sizes), scopes, True)
-        evidence, rows = Evidence.of(graph, codes, weight), table_rows(graph)
-        prior = rows.normalized(np.ones(graph.n_values))
-        step = em_step(expectation(evidence, MAX_TABLE_SIZE, _EM_STEPS), rows, prior, prior * np.nan, prior)
-        values = prior
-        for _ in range(_EM_STEPS):
-            values = step(values)[1]
+        values = _rough_tables(graph, codes, weight)
         filled = TableSets(graph, logs_of(values)[None], MAX_TABLE_SIZE).draw(repeated, 0 * repeated[0], rng)
         completed = FamilyScore(filled, weight.repeat(copies) / copies, sizes, score.kind, score.strength)
         edges = tabu_search(completed, rules, edges)
@@ -158,6 +157,21 @@ def search_with_gaps(score: FamilyScore, rules: Rules, rng: np.random.Generator)
             break
     assert edges is not None
     return edges
+
+
+def _rough_tables(graph: FactorGraph, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """A few steps of EM from uniform tables, with one imagined observation in each of their rows."""
+
+    def maximize(values: object, counts: np.ndarray) -> Sites:
+        modes = [DirichletTable(own + 1 / own.shape[-1]).mode()["probs"] for own in graph.split(counts)]
+        return {"probs": join_tables(modes)}
+
+    expect = expectation(graph, codes, weight, MAX_TABLE_SIZE, _EM_STEPS)
+    em = EM(lambda values: expect(values["probs"]), maximize)
+    state = em.init(maximize(None, np.zeros(graph.n_values)))
+    for _ in range(_EM_STEPS):
+        state = em.step(state) or state
+    return state.values["probs"]
 
 
 def mutual_information(codes: np.ndarray, weight: np.ndarray, sizes: list[int]) -> np.ndarray:

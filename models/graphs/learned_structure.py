@@ -1,33 +1,33 @@
 """``pgm.learn_structure``: the edges of a Bayesian network, from data and an expert's rules."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from pgm.core.arguments import Seed, check_choice, check_count, check_number, generator
-from pgm.core.errors import InputError, listing
+from pgm.core.errors import listing
 from pgm.core.graphs import parents_first
 from pgm.core.precision import in_float64
 from pgm.core.schema import Schema
 from pgm.core.targets import read_rows
+from pgm.core.types import TableLike, VectorLike
 from pgm.inference import GAP, FamilyScore, Rules, chow_liu, mutual_information, search_with_gaps, tabu_search
 
-from .node_states import encode_table, node_at, node_schema, read_scopes, read_states
+from .node_states import StatesLike, encode_table, node_at, node_schema, read_scopes, read_states, refusal
 
 
 @in_float64
 def learn_structure(
-    frame: Any,
+    frame: TableLike,
     method: str = "tabu",
     *,
     score: str = "bic",
-    required: Any = (),
-    forbidden: Any = (),
+    required: Sequence[tuple[Hashable, Hashable]] = (),
+    forbidden: Sequence[tuple[Hashable, Hashable]] = (),
     max_parents: int | None = None,
     strength: float = 10,
-    states: Any = None,
-    sample_weight: Any = None,
+    states: StatesLike = None,
+    sample_weight: VectorLike | None = None,
     random_state: Seed = None,
 ) -> list[tuple[Hashable, Hashable]]:
     """Edges for a :class:`BayesianNetwork` over the columns of a table.
@@ -45,6 +45,7 @@ def learn_structure(
     required, forbidden : list of (parent, child)
         To keep two nodes apart, forbid both directions.
     max_parents : int, optional
+        The most that any node may have.
     strength : float
         BDeu's equivalent sample size.
     states : dict, optional
@@ -83,15 +84,17 @@ def learn_structure(
     return [(schema.names[a], schema.names[b]) for a, b in np.argwhere(edges)]
 
 
-def _rules(schema: Schema, required: Any, forbidden: Any, max_parents: int) -> Rules:
+def _rules(schema: Schema, required: object, forbidden: object, max_parents: int) -> Rules:
     names = schema.names
     must, never = np.zeros((2, len(names), len(names)), bool)
     for matrix, name, edges in ((must, "required", required), (never, "forbidden", forbidden)):
         for parent, child in read_scopes(name, edges):
             matrix[node_at(schema, parent), node_at(schema, child)] = True
     if both := [f"{names[a]} -> {names[b]}" for a, b in np.argwhere(must & never)]:
-        raise InputError(f"The edge {listing(both)} is both required and forbidden.")
+        raise refusal("forbidden", f"The edge {listing(both)} is both required and forbidden.")
     parents_first({node: [names[a] for a in np.flatnonzero(must[:, b])] for b, node in enumerate(names)})
     if crowded := [names[b] for b in np.flatnonzero(must.sum(0) > max_parents)]:
-        raise InputError(f"The required edges give {listing(crowded)} more parents than the {max_parents} allowed.")
+        raise refusal(
+            "required", f"The required edges give {listing(crowded)} more parents than the {max_parents} allowed."
+        )
     return Rules(must, never, max_parents)

@@ -1,45 +1,107 @@
-"""What a Bayesian network keeps of its rows, and how that follows new states."""
+"""How a Bayesian network reads its rows: their counts, and how those follow new states."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping
 
 import numpy as np
 
+from pgm.core.beliefs import Proportions
 from pgm.core.errors import InputError, listing, warn
 from pgm.core.memory import check_fits
 from pgm.core.records import Record
 from pgm.core.schema import Schema
-from pgm.inference import GAP, Data, Evidence, FactorGraph, codes_of, factor_graph, join_tables, placed
+from pgm.core.sources import Rows
+from pgm.inference import (
+    GAP,
+    Data,
+    FactorGraph,
+    codes_of,
+    factor_graph,
+    join_tables,
+    needs_inference,
+    placed,
+    plain_counts,
+)
 
-from ..streams.digest import NoEstimateError
+from ..base import Encoding
+from ..shared.conjugate import NoEstimateError
+from ..shared.readers import Digest, SummingReader
 from ..streams.joining import Places, with_levels
+from .definition import NodeReader, Scopes
 from .network_tables import Statement
-from .node_states import check_discrete, never_observed, node_at, spelled_as
+from .node_states import check_discrete, free_columns, never_observed, node_at, node_schema, spelled_as
 
 
 class TableCounts(Record):
     """The counts of the rows that need no inference, flat over the graph's values."""
 
-    scopes: tuple[tuple[int, ...], ...]
+    scopes: Scopes
     counts: np.ndarray
     observed: np.ndarray  # for each node, the weight of all rows that observe it
 
-    @classmethod
-    def of(cls, graph: FactorGraph, data: Data) -> "TableCounts":
-        codes = codes_of(data.X)
-        observed = np.einsum("vr,r->v", codes != GAP, data.weight)
-        return cls(graph.scopes, Evidence.of(graph, codes, data.weight).counts, observed)
 
-    def widened(self, old: Schema, new: FactorGraph, places: Places) -> "TableCounts":
-        tables = new.split(np.zeros(new.n_values))
-        for scope, table in zip(self.scopes, graph_of(old, self.scopes).split(self.counts), strict=True):
+class NetworkReader(NodeReader, SummingReader):
+    statement: Statement
+    beliefs: tuple[Proportions, ...]
+
+    def columns(self, rows: Rows, past: Digest | None, is_whole: bool) -> Encoding:
+        known = {past.encoding.schema.names[j]: own for j, own in past.encoding.schema.levels.items()} if past else {}
+        named, states, tables = self.statement
+        others = past.encoding.schema.names if past else () if tables else free_columns(rows.table, list(named))
+        return Encoding(node_schema([*named, *others], states, rows.table, None if is_whole else known))
+
+    def collect(self, encoding: Encoding, data: Data) -> TableCounts:
+        graph, codes = self._graph(encoding), codes_of(data.X)
+        observed = np.einsum("vr,r->v", codes != GAP, data.weight)
+        return TableCounts(graph.scopes, plain_counts(graph, codes, data.weight), observed)
+
+    def incomplete(self, encoding: Encoding, data: Data) -> np.ndarray:
+        if (incomplete := np.isnan(data.X).any(1)).any():
+            incomplete[incomplete] = needs_inference(self._graph(encoding), codes_of(data.X[incomplete]))
+        return incomplete
+
+    def widened(self, statistics: TableCounts, old: Encoding, new: Encoding) -> TableCounts:
+        graph, places = self._graph(new), Places.of(old, new)
+        if statistics.scopes != self.statement.scopes(old.schema):
+            raise InputError("The edges have changed since the earlier rows were counted. Call fit to start again.")
+        tables = graph.split(np.zeros(graph.n_values))
+        for scope, table in zip(statistics.scopes, self._graph(old).split(statistics.counts), strict=True):
             along, j = [places.levels[i] for i in scope], places.columns[scope[-1]]
             if all(map(len, along)):
                 tables[j] = placed(table, tables[j].shape, *along)
-        return TableCounts(new.scopes, join_tables(tables), self.observed[np.argsort(places.columns)])
+        return TableCounts(graph.scopes, join_tables(tables), statistics.observed[np.argsort(places.columns)])
+
+    def announced(self, digest: Digest) -> Encoding:
+        """A state that a belief or a table names exists before its first row."""
+        schema = digest.encoding.schema
+        for node, states, by in self._named_states():
+            if node in self.statement.states or (j := node_at(schema, node)) in schema.dtypes:
+                continue
+            known = schema.levels[j]
+            schema = with_levels(schema, j, spelled_as(known, states))
+            if by and len(schema.levels[j]) > len(known):
+                warn(
+                    f"{by} names the state {states[0]!r} of {node!r}, which no row has had yet, so it is added. "
+                    "Correct it if it is misspelt, or else list the node's states in states."
+                )
+        return Encoding(schema)
+
+    def _named_states(self) -> Iterator[tuple[Hashable, list[Hashable], str]]:
+        """A node, some states, and who names them, unless that is a full list, in which a mistake shows later."""
+        for belief in self.beliefs:
+            yield belief.column, list(belief.proportions), ""
+        for belief in self.beliefs:
+            given = belief.given if isinstance(belief.given, Mapping) else {}
+            yield from ((parent, [state], str(belief)) for parent, state in given.items() if state is not None)
+        for node, table in self.statement.tables.items():
+            for key in table if isinstance(table, Mapping) else ():
+                if len(key) == len(parents := self.statement.parents[node]):
+                    yield from ((p, [state], f"tables[{node!r}]") for p, state in zip(parents, key, strict=True))
+
+    def _graph(self, encoding: Encoding) -> FactorGraph:
+        return graph_of(encoding.schema, self.statement.scopes(encoding.schema))
 
 
-def graph_of(schema: Schema, scopes: tuple[tuple[int, ...], ...]) -> FactorGraph:
+def graph_of(schema: Schema, scopes: Scopes) -> FactorGraph:
     """A node without states yet is given one, which no row counts."""
     sizes = tuple(max(1, len(schema.levels[j])) for j in range(len(scopes)))
     for node, scope in zip(schema.names, scopes, strict=True):
@@ -56,37 +118,11 @@ def check_joined_states(schema: Schema, statement: Statement) -> None:
             words = [state for state in states if isinstance(state, str)]
             if twice := set(words) - set(spelled_as([state for state in states if not isinstance(state, str)], words)):
                 raise InputError(
-                    f"Node {node!r} has the state {listing(sorted(twice))} as text in some rows and not in others. "
-                    "Give its column one type, or list its states in states."
+                    "Node {column!r} has the state {states} as text in some rows and not in others. Give its column "
+                    "one type, or list its states in states.",
+                    cause="mixed types",
+                    column=node,
+                    states=listing(sorted(twice)),
                 )
     if unseen := [schema.names[j] for j, states in schema.levels.items() if not states]:
         raise NoEstimateError(never_observed(unseen[0]))
-
-
-def with_named_states(schema: Schema, statement: Statement, beliefs: Sequence[Any]) -> Schema:
-    """A state that a belief or a table names exists before its first row."""
-    for node, states, by in _named_states(statement, beliefs):
-        j = node_at(schema, node)
-        if node in statement.states or j in schema.dtypes:
-            continue
-        known = schema.levels[j]
-        schema = with_levels(schema, j, spelled_as(known, states))
-        if by and len(schema.levels[j]) > len(known):
-            warn(
-                f"{by} names the state {states[0]!r} of {node!r}, which no row has had yet, so it is added. Correct "
-                "it if it is misspelt, or else list the node's states in states."
-            )
-    return schema
-
-
-def _named_states(statement: Statement, beliefs: Sequence[Any]) -> Iterator[tuple[Any, list[Any], str]]:
-    """A node, some states, and who names them, unless that is a full list, in which a mistake shows later."""
-    for belief in beliefs:
-        yield belief.column, list(belief.proportions), ""
-    for belief in beliefs:
-        given = belief.given if isinstance(belief.given, Mapping) else {}
-        yield from ((parent, [state], str(belief)) for parent, state in given.items() if state is not None)
-    for node, table in statement.tables.items():
-        for key in table if isinstance(table, Mapping) else ():
-            if len(key) == len(parents := statement.parents[node]):
-                yield from ((parent, [state], f"tables[{node!r}]") for parent, state in zip(parents, key, strict=True))

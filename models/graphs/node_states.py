@@ -3,58 +3,68 @@
 import numbers
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
 
-from pgm.core.arguments import check_count
+from pgm.core.arguments import check_count, invalid
 from pgm.core.errors import InputError, listing, plain, warn
 from pgm.core.schema import Schema, factorize, sorted_levels
 from pgm.core.tables import Table
+from pgm.core.wording import Message, sentences
 from pgm.inference import GAP
 
 from ..shared.generative import filled_column
 
-States = dict[Hashable, tuple[Any, ...]]
+States: TypeAlias = dict[Hashable, tuple[Hashable, ...]]
+StatesLike: TypeAlias = Mapping[Hashable, Sequence[Hashable] | int] | None
+Assignment: TypeAlias = Mapping[Hashable, Hashable] | pd.Series | None
 
 _MOST_FRACTIONS, _MOST_NUMBERS = 10, 100  # distinct values, above which a column is taken to be continuous
 _READ_AS_GAPS = ("None", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL")  # by pandas.read_csv
-_BIN_IT = "Nodes are discrete: bin it, for instance with pandas.cut, or list its states in states."
+_BIN_IT = Message(
+    "Nodes are discrete: bin it, for instance with pandas.cut, or list its states in states.", "continuous node"
+)
 
 
-def is_list(value: Any) -> bool:
+def refusal(argument: str, text: str, column: Hashable = None) -> InputError:
+    """Of an argument that describes the graph, in words that the command shares with Python."""
+    return InputError("{text}", cause="invalid argument", text=text, argument=argument, column=column)
+
+
+def is_list(value: object) -> TypeGuard[Sequence]:
     return isinstance(value, list | tuple | range | pd.Index) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def read_scopes(name: str, scopes: Any, pairs: bool = True) -> list[tuple[Any, ...]]:
+def read_scopes(name: str, scopes: object, pairs: bool = True) -> list[tuple[Hashable, ...]]:
     """Edges, or any lists of nodes, as tuples."""
-    what = "pairs of nodes" if pairs else "tuples of nodes"
+    wanted = f"a list of {'pairs' if pairs else 'tuples'} of nodes, such as [('rain', 'wet')]"
     if not is_list(scopes):
-        raise InputError(f"{name} must be a list of {what}, such as [('rain', 'wet')], not {scopes!r}.")
+        raise invalid(name, wanted, scopes)
     for scope in scopes:
         if not is_list(scope) or (pairs and len(scope) != 2) or not all(isinstance(n, Hashable) for n in scope):
-            raise InputError(f"{name} must be a list of {what}, such as [('rain', 'wet')], but holds {scope!r}.")
+            raise refusal(name, f"{name} must be {wanted}, but holds {scope!r}.")
     return [tuple(map(plain, scope)) for scope in scopes]
 
 
-def read_states(states: Any) -> States:
+def read_states(states: object) -> States:
     """The ``states`` argument: node to a list of names, or to how many states it has."""
     if states is not None and not isinstance(states, Mapping):
-        raise InputError(f"states must be a dict of node to its list of states, not {states!r}.")
+        raise invalid("states", "a dict of node to its list of states", states)
     return {plain(node): state_names(f"states[{node!r}]", own) for node, own in (states or {}).items()}
 
 
-def state_names(name: str, states: Any) -> tuple[Any, ...]:
+def state_names(name: str, states: object) -> tuple[Hashable, ...]:
     if not (is_list(states) or isinstance(states, pd.Series | pd.api.extensions.ExtensionArray)):
         if not isinstance(states, numbers.Integral):
-            raise InputError(f"{name} must be a list of states, or their number, not {states!r}.")
+            raise invalid(name, "a list of states, or their number", states)
         return tuple(range(check_count(name, states)))
     names = tuple(map(plain, states))
     if not names or not all(isinstance(state, Hashable) and pd.isna(state) is False for state in names):
-        raise InputError(f"{name} must list at least one state. None and NaN mark gaps, and cannot be states.")
+        raise refusal("states", f"{name} must list at least one state. None and NaN mark gaps, and cannot be states.")
     if len(set(names)) < len(names):
-        raise InputError(f"{name} has {listing(s for s, n in Counter(names).items() if n > 1)} more than once.")
+        raise refusal("states", f"{name} has {listing(s for s, n in Counter(names).items() if n > 1)} more than once.")
     return names
 
 
@@ -81,32 +91,35 @@ def node_schema(
             levels[j] = () if column is None else spelled_as(known.get(node, ()), _levels(node, column, chunk=True))
         elif column is None or not (found := _levels(node, column)):
             raise InputError(
-                never_observed(node) + ("" if table is None else f" The columns are {listing(table.names)}.")
+                sentences([never_observed(node), *([f"The columns are {listing(table.names)}."] if table else [])])
             )
         else:
             levels[j] = found
     return Schema(names, np.full(len(names), "category"), levels, dtypes, "frame")
 
 
-def never_observed(node: Hashable) -> str:
-    return f"Node {node!r} is never observed, so it has no states. If it is hidden, list them in states."
+def never_observed(node: Hashable) -> Message:
+    template = "Node {column!r} is never observed, so it has no states. If it is hidden, list them in states."
+    return Message(template, "hidden node", column=node)
 
 
-def spelled_as(states: Sequence[Any], values: Iterable[Any]) -> tuple[Any, ...]:
+def spelled_as(states: Sequence[Hashable], values: Iterable[Hashable]) -> tuple[Hashable, ...]:
     """The values, with each that stands for one of the states replaced by it."""
     known = set(states)
     found = (v if v in known else next((s for s in states if _spelled_alike(v, s)), v) for v in map(plain, values))
     return tuple(dict.fromkeys(found))
 
 
-def check_discrete(node: Hashable, states: Iterable[Any], most_fractions: int = _MOST_FRACTIONS) -> bool:
+def check_discrete(node: Hashable, states: Iterable[Hashable], most_fractions: int = _MOST_FRACTIONS) -> bool:
     """Refuse states that look continuous, and say whether their numbers are whole."""
     values = [value for value in states if isinstance(value, int | float)]
     if not np.isfinite(np.array(values, float)).all():
-        raise InputError(f"Column {node!r} holds an infinite value. Correct it, or mark it as missing with NaN.")
+        template = "Column {column!r} holds an infinite value. Correct it, or mark it as missing with {@NaN}."
+        raise InputError(template, cause="infinite value", column=node)
     whole = all(float(value).is_integer() for value in values)
     if len(values) > (_MOST_NUMBERS if whole else most_fractions):
-        raise InputError(f"Column {node!r} looks continuous: it holds {len(values):,} different numbers. {_BIN_IT}")
+        template = "Column {column!r} looks continuous: it holds {n:,} different numbers. {remedy}"
+        raise InputError(template, column=node, n=len(values), remedy=_BIN_IT)
     return whole
 
 
@@ -115,28 +128,37 @@ def free_columns(table: Table | None, nodes: Sequence[Hashable]) -> tuple[Hashab
     return table.names if table is not None and (table.form == "frame" or set(nodes) <= set(table.names)) else ()
 
 
-def node_at(schema: Schema, node: Any) -> int:
+def node_at(schema: Schema, node: object) -> int:
     try:
         return schema.names.index(plain(node))
     except ValueError:
-        raise InputError(f"Unknown node {plain(node)!r}. The nodes are {listing(schema.names, 40)}.") from None
+        template = "Unknown node {column!r}. The nodes are {valid}."
+        raise InputError(template, cause="unknown name", column=node, valid=listing(schema.names, 40)) from None
 
 
-def state_code(node: Hashable, states: Sequence[Any], value: Any, where: str = "") -> int:
+def nodes_at(schema: Schema, nodes: object) -> tuple[int, ...]:
+    """Of one node, or a collection of them."""
+    if isinstance(nodes, list | set | range | dict | np.ndarray | pd.Index) or (
+        isinstance(nodes, tuple) and nodes not in schema.names
+    ):
+        return tuple(node_at(schema, node) for node in nodes)
+    return (node_at(schema, nodes),)
+
+
+def state_code(node: Hashable, states: Sequence[Hashable], value: object, where: str = "") -> int:
     """A state is found by its name, never its position. Files hold only text, so 1 also finds "1"."""
     if (code := _code_of(states, value := plain(value))) is not None:
         return code
+    template = "Node {column!r} has no state {value!r}{where}. Its states are {valid}."
+    unknown = Message(template, "unknown state", column=node, value=value, where=where, valid=listing(states, 30))
     continuous = isinstance(value, float) and np.isfinite(value) and not value.is_integer()
-    raise InputError(
-        f"Node {node!r} has no state {value!r}{where}. Its states are {listing(states, 30)}."
-        + f" {_BIN_IT}" * continuous
-    )
+    raise InputError(sentences([unknown, _BIN_IT]) if continuous else unknown)
 
 
-def encode_assignment(schema: Schema, name: str, values: Any) -> dict[int, int]:
+def encode_assignment(schema: Schema, name: str, values: object) -> dict[int, int]:
     """Evidence or interventions, as node position to code. ``None`` and NaN leave a node unobserved."""
     if values is not None and not isinstance(values, Mapping | pd.Series):
-        raise InputError(f"{name} must be a dict of node to state, not {values!r}.")
+        raise invalid(name, "a dict of node to state", values)
     known, codes = {node: j for j, node in enumerate(schema.names)}, {}
     for node, value in () if values is None else values.items():
         j = known[node] if node in known else node_at(schema, node)
@@ -161,13 +183,15 @@ def encode_table(schema: Schema, table: Table, skip: int | None = None) -> np.nd
         known = {state: code for code, state in enumerate(states)}
         for i, value in enumerate(seen):
             if value not in known:
-                known[value] = state_code(node, states, value, f" (in {table.row_name(int(np.argmax(found == i)))})")
+                where = Message(" (in {row})", row=table.row_name(int(np.argmax(found == i))))
+                known[value] = state_code(node, states, value, where)
         codes[j] = np.array([*(known[value] for value in seen), GAP])[found]
         if (lost := [s for s in states if s in _READ_AS_GAPS and s not in seen]) and seen and found.min() == GAP:
-            warn(
-                f"Column {node!r} has gaps but never its state {listing(lost)}, which pandas.read_csv reads as a gap. "
-                "If that happened, read the file with keep_default_na=False, na_values=['']."
+            template = (
+                "Column {column!r} has gaps but never its state {states}, which pandas.read_csv reads as a gap. If "
+                "that happened, read the file with keep_default_na=False, na_values=['']."
             )
+            warn(Message(template, "state read as gap", column=node, states=listing(lost)))
     return codes
 
 
@@ -187,7 +211,7 @@ def decode_table(schema: Schema, codes: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(columns).set_axis(flat_index(schema.names), axis=1)
 
 
-def with_gaps_filled(schema: Schema, table: Table, codes: np.ndarray, filled: np.ndarray) -> Any:
+def with_gaps_filled(schema: Schema, table: Table, codes: np.ndarray, filled: np.ndarray) -> pd.DataFrame | np.ndarray:
     """The user's table, with each new value spelled as the others in its column are."""
     frame = pd.DataFrame(table.values.toarray() if table.form == "sparse" else table.values, copy=True)
     for j, source in _columns(schema.names, table, quiet=True).items():
@@ -199,7 +223,7 @@ def with_gaps_filled(schema: Schema, table: Table, codes: np.ndarray, filled: np
     return frame if table.form == "frame" else frame.to_numpy(copy=True)
 
 
-def flat_index(labels: Sequence[Any], name: Hashable = None) -> pd.Index:
+def flat_index(labels: Iterable[Hashable], name: Hashable = None) -> pd.Index:
     return pd.Index(list(labels), name=name, tupleize_cols=False)
 
 
@@ -209,21 +233,36 @@ def state_index(schema: Schema, nodes: Sequence[int]) -> pd.Index:
     return each[0] if len(each) == 1 else pd.MultiIndex.from_product(each)
 
 
+def conditional_frame(schema: Schema, scope: tuple[int, ...], table: np.ndarray) -> pd.DataFrame:
+    """A row for each state of the scope's other nodes, and a column for each state of its last."""
+    index = state_index(schema, scope[:-1]) if len(scope) > 1 else None
+    return pd.DataFrame(table.reshape(-1, table.shape[-1]), index=index, columns=state_index(schema, scope[-1:]))
+
+
 def _columns(nodes: tuple[Hashable, ...], table: Table, quiet: bool = False, skip: int | None = None) -> dict[int, int]:
     """Node position to column position."""
     if table.form != "frame" and not (len(table.names) <= len(nodes) and set(table.names) <= set(nodes)):
         if len(table.names) != len(nodes):
             raise InputError(
-                f"X has {len(table.names)} unnamed columns for {len(nodes)} nodes. Pass a DataFrame whose columns "
-                "are named after nodes."
+                "{argument} has {n} unnamed columns for {wanted} nodes. Pass a DataFrame whose columns are named "
+                "after nodes.",
+                cause="column count",
+                argument="X",
+                n=len(table.names),
+                wanted=len(nodes),
             )
         if not quiet:
-            warn(f"X has no column names, so its columns are taken to be {listing(nodes)}, in order.")
+            warn(
+                Message(
+                    "{@X} has no column names, so its columns are taken to be {nodes}, in order.", nodes=listing(nodes)
+                )
+            )
         return {j: j for j in range(len(nodes)) if j != skip}
     found = {name: j for j, name in enumerate(table.names)}
     columns = {j: found.pop(node) for j, node in enumerate(nodes) if node in found}
     if not columns:
-        raise InputError(f"No column of X ({listing(table.names)}) is a node. The nodes are {listing(nodes, 40)}.")
+        template = "No column of {argument} ({names}) is a node. The nodes are {nodes}."
+        raise InputError(template, cause="no node", argument="X", names=listing(table.names), nodes=listing(nodes, 40))
     absent = [node for j, node in enumerate(nodes) if j not in columns and j != skip]
     if found and absent and not quiet:
         warn(
@@ -233,7 +272,7 @@ def _columns(nodes: tuple[Hashable, ...], table: Table, quiet: bool = False, ski
     return {j: source for j, source in columns.items() if j != skip}
 
 
-def _code_of(states: Sequence[Any], value: Any) -> int | None:
+def _code_of(states: Sequence[Hashable], value: object) -> int | None:
     if not isinstance(value, Hashable) or value is pd.NA:
         return None
     if value in states:
@@ -246,25 +285,26 @@ def _has_types(table: Table, node: Hashable, declared: States) -> bool:
     return table.form == "frame" or node not in declared
 
 
-def _distinct(column: pd.Series, node: Hashable) -> tuple[np.ndarray, list[Any]]:
+def _distinct(column: pd.Series, node: Hashable) -> tuple[np.ndarray, list[Hashable]]:
     if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "python":
         # pandas would first copy the column to find its gaps.
         return factorize(np.asarray(column.array), node)
     return factorize(column, node)
 
 
-def _levels(node: Hashable, column: pd.Series, chunk: bool = False) -> tuple[Any, ...]:
+def _levels(node: Hashable, column: pd.Series, chunk: bool = False) -> tuple[Hashable, ...]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return tuple(map(plain, column.cat.categories))
     if column.dtype.kind in "cmM":
-        raise InputError(f"Column {node!r} holds dates, times or complex numbers. {_BIN_IT}")
+        template = "Column {column!r} holds dates, times or complex numbers. {remedy}"
+        raise InputError(template, column=node, remedy=_BIN_IT)
     _, seen = _distinct(column, node)
     whole = check_discrete(node, seen, _MOST_FRACTIONS if chunk else min(_MOST_FRACTIONS, max(2, column.count() // 2)))
     # A gap turns a column of integers into floats.
     return sorted_levels(int(value) if whole and isinstance(value, float) else value for value in seen)
 
 
-def _spelled_alike(value: Any, state: Any) -> bool:
+def _spelled_alike(value: object, state: object) -> bool:
     text, other = (value, state) if isinstance(value, str) else (state, value)
     if not isinstance(text, str) or isinstance(other, str):
         return False
@@ -276,7 +316,7 @@ def _spelled_alike(value: Any, state: Any) -> bool:
         return False
 
 
-def _like(state: Any, seen: list[Any]) -> Any:
+def _like(state: Hashable, seen: list[Hashable]) -> Hashable:
     if not seen or isinstance(state, str) == isinstance(seen[0], str):
         return state
     candidates = [*seen, str(state)] if isinstance(seen[0], str) else [*seen, pd.to_numeric(state, "coerce")]

@@ -5,11 +5,11 @@ from ..graphs.network_solvers import NetworkResult
 from ..graphs.network_statistics import TableCounts
 from ..markov_field import FieldModel
 from ..problem import Fit
-from ..streams.digest import Waiting
+from ..shared.streaming import Waiting
 from .common import Values, built, named, read_digest, read_fit, read_waiting, write_digest, write_fit, write_waiting
 
 
-def write_network(state: Fit | Waiting) -> Values:
+def write_network(state: Fit[NetworkModel] | Waiting) -> Values:
     if isinstance(state, Waiting):
         return write_waiting(state, _write_counts)
     model, result = state.model, state.result
@@ -22,8 +22,8 @@ def write_network(state: Fit | Waiting) -> Values:
 def read_network(values: Values) -> Fit | Waiting:
     if "waiting" in values:
         return read_waiting(values, _read_counts)
-    structure = values["structure"]
-    model = NetworkModel(structure["sites"], structure["sizes"], structure["scopes"], structure["max_table_size"])
+    own = values["structure"]
+    model = NetworkModel(own["sizes"], own["scopes"], own["max_table_size"], own["sites"])
     memory = values["memory"] and read_digest(values, _read_counts)
     fit = read_fit(values, model, built(TableCounts, values["statistics"]), memory)
     if values["predictive"] is None:
@@ -31,7 +31,7 @@ def read_network(values: Values) -> Fit | Waiting:
     return fit.replace(result=NetworkResult(**vars(fit.result), predictive=values["predictive"]))
 
 
-def write_field(fit: Fit) -> Values:
+def write_field(fit: Fit[FieldModel]) -> Values:
     model = fit.model
     facts = {"grid": model.shape, "max_table_size": model.limit, "likelihood": "pseudo" if model.pseudo else "exact"}
     return write_fit(fit, named(model, "sizes", "scopes") | facts, None, None)
@@ -39,7 +39,7 @@ def write_field(fit: Fit) -> Values:
 
 def read_field(values: Values) -> Fit:
     own = values["structure"]
-    model = FieldModel(own["sizes"], own["scopes"], own["grid"], own["max_table_size"], own["likelihood"] == "pseudo")
+    model = FieldModel(own["sizes"], own["scopes"], own["max_table_size"], own["grid"], own["likelihood"] == "pseudo")
     return read_fit(values, model, None, None)
 
 
@@ -48,4 +48,4 @@ def _write_counts(statistics: TableCounts) -> Values:
 
 
 def _read_counts(values: Values) -> TableCounts:
-    return TableCounts(**values)
+    return TableCounts(values["scopes"], values["counts"], values["observed"])

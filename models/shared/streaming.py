@@ -144,9 +144,13 @@ class Merging(Streaming[D]):
                     mine=getattr(self, name),
                     theirs=getattr(other, name),
                 )
+        self._check_merge(other)
         reader = self._reader()
         assert isinstance(reader, SummingReader)
         return copy.copy(self)._advance(reader, Gone(), Survey(reader.merge(self._past, other._past), Gone()))
+
+    def _check_merge(self, other: Self) -> None:
+        """Refuse two fits whose statistics mean different things, although their arguments are the same."""
 
 
 def _is_same(first: object, second: object) -> bool:

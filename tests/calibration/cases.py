@@ -9,7 +9,6 @@ import numpyro.distributions as dist
 
 import pgm
 from pgm.inference import blocks
-from pgm.inference.graphs import network_learning
 
 from . import columns
 from .columns import Correlated, CountVector, Levels, SideBySide
@@ -183,12 +182,6 @@ GRAPHS = {
         "a hidden node; `tables`; a structural zero",
         pgm.BayesianNetwork(FORK, states=NODES, tables=CAUSE, strength=4),
         Graph(NODES, network_weight(FORK), 8, {"a": slice(None)}),
-    ),
-    "network-wide": network_gibbs(
-        "`network-gaps`, by the code for few rows of many nodes",
-        pgm.BayesianNetwork(TRIANGLE, states=NODES),
-        Graph(NODES, network_weight(TRIANGLE), 6, GAPS),
-        context=functools.partial(mock.patch.object, network_learning, "_QUICK_TO_COMPILE", 0),
     ),
     "field-loop": nuts(
         "gaps", pgm.MarkovRandomField(TRIANGLE, states=NODES), Graph(NODES, field_weight(TRIANGLE), 8, GAPS)

@@ -34,8 +34,8 @@ def _one_more_degree(given, *arguments):
     return found.replace(dof=found.dof + 1)
 
 
-def _one_more_case(sample_tables, evidence, *arguments):
-    return sample_tables(evidence._replace(counts=evidence.counts + np.eye(len(evidence.counts))[-1]), *arguments)
+def _one_more_case(sample_tables, graph, concentration, *arguments):
+    return sample_tables(graph, concentration + np.eye(len(concentration))[-1], *arguments)
 
 
 def _one_more_stay(resample, model, values, tally, *arguments):
