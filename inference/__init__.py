@@ -50,15 +50,15 @@ from .latent.sequences import HiddenMarkov, SequenceRows, Steps, best_path, by_d
 from .latent.stepwise_em import Expected, Stepwise
 from .model import Data, Model, free_cells, pin
 from .noise import Noise, random_keys
+from .regression.collinearity import dependent_columns
 from .regression.earlier_rows import EarlierRows, Recoding, Summary
-from .regression.glm import NormalPrior, Regression
-from .regression.hmc import sample_regression
-from .regression.likelihoods import Likelihood, Logit, LogRate, Softmax, UnitNormal
+from .regression.glm import Glm, NormalPrior, Predictors
 from .regression.linear import LinearPosterior
-from .regression.newton import WIDE, Mode, dependent_columns, find_mode, laplace_basis, laplace_draws
-from .regression.perceptron import AdamState, fit_perceptron
-from .regression.perceptron_steps import first_state, take_steps
-from .regression.row_factor import equivalent_rows, joined_factor, scatter_factor
+from .regression.mode import WIDE, Mode, check_hessian_fits, find_mode
+from .regression.perceptron import AdamState, Perceptron
+from .regression.posterior import sample_glm
+from .regression.responses import RESPONSES, Response
+from .regression.row_factor import RowFactor, joined_factor, scatter_factor
 from .regression.row_order import RowOrder
 from .result import Result
 from .smo import Kernel, kernel_products, solve_dual

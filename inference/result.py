@@ -26,6 +26,8 @@ class Result(Record):
         What the solver needs in order to take more rows, if it can.
     statistics
         Those of the rows, if the solver has completed them.
+    model : Model, optional
+        The one that was solved, if the solver has pinned entries that the rows leave open.
     """
 
     draws: Sites
@@ -33,6 +35,7 @@ class Result(Record):
     sample_stats: Sites = dataclasses.field(default_factory=dict)
     memory: Any = None
     statistics: Any = None
+    model: Model | None = None
 
     @classmethod
     def of(cls, solver: str, draws: Sites, problems: list[str] | None = None, **figures: Any) -> "Result":

@@ -1,6 +1,7 @@
 """Estimators for a user's own ``Model``."""
 
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -8,26 +9,76 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.arguments import Seed
+from pgm.core.beliefs import Belief
 from pgm.core.errors import InputError
 from pgm.core.precision import detached, to_host
 from pgm.core.priors import Priors, unwrap
-from pgm.core.records import Sites
-from pgm.core.tables import Table
-from pgm.core.targets import read_numbers, require_target
-from pgm.inference import Data, Model, is_latent, is_observed, layout_of, log_likelihood, run, take, walk
+from pgm.core.records import Array, Sites
+from pgm.core.sources import Rows
+from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
+from pgm.inference import Data, Model, Result, is_latent, is_observed, layout_of, log_likelihood, run, take, walk
 from pgm.io.codec import encode
 
-from .base import Encoding
 from .discriminative.effects import feature_meant, state_effect
-from .discriminative.standard_form import FeatureEstimator
-from .logistic import DiscriminativeClassifier
-from .problem import Fit, Problem, Stated
-from .shared.classifier import Scores
-from .shared.export import Axes
-from .shared.regressor import Regressor, response_distribution
+from .discriminative.features import FeatureReader, ReadsFeatures, design_of
+from .discriminative.regressor import Regressor, ResponseModel, response_distribution
+from .problem import Fit, Stated
+from .program import ProgramEstimator
+from .shared.classifier import Classifier, Scores
+from .shared.definition import Axes, Problem
+from .shared.readers import Survey
 
 
-class CustomEstimator(FeatureEstimator):
+class CustomModel(ResponseModel):
+    """The user's ``own`` model, which so gains no attribute. If it ``predicts``, its rows must be independent."""
+
+    own: Model
+    predicts: bool
+
+    independent_rows = False
+
+    @classmethod
+    def of(cls, own: Model, predicts: bool = False) -> Self:
+        return cls(
+            own, predicts, priors=own.priors, fixed=own.fixed, pinned=own.pinned, probabilities=own.probabilities
+        )
+
+    def program(self, X: Array, y: Array | None = None) -> None:
+        self.own.program(X, y)
+
+    def site_priors(self, data: Data | None) -> Priors:
+        assert data is not None
+        return _read_program(self.own.replace(fixed={}), data)[0]
+
+    def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        weight, probe = problem.data.weight, to_host(_probe(self.own, problem.data, 0.3))
+        if self.predicts:
+            _check_rows_apart(self.own, problem.data, probe)
+        elif (weight != 1).any() and not any(value.shape[:1] == weight.shape for value in probe.observed.values()):
+            template = "{argument} needs an observed site with one entry a row, and the program has none."
+            raise InputError(template, cause="idle argument", argument="sample_weight")
+        return super().solve(problem, rng)
+
+    def observed(self, fit: Fit[Self], data: Data) -> Sites:
+        return to_host(_observed_values(self, data, {site: value[0] for site, value in fit.result.flat().items()}))
+
+    def axes(self, fit: Fit[Self]) -> Axes:
+        dims: dict[str, Sequence[str]] = {site: list(names) for site, names in self.own.dims.items()}
+        coords: dict[str, Sequence[Hashable] | np.ndarray] = {"feature": design_of(fit.encoding).names}
+        if fit.encoding.classes is not None:
+            coords["class"] = fit.encoding.classes
+        for site in dims.keys() & fit.result.draws.keys():
+            shape = fit.result.draws[site].shape[2:]
+            if len(shape) != len(dims[site]) or any(
+                len(coords.get(d, range(n))) != n for d, n in zip(dims[site], shape, strict=True)
+            ):
+                raise InputError(
+                    f"The model's dims give site {site!r} the axes {dims[site]}, but it has shape {shape}."
+                )
+        return Axes(dims, dict(coords))
+
+
+class CustomEstimator(ReadsFeatures, ProgramEstimator[CustomModel]):
     """Fit any :class:`Model` by MLE, MAP, NUTS or SVI, with summaries, ArviZ output, reports and saving.
 
     The program gets ``X`` as a float matrix of features, with text columns as indicators, and ``y`` as a
@@ -42,20 +93,26 @@ class CustomEstimator(FeatureEstimator):
 
     Examples
     --------
-    See :class:`Model`.
+    >>> import numpyro, pgm
+    >>> import numpyro.distributions as dist
+    >>> class Center(pgm.Model):
+    ...     def program(self, X, y=None):
+    ...         numpyro.sample("x", dist.Normal(numpyro.sample("center", dist.Normal(0, 1)), 1), obs=X[:, 0])
+    >>> pgm.CustomEstimator(Center()).fit([[1], [2], [5]]).params_["center"].round(6).item()
+    2.0
     """
 
-    _independent_rows = False
+    _response: ClassVar[str | None] = None  # the domain of the y that it predicts
 
     def __init__(
         self,
         model: Model,
         *,
         missing: str = "error",
-        method: Any = "map",
-        beliefs: Any = (),
-        priors: Any = None,
-        fixed: Any = None,
+        method: MethodLike = "map",
+        beliefs: BeliefsLike = (),
+        priors: PriorsLike = None,
+        fixed: FixedLike = None,
         random_state: Seed = None,
     ) -> None:
         self.model = model
@@ -67,17 +124,17 @@ class CustomEstimator(FeatureEstimator):
         self.random_state = random_state
 
     @property
-    def _accepted_beliefs(self) -> Any:  # type: ignore[override]
+    def _accepted_beliefs(self) -> tuple[type[Belief], ...]:  # type: ignore[override]
         if not isinstance(self.model, Model):
             raise InputError(f"model must be an instance of a subclass of pgm.Model, not {self.model!r}.")
         return tuple(self.model.effects)
 
-    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
-        return read_numbers("y", y, table)
+    def _reader(self, classes: VectorLike | None = None) -> FeatureReader:
+        return FeatureReader(type(self).__name__, self.missing, self._response or "real", needs_y=bool(self._response))
 
-    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
-        assert encoding.design is not None
-        model = detached(self.model)
+    def _model(self, survey: Survey, stated: Stated) -> CustomModel:
+        model, encoding, data = detached(self.model), survey.digest.encoding, survey.rows.whole
+        assert encoding.design is not None and data is not None
         defaults, steady = _read_program(model, data)
         claims = stated.claims()
         for belief in stated.beliefs:
@@ -93,68 +150,21 @@ class CustomEstimator(FeatureEstimator):
         arguments["priors"] = {
             site: p for site, p in arguments["priors"].items() if site in steady or site in stated.priors
         }
-        return model.replace(**arguments)
+        return CustomModel.of(model.replace(**arguments), bool(self._response))
 
-    def _check(self, problem: Problem) -> None:
-        weight, observed = problem.data.weight, _probe(problem.model, problem.data, 0.3)[3]
-        if (weight != 1).any() and not any(value.shape[:1] == weight.shape for value in observed.values()):
-            raise InputError("sample_weight needs an observed site with one entry a row, and the program has none.")
-
-    def _read(self, X: Any, y: Any) -> Data:
+    def _read(self, X: TableLike, y: VectorLike | None = None) -> Data:
         data = super()._read(X, y)
-        _read_program(self._fitted.model, data)
+        _read_program(self._fitted.model.own, data)
         return data
 
-    def _site_priors(self, model: Model, data: Data) -> Priors:
-        return _read_program(model.replace(fixed={}), data)[0]
 
-    def _observed(self, fit: Fit, data: Data) -> Sites:
-        return to_host(_observed_values(fit.model, data, {site: value[0] for site, value in fit.result.flat().items()}))
-
-    def _axes(self, fit: Fit) -> Axes:
-        assert fit.encoding.design is not None
-        dims = {site: list(names) for site, names in fit.model.dims.items()}
-        known = {"feature": fit.encoding.design.names, "class": fit.encoding.classes}
-        coords = {dim: labels for dim, labels in known.items() if labels is not None}
-        for site in dims.keys() & fit.result.draws.keys():
-            shape = fit.result.draws[site].shape[2:]
-            if len(shape) != len(dims[site]) or any(
-                len(coords.get(d, range(n))) != n for d, n in zip(dims[site], shape, strict=True)
-            ):
-                raise InputError(
-                    f"The model's dims give site {site!r} the axes {dims[site]}, but it has shape {shape}."
-                )
-        return Axes(dict(dims), coords)
-
-
-class _Predicting(CustomEstimator):
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        return super()._learn(table, require_target(y, type(self).__name__), weight)
-
-    def _check(self, problem: Problem) -> None:
-        """Predictions are made block by block, which is wrong if a row depends on the others."""
-        model, data = problem.model, problem.data
-        values, observed = to_host(_probe(model, data, 0.3))[2:]
-        if not np.array_equal(observed.get("y"), data.y):
-            raise InputError("To predict, the program must observe y, unchanged, at a site named 'y'.")
-        draws, rows = {site: value[None] for site, value in values.items()}, np.arange(len(data.weight))[::-2]
-        among_all = log_likelihood(model, data, draws, len(data.weight))[:, rows]
-        try:
-            independent = np.allclose(
-                log_likelihood(model, take(data, rows), draws, len(rows)), among_all, equal_nan=True
-            )
-        except (TypeError, ValueError):  # a site with an entry for each row no longer has the right shape
-            independent = False
-        if not independent:
-            raise InputError(
-                "In this program a row's likelihood depends on the other rows, for instance through X.mean(0) or "
-                "a site with an entry for each row, so it cannot predict new ones. Make such values attributes "
-                "of the model, or use CustomEstimator."
-            )
-
-
-class CustomRegressor(Regressor, _Predicting):
+class CustomRegressor(Regressor[CustomModel], CustomEstimator):
     """A :class:`CustomEstimator` that predicts the program's observed site "y".
+
+    Parameters
+    ----------
+    model, missing, method, beliefs, priors, fixed, random_state
+        As for :class:`CustomEstimator`.
 
     Examples
     --------
@@ -169,9 +179,13 @@ class CustomRegressor(Regressor, _Predicting):
     [6.0]
     """
 
-    def _by_row(self, *arguments: Any) -> np.ndarray:
+    _response = "real"
+
+    def _by_row(
+        self, rows: Rows, draws: Sites, rng: np.random.Generator | None, finish: Callable[[Array], np.ndarray]
+    ) -> np.ndarray:
         try:
-            values = super()._by_row(*arguments)
+            values = super()._by_row(rows, draws, rng, finish)
         except NotImplementedError:
             values = np.array(np.nan)
         if np.isnan(values).any():
@@ -182,8 +196,13 @@ class CustomRegressor(Regressor, _Predicting):
         return values
 
 
-class CustomClassifier(DiscriminativeClassifier, _Predicting):
+class CustomClassifier(Classifier, CustomEstimator):
     """A :class:`CustomEstimator` for labels. The program's site "y" observes positions in ``classes_``.
+
+    Parameters
+    ----------
+    model, missing, method, beliefs, priors, fixed, random_state
+        As for :class:`CustomEstimator`.
 
     Examples
     --------
@@ -197,10 +216,39 @@ class CustomClassifier(DiscriminativeClassifier, _Predicting):
     ['yes']
     """
 
-    def _scores_by_draw(self, fit: Fit) -> Scores:
+    _response = "class"
+
+    def _scores_by_draw(self, fit: Fit[CustomModel]) -> Scores:
         model, draws, labels = jax.device_put((fit.model, fit.result.flat(), np.arange(len(self.classes_))))
         cost = fit.result.n_draws * len(labels) + self.n_features_in_
         return Scores(lambda X: _label_scores(model, draws, X, labels), cost)
+
+
+class _Probe(NamedTuple):
+    """A program at one arbitrary point. ``ranges`` has each observed site's support, and which values lie in it."""
+
+    priors: Priors
+    ranges: dict[str, tuple[dist.constraints.Constraint, Array]]
+    latent: Sites
+    observed: Sites
+
+
+def _check_rows_apart(model: Model, data: Data, probe: _Probe) -> None:
+    """Predictions are made block by block, which is wrong if a row depends on the others."""
+    if "y" not in probe.observed or not np.array_equal(probe.observed["y"], data.y):
+        raise InputError("To predict, the program must observe y, unchanged, at a site named 'y'.")
+    draws, rows = {site: value[None] for site, value in probe.latent.items()}, np.arange(len(data.weight))[::-2]
+    among_all = log_likelihood(model, data, draws, len(data.weight))[:, rows]
+    try:
+        independent = np.allclose(log_likelihood(model, take(data, rows), draws, len(rows)), among_all, equal_nan=True)
+    except (TypeError, ValueError):  # a site with an entry for each row no longer has the right shape
+        independent = False
+    if not independent:
+        raise InputError(
+            "In this program a row's likelihood depends on the other rows, for instance through X.mean(0) or "
+            "a site with an entry for each row, so it cannot predict new ones. Make such values attributes "
+            "of the model, or use CustomEstimator."
+        )
 
 
 def _read_program(model: Model, data: Data) -> tuple[Priors, set[str]]:
@@ -223,11 +271,11 @@ def _read_program(model: Model, data: Data) -> tuple[Priors, set[str]]:
     return {site: priors[site] for site in order}, steady
 
 
-def _same(first: Any, second: Any) -> bool:
+def _same(first: object, second: object) -> bool:
     return all(map(np.array_equal, jax.tree.leaves(first), jax.tree.leaves(second)))
 
 
-def _can_save(prior: Any) -> bool:
+def _can_save(prior: dist.Distribution) -> bool:
     try:
         encode(prior, {})
     except InputError:
@@ -236,16 +284,14 @@ def _can_save(prior: Any) -> bool:
 
 
 @jax.jit
-def _probe(model: Model, data: Data, at: float) -> Any:
-    """The program at one arbitrary point: priors, observed sites' ranges, latent values, observed values."""
-
-    def choose(name: str, transform: Any, shape: tuple[int, ...]) -> jax.Array:
+def _probe(model: Model, data: Data, at: float) -> _Probe:
+    def choose(name: str, transform: object, shape: tuple[int, ...]) -> jax.Array:
         return at * (1 + jnp.arange(np.prod(shape, dtype=int)).reshape(shape) % 7 / 7)
 
     trace, _ = walk(model, data, choose)
     latent = {name: site for name, site in trace.items() if is_latent(site)}
     observed = {name: site for name, site in trace.items() if is_observed(site)}
-    return (
+    return _Probe(
         {name: site["fn"] for name, site in latent.items()},
         {name: (site["fn"].support, site["fn"].support(site["value"])) for name, site in observed.items()},
         {name: site["value"] for name, site in latent.items()},

@@ -1,14 +1,14 @@
-"""Logistic regression.
+"""Logistic regression. Its default priors:
 
     coef      ~ Normal(0, 2.5 / sd of each feature), unless a belief says otherwise
     intercept ~ Normal(-coef . mean of the features, 2.5)
     y[i]      ~ Bernoulli(logits = intercept + coef . x[i])
 
-With more than two classes each has its own intercept and coefficients, which sum to zero over the classes.
+With more than two classes each has its own intercept and coefficients, which sum to zero over the classes, and
+y[i] ~ Categorical(logits = intercept + coef . x[i]).
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
 import numpyro
@@ -19,43 +19,32 @@ from scipy import special
 from pgm.core.arguments import tails
 from pgm.core.beliefs import OddsRatio
 from pgm.core.precision import in_float64
-from pgm.core.records import Sites
+from pgm.core.records import Array, Sites
 from pgm.core.row_wise import row_wise
 from pgm.core.tables import Table
-from pgm.core.targets import encode_labels, learn_classes, require_target
-from pgm.inference import Likelihood, Logit, Model, Softmax
+from pgm.core.types import TableLike
+from pgm.inference import Predictors
 
-from .base import Encoding
 from .discriminative.ratios import ratio_table
-from .discriminative.regression import linear_predictor
-from .discriminative.standard_form import FeatureEstimator
+from .discriminative.regression import BaseRegression, RegressionModel
 from .problem import Fit
 from .shared.classifier import Classifier, Scores
-from .streams.regression_updates import UpdatingRegression
 
 
-class LogisticModel(Model):
-    def program(self, X: Any, y: Any = None) -> None:
+class LogisticModel(RegressionModel):
+    def program(self, X: Predictors, y: Array | None = None) -> None:
         coef = numpyro.sample("coef", self.priors["coef"])
         intercept = numpyro.sample("intercept", self.priors["intercept"]) if "intercept" in self.priors else 0.0
-        logits = intercept + X @ coef.T
-        with numpyro.plate("row", len(X)):
+        logits = intercept + X.features @ coef.T
+        with numpyro.plate("row", len(X.features)):
             numpyro.sample("y", (dist.BernoulliLogits if coef.ndim == 1 else dist.CategoricalLogits)(logits), obs=y)
 
 
-class DiscriminativeClassifier(Classifier, FeatureEstimator):
-    """A classifier that models the label given features, and so needs every label."""
-
-    def _classes(self, y: Any) -> np.ndarray:
-        return learn_classes(require_target(y, type(self).__name__))
-
-    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
-        assert encoding.classes is not None
-        return encode_labels(y, encoding.classes, table, allow_missing=False)
-
-
-class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
+class LogisticRegression(Classifier, BaseRegression):
     """Logistic regression for two or more classes, on numbers and text.
+
+    ``partial_fit`` fits each batch together with a second-order summary of the earlier ones. It takes "map", "mle" and
+    "svi", which there draws from the Laplace approximation. The first batch settles the classes and levels.
 
     Parameters
     ----------
@@ -78,7 +67,7 @@ class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
     [[9.0]]
     """
 
-    _accepted_beliefs = (OddsRatio,)
+    _family, _definition, _accepted_beliefs = "bernoulli", LogisticModel, (OddsRatio,)
 
     @property
     def coef_(self) -> np.ndarray:
@@ -96,8 +85,17 @@ class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
         return np.array([super().n_iter_])
 
     @row_wise
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The predictive log odds of ``classes_[1]``; above two classes, centred log probabilities."""
+    def decision_function(self, X: TableLike) -> np.ndarray:
+        """The predictive log odds of ``classes_[1]``; above two classes, centred log probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,), or (rows, classes) above two classes
+        """
         log_proba = self.predict_log_proba(X)
         return (
             log_proba[:, 1] - log_proba[:, 0]
@@ -106,8 +104,19 @@ class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
         )
 
     @row_wise
-    def predict_interval(self, X: Any, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Equal-tailed intervals of the class probabilities: ``(low, high)``, each (rows, classes)."""
+    def predict_interval(self, X: TableLike, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Equal-tailed posterior intervals of the class probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of shape (rows, columns)
+        prob : float
+            The mass of each interval.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows, classes)
+        """
         fit, levels = self._posterior("predict_interval"), tails(prob)
         if len(self.classes_) > 2:
             return super().predict_interval(X, prob)
@@ -121,38 +130,36 @@ class LogisticRegression(DiscriminativeClassifier, UpdatingRegression):
             beside = special.expit(np.stack([-log_odds[:, ::-1][:, ranks], log_odds[:, ranks]], 1))
             return beside[:, :, 0] + share * (beside[:, :, 1] - beside[:, :, 0])
 
-        scores = Scores(lambda block: linear_predictor(block, draws), fit.result.n_draws + draws["coef"].shape[-1])
+        scores = Scores(lambda block: fit.model.predictor(block, draws), fit.result.n_draws + draws["coef"].shape[-1])
         found = self._by_row(Table(X), scores, ends)
         return found[..., 0].copy(), found[..., 1].copy()
 
     @in_float64
-    def odds_ratios(self, prob: float | None = None, *, per: Any = None) -> pd.DataFrame:
+    def odds_ratios(self, prob: float | None = None, *, per: Mapping[Hashable, float] | None = None) -> pd.DataFrame:
         """The factor by which one unit of each feature multiplies the odds against ``classes_[0]``.
 
-        A posterior gives its median as ``odds_ratio``, and the equal-tailed interval ``low`` to ``high``
-        that holds ``prob`` (0.9 by default). A point fit has no interval. Above two classes, the rows
-        are indexed by (class, feature). ``per={"age": 10}`` gives the factor for ten units of that feature.
-        A feature that the fit left out, as constant or collinear, has NaN.
+        Parameters
+        ----------
+        prob : float, optional
+            The mass of a posterior's equal-tailed interval, 0.9 by default. A point fit has no interval.
+        per : dict, optional
+            ``{"age": 10}`` gives the factor for ten units of that feature.
+
+        Returns
+        -------
+        DataFrame
+            A row for each feature, or above two classes for each (class, feature). ``odds_ratio`` is the estimate or
+            the posterior's median, between ``low`` and ``high``. A constant or collinear feature that the fit left
+            out has NaN.
         """
         return ratio_table("odds_ratio", self._fitted if prob is None else self._posterior("An interval"), prob, per)
 
-    def _new_model(self, **arguments: Any) -> Model:
-        return LogisticModel(**arguments)
-
-    def _likelihood(self, encoding: Encoding) -> Likelihood:
-        assert encoding.classes is not None
-        return Logit() if len(encoding.classes) == 2 else Softmax()
-
-    def _runaway_cause(self, columns: str) -> str:
-        cause = f"The classes are separated by {columns}" if columns else "A class has no rows"
-        return f"{cause}: the fit improves without end as coefficients grow"
-
-    def _scores_by_draw(self, fit: Fit) -> Scores:
+    def _scores_by_draw(self, fit: Fit[RegressionModel]) -> Scores:
         draws = fit.result.flat()
         cost = fit.result.n_draws * len(self.classes_) + draws["coef"].shape[-1]
-        return Scores(lambda X: _logits(linear_predictor(X, draws)), cost)
+        return Scores(lambda X: _logits(fit.model.predictor(X, draws)), cost)
 
-    def _averaged(self, fit: Fit, by_draw: Scores) -> Callable[[Any], np.ndarray]:
+    def _averaged(self, fit: Fit[RegressionModel], by_draw: Scores) -> Callable[[np.ndarray], np.ndarray]:
         contrasts = _contrasts(fit.result.flat())
         return lambda X: _mean_probabilities(X, *contrasts)
 
@@ -174,5 +181,5 @@ def _mean_probabilities(X: np.ndarray, coef: np.ndarray, intercept: np.ndarray) 
     odds += intercept[:, None]
     with np.errstate(over="ignore", invalid="ignore"):
         np.exp(odds, out=odds)
-        first: Any = 1 / sum(odds, 1)
+        first = 1 / sum(odds, np.ones(1))
         return np.column_stack([first.mean(1), np.vecdot(odds, first).T / first.shape[1]])

@@ -1,13 +1,12 @@
-"""Poisson regression.
+"""Poisson regression. Its default priors:
 
 coef      ~ Normal(0, 2.5 / sd of each feature), unless a belief says otherwise
 intercept ~ Normal(log of the overall rate - coef . mean of the features, 2.5)
-y[i]      ~ Poisson(exposure[i] * exp(intercept + coef . x[i]))
+y[i]      ~ Poisson(exp(offset[i] + intercept + coef . x[i])), where offset = log(exposure)
 """
 
-import copy
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,40 +14,41 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 from sklearn.metrics import d2_tweedie_score
+from sklearn.utils import Tags
 
-from pgm.core.arguments import Seed
+from pgm.core.arguments import Seed, check_count
 from pgm.core.beliefs import RateRatio
 from pgm.core.errors import InputError
-from pgm.core.partitions import Chunk
 from pgm.core.precision import in_float64
-from pgm.core.records import Sites
+from pgm.core.records import Array
 from pgm.core.row_wise import row_wise
-from pgm.core.tables import Table, is_dask
-from pgm.core.targets import read_numbers, read_rows, vector
-from pgm.inference import Data, Likelihood, LogRate, Model, Moments
+from pgm.core.settings import MAP
+from pgm.core.sources import Batch, InMemory, Rows, source_of
+from pgm.core.tables import Table
+from pgm.core.targets import read_numbers, vector, warn_if_leaked
+from pgm.core.types import TableLike, VectorLike
+from pgm.inference import Data, Predictors
 
-from .base import Encoding
-from .discriminative.features import Batch, column_moments
 from .discriminative.ratios import ratio_table
-from .problem import Stated
-from .shared.regressor import LinearPredictorRegressor, Regressor
+from .discriminative.regression import BaseRegression, RegressionModel
+from .discriminative.regressor import Regressor
+from .shared.export import export
 
-_LARGEST_MEAN = 1e18  # NumPy's limit; a prior draw can go beyond it
+if TYPE_CHECKING:
+    import xarray
+
+Exposure = VectorLike | float | None
 
 
-class PoissonModel(Model):
-    """The last column of ``X`` is the exposure. ``exposed`` records whether the fit was given any."""
-
-    exposed: bool = False
-
-    def program(self, X: Any, y: Any = None) -> None:
+class PoissonModel(RegressionModel):
+    def program(self, X: Predictors, y: Array | None = None) -> None:
         coef = numpyro.sample("coef", self.priors["coef"])
         intercept = numpyro.sample("intercept", self.priors["intercept"]) if "intercept" in self.priors else 0.0
-        with numpyro.plate("row", len(X)):
-            numpyro.sample("y", dist.Poisson(X[:, -1] * jnp.exp(intercept + X[:, :-1] @ coef)), obs=y)
+        with numpyro.plate("row", len(X.features)):
+            numpyro.sample("y", dist.Poisson(jnp.exp(X.offset + intercept + X.features @ coef)), obs=y)
 
 
-class PoissonRegression(LinearPredictorRegressor):
+class PoissonRegression(Regressor[RegressionModel], BaseRegression):
     """Poisson regression for counts, on numbers and text.
 
     Every method that reads rows takes ``exposure``: each row's time at risk, area or population, as positive
@@ -69,174 +69,269 @@ class PoissonRegression(LinearPredictorRegressor):
     ([[2.5]], [20.0])
     """
 
-    _accepted_beliefs = (RateRatio,)
-    _response_domain = "count"
-    _exposure: np.ndarray | None = None  # set only on the copies that ``_given`` makes
+    _family, _definition, _accepted_beliefs = "poisson", PoissonModel, (RateRatio,)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
         return tags
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, exposure: Any = None) -> Self:
+    @in_float64
+    def fit(
+        self,
+        X: TableLike,
+        y: VectorLike | None = None,
+        sample_weight: VectorLike | None = None,
+        *,
+        exposure: Exposure = None,
+    ) -> Self:
         """Fit the model by the estimator's ``method``.
 
         Parameters
         ----------
-        X : DataFrame, array or list of shape (rows, columns)
+        X : DataFrame, array, list or Dask collection of shape (rows, columns)
         y : counts of shape (rows,)
         sample_weight : array of shape (rows,), optional
             A weight of 2 equals a repeated row, and 0 an absent one.
         exposure : array of shape (rows,) or float, optional
-        """
-        self._state = Regressor.fit(self._given(X, exposure, sample_weight), X, y, sample_weight)._state
-        return self
 
+        Returns
+        -------
+        self
+        """
+        warn_if_leaked(X, y)
+        return self._fit(source_of(X, exposed_rows, y=y, sample_weight=sample_weight, exposure=exposure))
+
+    @in_float64
     def partial_fit(
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, exposure: Any = None
+        self,
+        X: TableLike,
+        y: VectorLike | None = None,
+        classes: VectorLike | None = None,
+        sample_weight: VectorLike | None = None,
+        *,
+        exposure: Exposure = None,
     ) -> Self:
-        """Add a batch of rows, as for :class:`LogisticRegression`. Once a batch has had exposure, all need it."""
-        given = self._given(X, exposure, sample_weight)
-        given._require_exposure()
-        self._state = LinearPredictorRegressor.partial_fit(given, X, y, classes, sample_weight)._state
-        return self
+        """Add a batch of rows, as for :class:`LogisticRegression`.
+
+        Parameters
+        ----------
+        X, y, sample_weight, exposure
+            As for :meth:`fit`. Once a batch has had exposure, all need it.
+        classes : None
+            Counts have none.
+
+        Returns
+        -------
+        self
+        """
+        warn_if_leaked(X, y)
+        return self._add(Batch(self._counted(X, y, sample_weight, exposure)), self._reader(classes))
 
     @row_wise
-    def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
-        """The expected count of each row, averaged over the posterior if there is one."""
-        return Regressor.predict(self._given(X, exposure), X)
+    def predict(self, X: TableLike, *, exposure: Exposure = None) -> np.ndarray:
+        """The expected count of each row, averaged over the posterior if there is one.
 
+        Parameters
+        ----------
+        X, exposure
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        return self._means(exposed_rows(X, exposure=exposure))
+
+    @in_float64
     def predict_draws(
-        self, X: Any, *, exposure: Any = None, kind: str = "observation", random_state: Seed = None
-    ) -> Any:
-        """An xarray with axes (chain, draw, row): new counts, or their means if ``kind="mean"``."""
-        return Regressor.predict_draws(self._given(X, exposure), X, kind=kind, random_state=random_state)
+        self, X: TableLike, *, exposure: Exposure = None, kind: str = "observation", random_state: Seed = None
+    ) -> "xarray.DataArray":
+        """A count for each row under each draw of a posterior.
+
+        Parameters
+        ----------
+        X, exposure
+            As for :meth:`fit`.
+        kind : {"observation", "mean"}
+            New counts, or their means.
+        random_state : int or Generator, optional
+
+        Returns
+        -------
+        DataArray with axes (chain, draw, row)
+        """
+        return self._draws(exposed_rows(X, exposure=exposure), kind, random_state)
 
     @row_wise
     def predict_interval(
-        self, X: Any, prob: float = 0.9, *, exposure: Any = None, kind: str = "observation", random_state: Seed = None
+        self,
+        X: TableLike,
+        prob: float = 0.9,
+        *,
+        exposure: Exposure = None,
+        kind: str = "observation",
+        random_state: Seed = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Equal-tailed ``(low, high)`` for a new count, in whole numbers; or for its mean if ``kind="mean"``."""
-        low, high = Regressor.predict_interval(self._given(X, exposure), X, prob, kind=kind, random_state=random_state)
+        """An equal-tailed posterior interval for each row. That of a new count is in whole numbers.
+
+        Parameters
+        ----------
+        X, exposure, kind, random_state
+            As for :meth:`predict_draws`.
+        prob : float
+            The mass of the interval.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows,)
+        """
+        low, high = self._interval(exposed_rows(X, exposure=exposure), prob, kind, random_state)
         return (np.floor(low), np.ceil(high)) if kind == "observation" else (low, high)
 
-    def sample_y(self, X: Any, n: int = 1, *, exposure: Any = None, random_state: Seed = None) -> np.ndarray:
-        """New counts of shape (n, rows). Each of the ``n`` sets comes from one draw of the parameters."""
-        return Regressor.sample_y(self._given(X, exposure), X, n, random_state=random_state)
+    @in_float64
+    def sample_y(self, X: TableLike, n: int = 1, *, exposure: Exposure = None, random_state: Seed = None) -> np.ndarray:
+        """New counts.
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
-        """The share of the Poisson deviance explained, against one rate for all rows, as in scikit-learn."""
-        given = self._given(X, exposure, sample_weight)
-        data = given._encode(self._fitted.encoding, *read_rows(X, y, sample_weight))
-        kept, size = slice(None) if sample_weight is None else np.flatnonzero(sample_weight), data.X[:, -1]
-        return d2_tweedie_score(data.y / size, self.predict(X)[kept], sample_weight=data.weight * size, power=1)
+        Parameters
+        ----------
+        X, exposure, random_state
+            As for :meth:`predict_draws`.
+        n : int
+            The number of sets. Each comes from one draw of the parameters.
 
-    def program(self, X: Any, y: Any = None, *, exposure: Any = None) -> Callable[[], None]:
-        """The NumPyro model bound to this data: a function of no arguments, for your own inference."""
-        return Regressor.program(self._given(X, exposure), X, y)
+        Returns
+        -------
+        ndarray of shape (n, rows)
+        """
+        return self._sample(exposed_rows(X, exposure=exposure), n, random_state)
 
+    @in_float64
+    def score(
+        self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None, *, exposure: Exposure = None
+    ) -> float:
+        """The share of the Poisson deviance explained, against one rate for all rows, as in scikit-learn.
+
+        Parameters
+        ----------
+        X, y, sample_weight, exposure
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        float
+        """
+        rows = self._counted(X, y, sample_weight, exposure)
+        data, rates = self._reader().encode(self._fitted.encoding, rows), self._means(rows._replace(beside=None))
+        return d2_tweedie_score(data.y / data.X[:, -1], rates, sample_weight=data.weight * data.X[:, -1], power=1)
+
+    @in_float64
+    def program(self, X: TableLike, y: VectorLike | None = None, *, exposure: Exposure = None) -> Callable[[], None]:
+        """The NumPyro model bound to this data, for your own inference.
+
+        Parameters
+        ----------
+        X, y, exposure
+            As for :meth:`fit`, in memory.
+
+        Returns
+        -------
+        callable
+            A function of no arguments.
+        """
+        return self._bound(self._counted(X, y, None, exposure))
+
+    @in_float64
     def to_arviz(
         self,
-        X: Any = None,
-        y: Any = None,
+        X: TableLike | None = None,
+        y: VectorLike | None = None,
         *,
-        exposure: Any = None,
+        exposure: Exposure = None,
         num_draws: int | None = None,
         random_state: Seed = None,
     ) -> Any:
-        """The fit in the installed ArviZ's own container, as for :class:`LogisticRegression`."""
-        if X is None and exposure is not None:
-            raise InputError("to_arviz was given exposure without X.")
-        return Regressor.to_arviz(self._given(X, exposure), X, y, num_draws=num_draws, random_state=random_state)
+        """The fit in the installed ArviZ's own container.
 
-    def sample_prior(
-        self, X: Any, y: Any = None, n: int = 100, *, exposure: Any = None, random_state: Seed = None
-    ) -> Any:
-        """Counts simulated from the priors and beliefs, shape (n, rows). It needs no fit."""
-        return Regressor.sample_prior(self._given(X, exposure), X, y, n, random_state=random_state)
+        Parameters
+        ----------
+        X, y, num_draws, random_state
+            As for :meth:`LogisticRegression.to_arviz`.
+        exposure : array of shape (rows,) or float, optional
+
+        Returns
+        -------
+        InferenceData or DataTree
+        """
+        if X is not None:
+            return export(self, self._read(X, y, exposure), num_draws, self._rng(random_state))
+        if exposure is not None:
+            raise InputError("to_arviz was given exposure without X.")
+        return super().to_arviz(X, y, num_draws=num_draws, random_state=random_state)
 
     @in_float64
-    def rate_ratios(self, prob: float | None = None, *, per: Any = None) -> pd.DataFrame:
+    def sample_prior(
+        self,
+        X: TableLike,
+        y: VectorLike | None = None,
+        n: int = 100,
+        *,
+        exposure: Exposure = None,
+        random_state: Seed = None,
+    ) -> Any:
+        """Counts simulated from the priors and beliefs. It needs no fit.
+
+        Parameters
+        ----------
+        X, y, exposure
+            Rows that supply the columns and default scales.
+        n : int
+            The number of counts for each row.
+        random_state : int or Generator, optional
+
+        Returns
+        -------
+        ndarray of shape (n, rows)
+        """
+        problem = self._posed(InMemory(exposed_rows(X, y, None, exposure)), MAP())
+        return self._sample_prior(problem, check_count("n", n), self._rng(random_state))
+
+    @in_float64
+    def rate_ratios(self, prob: float | None = None, *, per: Mapping[Hashable, float] | None = None) -> pd.DataFrame:
         """The factor by which one unit of each feature multiplies the expected count.
 
-        A posterior gives its median as ``rate_ratio``, and the equal-tailed interval ``low`` to ``high``
-        that holds ``prob`` (0.9 by default). A point fit has no interval. ``per={"age": 10}`` gives the factor for
-        ten units of that feature. A feature that the fit left out, as constant or collinear, has NaN.
+        Parameters
+        ----------
+        prob, per
+            As for :meth:`LogisticRegression.odds_ratios`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each feature, with ``rate_ratio``, and for a posterior ``low`` and ``high``.
         """
         return ratio_table("rate_ratio", self._fitted if prob is None else self._posterior("An interval"), prob, per)
 
-    def _given(self, X: Any, exposure: Any, sample_weight: Any = None) -> Self:
-        """A shallow copy that appends this exposure to the rows it encodes, for the shared methods to run on."""
-        given = copy.copy(self)
-        if is_dask(X):
-            given._exposure = exposure  # each partition reads its own share
-        elif exposure is not None:
-            table = Table(X)
-            is_one = np.isscalar(exposure) and not isinstance(exposure, str)
-            values = vector("exposure", np.full(len(table), exposure) if is_one else exposure, table)
-            if sample_weight is not None:  # a row of weight 0 is absent, whatever its exposure
-                kept = read_numbers("sample_weight", vector("sample_weight", sample_weight, table), table) != 0
-                table.keep_rows(kept)
-                values = values[kept]
-            given._exposure = read_numbers("exposure", values, table, "positive")
-        return given
+    def _read(self, X: TableLike, y: VectorLike | None = None, exposure: Exposure = None) -> Data:
+        return self._reader().encode(self._fitted.encoding, self._counted(X, y, None, exposure))
 
-    def _beside(self) -> dict[str, Any]:
-        return {"exposure": self._exposure}
+    def _counted(self, X: TableLike, y: VectorLike | None, weight: VectorLike | None, exposure: Exposure) -> Rows:
+        """Rows whose counts are to be set beside those of any earlier fit."""
+        if y is not None and exposure is None and self.__sklearn_is_fitted__() and self._fitted.statistics.exposed:
+            template = "This model was fitted with exposure, so counts mean nothing without it. Pass exposure=."
+            raise InputError(template, cause="no exposure", argument="exposure")
+        return exposed_rows(X, y, weight, exposure)
 
-    def _for_chunk(self, chunk: Chunk) -> Self:
-        return self._given(chunk.X, chunk.beside["exposure"], chunk.beside["sample_weight"])
 
-    def _exposure_of(self, data: Data) -> np.ndarray:
-        return np.ones(len(data.X)) if self._exposure is None else self._exposure
-
-    def _with_exposure(self, data: Data) -> Data:
-        return data._replace(X=np.column_stack([data.X, self._exposure_of(data)]))
-
-    def _require_exposure(self) -> None:
-        if self._exposure is None and self.__sklearn_is_fitted__() and self._fitted.model.exposed:
-            raise InputError("This model was fitted with exposure, so counts mean nothing without it. Pass exposure=.")
-
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        encoding, data, statistics = super()._learn(table, y, weight)
-        return encoding, self._with_exposure(data), statistics
-
-    def _read_batch(self, *arguments: Any) -> Batch:
-        batch = super()._read_batch(*arguments)
-        return batch._replace(data=self._with_exposure(batch.data))
-
-    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
-        if y is not None:
-            self._require_exposure()
-        return self._with_exposure(super()._encode(encoding, table, y, weight))
-
-    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
-        return super()._model(encoding, data, statistics, stated).replace(exposed=self._exposure is not None)
-
-    def _new_model(self, **arguments: Any) -> Model:
-        return PoissonModel(**arguments)
-
-    def _likelihood(self, encoding: Encoding) -> Likelihood:
-        return LogRate()
-
-    def _likelihood_data(self, data: Data) -> Data:
-        return Data(data.X[:, :-1], LogRate.response(data.y, data.X[:, -1]), data.weight)
-
-    def _response_moments(self, data: Data) -> Moments:
-        return column_moments(np.column_stack([data.y, self._exposure_of(data)]), data.weight)
-
-    def _predictor_scale(self, response: Moments) -> tuple[float, float]:
-        count, exposure = response.total[0]
-        return float(np.log((count + 0.5) / exposure)), 1.0
-
-    def _runaway_cause(self, columns: str) -> str:
-        where = f"Every count is 0 in a group of rows that {columns} sets apart" if columns else "Every count is 0"
-        return f"{where}: the fit improves without end as their rate falls"
-
-    def _mean(self, X: np.ndarray, draws: Sites) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return X[:, -1:] * np.exp(super()._mean(X[:, :-1], draws))
-
-    def _scatter(self, mean: np.ndarray, draws: Sites, rng: np.random.Generator) -> np.ndarray:
-        # JAX's own sampler works in float32, and has the wrong variance for large means.
-        return rng.poisson(np.minimum(mean, _LARGEST_MEAN))
+def exposed_rows(
+    X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None, exposure: Exposure = None
+) -> Rows:
+    rows = Rows.of(X, y, sample_weight)
+    if exposure is None:
+        return rows
+    table = rows.table if sample_weight is None else Table(X)
+    is_one = np.isscalar(exposure) and not isinstance(exposure, str)
+    values = vector("exposure", np.full(len(table), exposure) if is_one else exposure, table)
+    if len(rows.table) < len(table):  # a row of weight 0 is absent, whatever its exposure
+        values = values[np.asarray(sample_weight, float) != 0]
+    return rows._replace(beside={"exposure": read_numbers("exposure", values, rows.table, "positive")})

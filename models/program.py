@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -229,8 +229,8 @@ class ProgramEstimator(Estimator, Generic[D]):
             warn(sentences([f"{type(self).__name__} did not converge.", *problems]), ConvergenceWarning)
         beliefs = () if isinstance(problem.settings, MLE) else self._stated(problem.settings).beliefs
         statistics = problem.statistics if result.statistics is None else result.statistics
-        result = result.replace(statistics=None)
-        self._state = Fit(problem.encoding, problem.model, statistics, result, problem.digest.fingerprint, beliefs)
+        model, result = cast(D, result.model or problem.model), result.replace(statistics=None, model=None)
+        self._state = Fit(problem.encoding, model, statistics, result, problem.digest.fingerprint, beliefs)
 
     def _stated(self, settings: Method) -> Stated:
         beliefs = check_beliefs(self.beliefs, self._accepted_beliefs, type(self).__name__)

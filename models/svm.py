@@ -7,6 +7,7 @@ where       f(x) = w . features(x) + intercept = sum of coef[i] * kernel(x[i], x
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from pgm.core.arguments import Seed, check_choice, check_count, check_number, generator
 from pgm.core.errors import ConvergenceWarning, InputError, listing, warn
@@ -15,13 +16,14 @@ from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
 from pgm.core.records import Record
 from pgm.core.row_wise import row_wise
+from pgm.core.sources import InMemory, Rows
 from pgm.core.tables import Table
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message, sentences
 from pgm.inference import Data, Kernel, kernel_products, solve_dual
 
 from .base import Encoding
-from .discriminative.features import ReadsFeatures, feature_moments
+from .discriminative.features import FeatureReader, ReadsFeatures, column_moments, finite_moments
 from .shared.fingerprint import Fingerprint
 from .shared.supervised import ClassWeight, ReadsLabels, Supervised, class_weighted
 
@@ -271,9 +273,19 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
             encoding, kernel, center, *kept, np.array(intercept), diagnostics, Fingerprint.of(encoding, data)
         )
 
+    def _learn(self, table: Table, y: pd.Series, weight: np.ndarray) -> tuple[Encoding, Data, object]:
+        digest, rows = FeatureReader(type(self).__name__, self.missing, "class").survey(
+            InMemory(Rows(table, y, weight))
+        )
+        assert rows.whole is not None
+        return digest.encoding, rows.whole, None
+
+    def _encode(self, encoding: Encoding, table: Table, y: pd.Series | None, weight: np.ndarray) -> Data:
+        return FeatureReader(type(self).__name__, self.missing, "class").encode(encoding, Rows(table, y, weight))
+
     def _kernel(self, encoding: Encoding, data: Data) -> tuple[Kernel, np.ndarray]:
         check_choice("kernel", self.kernel, ("rbf", "linear", "poly"))
-        moments = feature_moments(encoding, data)
+        moments = finite_moments(encoding, column_moments(data.X, data.weight))
         if isinstance(self.gamma, str):
             check_choice("gamma", self.gamma, ("scale", "auto"))
             variance = moments.variance.mean() + moments.mean.var() if self.gamma == "scale" else 1

@@ -29,10 +29,10 @@ from pgm.core.types import TableLike, VectorLike
 from pgm.inference import LEAF, Criterion, Data, Limits, SortedColumns, Tree, grow_tree
 
 from .base import Encoding
+from .discriminative.regressor import r_squared
 from .discriminative.tree_display import TreeView
 from .shared.design import densified
 from .shared.fingerprint import Fingerprint
-from .shared.regressor import r_squared
 from .shared.supervised import ClassWeight, ReadsLabels, Supervised, class_weighted
 
 if TYPE_CHECKING:

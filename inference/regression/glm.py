@@ -5,22 +5,28 @@ centring and scaling. Linear predictors have shape (..., outputs, rows).
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from pgm.core.precision import to_host
-from pgm.core.records import Array, namespace
+from pgm.core.records import Array, Record, namespace
+from pgm.core.sources import Batch, Source
 
-from ..blocks import block_rows, pad_data, stream, take
+from ..blocks import block_rows, is_small, pad_data, stream, take
+from ..either import evaluate
 from ..model import Data
 from .earlier_rows import EarlierRows, Summary
-from .likelihoods import Likelihood
+from .responses import Response
 
-_HOST_VALUES = 4_000_000  # up to which NumPy finishes a whole fit long before XLA would have compiled
-_THIN = 500  # weights of a single output, up to which BLAS finds a gradient faster than XLA; not so a Hessian
+PILOT_ROWS = 16_384
+
+
+class Predictors(NamedTuple):
+    """The ``X`` of a regression's program: features (rows, features), and any known part of each predictor."""
+
+    features: Array
+    offset: Array | None = None
 
 
 class NormalPrior(NamedTuple):
@@ -68,21 +74,25 @@ class Terms(NamedTuple):
     summary: Summary  # of the likelihood alone, over all weights
 
 
-class Regression(NamedTuple):
+class Glm(NamedTuple):
     """A fitting problem. ``free`` has the shape of the weights; those that are not free stay at 0.
 
-    ``earlier`` stands for rows that came before ``data``. With ``over_all_rows(function, merge)``, which visits
-    rows that are not in memory, ``data`` is only a sample that has their total weight.
+    ``sample`` holds the ``rows`` that are in memory, or else some that have their total weight. ``earlier`` stands
+    for those that came before. ``baseline`` is a predictor that does for all rows, roughly.
     """
 
-    likelihood: Likelihood
-    data: Data
+    family: Response
+    rows: Source[Data]
+    sample: Data
     center: np.ndarray
     spread: np.ndarray
+    baseline: float
     prior: NormalPrior
     free: np.ndarray
     earlier: EarlierRows | None = None
-    over_all_rows: Callable[..., Any] | None = None
+
+    def standardized(self, features: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.ones(len(features)), (features - self.center) / self.spread])
 
     def weights(self, position: np.ndarray) -> np.ndarray:
         """Free weights of shape (..., free) laid out in full."""
@@ -90,99 +100,92 @@ class Regression(NamedTuple):
         weights[..., self.free] = position
         return weights
 
-    def in_user_units(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Intercepts (..., outputs) and coefficients (..., outputs, features)."""
-        weights = self.weights(position)
-        coef = weights[..., 1:] / self.spread
-        return weights[..., 0] - coef @ self.center, coef
-
-    def from_user_units(self, intercept: np.ndarray, coef: np.ndarray) -> np.ndarray:
-        return np.column_stack([intercept + coef @ self.center, coef * self.spread])[self.free]
-
     def blank_position(self) -> np.ndarray:
         """Where a search begins: no effects, and an intercept that suits the response."""
         weights = np.zeros(self.free.shape)
-        weights[:, 0] = self.likelihood.baseline(self.data.y, self.data.weight)
+        weights[:, 0] = self.baseline
         return weights[self.free]
 
-    def thinned(self, n_rows: int) -> "Regression | None":
-        """About ``n_rows`` rows at even steps, weighted up to stand for all. ``None`` if that would save little."""
-        if self.over_all_rows is not None:
-            return self._replace(over_all_rows=None)
-        if len(self.data.weight) <= 4 * n_rows:
-            return None
-        step = len(self.data.weight) // n_rows | 1  # odd, in case classes alternate
-        X, y, weight = take(self.data, slice(None, None, step))
-        return self._replace(data=Data(np.ascontiguousarray(X), y, weight * step))
+    def thinned(self) -> "Glm | None":
+        """A pilot's rows, at even steps and weighted up to stand for all. ``None`` if that would save little."""
+        some, n_rows = self.sample, len(self.sample.weight)
+        if isinstance(self.rows, Batch):
+            if n_rows <= 4 * PILOT_ROWS:
+                return None
+            step = n_rows // PILOT_ROWS | 1  # odd, in case classes alternate
+            some = jax.tree.map(np.ascontiguousarray, take(some, slice(None, None, step)))
+            some = some._replace(weight=some.weight * step)
+        return self._replace(rows=Batch(some), sample=some)
 
     def terms(self, position: np.ndarray, hessian: str | None, step: np.ndarray | None = None) -> Terms:
         """One pass over the rows. ``hessian`` is the precision of its products, "diagonal", or ``None``."""
-        both = self.weights(np.stack([position, np.zeros_like(position) if step is None else step]))
-        of_rows = functools.partial(_summed_terms, self.likelihood, self.center, 1 / self.spread, both, hessian)
+        weights, shift = self.weights(np.stack([position, np.zeros_like(position) if step is None else step]))
+        visit = _Pass(self.family, self.center, 1 / self.spread, np.stack([weights, shift]), hessian)
+        value, gradient, matrix, reach = self.rows.fold(visit.over, _Sums.merge)
+        total = float(self.sample.weight.sum())
         with np.errstate(over="ignore", invalid="ignore"):  # the line search backs away from an overflow
-            sums = of_rows(self.data) if self.over_all_rows is None else self.over_all_rows(of_rows, _add_terms)
-            return self._with_prior(both[0], hessian, *sums)
-
-    def _with_prior(
-        self, weights: np.ndarray, hessian: str | None, value: Any, gradient: Any, matrix: Any, reach: float
-    ) -> Terms:
-        """From the sums over the rows. A diagonal goes into the summary only."""
-        total = float(self.data.weight.sum())
-        if self.earlier is not None:
-            own_value, own_gradient, own_matrix = self.earlier.terms(weights, hessian)
-            value, gradient, total = value + own_value, gradient + own_gradient, total + self.earlier.total
-            matrix = matrix + (np.diag(own_matrix) if own_matrix.ndim < matrix.ndim else own_matrix)
-        summary = Summary(self.center, self.spread, weights, gradient, matrix, total)
-        prior_value, prior_gradient = self.prior.value_and_grad(weights)
-        free, whole = self.free.ravel(), hessian not in (None, "diagonal")
-        matrix = (matrix + self.prior.hessian())[np.ix_(free, free)] if whole else np.empty((0, 0))
-        return Terms(float(value + prior_value), (gradient + prior_gradient)[self.free], matrix, reach, summary)
+            if self.earlier is not None:
+                own_value, own_gradient, own_matrix = self.earlier.terms(weights, hessian)
+                value, gradient, total = value + own_value, gradient + own_gradient, total + self.earlier.total
+                matrix = matrix + (np.diag(own_matrix) if own_matrix.ndim < matrix.ndim else own_matrix)
+            summary = Summary(self.center, self.spread, weights, np.asarray(gradient), np.asarray(matrix), total)
+            prior_value, prior_gradient = self.prior.value_and_grad(weights)
+            free, whole = self.free.ravel(), hessian not in (None, "diagonal")
+            curvature = (summary.hessian + self.prior.hessian())[np.ix_(free, free)] if whole else np.empty((0, 0))
+            slope = (summary.gradient + prior_gradient)[self.free]
+            return Terms(float(value + prior_value), slope, curvature, float(reach), summary)
 
 
-def _summed_terms(
-    likelihood: Likelihood, center: np.ndarray, factor: np.ndarray, both: np.ndarray, hessian: str | None, data: Data
-) -> Any:
-    n_rows = len(data.weight)
-    size = max(block_rows(both[0].size), 512)  # a wide Hessian is worth adding up only over many rows
-    thin = hessian is None and len(both[0]) == 1 and both[0].size <= _THIN
+class _Sums(NamedTuple):
+    value: Array
+    gradient: Array
+    hessian: Array
+    reach: Array
 
-    @np.errstate(over="ignore", invalid="ignore")  # each thread has its own
-    def block(rows: slice) -> Any:
-        if thin or n_rows * both[0].size <= _HOST_VALUES:
-            return _block_terms(likelihood, take(data, rows), center, factor, both, hessian)
-        return to_host(_compiled_terms(likelihood, pad_data(take(data, rows), size), center, factor, both, hessian))
-
-    return functools.reduce(_add_terms, stream(block, n_rows, size))
+    @np.errstate(over="ignore", invalid="ignore")
+    def merge(self, other: "_Sums") -> "_Sums":
+        value, gradient, hessian = (mine + theirs for mine, theirs in zip(self[:3], other[:3], strict=True))
+        return _Sums(value, gradient, hessian, np.maximum(self.reach, other.reach))
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _add_terms(first: Any, second: Any) -> Any:
-    """The value, gradient, Hessian and reach of two sets of rows together."""
-    return *(mine + theirs for mine, theirs in zip(first[:3], second[:3], strict=True)), max(first[3], second[3])
+class _Pass(Record):
+    """``both`` stacks the weights and the step that led to them."""
 
+    family: Response
+    center: Array
+    factor: Array
+    both: Array
+    hessian: str | None
 
-def _block_terms(
-    likelihood: Likelihood, data: Data, center: Array, factor: Array, both: Array, hessian: str | None
-) -> Any:
-    xp, deviation = namespace(data.X), data.X - center
-    predictor, change = xp.tensordot(both[..., 1:] * factor, deviation, (2, 1)) + both[..., :1]
-    value = -likelihood.log_prob(predictor, data.y) @ data.weight
-    slope = likelihood.residual(predictor, data.y) * data.weight
-    gradient = -xp.column_stack([slope.sum(1), slope @ deviation * factor])
-    if hessian is None:
-        return value, gradient, xp.zeros((0, 0)), abs(change).max()
-    Z = xp.concatenate([xp.ones((len(deviation), 1)), deviation * factor], 1)
-    diagonal, across = likelihood.curvature(predictor, data.y)
-    if hessian == "diagonal":
-        return value, gradient, ((diagonal * data.weight) @ Z**2).ravel(), abs(change).max()
-    return value, gradient, _hessian(Z, diagonal, across, data.weight, hessian), abs(change).max()
+    def over(self, data: Data) -> _Sums:
+        n_rows, width = len(data.weight), self.both[0].size
+        size = max(block_rows(width), 512)  # a wide Hessian is worth adding up only over many rows
+        small = self.family.closed_form and is_small(n_rows * width)
 
+        def of_block(rows: slice) -> _Sums:
+            block = take(data, rows) if small else jax.device_put(pad_data(take(data, rows), size))
+            return evaluate(_Pass.sums, block.weight, self, block)
 
-_compiled_terms = jax.jit(_block_terms, static_argnames="hessian")
+        return functools.reduce(_Sums.merge, stream(of_block, n_rows, n_rows if small else size))
+
+    def sums(self, data: Data) -> _Sums:
+        (features, offset), y, weight = data
+        xp, deviation = namespace(features), features - self.center
+        predictor, change = xp.tensordot(self.both[..., 1:] * self.factor, deviation, (2, 1)) + self.both[..., :1]
+        predictor = predictor if offset is None else predictor + offset
+        slope = self.family.residual(predictor, y) * weight
+        gradient = -xp.column_stack([slope.sum(1), slope @ deviation * self.factor])
+        matrix = xp.zeros((0, 0))
+        if self.hessian is not None:
+            Z = xp.concatenate([xp.ones((len(deviation), 1)), deviation * self.factor], 1)
+            matrix = _hessian(Z, *self.family.curvature(predictor, y), weight, self.hessian)
+        return _Sums(-self.family.log_prob(predictor, y) @ weight, gradient, matrix, abs(change).max())
 
 
 def _hessian(Z: Array, diagonal: Array, across: Array | None, weight: Array, precision: str) -> Array:
-    """From a likelihood's curvature, with products in that precision."""
+    """From a family's curvature, with products in that precision."""
+    if precision == "diagonal":
+        return ((diagonal * weight) @ Z**2).ravel()
     xp, heaviest = namespace(Z), weight.max()  # relative to it, the products stay within the range of float32
     scaled = (xp.sqrt(diagonal * (weight / heaviest))[..., None] * Z).astype(precision)
     if across is None:

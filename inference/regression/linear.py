@@ -6,16 +6,19 @@ which a fine grid handles without a Markov chain.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
+from numpyro.distributions import Distribution
 
 from pgm.core.memory import check_fits
+from pgm.core.records import Array
 
-from .glm import Regression
+from .glm import Glm
+from .row_factor import RowFactor
 
 _GRID = 4096
 _FLOOR = 1e-12  # the least sigma, as a share of the response's spread
@@ -40,14 +43,15 @@ class LinearPosterior(NamedTuple):
     floor: float
 
     @classmethod
-    def of(cls, problem: Regression, unit: float) -> "LinearPosterior | None":
+    def of(cls, glm: Glm, rows: RowFactor, unit: float) -> "LinearPosterior | None":
         """``unit`` is the response's spread. ``None`` if neither data nor prior determines some direction."""
-        size, free, (_, y, weight) = int(problem.free.sum()), problem.free.ravel(), problem.data
+        size, free = int(glm.free.sum()), glm.free.ravel()
         check_fits(8 * size**2, f"The covariance of {size} coefficients", "Keep fewer columns.")
-        likelihood = problem._replace(prior=problem.prior.none(*problem.free.shape))
-        origin = problem.blank_position()
-        terms = likelihood.terms(origin, "float64")
-        gram, prior = terms.hessian / unit**2, problem.prior.hessian()[np.ix_(free, free)]
+        # The mean row and the factor's rows have the summed squared residuals of the real ones, at any weights.
+        mean_row = np.append(glm.standardized(rows.mean[None, :-1]), rows.mean[-1]) * np.sqrt(rows.total)
+        both = np.vstack([mean_row, np.pad(rows.factor / np.append(glm.spread, 1), ((0, 0), (1, 0)))]) / unit
+        design, y, origin = both[:, :-1][:, free], both[:, -1], glm.blank_position()
+        gram, prior = design.T @ design, glm.prior.hessian()[np.ix_(free, free)]
         scale = (gram + prior).diagonal().clip(min=1e-300) ** -0.5
         try:
             seen, basis = scipy.linalg.eigh(*(scale[:, None] * matrix * scale for matrix in (gram, gram + prior)))
@@ -59,16 +63,16 @@ class LinearPosterior(NamedTuple):
         seen, firmness = np.where(seen > noise, seen, 0), (basis * (prior @ basis)).sum(0).clip(min=0)
 
         def pull(position: np.ndarray) -> np.ndarray:
-            return -problem.prior.value_and_grad(problem.weights(position))[1][problem.free] @ basis
+            return -glm.prior.value_and_grad(glm.weights(position))[1][glm.free] @ basis
 
-        origin = origin + basis @ (pull(origin) - terms.gradient @ basis / unit**2)
-        for _ in range(2):  # the second pass refines what the normal equations lose to rounding
-            slope = likelihood.terms(origin, None).gradient @ basis / unit**2
-            origin = origin - basis @ (slope / np.where(seen > 0, seen, np.inf))
-        squares = 2 * likelihood.terms(origin, None).value / unit**2
+        origin = origin + basis @ (pull(origin) + (y - design @ origin) @ design @ basis)
+        for _ in range(2):  # the second round refines what the normal equations lose to rounding
+            origin = origin + basis @ ((y - design @ origin) @ design @ basis / np.where(seen > 0, seen, np.inf))
+        squares = ((y - design @ origin) ** 2).sum()
         prior_mean = pull(origin) / np.where(firmness > 1e-15, firmness, np.inf)
-        floor = max(_FLOOR, 4 * np.finfo(float).eps * np.abs(y).max() / unit)
-        return cls(origin, basis, seen, firmness, prior_mean, squares, weight.sum(), unit, floor)
+        largest_term = abs(rows.mean) @ np.append(abs(glm.weights(origin)[0, 1:]) / glm.spread, 1)
+        floor = max(_FLOOR, 4 * np.finfo(float).eps * largest_term / unit)
+        return cls(origin, basis, seen, firmness, prior_mean, squares, rows.total, unit, floor)
 
     @property
     def fits_exactly(self) -> bool:
@@ -77,20 +81,20 @@ class LinearPosterior(NamedTuple):
     def least_squares_sigma(self) -> float:
         return self.unit * float(np.sqrt(self.squares / self.n_rows))
 
-    def at_floor(self, sigma: Any) -> bool:
+    def at_floor(self, sigma: Array | float) -> bool:
         return bool(np.min(sigma) < 1.1 * self.floor * self.unit)
 
-    def weights(self, sigma: Any, noise: Any = 0) -> np.ndarray:
+    def weights(self, sigma: Array | float, noise: np.ndarray | float = 0) -> np.ndarray:
         """The mean of the free weights given each ``sigma``, plus ``noise`` standard deviations."""
         precision = self.seen / (np.asarray(sigma)[..., None] / self.unit) ** 2 + self.firmness
         return self.origin + (self.firmness * self.prior_mean / precision + noise / np.sqrt(precision)) @ self.basis.T
 
-    def mode_of_sigma(self, prior: Any) -> float | None:
+    def mode_of_sigma(self, prior: Distribution) -> float | None:
         """Of the joint density. ``None`` if the prior's range lies between the grid's points."""
         grid = self._zoom(prior, False, lambda density: np.arange(_GRID) == density.argmax())
         return None if grid is None else self.unit * float(np.exp(grid[0][grid[1].argmax()]))
 
-    def draw_sigma(self, prior: Any, uniform: np.ndarray) -> np.ndarray | None:
+    def draw_sigma(self, prior: Distribution, uniform: np.ndarray) -> np.ndarray | None:
         """Quantiles of the marginal posterior."""
         if (grid := self._zoom(prior, True, lambda density: density > density.max() - 30)) is None:
             return None
@@ -98,7 +102,9 @@ class LinearPosterior(NamedTuple):
         mass = np.append(0, np.cumsum(np.sqrt(density[1:] * density[:-1])))
         return self.unit * np.exp(np.interp(uniform * mass[-1], mass, log_sigma))
 
-    def _zoom(self, prior: Any, marginal: bool, matters: Callable[[np.ndarray], np.ndarray]) -> Any:
+    def _zoom(
+        self, prior: Distribution, marginal: bool, matters: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray] | None:
         """A grid of ``log(sigma / unit)`` narrowed to the points that matter, and the log density there."""
         low, high = np.log(self.floor), -np.log(_FLOOR)
         for _ in range(4):
@@ -121,6 +127,6 @@ class LinearPosterior(NamedTuple):
 
 
 @jax.jit
-def _log_prior(prior: Any, sigma: jax.Array) -> jax.Array:
+def _log_prior(prior: Distribution, sigma: jax.Array) -> jax.Array:
     log_prob = prior.log_prob(sigma)
     return jnp.where(prior.support(sigma) & ~jnp.isnan(log_prob), log_prob, -jnp.inf)

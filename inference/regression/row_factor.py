@@ -1,47 +1,55 @@
-"""The scatter of weighted rows as a triangular factor, which merges exactly.
+"""The mean and scatter of weighted rows, with the scatter as a triangular factor that merges exactly.
 
 A factor keeps the small residual of a close fit, which rounding wipes out of the scatter matrix itself.
 """
 
 import functools
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from ..blocks import block_rows, stream
+from ..model import Data
 
 _LEAST_PIVOT = 1e-2  # of the correlations' Cholesky factor; its square divides the factor's rounding error
 
 
-def scatter_factor(deviations: Callable[[slice], np.ndarray], weight: np.ndarray) -> np.ndarray:
-    """``R`` such that ``R.T @ R`` is the weighted scatter. ``deviations`` reads rows, less their centre."""
-    width = deviations(slice(0, 1)).shape[1]
-    size = max(block_rows(width), 4 * width)
+class RowFactor(NamedTuple):
+    """Of the features and then the response. ``factor.T @ factor`` is their weighted scatter about ``mean``."""
+
+    mean: np.ndarray
+    factor: np.ndarray
+    total: float
+
+    def equivalent_rows(self) -> Data:
+        """A few rows with this mean, scatter and total weight, and so with the same normal likelihood."""
+        deviations = self.factor * np.sqrt(len(self.factor) / self.total)
+        rows = self.mean + np.vstack([deviations, -deviations])
+        return Data(rows[:, :-1], rows[:, -1], np.full(len(rows), self.total / len(rows)))
+
+
+def scatter_factor(data: Data, center: np.ndarray) -> np.ndarray:
+    """The factor of these rows' scatter about a centre."""
+    n_rows, size = len(data.weight), max(block_rows(len(center)), 4 * len(center))
+
+    def block(rows: slice) -> np.ndarray:
+        return (np.column_stack([data.X[rows], data.y[rows]]) - center) * np.sqrt(data.weight[rows, None])
 
     def over_blocks(function: Callable[[np.ndarray], np.ndarray]) -> Iterable[np.ndarray]:
-        return stream(lambda rows: function(deviations(rows) * np.sqrt(weight[rows, None])), len(weight), size)
+        return stream(lambda rows: function(block(rows)), n_rows, size)
 
-    if len(weight) > size:  # the matrix is several times quicker to find, and will do if it is well conditioned
-        scatter = np.asarray(sum(over_blocks(lambda block: block.T @ block)))
+    if n_rows > size:  # the matrix is several times quicker to find, and will do if it is well conditioned
+        scatter = np.asarray(sum(over_blocks(lambda rows: rows.T @ rows)))
         unit = np.sqrt(scatter.diagonal())
         safe = np.where(unit > 0, unit, 1)
         factor, failed = scipy.linalg.lapack.dpotrf(scatter / safe / safe[:, None] + np.diag(unit == 0))
         if not failed and factor.diagonal().min() > _LEAST_PIVOT:
             return factor * unit
-    return joined_factor(over_blocks(_triangular))
+    return functools.reduce(joined_factor, over_blocks(joined_factor))
 
 
-def joined_factor(factors: Iterable[np.ndarray]) -> np.ndarray:
-    """The factor of the sum of their scatters."""
-    return functools.reduce(lambda first, second: _triangular(np.vstack([first, second])), factors)
-
-
-def equivalent_rows(mean: np.ndarray, factor: np.ndarray, total: float) -> tuple[np.ndarray, np.ndarray]:
-    """A few rows and their weights, which have this mean, scatter and total weight."""
-    deviations = factor * np.sqrt(len(factor) / total)
-    return mean + np.vstack([deviations, -deviations]), np.full(2 * len(factor), total / (2 * len(factor)))
-
-
-def _triangular(rows: np.ndarray) -> np.ndarray:
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+def joined_factor(*factors: np.ndarray) -> np.ndarray:
+    """The triangular factor of the sum of their scatters."""
+    return np.asarray(np.linalg.qr(np.vstack(factors), mode="r"))

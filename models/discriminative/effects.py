@@ -1,7 +1,6 @@
 """Beliefs about a feature's effect, as normal priors on its coefficient."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -33,9 +32,19 @@ def feature_meant(design: Design, belief: Effect, schema: Schema) -> int:
 
 
 def state_effect(
-    belief: Effect, feature: int, rows: Sequence[Any], site: str, claims: Claims, loc: np.ndarray, scale: np.ndarray
+    belief: Effect, feature: int, rows: Sequence[int], site: str, claims: Claims, loc: np.ndarray, scale: np.ndarray
 ) -> None:
     """Write a belief into a normal prior on coefficients of shape (outputs, features)."""
     for row in rows:
         claims.add(belief, site, (row, feature))
         loc[row, feature], scale[row, feature] = belief.normal()
+
+
+def outputs_meant(belief: Effect, classes: np.ndarray | None) -> list[int]:
+    if belief.given is None:
+        return list(range(1 if classes is None else len(classes) - 1))
+    if classes is None:
+        raise InputError(f"{belief}: this model has no classes, so leave given out.")
+    if (k := position(belief.given, classes, "class")) == 0:
+        raise InputError(f"{belief}: odds are against that very class. Name one of {listing(classes[1:])}.")
+    return [k - 1]

@@ -1,123 +1,236 @@
-"""The estimators that see ``X`` as a matrix of numeric features."""
+"""Reading rows as a matrix of numeric features: text becomes indicators, and gaps are refused or marked."""
 
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
+import pandas as pd
+from sklearn.utils import Tags
 
 from pgm.core.arguments import check_choice
-from pgm.core.errors import InputError, collecting_warnings, listing, too_large, warn_ignored
+from pgm.core.errors import InputError, listing, plain, too_large, warn_ignored
+from pgm.core.records import Record
 from pgm.core.schema import Schema
+from pgm.core.sources import Batch, Rows, Source
 from pgm.core.tables import Table
-from pgm.inference import Data, Moments, Recoding, collect_moments
+from pgm.core.targets import check_classes, encode_labels, learn_classes, read_numbers, require_target
+from pgm.core.types import VectorLike
+from pgm.core.wording import Message, sentences
+from pgm.inference import Data, Moments, Recoding, collect_moments, merge_all
 
 from ..base import Encoding, Estimator
 from ..shared.design import Design, densified
-from ..streams.batches import stream_classes
+from ..shared.fingerprint import Fingerprint
+from ..shared.readers import Digest, Reader, Survey
+from ..streams.joining import joined, read_classes
 
 _ROUNDING = 2e-15  # a spread below this share of the mean is a few units in the last place
-_GAP_ADVICE = "Pass missing='indicator', impute the gaps first, or use a generative model such as NaiveBayes."
+_GAP_ADVICE = Message(
+    "Pass {@missing='indicator'}, impute the gaps first, or use a generative model such as {@NaiveBayes}."
+)
 _LEVEL_ADVICE = (
     "A stream cannot gain features. Make the column a pandas category that lists every level, from the first batch on."
 )
 
 
-class Batch(NamedTuple):
-    """Encoded rows of a stream, with the encoding and the features' moments of all its rows so far."""
-
-    encoding: Encoding
-    data: Data
-    moments: Moments
-    recoding: Recoding | None  # of the earlier rows, if there are any
-
-
 class ReadsFeatures(Estimator):
-    """Text becomes indicators, and gaps are refused or marked."""
+    """Tells scikit-learn what a ``FeatureReader`` accepts."""
 
-    _every_level: ClassVar[bool] = False  # whether the first level has an indicator too
-    missing: str = "error"
+    missing: str
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "indicator"
         return tags
 
-    def _classes(self, y: Any) -> np.ndarray | None:
-        return None
 
-    def _response(self, encoding: Encoding, y: Any, table: Table) -> np.ndarray:
-        raise NotImplementedError
+class FeatureStatistics(Record):
+    """The moments behind the default priors. ``response`` is of a numeric ``y`` and then of any exposure."""
 
-    def _learn(self, table: Table, y: Any, weight: np.ndarray) -> tuple[Encoding, Data, Any]:
-        return *self._learn_features(table, y, weight, self._classes(y)), None
+    features: Moments
+    response: Moments | None
+    exposed: bool = False  # whether the user gave an exposure
+    factor: np.ndarray | None = None  # of the scatter of the features and ``y``, for least squares
 
-    def _learn_features(self, table: Table, y: Any, weight: np.ndarray, classes: Any) -> tuple[Encoding, Data]:
+
+class FeatureReader(Reader):
+    """``domain`` is that of ``y``, or "class". With ``takes_exposure``, that is the last column of the encoded rows."""
+
+    missing: str
+    domain: str
+    classes: VectorLike | None = None  # those that ``partial_fit`` was told of
+    needs_y: bool = True
+    every_level: bool = False  # whether the first level has an indicator too
+    takes_exposure: bool = False
+    takes_partitions: bool = False
+
+    def encode(self, encoding: Encoding, rows: Rows) -> Data:
+        design = design_of(encoding)
+        columns = self._columns(encoding.schema, rows.table, design.fill is not None)
+        return self._data(encoding, design.apply(columns), rows)
+
+    def survey(self, source: Source[Rows], past: Digest | None = None) -> Survey:
+        """A gap is filled with the mean of all rows so far, and in a stream a column's first gap adds its feature."""
         check_choice("missing", self.missing, ("error", "indicator"))
-        encoding = Encoding(Schema.learn(table), classes)
-        X = self._columns(encoding, table)
-        design = Design.learn(encoding.schema, X, weight, self.missing == "indicator", self._every_level)
-        response = None if y is None else self._response(encoding, y, table)
-        return encoding.replace(design=design), Data(design.apply(X), response, weight)
+        if not isinstance(source, Batch):
+            return self._survey_partitions(source)
+        rows = source.block
+        classes = self._classes(rows, source.whole is None, past)
+        encoding = Encoding(Schema.learn(rows.table), classes) if past is None else past.encoding
+        X = self._columns(encoding.schema, rows.table, True, "warn" if past is None else "refuse")
+        has_gaps = np.isnan(X).any(0) if self.missing == "indicator" else np.zeros(X.shape[1], bool)
+        if (old := encoding.design) is not None:
+            has_gaps[old.sources[old.marks_gap]] = True
+        encoding = self._unfilled(encoding, has_gaps)
+        data = self._data(encoding, design_of(encoding).apply(X), rows)
+        sums = self._sums(encoding, data, rows)
+        sums = sums if past is None else _Sums.behind(past, design_of(encoding)).merge(sums)
+        encoding, statistics = sums.filled(encoding)
+        design_of(encoding).filled(data.X[:, : len(design_of(encoding).names)])
+        fingerprint = Fingerprint.of(encoding, data)
+        fingerprint = fingerprint if past is None else past.fingerprint.merge(fingerprint)
+        return Survey(Digest(encoding, statistics, fingerprint), source.map(lambda _: data))
 
-    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
-        assert encoding.design is not None
-        response = None if y is None else self._response(encoding, y, table)
-        return Data(encoding.design.apply(self._columns(encoding, table)), response, weight)
+    def _survey_partitions(self, source: Source[Rows]) -> Survey:
+        """One pass finds the features, and another their moments."""
+        if not self.takes_partitions:
+            raise InputError(f"{self.owner} needs its rows in memory. Fit X.compute(), or a sample of it.")
 
-    def _columns(self, encoding: Encoding, table: Table) -> Any:
-        allowed = self.missing == "indicator" and (encoding.design is None or encoding.design.fill is not None)
-        return encoding.schema.encode(table, owner=type(self).__name__, gaps=None if allowed else _GAP_ADVICE)
+        def columns(rows: Rows) -> _Columns:
+            y, schema = require_target(rows.y, self.owner), Schema.learn(rows.table)
+            gaps = np.isnan(self._columns(schema, rows.table, True))
+            classes = learn_classes(y, least=0) if self.domain == "class" else None
+            return _Columns(Encoding(schema, classes), gaps.any(0), ~gaps.all(0))
 
-    def _read_batch(
-        self, known: tuple[Encoding, Moments] | None, table: Table, y: Any, weight: np.ndarray, classes: Any
-    ) -> Batch:
-        """Gaps are filled with the mean of all rows so far, and a column's first gap adds its feature."""
-        if is_classifier(self):
-            classes = stream_classes(y, classes, None if known is None else known[0].classes)
-        elif classes is not None:
-            raise InputError(f"{type(self).__name__} has no classes. Pass sample_weight by name.")
-        if known is None:
-            encoding, data = self._learn_features(table, y, weight, classes)
-            return Batch(encoding, data, feature_moments(encoding, data), None)
+        def moments(rows: Rows) -> tuple[_Sums, Fingerprint]:
+            data = self.encode(unfilled, rows)
+            return self._sums(unfilled, data, rows), Fingerprint.of(unfilled, data)
 
-        (encoding, moments), X = known, self._known_columns(known[0].schema, table)
-        old = encoding.design
-        assert old is not None
-        has_gaps = np.isnan(X).any(0) | np.isin(np.arange(X.shape[1]), old.sources[old.marks_gap])
-        design = Design.blank(encoding.schema, has_gaps, self._every_level)
-        data = Data(design.expand(X), self._response(encoding, y, table), weight)
-        recoding = Recoding(old.places_in(design), old.gap_marker, np.zeros(len(old.names)), len(design.names))
-        merged = _merged_moments(encoding.replace(design=design), data, moments, recoding)
-        if old.fill is not None or self.missing == "indicator":
-            design = design.replace(fill=merged.mean[0])
-        shift = np.where(old.gap_marker >= 0, (merged.mean[:, recoding.kept] - moments.mean)[0], 0)
-        data = data._replace(X=design.filled(data.X))
-        return Batch(encoding.replace(design=design), data, merged, recoding._replace(shift=shift))
+        found = source.fold(columns, _Columns.merge)
+        if found.encoding.classes is not None:
+            check_classes(found.encoding.classes)
+        unfilled = self._unfilled(found.encoding, found.has_gaps)
+        sums, fingerprint = source.fold(moments, lambda one, other: (one[0].merge(other[0]), one[1].merge(other[1])))
+        encoding, statistics = sums.filled(unfilled)
+        return Survey(Digest(encoding, statistics, fingerprint), source.map(lambda rows: self.encode(encoding, rows)))
 
-    def _known_columns(self, schema: Schema, table: Table) -> np.ndarray:
-        check_choice("missing", self.missing, ("error", "indicator"))
-        arguments: Any = {"owner": type(self).__name__, "gaps": None if self.missing == "indicator" else _GAP_ADVICE}
+    def _classes(self, rows: Rows, is_stream: bool, past: Digest | None) -> np.ndarray | None:
+        y = require_target(rows.y, self.owner) if self.needs_y else rows.y
+        if self.domain != "class":
+            if self.classes is not None:
+                raise InputError(f"{self.owner} has no classes. Pass sample_weight by name.")
+            return None
+        earlier = None if past is None else past.encoding.classes
+        return stream_classes(y, self.classes, earlier) if is_stream else learn_classes(y)
+
+    def _columns(self, schema: Schema, table: Table, can_fill: bool, unseen: str = "warn") -> np.ndarray:
+        gaps = None if can_fill and self.missing == "indicator" else _GAP_ADVICE
         try:
-            return densified(schema.encode(table, unseen="refuse", **arguments))
+            return densified(schema.encode(table, owner=self.owner, gaps=gaps, unseen=unseen))
         except InputError as error:
-            with collecting_warnings():
-                schema.encode(table, **arguments)  # raises unless a new level is all that is wrong
-            raise InputError(f"{error} {_LEVEL_ADVICE}") from None
+            if error.cause != "unseen level":
+                raise
+            raise InputError(sentences([error.message, _LEVEL_ADVICE])) from None
+
+    def _unfilled(self, encoding: Encoding, has_gaps: np.ndarray) -> Encoding:
+        """With a design that leaves the gaps open, as the means that fill them are yet to be found."""
+        design = Design.blank(encoding.schema, has_gaps, self.every_level)
+        filled_before = encoding.design is not None and encoding.design.fill is not None
+        if self.missing == "indicator" or encoding.schema.levels or filled_before:
+            design = design.replace(fill=np.full(len(design.names), np.nan))
+        return encoding.replace(design=design)
+
+    def _data(self, encoding: Encoding, X: np.ndarray, rows: Rows) -> Data:
+        if self.takes_exposure:
+            X = np.column_stack([X, rows.beside["exposure"] if rows.beside else np.ones(len(X))])
+        if rows.y is None:
+            return Data(X, None, rows.weight)
+        if encoding.classes is None:
+            return Data(X, read_numbers("y", rows.y, rows.table, self.domain), rows.weight)
+        return Data(X, encode_labels(rows.y, encoding.classes, rows.table, allow_missing=False), rows.weight)
+
+    def _sums(self, encoding: Encoding, data: Data, rows: Rows) -> "_Sums":
+        features, exposure = np.split(data.X, [len(design_of(encoding).names)], axis=1)
+        is_number = data.y is not None and encoding.classes is None
+        response = column_moments(np.column_stack([data.y, exposure]), data.weight) if is_number else None
+        return _Sums(column_moments(features, data.weight), response, data.weight.sum(), bool(rows.beside))
 
 
-def _merged_moments(encoding: Encoding, batch: Data, earlier: Moments, recoding: Recoding) -> Moments:
-    """Of features filled with their mean, which adds to a count and to nothing else. The batch's are not filled."""
-    total = earlier.count[0, 0]
-    filled = total * np.where(recoding.gap >= 0, earlier.mean[:, recoding.gap], 0)
-    observed = Moments(total - recoding.widened(filled), *map(recoding.widened, (earlier.mean, earlier.squares)))
-    with np.errstate(over="ignore", invalid="ignore"):
-        merged = observed.merge(feature_moments(encoding, batch))
-    return finite_moments(encoding, merged.replace(count=np.full_like(merged.count, total + batch.weight.sum())))
+class _Columns(NamedTuple):
+    """The columns and classes of some rows. A column without values has not shown its type."""
+
+    encoding: Encoding
+    has_gaps: np.ndarray
+    has_values: np.ndarray
+
+    def merge(self, later: "_Columns") -> "_Columns":
+        encoding = joined(self.encoding, later.encoding, [~self.has_values, ~later.has_values])
+        return _Columns(encoding, self.has_gaps | later.has_gaps, self.has_values | later.has_values)
 
 
-def feature_moments(encoding: Encoding, data: Data) -> Moments:
-    """The weighted moments of each feature over all rows."""
-    return finite_moments(encoding, column_moments(data.X, data.weight))
+class _Sums(NamedTuple):
+    """Moments of the observed cells. Filling a gap with the mean adds to a count, and to nothing else."""
+
+    features: Moments
+    response: Moments | None
+    total: float
+    exposed: bool
+
+    @classmethod
+    def behind(cls, past: Digest, design: Design) -> "_Sums":
+        """For a design that may mark the gaps of more columns."""
+        moments, recoding = past.statistics.features, _places(past.encoding, design)
+        total = moments.count[0, 0]
+        filled = total * np.where(recoding.gap >= 0, moments.mean[:, recoding.gap], 0)
+        count, mean, squares = map(recoding.widened, (filled, moments.mean, moments.squares))
+        return cls(Moments(total - count, mean, squares), past.statistics.response, total, past.statistics.exposed)
+
+    def merge(self, later: "_Sums") -> "_Sums":
+        features, response, total = merge_all(self[:3], later[:3])
+        return _Sums(features, response, total, self.exposed or later.exposed)
+
+    def filled(self, unfilled: Encoding) -> tuple[Encoding, FeatureStatistics]:
+        design, features = (
+            design_of(unfilled),
+            self.features.replace(count=np.full_like(self.features.mean, self.total)),
+        )
+        encoding = unfilled if design.fill is None else unfilled.replace(design=design.replace(fill=features.mean[0]))
+        return encoding, FeatureStatistics(features, self.response, self.exposed)
+
+
+class Scales(NamedTuple):
+    """Each feature's centre and spread. If only rounding tells it from that centre, it is constant, with spread 1."""
+
+    center: np.ndarray
+    spread: np.ndarray
+    constant: np.ndarray
+    unit: np.ndarray  # the spread, or 1 for what has no units: levels, gaps and booleans
+    idle: np.ndarray  # constant, but not a level that never occurred, which can keep its prior
+
+    @classmethod
+    def of(cls, encoding: Encoding, moments: Moments, centered: bool = True) -> "Scales":
+        design, center = design_of(encoding), finite_moments(encoding, moments).mean[0] * centered
+        spread = np.sqrt(moments.variance[0] + (moments.mean[0] - center) ** 2)
+        spread = np.where(constant := spread <= _ROUNDING * abs(center), 1, spread)
+        yes_or_no = design.is_indicator | (encoding.schema.domains[design.sources] == "binary")
+        return cls(center, spread, constant, np.where(yes_or_no, 1, spread), constant & (design.codes < 0))
+
+
+def recoding_between(old: Encoding, before: FeatureStatistics, new: Encoding, now: FeatureStatistics) -> Recoding:
+    """Of a stream's earlier rows, whose gaps were filled with other means."""
+    recoding = _places(old, design_of(new))
+    shift = now.features.mean[0, recoding.kept] - before.features.mean[0]
+    return recoding._replace(shift=np.where(recoding.gap >= 0, shift, 0))
+
+
+def _places(encoding: Encoding, wider: Design) -> Recoding:
+    design = design_of(encoding)
+    return Recoding(design.places_in(wider), design.gap_marker, np.zeros(len(design.names)), len(wider.names))
+
+
+def design_of(encoding: Encoding) -> Design:
+    assert encoding.design is not None
+    return encoding.design
 
 
 def column_moments(X: np.ndarray, weight: np.ndarray) -> Moments:
@@ -132,29 +245,32 @@ def finite_moments(encoding: Encoding, moments: Moments) -> Moments:
     return moments
 
 
-def standardization(moments: Moments, centered: bool = True) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each feature's centre and spread, and whether only rounding tells it from that centre; its spread is then 1."""
-    center = moments.mean[0] * centered
-    spread = np.sqrt(moments.variance[0] + (moments.mean[0] - center) ** 2)
-    constant = spread <= _ROUNDING * abs(center)
-    return center, np.where(constant, 1, spread), constant
-
-
-def is_yes_or_no(encoding: Encoding) -> np.ndarray:
-    """The features that have no units: levels, gaps and booleans."""
-    assert encoding.design is not None
-    return encoding.design.is_indicator | (encoding.schema.domains[encoding.design.sources] == "binary")
-
-
-def named(encoding: Encoding, features: Any) -> str:
+def named(encoding: Encoding, features: Iterable[int]) -> str:
     """Features by number, for a message."""
-    assert encoding.design is not None
-    return listing(encoding.design.names[j] for j in features)
+    return listing(design_of(encoding).names[j] for j in features)
 
 
 def warn_of_features(encoding: Encoding, ignored: np.ndarray) -> None:
     """The marker of an empty column's gaps goes without saying."""
-    design = encoding.design
-    assert design is not None
-    implied = design.gap_marker[ignored]
-    warn_ignored([design.names[j] for j in ignored if j not in implied])
+    design = design_of(encoding)
+    warn_ignored([design.names[j] for j in ignored if j not in design.gap_marker[ignored]])
+
+
+def stream_classes(y: pd.Series, declared: VectorLike | None, earlier: np.ndarray | None) -> np.ndarray:
+    """The classes of a whole stream, which its first batch settles."""
+    advice = "Name every class of the stream in the first call: partial_fit(X, y, classes=[...])."
+    if declared is not None:
+        if len(classes := read_classes(declared)) < 2:
+            raise InputError(f"classes must be a list of at least two labels, not {declared!r}.")
+        if earlier is not None and classes.tolist() != earlier.tolist():
+            raise InputError(f"classes is {listing(classes)}, but the model has {listing(earlier)}. {advice}")
+    if earlier is not None:
+        classes = earlier
+    elif declared is None:
+        if y.nunique() < 2:
+            raise InputError(f"The first batch has only one class, or none. {advice}")
+        classes = learn_classes(y)
+    known = set(map(plain, classes))
+    if new := [label for label in y.dropna().unique() if plain(label) not in known]:
+        raise InputError(f"y has the new label {listing(new)}, and the classes are {listing(classes)}. {advice}")
+    return classes

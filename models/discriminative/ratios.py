@@ -1,21 +1,22 @@
 """A regression's coefficients as factors on the odds, or on the rate."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import pandas as pd
 
 from pgm.core.arguments import check_number, position, tails
 from pgm.core.errors import InputError
+from pgm.inference import Model
 
 from ..problem import Fit
+from .features import design_of
 
 
-def ratio_table(name: str, fit: Fit, prob: float | None, per: Any) -> pd.DataFrame:
+def ratio_table(name: str, fit: Fit[Model], prob: float | None, per: Mapping[Hashable, float] | None) -> pd.DataFrame:
     """The exponential of each coefficient's median, and of a posterior's interval, against the first class."""
-    assert fit.encoding.design is not None
-    names, units = fit.encoding.design.names, np.ones(len(fit.encoding.design.names))
+    names = design_of(fit.encoding).names
+    units = np.ones(len(names))
     if not isinstance(per, Mapping | None):
         raise InputError(f"per must be a dict of feature to its number of units, such as {{{names[0]!r}: 10}}.")
     for feature, size in (per or {}).items():

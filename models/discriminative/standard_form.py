@@ -1,6 +1,6 @@
 """A regression between its sites, in the user's units, and the standardised weights that its fast paths take."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import numpyro.distributions as dist
@@ -8,95 +8,116 @@ import numpyro.distributions as dist
 from pgm.core.constrained import ContrastNormal, SumToZero
 from pgm.core.distributions import CenteredIntercept
 from pgm.core.priors import is_flat
-from pgm.core.records import Record, Sites
-from pgm.core.settings import MLE
-from pgm.inference import Data, Likelihood, Moments, NormalPrior, Regression
+from pgm.core.records import Sites
+from pgm.core.settings import MLE, Method
+from pgm.core.sources import Batch
+from pgm.inference import EarlierRows, Glm, Model, NormalPrior, Response, Summary, sample_rows
 
-from ..base import Encoding
-from ..legacy import LegacyEstimator
-from ..problem import Problem
-from .features import ReadsFeatures, standardization
+from ..shared.definition import Definition, Problem
+from .features import Scales, recoding_between
 
-
-class RegressionStatistics(Record):
-    """The moments behind the default priors, which merge. A classifier's need none of its ``response``."""
-
-    features: Moments
-    response: Moments | None
-
-    def merge(self, later: "RegressionStatistics") -> "RegressionStatistics":
-        response = self.response and later.response and self.response.merge(later.response)
-        return RegressionStatistics(self.features.merge(later.features), response)
+WEIGHTS = {"intercept", "coef"}  # the sites of the linear predictor
 
 
-class FeatureEstimator(ReadsFeatures, LegacyEstimator):
-    """An estimator whose program sees ``X`` as a matrix of features."""
+class StandardForm(NamedTuple):
+    """Weights are for centred and scaled features. Above two classes they are log odds against the first.
 
+    ``glm`` has the whole problem only if it ``is_normal``: no weight is fixed, and their priors are normal or flat.
+    """
 
-class StandardForm(FeatureEstimator):
-    """Weights are for centred and scaled features. Above two classes they are log odds against the first."""
+    problem: Problem[Definition]
+    glm: Glm
+    is_normal: bool
 
-    fit_intercept: bool
-
-    def _likelihood(self, encoding: Encoding) -> Likelihood:
-        raise NotImplementedError
-
-    def _likelihood_data(self, data: Data) -> Data:
-        """Encoded rows in the form that the ``Likelihood`` takes."""
-        return data
-
-    def _standardization(self, statistics: RegressionStatistics) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return standardization(statistics.features, self.fit_intercept)
-
-    def _free(self, problem: Problem) -> np.ndarray:
-        """Which weights are estimated, shape (outputs, 1 + features)."""
-        pinned = problem.model.pinned.get("coef", np.full(problem.model.priors["coef"].shape(), np.nan))
-        free = np.append(
-            bool(self.fit_intercept) and "intercept" not in problem.model.fixed, np.isnan(np.atleast_2d(pinned)[0])
+    @classmethod
+    def of(cls, problem: Problem[Definition], family: Response, rng: np.random.Generator) -> "StandardForm":
+        model, statistics, classes = problem.model, problem.statistics, problem.encoding.classes
+        centered = "intercept" in model.priors and "intercept" not in model.fixed
+        center, spread, *_ = Scales.of(problem.encoding, statistics.features, centered)
+        free = _free(model, 1 if classes is None else len(classes) - 1)
+        prior = None if WEIGHTS & model.fixed.keys() else _normal_prior(problem, center, spread, len(free))
+        glm = Glm(
+            family.replace(known={site: value for site, value in model.fixed.items() if site not in WEIGHTS}),
+            problem.rows.map(model.inputs),
+            model.inputs(sample_rows(problem.rows, rng)),
+            center,
+            spread,
+            family.predictor_scale(statistics.response, "intercept" in model.priors)[0],
+            prior or NormalPrior.none(*free.shape),
+            free,
         )
-        return np.tile(free, (count_outputs(problem.encoding), 1))
+        if (past := problem.earlier) is not None and isinstance(summary := past.result.memory, Summary):
+            recoding = recoding_between(past.encoding, past.statistics, problem.encoding, statistics)
+            glm = glm._replace(earlier=EarlierRows.of(summary, recoding, center, spread, classes is not None))
+        return cls(problem, glm, prior is not None)
 
-    def _regression(self, problem: Problem, prior: NormalPrior | None) -> Regression:
-        free = self._free(problem)
-        center, spread, _ = standardization(problem.statistics.features, centered=free[0, 0])
-        prior = prior or NormalPrior.none(*free.shape)
-        likelihood, data = self._likelihood(problem.encoding), self._likelihood_data(problem.data)
-        return Regression(likelihood, data, center, spread, prior, free, over_all_rows=problem.over_all_rows)
+    @property
+    def is_stream(self) -> bool:
+        return isinstance(self.problem.source, Batch) and self.problem.source.whole is None
 
-    def _normal_regression(self, problem: Problem) -> Regression | None:
-        """The problem in standardised form, or ``None`` if a prior is neither normal nor flat."""
-        if isinstance(problem.settings, MLE):
-            return self._regression(problem, None)
-        priors, n_outputs = problem.model.priors, count_outputs(problem.encoding)
-        center, spread, _ = self._standardization(problem.statistics)
-        intercept, anchor = priors.get("intercept"), np.zeros(len(center))
-        if isinstance(intercept, CenteredIntercept):
-            intercept, anchor = intercept.given(np.zeros(priors["coef"].shape())), intercept.center
-        first, rest = _quadratic(intercept, n_outputs, 1), _quadratic(priors["coef"], n_outputs, len(center))
-        if first is None or rest is None:
-            return None
-        mean = np.vstack([first[0], rest[0] * spread[:, None]])
-        precision = np.concatenate([first[1], rest[1] / spread[:, None, None] ** 2])
-        return self._regression(problem, NormalPrior(np.append(1, (anchor - center) / spread), mean, precision))
+    @property
+    def has_auxiliary(self) -> bool:
+        """Whether any site but the weights is to be estimated."""
+        return bool(self.problem.model.priors.keys() - self.problem.model.fixed.keys() - WEIGHTS)
 
-    def _position(self, regression: Regression, sites: Sites) -> np.ndarray:
-        """The inverse of ``_sites``."""
-        values = (sites.get("intercept", np.zeros(sites["coef"].shape[:-1])), sites["coef"])
-        several = len(regression.free) > 1
-        return regression.from_user_units(*(v[1:] - v[0] if several else v[None] for v in values))
+    @property
+    def is_unpenalized(self) -> bool:
+        return is_unpenalized(self.problem.model, self.problem.settings)
 
-    def _sites(self, regression: Regression, position: np.ndarray) -> Sites:
-        intercept, coef = regression.in_user_units(position)
-        if len(regression.free) == 1:
-            sites = {"intercept": intercept[..., 0], "coef": coef[..., 0, :]}
+    def without(self, features: np.ndarray) -> "StandardForm":
+        """With the coefficients of these features held at 0, and no others."""
+        model = self.problem.model.replace(pinned=held_at_zero(self.problem.model, features))
+        glm = self.glm._replace(free=_free(model, len(self.glm.free)))
+        return self._replace(problem=self.problem.replace(model=model), glm=glm)
+
+    def sites(self, position: np.ndarray) -> Sites:
+        """From free weights of shape (..., free)."""
+        weights = self.glm.weights(position)
+        coef = weights[..., 1:] / self.glm.spread
+        intercept = weights[..., 0] - coef @ self.glm.center
+        if len(self.glm.free) == 1:
+            intercept, coef = intercept[..., 0], coef[..., 0, :]
         else:
-            centering = _centering(len(regression.free))
-            sites = {"intercept": intercept @ centering.T, "coef": centering @ coef}
-        return sites if self.fit_intercept else {"coef": sites["coef"]}
+            intercept, coef = intercept @ (centering := _centering(len(self.glm.free))).T, centering @ coef
+        return {"intercept": intercept, "coef": coef} if "intercept" in self.problem.model.priors else {"coef": coef}
+
+    def position(self, sites: Sites) -> np.ndarray:
+        """The inverse of ``sites``."""
+        values = (sites.get("intercept", np.zeros(sites["coef"].shape[:-1])), sites["coef"])
+        intercept, coef = (own[1:] - own[0] if len(self.glm.free) > 1 else own[None] for own in values)
+        return np.column_stack([intercept + coef @ self.glm.center, coef * self.glm.spread])[self.glm.free]
 
 
-def count_outputs(encoding: Encoding) -> int:
-    return 1 if encoding.classes is None else len(encoding.classes) - 1
+def is_unpenalized(model: Model, settings: Method) -> bool:
+    prior = model.priors["coef"]
+    return isinstance(settings, MLE) or is_flat(prior.base_dist if isinstance(prior, SumToZero) else prior)
+
+
+def held_at_zero(model: Model, features: np.ndarray) -> Sites:
+    """A model's ``pinned``, for the coefficients of some features."""
+    return {"coef": np.where(features, np.zeros(model.priors["coef"].shape()), np.nan)} if features.any() else {}
+
+
+def _free(model: Model, n_outputs: int) -> np.ndarray:
+    """Which weights are estimated, shape (outputs, 1 + features)."""
+    pinned = np.atleast_2d(model.pinned.get("coef", np.full(model.priors["coef"].shape(), np.nan)))[0]
+    return np.tile(np.append("intercept" in model.priors.keys() - model.fixed.keys(), np.isnan(pinned)), (n_outputs, 1))
+
+
+def _normal_prior(
+    problem: Problem[Definition], center: np.ndarray, spread: np.ndarray, n_outputs: int
+) -> NormalPrior | None:
+    if isinstance(problem.settings, MLE):
+        return NormalPrior.none(n_outputs, 1 + len(center))
+    coef, intercept, anchor = problem.model.priors["coef"], problem.model.priors.get("intercept"), np.zeros(len(center))
+    if isinstance(intercept, CenteredIntercept):
+        intercept, anchor = intercept.given(np.zeros(coef.shape())), np.asarray(intercept.center)
+    first, rest = _quadratic(intercept, n_outputs, 1), _quadratic(coef, n_outputs, len(center))
+    if first is None or rest is None:
+        return None
+    mean = np.vstack([first[0], rest[0] * spread[:, None]])
+    precision = np.concatenate([first[1], rest[1] / spread[:, None, None] ** 2])
+    return NormalPrior(np.append(1, (anchor - center) / spread), mean, precision)
 
 
 def _centering(n_outputs: int) -> np.ndarray:
@@ -104,7 +125,7 @@ def _centering(n_outputs: int) -> np.ndarray:
     return np.eye(n_outputs + 1, n_outputs, -1) - 1 / (n_outputs + 1)
 
 
-def _quadratic(prior: Any, n_outputs: int, width: int) -> tuple[np.ndarray, np.ndarray] | None:
+def _quadratic(prior: dist.Distribution | None, n_outputs: int, width: int) -> tuple[np.ndarray, np.ndarray] | None:
     """A prior's mean (width, outputs) and precision (width, outputs, outputs) over the outputs' weights."""
     zero_sum, prior = isinstance(prior, SumToZero), prior.base_dist if isinstance(prior, SumToZero) else prior
     if prior is None or is_flat(prior):

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from pgm.inference import AdamState, Model, Moments, RowOrder, Summary
+from pgm.inference import RESPONSES, AdamState, Model, Moments, RowOrder, Summary
 
-from ..discriminative.standard_form import RegressionStatistics
+from ..custom import CustomModel
+from ..discriminative.features import FeatureStatistics
 from ..linear import LinearModel
 from ..logistic import LogisticModel
 from ..mlp import PerceptronModel
@@ -15,46 +16,54 @@ from .common import MOMENTS, Values, built, named, optional, read_fit, write_fit
 _SUMMARY = ("center", "spread", "weights", "gradient", "hessian", "total", "guessed", "guessed_hessian", "compounded")
 
 
-def write(fit: Fit) -> Values:
-    structure = named(fit.model, "exposed") if isinstance(fit.model, PoissonModel) else {}
-    features, response = named(fit.statistics.features, *MOMENTS), optional(fit.statistics.response, *MOMENTS)
-    return write_fit(fit, structure, {"features": features, "response": response}, _write_memory(fit.result.memory))
+def write(fit: Fit[Model]) -> Values:
+    structure = named(fit.statistics, "exposed") if isinstance(fit.model, PoissonModel) else {}
+    return write_fit(fit, structure, _write_statistics(fit.statistics), _write_memory(fit.result.memory))
 
 
-def read_linear(values: Values) -> Fit:
-    return _read(values, LinearModel(), values["memory"] and values["memory"]["factor"])
+def read_linear(values: Values) -> Fit[Model]:
+    factor = values["memory"] and values["memory"]["factor"]
+    return read_fit(values, LinearModel(RESPONSES["gaussian"]), _read_statistics(values).replace(factor=factor), factor)
 
 
-def read_logistic(values: Values) -> Fit:
-    return _read(values, LogisticModel(), _read_summary(values["memory"]))
+def read_logistic(values: Values) -> Fit[Model]:
+    model = LogisticModel(RESPONSES["bernoulli" if len(values["classes"]) == 2 else "categorical"])
+    return read_fit(values, model, _read_statistics(values), _read_summary(values["memory"]))
 
 
-def read_poisson(values: Values) -> Fit:
-    return _read(values, PoissonModel(**values["structure"]), _read_summary(values["memory"]))
+def read_poisson(values: Values) -> Fit[Model]:
+    statistics = _read_statistics(values).replace(exposed=values["structure"]["exposed"])
+    return read_fit(values, PoissonModel(RESPONSES["poisson"]), statistics, _read_summary(values["memory"]))
 
 
-def write_perceptron(fit: Fit) -> Values:
-    statistics = {"features": named(fit.statistics, *MOMENTS), "response": None}
+def write_perceptron(fit: Fit[Model]) -> Values:
     memory = optional(fit.result.memory, "position", "average", "first", "second", "count", "age")
-    return write_fit(fit, named(fit.model, "n_layers", "activation"), statistics, memory)
+    return write_fit(fit, named(fit.model, "n_layers", "activation"), _write_statistics(fit.statistics), memory)
 
 
-def read_perceptron(values: Values) -> Fit:
-    model, moments = PerceptronModel(**values["structure"]), Moments(**values["statistics"]["features"])
-    return read_fit(values, model, moments, built(AdamState, values["memory"]))
+def read_perceptron(values: Values) -> Fit[Model]:
+    model = PerceptronModel(**values["structure"])
+    return read_fit(values, model, _read_statistics(values), built(AdamState, values["memory"]))
 
 
-def write_custom(fit: Fit) -> Values:
-    return write_fit(fit, {"model": fit.model.replace(priors={}, fixed={}, pinned={}, probabilities=())}, None, None)
+def write_custom(fit: Fit[CustomModel]) -> Values:
+    return write_fit(
+        fit, {"model": fit.model.own.replace(priors={}, fixed={}, pinned={}, probabilities=())}, None, None
+    )
 
 
-def read_custom(values: Values) -> Fit:
-    return read_fit(values, values["structure"]["model"], None, None)
+def read_custom(values: Values) -> Fit[Model]:
+    fit = read_fit(values, values["structure"]["model"], None, None)
+    return fit.replace(model=CustomModel.of(fit.model))
 
 
-def _read(values: Values, model: Model, memory: object) -> Fit:
+def _write_statistics(statistics: FeatureStatistics) -> Values:
+    return {"features": named(statistics.features, *MOMENTS), "response": optional(statistics.response, *MOMENTS)}
+
+
+def _read_statistics(values: Values) -> FeatureStatistics:
     features, response = values["statistics"]["features"], values["statistics"]["response"]
-    return read_fit(values, model, RegressionStatistics(Moments(**features), built(Moments, response)), memory)
+    return FeatureStatistics(Moments(**features), built(Moments, response))
 
 
 def _write_memory(memory: Summary | np.ndarray | None) -> Values | None:

@@ -3,13 +3,12 @@
 from collections.abc import Hashable, Iterable
 
 import numpy as np
-from scipy import sparse
 
 from pgm.core.errors import InputError, listing
 from pgm.core.memory import check_fits
 from pgm.core.records import Record
 from pgm.core.schema import Schema
-from pgm.core.tables import Matrix, dense
+from pgm.core.tables import Matrix, dense, is_sparse
 from pgm.core.wording import Message
 
 NUMBER, GAP = -1, -2
@@ -35,21 +34,6 @@ class Design(Record):
     sources: np.ndarray
     codes: np.ndarray
     fill: np.ndarray | None
-
-    @classmethod
-    def learn(
-        cls, schema: Schema, X: Matrix, weight: np.ndarray, mark_gaps: bool, every_level: bool = False
-    ) -> "Design":
-        X = densified(X)
-        has_gaps = np.isnan(X).any(0) if mark_gaps else np.zeros(X.shape[1], bool)
-        design = cls.blank(schema, has_gaps, every_level)
-        if not (mark_gaps or schema.levels):
-            return design
-        expanded = design.expand(X)
-        known = weight @ ~np.isnan(expanded)
-        # About the largest value, so that a constant column's mean is exactly that constant.
-        anchor = np.nan_to_num(np.fmax.reduce(expanded, axis=0))
-        return design.replace(fill=anchor + weight @ np.nan_to_num(expanded - anchor) / np.where(known > 0, known, 1))
 
     @classmethod
     def blank(cls, schema: Schema, has_gaps: np.ndarray, every_level: bool) -> "Design":
@@ -86,12 +70,9 @@ class Design(Record):
         """The position of each feature in a design that marks the gaps of more columns."""
         return np.flatnonzero(~wider.marks_gap | np.isin(wider.sources, self.sources[self.marks_gap]))
 
-    def apply(self, X: Matrix) -> np.ndarray:
+    def apply(self, X: np.ndarray) -> np.ndarray:
         """Features of shape (rows, features)."""
-        X = densified(X)
-        if self.fill is None:
-            return X
-        return self.filled(self.expand(X))
+        return X if self.fill is None else self.filled(self._expanded(X))
 
     def filled(self, expanded: np.ndarray) -> np.ndarray:
         """In place."""
@@ -99,7 +80,7 @@ class Design(Record):
             np.copyto(expanded, self.fill, where=np.isnan(expanded))
         return expanded
 
-    def expand(self, X: np.ndarray) -> np.ndarray:
+    def _expanded(self, X: np.ndarray) -> np.ndarray:
         """The features, with NaN where they are unknown."""
         if len(self.names) > X.shape[1]:
             widest = self.names[np.searchsorted(self.sources, np.bincount(self.sources).argmax())]
@@ -124,9 +105,6 @@ def unique_names(names: Iterable[Hashable], taken: Iterable[str] = ()) -> tuple[
 
 
 def densified(X: Matrix) -> np.ndarray:
-    if sparse.issparse(X):
-        remedy = Message(
-            "Keep fewer columns, or use NaiveBayes(families='multinomial'), which stays sparse.", "too wide"
-        )
+    if is_sparse(X):
         check_fits(X.shape[0] * X.shape[1], f"A dense copy of this {X.shape[0]} x {X.shape[1]} matrix", _TOO_WIDE)
     return dense(X)

@@ -103,7 +103,12 @@ class Streaming(ProgramEstimator[D]):
             raise NotFittedError(f"This {type(self).__name__} has no rows yet. Call fit or partial_fit first.")
         if isinstance(state := self._state, Waiting):
             return state.digest
-        own = state.result.memory
+        if (own := state.result.memory) is None:
+            raise InputError(
+                f"This {type(self).__name__} has nothing for partial_fit to continue from: it was fitted with "
+                "settings that partial_fit does not take. Call fit again, or start a stream with "
+                "sklearn.base.clone(model)."
+            )
         return own if isinstance(own, Digest) else Digest(state.encoding, state.statistics, state.fingerprint)
 
 

@@ -1,19 +1,12 @@
 """What every ``partial_fit`` that continues from an estimate shares."""
 
-from typing import Any
-
-import numpy as np
-import pandas as pd
-
-from pgm.core.errors import InputError, listing, plain
+from pgm.core.errors import InputError
 from pgm.core.settings import PointMethod, settings_for
-from pgm.core.targets import learn_classes
 from pgm.inference import Data, Result
 
 from ..legacy import LegacyEstimator
 from ..problem import Fit, Problem
 from ..shared.fingerprint import Fingerprint
-from .joining import read_classes
 
 
 class TakesBatches(LegacyEstimator):
@@ -50,23 +43,3 @@ class TakesBatches(LegacyEstimator):
         result = result.completed(problem.model).saying(method=problem.settings.name)
         rows = Fingerprint.of(problem.encoding, batch)
         self._state = self._fit_of(problem, result, rows if earlier is None else earlier.fingerprint.merge(rows))
-
-
-def stream_classes(y: pd.Series, declared: Any, earlier: np.ndarray | None) -> np.ndarray:
-    """The classes of a whole stream, which its first batch settles."""
-    advice = "Name every class of the stream in the first call: partial_fit(X, y, classes=[...])."
-    if declared is not None:
-        if len(classes := read_classes(declared)) < 2:
-            raise InputError(f"classes must be a list of at least two labels, not {declared!r}.")
-        if earlier is not None and classes.tolist() != earlier.tolist():
-            raise InputError(f"classes is {listing(classes)}, but the model has {listing(earlier)}. {advice}")
-    if earlier is not None:
-        classes = earlier
-    elif declared is None:
-        if y.nunique() < 2:
-            raise InputError(f"The first batch has only one class, or none. {advice}")
-        classes = learn_classes(y)
-    known = set(map(plain, classes))
-    if new := [label for label in y.dropna().unique() if plain(label) not in known]:
-        raise InputError(f"y has the new label {listing(new)}, and the classes are {listing(classes)}. {advice}")
-    return classes

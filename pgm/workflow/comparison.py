@@ -164,8 +164,8 @@ def _read(
         table.keep_rows(labelled)
         data = model._encode(fit.encoding, table, labels, np.ones(len(table)))
         return _Entry(model, data, table.index, saw_all or is_training(data))
-    exposed = isinstance(model, PoissonRegression) and fit.model.exposed
-    data = (model._given(X, exposure) if exposed else model)._read(X, y)
+    exposed = isinstance(model, PoissonRegression) and fit.statistics.exposed
+    data = model._read(X, y, exposure) if exposed else model._read(X, y)
     return _Entry(model, data, table.index, is_training(data))
 
 

@@ -82,7 +82,7 @@ def report(
     with replacing(path) as file:  # opened first, so that a bad path fails before the work
         if exposure is not None and not isinstance(model, PoissonRegression):
             raise not_for(model, "exposure", PoissonRegression)
-        subject = Subject(model if exposure is None else model._given(X, exposure), X, y, random_state, lengths)
+        subject = Subject(model, X, y, random_state, lengths, exposure)
         sections, omissions = _sections(subject)
         iterative = hasattr(model, "diagnostics_")
         diagnostics = model.diagnostics_ if iterative else {"problems": [], "notes": []}

@@ -15,7 +15,15 @@ from pgm.core.targets import vector
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
 from pgm.inference import Data, take
-from pgm.models import Axes, Estimator, GraphicalModel, HiddenMarkovModel, ProgramEstimator, Supervised
+from pgm.models import (
+    Axes,
+    Estimator,
+    GraphicalModel,
+    HiddenMarkovModel,
+    PoissonRegression,
+    ProgramEstimator,
+    Supervised,
+)
 
 from .page import counted, named_rows
 
@@ -38,6 +46,7 @@ class Subject:
         y: VectorLike | None,
         random_state: Seed,
         lengths: VectorLike | None = None,
+        exposure: VectorLike | float | None = None,
     ) -> None:
         if not isinstance(model, ProgramEstimator | Supervised):
             raise InputError(
@@ -56,7 +65,10 @@ class Subject:
         self.omissions: list[str] = []
         if isinstance(model, GraphicalModel) or (is_classifier(model) and y is not None):
             self._leave_out_unknown(Table(X))
-        self.data: Data = model._read(self.X, self.y) if lengths is None else self.model._sequences(X, y, lengths)[1]
+        if isinstance(model, PoissonRegression):
+            self.data: Data = model._read(X, y, exposure)
+        else:
+            self.data = model._read(self.X, self.y) if lengths is None else self.model._sequences(X, y, lengths)[1]
         if y is None and model.__sklearn_tags__().target_tags.required:
             template = "The report of a {kind} needs {@y} as well as {@X}."
             raise InputError(template, cause="no target", argument="y", kind=type(model).__name__)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 from pgm.inference import Moments, bucket, collect_moments
-from pgm.inference.regression.likelihoods import _log1p_below_one
+from pgm.inference.regression.responses.bernoulli import _log1p_below_one
 
 
 @given(some.integers(0, 2**31), some.integers(1, 6), some.sampled_from([0, 1e9]))

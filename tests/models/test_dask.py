@@ -144,7 +144,7 @@ def test_losing_a_worker_midway_changes_no_result(cluster, tmp_path):
 
 
 def test_a_sample_that_misses_a_rare_level_only_starts_the_search(monkeypatch):
-    monkeypatch.setattr("pgm.models.streams.partitioned._SAMPLE_ROWS", 12)
+    monkeypatch.setattr("pgm.inference.blocks._SAMPLE_ROWS", 12)
     assert_fits_as_in_memory("logistic")
     assert_fits_as_in_memory("Poisson")
 

@@ -160,7 +160,7 @@ def test_nuts_takes_over_when_the_fast_sampler_fails(monkeypatch):
         shape = (settings.num_chains, settings.num_samples)
         return np.broadcast_to(mode.position, (*shape, len(mode.position))), {"diverging": np.ones(shape, bool)}
 
-    monkeypatch.setattr("pgm.models.discriminative.regression.sample_regression", stuck)
+    monkeypatch.setattr("pgm.models.discriminative.solvers.sample_glm", stuck)
     model = pgm.LogisticRegression(method="mcmc", random_state=0).fit(*numeric_table())
     assert model.diagnostics_["solver"] == "nuts" and model.converged_
     assert "NUTS ran instead" in model.diagnostics_["notes"][0]
@@ -301,5 +301,6 @@ def test_the_compiled_passes_of_a_large_table_give_the_estimate_of_the_small_one
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(5000, 2)), rng.integers(n_classes, size=5000)
     expected = pgm.LogisticRegression().fit(X, y).coef_
-    monkeypatch.setattr("pgm.inference.regression.glm._HOST_VALUES", 0)
+    monkeypatch.setattr("pgm.inference.regression.glm.is_small", lambda n_values: False)
+    monkeypatch.setattr("pgm.inference.solvers.newton.is_small", lambda n_values: False)
     np.testing.assert_allclose(pgm.LogisticRegression().fit(X, y).coef_, expected, atol=1e-12)

@@ -1,0 +1,35 @@
+"""Numbers: y ~ Normal(predictor, sigma). ``linear.py`` has its posterior in closed form."""
+
+import numpy as np
+import numpyro.distributions as dist
+
+from pgm.core.errors import InputError
+from pgm.core.priors import Priors
+from pgm.core.records import Array, Sites
+
+from ...families.statistics import Moments
+from .base import Response
+
+
+class GaussianIdentity(Response):
+    least_squares = True
+
+    def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:
+        return dist.Normal(predictor, auxiliary["sigma"])
+
+    def predictor_scale(self, response: Moments, centered: bool) -> tuple[float, float]:
+        mean = response.mean.item()
+        spread = float(np.sqrt(response.variance.item() + (0 if centered else mean**2)))
+        if (unit := spread or abs(mean) or 1.0) < 1e-150:
+            template = "The values of {argument} are too small to square in float64. Rescale them."
+            raise InputError(template, cause="underflow", argument="y")
+        return mean * centered, unit
+
+    def auxiliary_priors(self, unit: float) -> Priors:
+        return {"sigma": dist.Exponential(np.array(1 / unit))}
+
+    def mean(self, predictor: np.ndarray, auxiliary: Sites) -> np.ndarray:
+        return predictor
+
+    def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:
+        return predictor + np.asarray(auxiliary["sigma"]) * rng.standard_normal(predictor.shape)

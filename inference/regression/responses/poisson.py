@@ -1,0 +1,46 @@
+"""Counts: y ~ Poisson(exp(predictor))."""
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from pgm.core.records import Array, Sites, namespace
+
+from ...families.statistics import Moments
+from .base import Response, log_rate
+
+_LARGEST_MEAN = 1e18  # NumPy's limit; a prior draw can go beyond it
+
+
+class PoissonLog(Response):
+    domain, closed_form = "count", True
+
+    def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:
+        return dist.Poisson(jnp.exp(predictor))
+
+    def predictor_scale(self, response: Moments, centered: bool) -> tuple[float, float]:
+        return log_rate(response), 1.0
+
+    def runaway(self, columns: str) -> str:
+        where = f"Every count is 0 in a group of rows that {columns} sets apart" if columns else "Every count is 0"
+        return f"{where}: the fit improves without end as their rate falls"
+
+    def mean(self, predictor: np.ndarray, auxiliary: Sites) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.exp(predictor)
+
+    def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:
+        # JAX's own sampler works in float32, and has the wrong variance for large means.
+        return rng.poisson(np.minimum(self.mean(predictor, auxiliary), _LARGEST_MEAN))
+
+    def log_prob(self, predictor: Array, y: Array) -> Array:
+        """As a deviance, which stays small and accurate for large counts."""
+        xp = namespace(predictor)
+        gap = predictor[..., 0, :] - xp.log(xp.maximum(y, 1))
+        return y * gap - xp.maximum(y, 1) * xp.expm1(gap)
+
+    def residual(self, predictor: Array, y: Array) -> Array:
+        return y.astype(predictor.dtype) - namespace(predictor).exp(predictor)
+
+    def curvature(self, predictor: Array, y: Array) -> tuple[Array, Array | None]:
+        return namespace(predictor).exp(predictor), None

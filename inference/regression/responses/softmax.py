@@ -1,0 +1,39 @@
+"""Three or more classes: y ~ Categorical(logits = predictor)."""
+
+import numpy as np
+import numpyro.distributions as dist
+
+from pgm.core.records import Array, Sites, namespace
+
+from .bernoulli import BernoulliLogit
+
+
+class Softmax(BernoulliLogit):
+    """The outputs of ``log_prob`` and its derivatives are log odds against class 0."""
+
+    def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:
+        return dist.CategoricalLogits(predictor)
+
+    def log_prob(self, predictor: Array, y: Array) -> Array:
+        return (_chosen(predictor, y) * predictor).sum(-2) - _log_total(predictor)[..., 0, :]
+
+    def residual(self, predictor: Array, y: Array) -> Array:
+        return _chosen(predictor, y) - _probs(predictor)
+
+    def curvature(self, predictor: Array, y: Array) -> tuple[Array, Array | None]:
+        probs = _probs(predictor)
+        return probs * (1 - probs), probs
+
+
+def _chosen(predictor: Array, y: Array) -> Array:
+    return y == np.arange(1, predictor.shape[-2] + 1)[:, None]
+
+
+def _probs(predictor: Array) -> Array:
+    return namespace(predictor).exp(predictor - _log_total(predictor))
+
+
+def _log_total(predictor: Array) -> Array:
+    xp = namespace(predictor)
+    top = xp.maximum(predictor.max(-2, keepdims=True), 0)
+    return top + xp.log(xp.exp(-top) + xp.exp(predictor - top).sum(-2, keepdims=True))

@@ -1,0 +1,191 @@
+"""Every prediction of a numeric response, from the distribution of the program's site "y"."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.distributions import Distribution
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from pgm.core.arguments import Seed, check_choice, check_count, tails
+from pgm.core.memory import check_fits
+from pgm.core.partitions import in_memory
+from pgm.core.precision import in_float64
+from pgm.core.records import Array, Sites
+from pgm.core.row_wise import row_wise
+from pgm.core.sources import Rows
+from pgm.core.targets import read_numbers, read_rows, require_target
+from pgm.core.types import TableLike, VectorLike
+from pgm.inference import Data, Model, block_rows, map_rows, random_keys, run
+
+from ..program import ProgramEstimator
+from ..shared.classifier import quantiles
+from ..shared.definition import Definition
+
+if TYPE_CHECKING:
+    import xarray
+
+Responder = Callable[[np.ndarray, int], Array]  # a block and its first row's number, to responses (rows, draws)
+
+
+class ResponseModel(Definition):
+    """A model of ``y`` given ``X``."""
+
+    def responder(self, draws: Sites, rng: np.random.Generator | None) -> Responder:
+        """It gives new responses, or without ``rng`` their means."""
+        (model, draws), key = jax.device_put((self, draws)), None if rng is None else random_keys(rng, 1)[0]
+        return lambda block, first_row: _responses(model, draws, block, key, first_row)
+
+
+R = TypeVar("R", bound=ResponseModel)
+
+
+class Regressor(RegressorMixin, ProgramEstimator[R]):
+    """An estimator that predicts a number."""
+
+    @row_wise
+    def predict(self, X: TableLike) -> np.ndarray:
+        """The mean response of each row, averaged over the posterior if there is one.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        return self._means(Rows.of(X))
+
+    @in_float64
+    def predict_draws(
+        self, X: TableLike, *, kind: str = "observation", random_state: Seed = None
+    ) -> "xarray.DataArray":
+        """A response for each row under each draw of a posterior.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of shape (rows, columns)
+        kind : {"observation", "mean"}
+            New responses, or their means.
+        random_state : int or Generator, optional
+
+        Returns
+        -------
+        DataArray with axes (chain, draw, row)
+        """
+        return self._draws(Rows.of(X), kind, random_state)
+
+    @row_wise
+    def predict_interval(
+        self, X: TableLike, prob: float = 0.9, *, kind: str = "observation", random_state: Seed = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """An equal-tailed posterior interval for each row.
+
+        Parameters
+        ----------
+        X, kind, random_state
+            As for :meth:`predict_draws`.
+        prob : float
+            The mass of the interval.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows,)
+        """
+        return self._interval(Rows.of(X), prob, kind, random_state)
+
+    @in_float64
+    def sample_y(self, X: TableLike, n: int = 1, *, random_state: Seed = None) -> np.ndarray:
+        """New responses.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of shape (rows, columns)
+        n : int
+            The number of sets. Each comes from one draw of the parameters.
+        random_state : int or Generator, optional
+
+        Returns
+        -------
+        ndarray of shape (n, rows)
+        """
+        return self._sample(Rows.of(X), n, random_state)
+
+    def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
+        """The share of the variance of ``y`` that :meth:`predict` explains.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        float
+        """
+        return r_squared(self.predict(X), y, sample_weight)
+
+    def _means(self, rows: Rows) -> np.ndarray:
+        return self._by_row(rows, self._fitted.result.flat(), None, lambda means: np.asarray(means).mean(1))
+
+    def _draws(self, rows: Rows, kind: str, random_state: Seed) -> "xarray.DataArray":
+        import xarray
+
+        result = self._posterior("predict_draws").result
+        check_fits(len(rows.table) * result.n_draws, "The draws", "Pass fewer rows, or use predict_interval.")
+        draws = self._by_row(rows, result.flat(), self._noise(kind, random_state), np.asarray)
+        coords = {"row": rows.table.index.to_flat_index().to_numpy()}
+        return xarray.DataArray(draws.T.reshape(*result.shape, -1), coords, ("chain", "draw", "row"), "y")
+
+    def _interval(self, rows: Rows, prob: float, kind: str, random_state: Seed) -> tuple[np.ndarray, np.ndarray]:
+        draws, levels = self._posterior("predict_interval").result.flat(), tails(prob)
+        draws, rng = self._interval_draws(draws, self._noise(kind, random_state))
+        ends = self._by_row(rows, draws, rng, lambda block: quantiles(block, levels))
+        return ends[:, 0].copy(), ends[:, 1].copy()
+
+    def _interval_draws(
+        self, draws: Sites, rng: np.random.Generator | None
+    ) -> tuple[Sites, np.random.Generator | None]:
+        """Draws and a source of noise that give each row's responses the same distribution, perhaps more cheaply."""
+        return draws, rng
+
+    def _sample(self, rows: Rows, n: int, random_state: Seed) -> np.ndarray:
+        result, rng = self._fitted.result, self._rng(random_state)
+        check_fits(check_count("n", n) * len(rows.table), "The draws", "Ask for fewer at a time.")
+        picks = rng.integers(result.n_draws, size=n)
+        return self._by_row(rows, {site: value[picks] for site, value in result.flat().items()}, rng, np.asarray).T
+
+    def _noise(self, kind: str, random_state: Seed) -> np.random.Generator | None:
+        check_choice("kind", kind, ("observation", "mean"))
+        return self._rng(random_state) if kind == "observation" else None
+
+    def _by_row(
+        self, rows: Rows, draws: Sites, rng: np.random.Generator | None, finish: Callable[[Array], np.ndarray]
+    ) -> np.ndarray:
+        """``finish`` of each block's responses (means, without ``rng``), which have shape (rows, draws)."""
+        X, respond = self._reader().encode(self._fitted.encoding, rows).X, self._fitted.model.responder(draws, rng)
+        size = block_rows(X.shape[1] + len(next(iter(draws.values()))))
+        return map_rows(lambda block, numbers: finish(respond(block, numbers[0])), X, np.arange(len(X)), size=size)
+
+
+def r_squared(predicted: np.ndarray, y: VectorLike, sample_weight: VectorLike | None) -> float:
+    """With ``y`` and the weights read as ``fit`` reads them."""
+    table, target, weight = read_rows(in_memory(predicted)[:, None], in_memory(y), in_memory(sample_weight))
+    return r2_score(read_numbers("y", require_target(target, "score"), table), table.values[:, 0], sample_weight=weight)
+
+
+def response_distribution(model: Model, values: Sites, X: jax.Array) -> Distribution:
+    """The distribution of site "y". The stand-in response is never scored."""
+    return run(model, Data(X, jnp.ones(len(X), int)), values)["y"]["fn"].expand((len(X),))
+
+
+@jax.jit
+def _responses(model: Model, draws: Sites, X: jax.Array, key: jax.Array | None, first_row: jax.Array) -> jax.Array:
+    if key is None:
+        return jax.vmap(lambda values: response_distribution(model, values, X).mean, out_axes=1)(draws)
+    keys = jax.random.split(jax.random.fold_in(key, first_row), len(next(iter(draws.values()))))
+    return jax.vmap(lambda values, key: response_distribution(model, values, X).sample(key), out_axes=1)(draws, keys)
