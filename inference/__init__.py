@@ -33,7 +33,7 @@ from .generic.solvers import fit_generic
 from .generic.structure import site_graph
 from .generic.summarised import fit_summarised
 from .graphs.elimination_order import MAX_TABLE_SIZE, TooLargeError, advising
-from .graphs.factor_graph import GAP, FactorGraph, factor_graph, join_tables, lattice_graph
+from .graphs.factor_graph import GAP, FactorGraph, Scopes, factor_graph, join_tables, lattice_graph
 from .graphs.graph_rows import CodedRows, GraphRows, codes_of
 from .graphs.monte_carlo_queries import Sampler
 from .graphs.network_gibbs import sample_tables

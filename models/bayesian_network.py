@@ -34,6 +34,7 @@ from pgm.inference import (
     FactorGraph,
     GraphRows,
     Result,
+    Scopes,
     TableSets,
     advising,
     codes_of,
@@ -49,7 +50,7 @@ from pgm.inference import (
 from pgm.io.networks import read_network
 from pgm.io.paths import PathLike
 
-from .graphs.definition import GraphDefinition, Scopes
+from .graphs.definition import GraphDefinition
 from .graphs.estimator import GraphicalModel
 from .graphs.network_solvers import NetworkResult, Nodes, concentration_of, is_dirichlet
 from .graphs.network_statistics import NetworkReader, TableCounts, check_joined_states, graph_of
@@ -120,7 +121,7 @@ class NetworkModel(GraphDefinition, Conjugate):
             expect = expectation(self.graph, codes_of(data.X), data.weight, self.limit, 1 if once else _EM_STEPS)
 
         def by_site(values: Sites) -> Expectation:
-            log_likelihood, counts = expect(np.asarray(self._joined(values)))
+            log_likelihood, counts = expect(self._joined(values))
             return Expectation(log_likelihood, TableCounts(self.scopes, counts, np.zeros(len(self.sites))))
 
         return by_site

@@ -350,7 +350,7 @@ class MarkovRandomField(GraphicalModel[FieldModel]):
         scope = (*sorted(set(graph.members[own][graph.strides[own] > 0].tolist()) - {j}), j)
         shape = graph.sizes[list(scope)]
         check_fits(4 * shape.prod(dtype=float) * (len(scope) + len(own)), f"The table of {node!r}", "Use query.")
-        states = np.indices(shape).reshape(len(scope), -1)
+        states = np.indices(shape.tolist()).reshape(len(scope), -1)
         places = np.zeros(len(graph.sizes), int)
         places[list(scope)] = range(len(scope))
         cells = graph.starts[own, None] + (states[places[graph.members[own]]] * graph.strides[own, :, None]).sum(1)

@@ -78,7 +78,7 @@ def local_logs(colour: Neighbourhoods, logs: jax.Array, state: jax.Array) -> jax
     """
     steps = jnp.arange(len(colour.sizes), dtype=jnp.int32)[:, None, None]
 
-    def read(f: Array) -> jax.Array:
+    def read(f: Array | int) -> jax.Array:
         cells = colour.starts[f, :, None] + steps * colour.strides[f, :, None]
         for j in range(len(colour.others)):
             cells = cells + state.at[colour.others[j, f]].get(mode="clip") * colour.other_strides[j, f, :, None]
@@ -114,7 +114,7 @@ class _Sweep(MarkovKernel[_State]):
     coldness: Array  # multiplies the log weights
 
     def step(self, state: _State, noise: Noise, iteration: jax.Array) -> _State:
-        codes, totals = state.codes, []
+        codes, totals = jnp.asarray(state.codes), []
         for group, total in zip(self.groups, state.totals, strict=True):
             codes, probs = jax.lax.scan(self._update, codes, (group, noise.random((*group.variables.shape, N_CHAINS))))
             totals.append(total + probs)
@@ -125,7 +125,10 @@ class _Sweep(MarkovKernel[_State]):
 
     def _update(self, codes: jax.Array, inputs: tuple[Neighbourhoods, jax.Array]) -> tuple[jax.Array, jax.Array]:
         colour, uniform = inputs
-        probs, old = _softmax(self.coldness * local_logs(colour, self.logs, codes)), codes[colour.variables]
+        probs, old = (
+            _softmax(self.coldness * local_logs(colour, jnp.asarray(self.logs), codes)),
+            codes[colour.variables],
+        )
         moves = self.free[colour.variables][:, None]
         new = jnp.where(moves, pick_state(probs, uniform).astype(codes.dtype), old)
         probs = jnp.where(moves, probs, old == jnp.arange(len(probs))[:, None, None])
@@ -193,7 +196,7 @@ def _colours(others: np.ndarray, first: np.ndarray, degree: np.ndarray) -> np.nd
     return np.array(colour[:-1])
 
 
-def _softmax(logs: jax.Array) -> jax.Array:
+def _softmax(logs: Array) -> jax.Array:
     """Along the first axis, slice by slice, which XLA fuses as it does not a reduction."""
     weights = jnp.exp(logs - functools.reduce(jnp.maximum, list(logs)))
     return weights / sum(list(weights))

@@ -21,7 +21,7 @@ import numpy as np
 from pgm.core.records import Array, namespace
 
 from .elimination_order import elimination_order, too_large
-from .factor_graph import GAP, FactorGraph
+from .factor_graph import GAP, A, FactorGraph
 
 NEVER, SOMETIMES, ALWAYS = 0, 1, 2  # in how many rows of a batch a variable is observed
 Status = tuple[int, ...]
@@ -115,7 +115,7 @@ def make_plan(
     return Plan(graph, status, keep, constants, tuple(inputs), tuple(buckets), cost, max(entries))
 
 
-def log_sum(table: Array) -> Array:
+def log_sum(table: A) -> A:
     """``logsumexp`` over the first axis, whose gradient is 0 rather than NaN where all terms are impossible."""
     xp = namespace(table)
     top = (table if xp is np else jax.lax.stop_gradient(table)).max(0)

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterable, Sequence
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from pgm.core.records import Array, namespace
 
 GAP = -1
 Scopes = tuple[tuple[int, ...], ...]
+A = TypeVar("A", bound=Array)  # an answer in the library of the argument
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,14 +60,13 @@ class FactorGraph:
         """The variables and their ancestors, once the edges into ``cut`` are removed."""
         return reachable(self.parents | dict.fromkeys(cut, ()), variables)
 
-    def cells(self, codes: Array, factors: Array = slice(None)) -> Array:
+    def cells(self, codes: A, factors: np.ndarray | slice = slice(None)) -> A:
         """Where in the values each factor is read for complete rows, shape (factors, rows)."""
-        cells, members, strides = self.starts[factors, None], self.members[factors], self.strides[factors]
-        for j in range(members.shape[1]):
-            cells = cells + codes[members[:, j]] * strides[:, j, None]
-        return cells
+        members, strides = self.members[factors], self.strides[factors]
+        steps = (codes[members[:, j]] * strides[:, j, None] for j in range(members.shape[1]))
+        return cast(A, sum(steps, self.starts[factors, None]))
 
-    def split(self, values: Array) -> list[Array]:
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
         """Each factor's table, from values of shape (..., values)."""
         shapes = [self.sizes[list(scope)].tolist() for scope in self.scopes]
         return [
@@ -74,7 +75,7 @@ class FactorGraph:
         ]
 
 
-def join_tables(tables: Sequence[Array], leading: int = 0) -> Array:
+def join_tables(tables: Sequence[A], leading: int = 0) -> A:
     """Tables end to end, keeping some leading axes."""
     return namespace(*tables).concatenate([table.reshape(*table.shape[:leading], -1) for table in tables], -1)
 

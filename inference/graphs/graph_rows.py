@@ -59,11 +59,11 @@ class GraphRows(dist.Distribution):
         uniforms = jax.random.uniform(key, (len(graph.sizes), int(np.prod(sample_shape))))
         if not graph.directed:
             return complete(*self._without_evidence(), uniforms)[1].T.reshape(self.shape(sample_shape))
-        tables, drawn = graph.split(jnp.exp(self.logs)), dict[int, Array]()
-        for v in graph.order:
-            rows = tables[v][tuple(drawn[parent] for parent in graph.parents[v])]
-            drawn[v] = pick_state(rows.T, uniforms[v])
-        return jnp.stack([drawn[v] for v in sorted(drawn)], -1).reshape(self.shape(sample_shape))
+        codes, probs = jnp.zeros(uniforms.shape, int), jnp.exp(self.logs)
+        for v in graph.order:  # the node's own code is still 0, so its cell begins the row of its parents' states
+            cells = graph.cells(codes, np.array([v])) + np.arange(graph.sizes[v])[:, None]
+            codes = codes.at[v].set(pick_state(probs[cells], uniforms[v]))
+        return codes.T.reshape(self.shape(sample_shape))
 
     def _without_evidence(self) -> tuple[Plan, Batch]:
         n = len(self.graph.sizes)

@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pgm.core.records import Array
+
 from ..blocks import pad, stream
 from ..either import logs_of
 from .elimination import Batch, expected_counts, tally
@@ -49,7 +51,7 @@ def distinct_rows(codes: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np
 
 def expectation(
     graph: FactorGraph, codes: np.ndarray, weight: np.ndarray, limit: int, n_calls: int
-) -> Callable[[np.ndarray], Counted]:
+) -> Callable[[Array], Counted]:
     """The E step of some rows, as a function of the graph's values that will have about ``n_calls``."""
     (codes, weight), groups = distinct_rows(codes, weight), []
     for rows, plan in plans_for(graph, codes, limit) if len(weight) else []:
@@ -59,7 +61,7 @@ def expectation(
         own, weighed = codes.take(padded, 1), weight[padded] * (np.arange(len(padded)) < len(rows))
         groups.append((functools.partial(_of_block, run, own, weighed, relevant(graph, own)), len(padded), size))
 
-    def expect(values: np.ndarray) -> Counted:
+    def expect(values: Array) -> Counted:
         logs, total, counts = logs_of(values), 0.0, np.zeros(graph.n_values)
         for of_block, n_rows, size in groups:
             for log_likelihood, expected in stream(functools.partial(of_block, logs), n_rows, size):
@@ -70,7 +72,7 @@ def expectation(
 
 
 def _of_block(
-    run: Callable, codes: np.ndarray, weight: np.ndarray, counted: np.ndarray, logs: np.ndarray, rows: slice
+    run: Callable, codes: np.ndarray, weight: np.ndarray, counted: np.ndarray, logs: Array, rows: slice
 ) -> Counted:
     log_mass, expected = run(Batch(logs[None], codes[:, rows]), counted[:, rows] * weight[rows])
     return float(weight[rows] @ np.where(weight[rows] > 0, log_mass, 0)), expected

@@ -1,7 +1,7 @@
 """Exact answers for many rows of evidence under many sets of tables, in blocks of bounded memory."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -9,6 +9,7 @@ import numpy as np
 
 from pgm.core.memory import check_fits
 from pgm.core.precision import to_host
+from pgm.core.records import Array
 from pgm.core.wording import Message
 
 from ..blocks import pad, stream
@@ -67,6 +68,14 @@ def plans_for(
     return [(rows, make_plan(graph, status_of(codes[:, rows[:1]]), limit, keep, cut, prune)) for rows in groups]
 
 
+class _Items(NamedTuple):
+    """Each is a row under a set. ``total`` counts those of later calls too."""
+
+    rows: np.ndarray
+    picks: np.ndarray
+    total: int
+
+
 class TableSets(NamedTuple):
     """An equal mixture of one graph under several sets of tables. A point estimate has one set.
 
@@ -108,11 +117,8 @@ class TableSets(NamedTuple):
         n_sets, joined = len(self.logs), None
         probs = np.exp(self.logs) if self.graph.directed else None
         for rows, plan in plans_for(self.graph, codes, self.limit, keep=keep, cut=cut):
-            step = max(1, _BLOCK_ENTRIES // (n_sets * int(self.graph.sizes[list(keep)].prod())))
-            for start in range(0, len(rows), step):
-                some = rows[start : start + step]
-                items = some.repeat(n_sets), np.tile(np.arange(n_sets), len(some))
-                logs = self._log_joint(plan, probs, codes, *items, len(rows) * n_sets)
+            for some, items in self._in_blocks(rows, self.graph.sizes[list(keep)].prod()):
+                logs = self._log_joint(plan, probs, codes, items)
                 part = reduce(logs.reshape(*logs.shape[:-1], len(some), n_sets) - self.log_totals)
                 if joined is None:
                     joined = np.empty((*part.shape[:-1], codes.shape[1]), part.dtype)
@@ -133,12 +139,10 @@ class TableSets(NamedTuple):
                 found[v, :size] = shares_of(self.log_joint(codes, (v,), cut))
             return self.log_joint(codes, (), cut), found
         for rows, plan in plans:
-            step = max(1, _BLOCK_ENTRIES // (n_sets * int(sizes.sum())))
-            for some in np.split(rows, range(step, len(rows), step)):
-                items = some.repeat(n_sets), np.tile(np.arange(n_sets), len(some))
-                logs, each = self._map(elimination.marginals, plan, self.logs, codes, *items, len(rows) * n_sets)
-                logs = (logs.reshape(len(some), n_sets) - self.log_totals).T
-                log_mass[some], weights = log_sum(logs) - np.log(n_sets), shares_of(logs).T
+            for some, items in self._in_blocks(rows, sizes.sum()):
+                logs, each = self._map(elimination.marginals, plan, self.logs, codes, items)
+                by_set = (np.reshape(logs, (len(some), n_sets)) - self.log_totals).T
+                log_mass[some], weights = log_sum(by_set) - np.log(n_sets), shares_of(by_set).T
                 for v, probs in each.items():
                     found[v][: len(probs), some] = (probs.reshape(len(probs), *weights.shape) * weights).sum(-1)
         is_state = codes[:, None] == np.arange(sizes.max())[:, None]
@@ -155,11 +159,11 @@ class TableSets(NamedTuple):
         if len(self.logs) > 1:
             logs = np.vstack([logs, log_sum(self.logs)])
         picks = np.arange(len(logs))
-        masses, states = self._map(elimination.complete, plan, logs, row, 0 * picks, picks, len(picks))
+        masses, states = self._map(elimination.complete, plan, logs, row, _Items(0 * picks, picks, len(picks)))
         if len(self.logs) > 1:
             states = np.unique(states, axis=1)
             masses = self.log_joint(states, cut=cut)
-        return float(masses.max()), states[:, masses.argmax()]
+        return float(masses.max()), np.asarray(states[:, masses.argmax()])
 
     def draw(
         self, codes: np.ndarray, picks: np.ndarray, rng: np.random.Generator, cut: tuple[int, ...] = ()
@@ -167,10 +171,9 @@ class TableSets(NamedTuple):
         """An exact completion of each row under its own set. One row of ``codes`` serves all picks."""
         filled = np.empty((len(codes), len(picks)), np.int64)
         for rows, plan in plans_for(self.graph, codes, self.limit, cut=cut):
-            items = rows if codes.shape[1] > 1 else np.arange(len(picks))
-            uniforms = rng.random((len(codes), len(items)))
-            arguments = (plan, self.logs, codes, items % codes.shape[1], picks[items], len(items), uniforms)
-            filled[:, items] = self._map(elimination.complete, *arguments)[1]
+            own = rows if codes.shape[1] > 1 else np.arange(len(picks))
+            items, uniforms = _Items(own % codes.shape[1], picks[own], len(own)), rng.random((len(codes), len(own)))
+            filled[:, own] = self._map(elimination.complete, plan, self.logs, codes, items, uniforms)[1]
         return self.descend(filled, picks, rng) if self.graph.directed else filled
 
     def simulate(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
@@ -193,44 +196,40 @@ class TableSets(NamedTuple):
                 codes[v] = np.where(gaps, drawn, codes[v])
         return codes
 
-    def _log_joint(
-        self, plan: Plan, probs: np.ndarray | None, codes: np.ndarray, rows: np.ndarray, picks: np.ndarray, total: int
-    ) -> np.ndarray:
+    def _in_blocks(self, rows: np.ndarray, width: int) -> Iterator[tuple[np.ndarray, _Items]]:
+        """Some rows at a time, each under every set, for an answer of ``width`` entries an item."""
+        n_sets = len(self.logs)
+        step = max(1, _BLOCK_ENTRIES // (n_sets * int(width)))
+        for some in np.split(rows, range(step, len(rows), step)):
+            yield some, _Items(some.repeat(n_sets), np.tile(np.arange(n_sets), len(some)), len(rows) * n_sets)
+
+    def _log_joint(self, plan: Plan, probs: np.ndarray | None, codes: np.ndarray, items: _Items) -> np.ndarray:
         """A network's tables only shrink a product, so a total that is not tiny shows that nothing was lost."""
         if probs is None:
-            return self._map(elimination.log_joint, plan, self.logs, codes, rows, picks, total)
-        joint = self._map(elimination.linear_joint, plan, probs, codes, rows, picks, total)
-        lost, logs = np.flatnonzero(joint.reshape(-1, len(rows)).sum(0) < _TINY), logs_of(joint)
-        if len(lost):
-            redone = (rows[lost], picks[lost], total * len(lost) // len(rows))
-            logs[..., lost] = self._map(elimination.log_joint, plan, self.logs, codes, *redone)
+            return np.asarray(self._map(elimination.log_joint, plan, self.logs, codes, items))
+        joint, (rows, picks, total) = self._map(elimination.linear_joint, plan, probs, codes, items), items
+        logs = np.asarray(logs_of(joint))
+        if len(lost := np.flatnonzero(joint.reshape(-1, len(rows)).sum(0) < _TINY)):
+            redone = _Items(rows[lost], picks[lost], total * len(lost) // len(rows))
+            logs[..., lost] = self._log_joint(plan, None, codes, redone)
         return logs
 
     def _map(
-        self,
-        kernel: Callable[..., T],
-        plan: Plan,
-        values: np.ndarray,
-        codes: np.ndarray,
-        rows: np.ndarray,
-        picks: np.ndarray,
-        total: int,
-        *by_item: np.ndarray,
+        self, kernel: Callable[..., T], plan: Plan, values: Array, codes: np.ndarray, items: _Items, *by_item: Array
     ) -> T:
-        """A kernel over items, each a row under a set. ``total`` counts those of later calls too."""
-        size, (run, compiled) = block_items(plan), runner(kernel, plan, total)
+        size, (run, compiled) = block_items(plan), runner(kernel, plan, items.total)
         values = jax.device_put(values) if compiled else values
 
         def block(own: slice) -> T:
-            items = pad(np.arange(own.start, own.stop), size if compiled else own.stop - own.start)
-            evidence = codes if codes.shape[1] == 1 else codes.take(rows[items], 1)
-            batch = Batch(values, evidence, picks[items] if len(values) > 1 else None)
-            found = run(batch, *(array[:, items] for array in by_item))
+            at = pad(np.arange(own.start, own.stop), size if compiled else own.stop - own.start)
+            evidence = codes if codes.shape[1] == 1 else codes.take(items.rows[at], 1)
+            batch = Batch(values, evidence, items.picks[at] if len(values) > 1 else None)
+            found = run(batch, *(array[:, at] for array in by_item))
             return jax.tree.map(
-                lambda a: np.broadcast_to(a, (*a.shape[:-1], len(items)))[..., : own.stop - own.start], found
+                lambda a: np.broadcast_to(a, (*a.shape[:-1], len(at)))[..., : own.stop - own.start], found
             )
 
-        return jax.tree.map(lambda *pieces: np.concatenate(pieces, -1), *stream(block, len(rows), size))
+        return jax.tree.map(lambda *pieces: np.concatenate(pieces, -1), *stream(block, len(items.rows), size))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -13,12 +13,11 @@ from scipy.special import gammaln, xlogy
 
 from pgm.core.records import Sites
 
-from ..either import logs_of
 from ..families.categorical import DirichletTable
 from ..solvers.em import EM
 from .elimination_order import MAX_TABLE_SIZE
 from .factor_graph import GAP, FactorGraph, factor_graph, join_tables
-from .network_learning import expectation
+from .network_learning import expectation, needs_inference, plain_counts
 from .queries import TableSets
 
 _MOST_CELLS = 2**22  # in one family's table
@@ -149,8 +148,7 @@ def search_with_gaps(score: FamilyScore, rules: Rules, rng: np.random.Generator)
         current = tree if edges is None else edges
         scopes = tuple((*np.flatnonzero(column).tolist(), v) for v, column in enumerate(current.T))
         graph = factor_graph(tuple(sizes), scopes, True)
-        values = _rough_tables(graph, codes, weight)
-        filled = TableSets(graph, logs_of(values)[None], MAX_TABLE_SIZE).draw(repeated, 0 * repeated[0], rng)
+        filled = _rough_tables(graph, codes, weight).draw(repeated, 0 * repeated[0], rng)
         completed = FamilyScore(filled, weight.repeat(copies) / copies, sizes, score.kind, score.strength)
         edges = tabu_search(completed, rules, edges)
         if (edges == current).all():
@@ -159,19 +157,20 @@ def search_with_gaps(score: FamilyScore, rules: Rules, rng: np.random.Generator)
     return edges
 
 
-def _rough_tables(graph: FactorGraph, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def _rough_tables(graph: FactorGraph, codes: np.ndarray, weight: np.ndarray) -> TableSets:
     """A few steps of EM from uniform tables, with one imagined observation in each of their rows."""
 
-    def maximize(values: object, counts: np.ndarray) -> Sites:
-        modes = [DirichletTable(own + 1 / own.shape[-1]).mode()["probs"] for own in graph.split(counts)]
+    def maximize(values: Sites, counts: np.ndarray) -> Sites:
+        modes = [DirichletTable(own + 1 / own.shape[-1]).mode()["probs"] for own in graph.split(plain + counts)]
         return {"probs": join_tables(modes)}
 
-    expect = expectation(graph, codes, weight, MAX_TABLE_SIZE, _EM_STEPS)
+    hard, plain = needs_inference(graph, codes), plain_counts(graph, codes, weight)
+    expect = expectation(graph, codes[:, hard], weight[hard], MAX_TABLE_SIZE, _EM_STEPS)
     em = EM(lambda values: expect(values["probs"]), maximize)
-    state = em.init(maximize(None, np.zeros(graph.n_values)))
+    state = em.init({"probs": np.repeat(1 / graph.sizes, np.diff(graph.starts, append=graph.n_values))})
     for _ in range(_EM_STEPS):
         state = em.step(state) or state
-    return state.values["probs"]
+    return TableSets(graph, np.log(state.values["probs"])[None], MAX_TABLE_SIZE)
 
 
 def mutual_information(codes: np.ndarray, weight: np.ndarray, sizes: list[int]) -> np.ndarray:

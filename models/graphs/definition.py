@@ -8,24 +8,13 @@ from pgm.core.errors import InputError
 from pgm.core.records import Array, Sites
 from pgm.core.schema import Schema
 from pgm.core.sources import Rows
-from pgm.inference import (
-    GAP,
-    CodedRows,
-    Data,
-    FactorGraph,
-    TableSets,
-    codes_of,
-    distinct_rows,
-    pad_data,
-)
+from pgm.inference import GAP, CodedRows, Data, FactorGraph, Scopes, TableSets, codes_of, distinct_rows, pad_data
 
 from ..base import Encoding
 from ..problem import Fit, Posed
 from ..shared.definition import Axes, Definition
 from ..shared.readers import Reader
 from .node_states import encode_table
-
-Scopes = tuple[tuple[int, ...], ...]
 
 
 class NodeReader(Reader):

@@ -17,7 +17,7 @@ from pgm.core.row_wise import row_wise
 from pgm.core.schema import Schema
 from pgm.core.tables import Table
 from pgm.core.types import TableLike
-from pgm.inference import Result
+from pgm.inference import Result, Scopes
 from pgm.io.drawing import Drawing
 from pgm.io.networks import Network, write_network
 from pgm.io.paths import PathLike, replacing
@@ -27,7 +27,7 @@ from ..problem import Fit
 from ..program import ProgramEstimator
 from ..shared.definition import Problem
 from ..shared.fingerprint import Fingerprint
-from .definition import GraphDefinition, Scopes
+from .definition import GraphDefinition
 from .node_states import Assignment, decode_table, has_known_states, node_at
 from .queries import Question
 from .row_queries import RowQuestions

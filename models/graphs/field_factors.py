@@ -13,13 +13,13 @@ from pgm.core.schema import Schema
 from pgm.core.settings import MLE
 from pgm.core.sources import InMemory, Rows, Source
 from pgm.core.tables import Table
-from pgm.inference import GAP, codes_of, pin
+from pgm.inference import GAP, Scopes, codes_of, pin
 
 from ..base import Encoding
 from ..shared.definition import Problem
 from ..shared.fingerprint import Fingerprint
 from ..shared.readers import Digest, Survey
-from .definition import GraphDefinition, NodeReader, Scopes
+from .definition import GraphDefinition, NodeReader
 from .node_states import States, free_columns, is_list, node_schema, read_scopes, read_states, refusal, state_names
 
 

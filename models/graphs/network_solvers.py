@@ -48,7 +48,7 @@ class Nodes:
         self.totals = {site: self.priors[site] + counts for site, counts in self.counts.items()}
         self.tables = {site: DirichletTable(own) for site, own in self.totals.items() if site not in model.fixed}
 
-    def by_site(self, values: np.ndarray) -> Sites:
+    def by_site(self, values: np.ndarray) -> dict[str, np.ndarray]:
         return dict(zip(self.model.site_scopes, map(np.ascontiguousarray, self.model.graph.split(values)), strict=True))
 
     def flat(self, values: Mapping[str, Array]) -> np.ndarray:
@@ -60,7 +60,9 @@ class Nodes:
 
     def mle(self) -> Sites:
         """A row without any count keeps its prior's mean."""
-        counts = {site: np.where(own.any(-1)[..., None], own, self.priors[site]) for site, own in self.counts.items()}
+        counts = {
+            site: np.where(own.any(-1, keepdims=True), own, self.priors[site]) for site, own in self.counts.items()
+        }
         return {site: DirichletTable(own).mode()["probs"] for site, own in counts.items()} | self.model.fixed
 
     def uninformed(self) -> list[bool]:
@@ -75,7 +77,7 @@ class Nodes:
         values = {s: normalized(own) for s, own in (self.priors if by_priors else self.totals).items()}
         tables = list(zip((values | self.model.fixed).values(), self.model.scopes, strict=True))
         for v in self.hidden:
-            effects = [np.moveaxis(table, scope.index(v), 0) for table, scope in tables if v in scope[:-1]]
+            effects = [np.moveaxis(np.asarray(table), scope.index(v), 0) for table, scope in tables if v in scope[:-1]]
             if effects and len(np.unique(join_tables(effects, 1).round(12), axis=0)) < self.model.sizes[v]:
                 return True
         return False

@@ -14,6 +14,7 @@ from pgm.inference import (
     GAP,
     Data,
     FactorGraph,
+    Scopes,
     codes_of,
     factor_graph,
     join_tables,
@@ -26,7 +27,7 @@ from ..base import Encoding
 from ..shared.conjugate import NoEstimateError
 from ..shared.readers import Digest, SummingReader
 from ..streams.joining import Places, with_levels
-from .definition import NodeReader, Scopes
+from .definition import NodeReader
 from .network_tables import Statement
 from .node_states import check_discrete, free_columns, never_observed, node_at, node_schema, spelled_as
 

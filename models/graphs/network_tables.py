@@ -14,11 +14,10 @@ from pgm.core.errors import InputError, listing, plain
 from pgm.core.graphs import faulty_row, parents_first, row_name
 from pgm.core.schema import Schema
 from pgm.core.settings import MLE
-from pgm.inference import FactorGraph, normalized
+from pgm.inference import FactorGraph, Scopes, normalized
 from pgm.io.networks import renormalized
 
 from ..problem import Stated
-from .definition import Scopes
 from .node_states import States, encode_assignment, is_list, node_at, read_scopes, read_states, refusal, state_code
 
 TablesLike: TypeAlias = Mapping[Hashable, ArrayLike | Mapping | pd.DataFrame | pd.Series] | None

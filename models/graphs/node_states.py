@@ -11,7 +11,7 @@ import pandas as pd
 from pgm.core.arguments import check_count, invalid
 from pgm.core.errors import InputError, listing, plain, warn
 from pgm.core.schema import Schema, factorize, sorted_levels
-from pgm.core.tables import Table
+from pgm.core.tables import Table, is_sparse
 from pgm.core.wording import Message, sentences
 from pgm.inference import GAP
 
@@ -174,7 +174,7 @@ def encode_table(schema: Schema, table: Table, skip: int | None = None) -> np.nd
     if isinstance(table.values, np.ndarray) and len(shared := set(schema.levels.values())) == 1:
         # An image has too many columns to take one by one.
         values, states = table.values[:, list(columns.values())].T, shared.pop()
-        if states == tuple(range(len(states))) and (np.isin(values, states) | np.isnan(values)).all():
+        if states == tuple(range(len(states))) and (np.isin(values, range(len(states))) | np.isnan(values)).all():
             codes[list(columns)] = np.fmax(values, np.int64(GAP))  # an image's own type may be unsigned
             return codes
     for j, source in columns.items():
@@ -213,7 +213,7 @@ def decode_table(schema: Schema, codes: np.ndarray) -> pd.DataFrame:
 
 def with_gaps_filled(schema: Schema, table: Table, codes: np.ndarray, filled: np.ndarray) -> pd.DataFrame | np.ndarray:
     """The user's table, with each new value spelled as the others in its column are."""
-    frame = pd.DataFrame(table.values.toarray() if table.form == "sparse" else table.values, copy=True)
+    frame = pd.DataFrame(table.values.toarray() if is_sparse(table.values) else table.values, copy=True)
     for j, source in _columns(schema.names, table, quiet=True).items():
         if (gaps := codes[j] == GAP).any():
             column, states = table.column(source), schema.levels[j]

@@ -157,7 +157,7 @@ def test_gibbs_agrees_with_nuts_and_with_importance_sampling():
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
 @pytest.mark.long
 def test_intervals_cover_the_truth_and_ranks_are_uniform_with_a_quarter_of_cells_missing():
-    rng, covered, ranks, n = np.random.default_rng(0), 0, [], 200
+    rng, covered, ranks, n = np.random.default_rng(1), 0, [], 200
     method = pgm.MCMC(num_samples=199, num_warmup=60, num_chains=1)
     for i in range(n):
         tables, frame = diamond_rows(rng, 30)
@@ -195,6 +195,27 @@ def test_a_zero_is_structural():
     assert (model.fit(ROWS.assign(rain=["no", None, None, "yes"])).draws_["probs_wet"][:, :, 1] == [0, 1]).all()
     with pytest.raises(pgm.InputError, match="structural zero in row 0: node 'wet' given rain=yes cannot be 'dry'"):
         model.fit(ROWS.assign(rain="yes"))
+
+
+def test_a_refusal_carries_its_row_and_node():
+    with pytest.raises(pgm.InputError) as zero:
+        lawn(tables={"wet": [[0.9, 0.1], [0, 1]]}).fit(ROWS.assign(rain="yes").set_axis(list("wxyz")))
+    with pytest.raises(pgm.InputError) as unknown:
+        lawn().fit(ROWS.replace("yes", "maybe"))
+    assert (zero.value.cause, zero.value.column, zero.value.row) == ("structural zero", "wet", "w")
+    assert (unknown.value.cause, unknown.value.column, unknown.value.row) == ("unknown state", "rain", 3)
+
+
+def test_a_zero_that_is_stated_later_is_held_against_the_rows_that_em_completed():
+    model = lawn().partial_fit(pd.DataFrame({"rain": [None], "wet": ["dry"]}))
+    with pytest.raises(pgm.InputError, match="structural zero: node 'wet' given rain=yes cannot be 'dry'"):
+        model.set_params(tables={"wet": [[0.9, 0.1], [0, 1]]}).partial_fit(ROWS)
+
+
+def test_the_size_limit_can_change_after_a_fit():
+    model = lawn().fit(ROWS)
+    with pytest.raises(pgm.InputError, match="max_table_size is 1"):
+        model.set_params(max_table_size=1).query("wet")
 
 
 def test_maximum_likelihood_says_what_it_ignores_and_what_it_cannot_know():
