@@ -160,18 +160,20 @@ class _Pass(Record):
     def over(self, data: Data) -> _Sums:
         n_rows, width = len(data.weight), self.both[0].size
         size = max(block_rows(width), 512)  # a wide Hessian is worth adding up only over many rows
-        small = self.family.closed_form and is_small(n_rows * width)
+        if self.family.closed_form and is_small(n_rows * width):
+            return evaluate(_Pass.sums, self.center, self, data)
+        own = jax.device_put(self)  # a block gets there sooner as the kernel's argument
 
         def of_block(rows: slice) -> _Sums:
-            block = take(data, rows) if small else jax.device_put(pad_data(take(data, rows), size))
-            return evaluate(_Pass.sums, block.weight, self, block)
+            return evaluate(_Pass.sums, own.center, own, pad_data(take(data, rows), size))
 
-        return functools.reduce(_Sums.merge, stream(of_block, n_rows, n_rows if small else size))
+        return functools.reduce(_Sums.merge, stream(of_block, n_rows, size))
 
     def sums(self, data: Data) -> _Sums:
         (features, offset), y, weight = data
         xp, deviation = namespace(features), features - self.center
-        predictor, change = xp.tensordot(self.both[..., 1:] * self.factor, deviation, (2, 1)) + self.both[..., :1]
+        # Apart, since XLA multiplies by two vectors faster than by a matrix of two columns.
+        predictor, change = ((deviation @ (own[:, 1:] * self.factor).T + own[:, 0]).T for own in self.both)
         predictor = predictor if offset is None else predictor + offset
         slope = self.family.residual(predictor, y) * weight
         gradient = -xp.column_stack([slope.sum(1), slope @ deviation * self.factor])
