@@ -170,7 +170,7 @@ def _logits(predictor: np.ndarray) -> np.ndarray:
 
 def _contrasts(draws: Sites) -> list[np.ndarray]:
     """Against the first class: coefficients (other classes, features, draws), and intercepts (other classes, draws)."""
-    coef = np.moveaxis(draws["coef"], 0, -1)
+    coef = np.moveaxis(np.asarray(draws["coef"]), 0, -1)
     intercept = draws["intercept"].T if "intercept" in draws else np.zeros_like(coef[..., 0, :])
     return [np.ascontiguousarray(v[None] if coef.ndim == 2 else v[1:] - v[0]) for v in (coef, intercept)]
 

@@ -195,8 +195,8 @@ class MLPClassifier(Classifier, ReadsFeatures, Streaming[PerceptronModel]):
         encoding = survey.digest.encoding
         assert encoding.classes is not None
         check_choice("activation", self.activation, tuple(_ACTIVATIONS))
-        hidden = self.hidden_layer_sizes
-        hidden = hidden if isinstance(hidden, list | tuple | np.ndarray) else [hidden]
+        sizes = self.hidden_layer_sizes
+        hidden = sizes if isinstance(sizes, list | tuple | np.ndarray) else [sizes]
         outputs = [check_count("Each of hidden_layer_sizes", size) for size in hidden]
         outputs.append(1 if len(encoding.classes) == 2 else len(encoding.classes))
         scales = Scales.of(encoding, survey.digest.statistics.features)

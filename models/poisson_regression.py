@@ -44,8 +44,9 @@ class PoissonModel(RegressionModel):
     def program(self, X: Predictors, y: Array | None = None) -> None:
         coef = numpyro.sample("coef", self.priors["coef"])
         intercept = numpyro.sample("intercept", self.priors["intercept"]) if "intercept" in self.priors else 0.0
+        offset = 0.0 if X.offset is None else X.offset
         with numpyro.plate("row", len(X.features)):
-            numpyro.sample("y", dist.Poisson(jnp.exp(X.offset + intercept + X.features @ coef)), obs=y)
+            numpyro.sample("y", dist.Poisson(jnp.exp(offset + intercept + X.features @ coef)), obs=y)
 
 
 class PoissonRegression(Regressor[RegressionModel], BaseRegression):

@@ -58,7 +58,10 @@ class Objective(Record):
 
     def split(self, position: Array) -> Sites:
         ends = np.cumsum([0, *(np.prod(shape, dtype=int) for _, shape in self.layout)])
-        return {name: position[ends[i] : ends[i + 1]].reshape(shape) for i, (name, shape) in enumerate(self.layout)}
+        return {
+            name: position[..., ends[i] : ends[i + 1]].reshape(position.shape[:-1] + shape)
+            for i, (name, shape) in enumerate(self.layout)
+        }
 
     def free(self) -> np.ndarray:
         """Which coordinates move. Those of pinned entries do not."""

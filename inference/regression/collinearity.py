@@ -1,5 +1,7 @@
 """The columns of a design that earlier ones determine."""
 
+import operator
+
 import numpy as np
 import scipy.linalg
 
@@ -23,7 +25,8 @@ def dependent_columns(glm: Glm, watched: np.ndarray) -> dict[int, list[int]]:
     columns, earlier = np.flatnonzero(watched), 0 if glm.earlier is None else glm.earlier.products()
     # Full rank in some rows is full rank in all.
     for some in filter(None, [glm.thinned(), glm]):
-        if not (found := _dependencies((some.rows.fold(products, np.add) + earlier)[np.ix_(columns, columns)])):
+        gram = some.rows.fold(products, operator.add) + earlier
+        if not (found := _dependencies(gram[np.ix_(columns, columns)])):
             break
     return {int(columns[j]): columns[others].tolist() for j, others in found.items()}
 

@@ -45,9 +45,9 @@ class NormalPrior(NamedTuple):
         return cls(np.zeros(size), np.zeros((size, n_outputs)), np.zeros((size, n_outputs, n_outputs)))
 
     @property
-    def flat(self) -> Array:
+    def flat(self) -> np.ndarray:
         """Whether the prior leaves each function free."""
-        return ~self.precision.any((1, 2))
+        return np.count_nonzero(self.precision, (1, 2)) == 0
 
     def value_and_grad(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         gap = np.vstack([weights @ self.anchor, weights[:, 1:].T]) - self.mean

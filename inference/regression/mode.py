@@ -20,6 +20,7 @@ WIDE = 1000  # free weights above which a Hessian costs more than it saves
 
 _MAX_ITER, _TOL = 100, 1e-8
 _COSTLY = 1e8  # products in a Hessian
+_STUCK = "The optimiser found no better point, though it is not at the optimum. Start it nearer, or without init."
 
 
 class Mode(NamedTuple):
@@ -49,13 +50,13 @@ def find_mode(glm: Glm, start: np.ndarray | None, max_iter: int | None, tol: flo
     check_hessian_fits(glm.free.size)
     max_iter = max_iter or _MAX_ITER
     state, trace, _ = run = _newton(glm, start, max_iter, tol, bar)
-    done, hessian = run.state.left < (tol or _TOL), state.curved.hessian
+    done = state.left < (tol or _TOL)
     return Mode(
         "newton",
         state.position + state.step if done else state.position,
-        hessian,
+        state.curved.hessian,
         np.array(trace),
-        [] if done else [out_of_iterations(max_iter)],
+        [] if done else [out_of_iterations(max_iter) if run.n_iter == max_iter else _STUCK],
         state.terms.summary.replace(hessian=state.curved.summary.hessian),
         state.step if state.runs_away else None,
     )
@@ -70,7 +71,7 @@ def _newton(glm: Glm, start: np.ndarray | None, max_iter: int, tol: float, bar: 
     weight, size = glm.sample.weight, int(glm.free.sum())
     costly = isinstance(glm.rows, Batch) and len(weight) * size**2 > _COSTLY  # else reading the rows is the cost
     # Tiny weights make every gain tiny.
-    newton = Newton(glm.terms, min(1.0, weight.mean()), glm.prior.flat[glm.free[0]].any(), costly)
+    newton = Newton(glm.terms, min(1.0, weight.mean()), bool(glm.prior.flat[glm.free[0]].any()), costly)
     # The summary must show exactly that a column which is held at 0 adds nothing.
     precision, borrowed = "float32" if costly and glm.free[:, 1:].all() else "float64", None
     if (

@@ -20,7 +20,7 @@ from pgm.core.records import Array, Record, Sites, namespace
 from pgm.core.settings import MCMC, SVI, Method, PointMethod
 from pgm.core.wording import Message
 
-from ..blocks import block_rows, bucket, pad, pad_data, take
+from ..blocks import block_rows, bucket, pad_data, take
 from ..diagnostics import judge_chains
 from ..generic.nuts import run_nuts
 from ..generic.objective import Frame, Objective
@@ -53,7 +53,7 @@ class AdamState(Record):
     @classmethod
     def of(cls, objective: Objective, descent: Descent) -> "AdamState":
         position, average, first, second = map(objective.split, to_host(descent[:4]))
-        return cls(position, average, first, second, int(descent.count), float(descent.age))
+        return cls(position, average, first, second, int(descent.n_steps), float(descent.age))
 
     def descent(self) -> Descent:
         position, average, first, second = map(_joined, (self.position, self.average, self.first, self.second))
@@ -78,7 +78,7 @@ class Standardized(Record):
         return cls(objective, center * all(real.values()), spread if real["weight_0"] else np.ones_like(spread))
 
     def __call__(self, z: jax.Array) -> jax.Array:
-        return self.objective(self.position(z))
+        return self.objective(jnp.asarray(self.position(z)))
 
     def start(self, values: Sites, rng: np.random.Generator) -> np.ndarray:
         pieces = self.objective.split(self.objective.start(values, rng).copy())
@@ -88,22 +88,19 @@ class Standardized(Record):
             pieces["weight_0"] *= self.spread[:, None]
         return np.asarray(_joined(pieces))
 
-    def position(self, z: jax.Array) -> jax.Array:
+    def position(self, z: Array) -> Array:
         pieces = self.objective.split(z)
         if "weight_0" in pieces:
             pieces["weight_0"] = pieces["weight_0"] / self.spread[:, None]
             if "bias_0" in pieces:
                 pieces["bias_0"] = pieces["bias_0"] - self.center @ pieces["weight_0"]
-        return jnp.asarray(_joined(pieces))
+        return _joined(pieces, z.shape[:-1])
 
     def on(self, data: Data) -> "Standardized":
         return self.replace(objective=self.objective.replace(data=data))
 
     def sites(self, z: np.ndarray) -> Sites:
-        flat, lean = z.reshape(-1, z.shape[-1]), self.on(take(to_host(self.objective.data), slice(1)))
-        parts = [_sites(lean, pad(flat[i : i + _SVI_DRAWS], _SVI_DRAWS)) for i in range(0, len(flat), _SVI_DRAWS)]
-        joined = {site: np.concatenate([part[site] for part in parts])[: len(flat)] for site in parts[0]}
-        return {site: value.reshape(z.shape[:-1] + value.shape[1:]) for site, value in joined.items()}
+        return self.objective.sites(np.asarray(self.position(z)), size=1 if z.ndim == 1 else None)
 
 
 class _Cycle(Loss):
@@ -239,7 +236,7 @@ class Perceptron(NamedTuple):
         run, descent = max(runs, key=lambda both: (both[0].state.left < (tol or _TOL), both[0].state.height))
         problems = [] if run.state.left < (tol or _TOL) else [out_of_iterations(max_iter)]
         values = loss.objective.sites(np.asarray(descent.position))
-        state = AdamState.of(loss.objective.objective, descent._replace(average=descent.position, age=descent.count))
+        state = AdamState.of(loss.objective.objective, descent._replace(average=descent.position, age=descent.n_steps))
         trace = np.array(run.trace[1:])
         return Result.point("adam", values, problems, trace=trace, n_iter=run.n_iter, change=run.state.left).keeping(
             state
@@ -283,8 +280,8 @@ class Perceptron(NamedTuple):
         return judge_chains(predictions, Model()).replace(draws=objective.sites(z))
 
 
-def _joined(pieces: Sites) -> Array:
-    return namespace(*pieces.values()).concatenate([piece.ravel() for piece in pieces.values()])
+def _joined(pieces: Sites, leading: tuple[int, ...] = ()) -> Array:
+    return namespace(*pieces.values()).concatenate([piece.reshape(*leading, -1) for piece in pieces.values()], -1)
 
 
 def _distance(first: np.ndarray, second: np.ndarray) -> float:
@@ -298,14 +295,7 @@ def _probabilities(objective: Standardized, z: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-def _sites(objective: Standardized, z: jax.Array) -> Sites:
-    def values(own: jax.Array) -> Sites:
-        trace = objective.objective.trace(objective.position(own))[0]
-        return {site: trace[site]["value"] for site in objective.objective.model.priors}
-
-    return jax.vmap(values)(z)
-
-
-@jax.jit
 def _logits(objective: Standardized, z: jax.Array) -> jax.Array:
-    return jax.lax.map(lambda own: objective.objective.trace(objective.position(own))[0]["y"]["fn"].logits, z)
+    return jax.lax.map(
+        lambda own: objective.objective.trace(jnp.asarray(objective.position(own)))[0]["y"]["fn"].logits, z
+    )

@@ -21,7 +21,7 @@ class _Rows(NamedTuple):
     y: Array
     weight: Array
 
-    def predictor(self, positions: jax.Array) -> jax.Array:
+    def predictor(self, positions: Array) -> Array:
         shift = positions.astype(self.columns.dtype).reshape(-1, len(self.columns)) @ self.columns
         return self.at_mode + shift.reshape(len(positions), *self.at_mode.shape)
 
@@ -36,11 +36,11 @@ class _Posterior(Target):
     slope: Array
     curvature: Array
 
-    def potential(self, positions: jax.Array) -> jax.Array:
+    def potential(self, positions: Array) -> Array:
         log_likelihood = self.family.log_prob(self.exact.predictor(positions), self.exact.y) @ self.exact.weight
         return ((self.slope + positions @ self.curvature / 2) * positions).sum(1) - log_likelihood
 
-    def gradient(self, positions: jax.Array) -> jax.Array:
+    def gradient(self, positions: Array) -> Array:
         residual = self.family.residual(self.rough.predictor(positions), self.rough.y) * self.rough.weight
         pull = residual.astype(np.float32).reshape(-1, len(self.transposed)) @ self.transposed
         return self.slope + positions @ self.curvature - pull.reshape(positions.shape)

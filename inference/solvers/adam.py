@@ -32,7 +32,7 @@ class Descent(NamedTuple):
     average: Array
     first: Array
     second: Array
-    count: Array = np.zeros((), np.int32)
+    n_steps: Array = np.zeros((), np.int32)
     age: Array = np.zeros(())
     value: Array = np.zeros(())
 
@@ -59,10 +59,10 @@ class Adam(MarkovKernel[Descent]):
         import optax  # slow to import
 
         value, gradient = jax.value_and_grad(self.loss.estimate)(state.position, noise, iteration)
-        moments = optax.ScaleByAdamState(state.count, state.first, state.second)
-        direction, (count, first, second) = optax.scale_by_adam().update(gradient / self.unit, moments)
+        moments = optax.ScaleByAdamState(state.n_steps, state.first, state.second)
+        direction, (n_steps, first, second) = optax.scale_by_adam().update(gradient / self.unit, moments)
         position = state.position - self.rate * factor * direction
-        return state._replace(position=position, first=first, second=second, count=count, value=value)
+        return state._replace(position=position, first=first, second=second, n_steps=n_steps, value=value)
 
 
 class AveragedAdam(Adam):

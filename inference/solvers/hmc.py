@@ -21,16 +21,18 @@ from .chains import Chain, MarkovKernel, run_chains
 _TURN = np.pi / 2
 _TARGET_ACCEPTANCE = 0.85
 _MOST_STEPS = 64
+_DIVERGENT = 1000  # an error in energy
+_SHORTENING = 4  # of the step, after a divergence
 _WARMUP, _PILOT, _SECOND_WARMUP = 100, 400, 200
 
 
 class Target(Record):
     """Minus a log density, at positions of shape (chains, size)."""
 
-    def potential(self, positions: jax.Array) -> jax.Array:
+    def potential(self, positions: Array) -> Array:
         raise NotImplementedError
 
-    def gradient(self, positions: jax.Array) -> jax.Array:
+    def gradient(self, positions: Array) -> Array:
         """It may be rough: any function of the position keeps the integrator reversible, and so the draws exact."""
         raise NotImplementedError
 
@@ -109,11 +111,15 @@ def run_hmc(target: Target, basis: np.ndarray, settings: MCMC, rng: np.random.Ge
             chain = Chain(kernel, kernel.init(z, float(chain.state.log_step)), rng)
             run_chains([chain], _SECOND_WARMUP, bar, keep=False)
         records = run_chains([chain], settings.num_samples, bar)
+        if (records["figures"][0, :, 2] > _DIVERGENT).any():  # a step that suits the bulk can be too long for a tail
+            bar.total += settings.num_samples
+            chain.state = chain.state._replace(log_step=np.array(float(chain.state.log_step) - np.log(_SHORTENING)))
+            records = run_chains([chain], settings.num_samples, bar)
     _, energy, error, n_steps = records["figures"][0].transpose(1, 2, 0).copy()
     return origin + records["z"][0].swapaxes(0, 1) @ basis, {
         "acceptance_rate": np.exp(-np.maximum(error, 0)),
         "energy": energy,
-        "diverging": error > 1000,
+        "diverging": error > _DIVERGENT,
         "n_steps": n_steps.astype(int),
     }
 

@@ -89,7 +89,7 @@ class Newton(NamedTuple, Generic[T]):
             if trial.terms.value <= state.terms.value + 1e-12 * abs(state.terms.value):
                 return self._aimed(trial, state)
             step, likely_reach = step / 2, np.inf
-        return self._aimed(state, state)
+        return None
 
     def _moved(self, state: NewtonState[T], step: np.ndarray, likely_reach: float) -> NewtonState[T]:
         position = state.position + step

@@ -209,7 +209,7 @@ class Scales(NamedTuple):
 
     @classmethod
     def of(cls, encoding: Encoding, moments: Moments, centered: bool = True) -> "Scales":
-        design, center = design_of(encoding), finite_moments(encoding, moments).mean[0] * centered
+        design, center = design_of(encoding), np.array(finite_moments(encoding, moments).mean[0]) * centered
         spread = np.sqrt(moments.variance[0] + (moments.mean[0] - center) ** 2)
         spread = np.where(constant := spread <= _ROUNDING * abs(center), 1, spread)
         yes_or_no = design.is_indicator | (encoding.schema.domains[design.sources] == "binary")

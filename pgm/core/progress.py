@@ -7,6 +7,8 @@ _DELAY = 2.0  # seconds before an automatic bar appears
 
 
 class Bar(Protocol):
+    total: float
+
     def update(self, n: int = 1) -> object: ...
 
     def __enter__(self) -> Self: ...

@@ -164,8 +164,10 @@ def _read(
         table.keep_rows(labelled)
         data = model._encode(fit.encoding, table, labels, np.ones(len(table)))
         return _Entry(model, data, table.index, saw_all or is_training(data))
-    exposed = isinstance(model, PoissonRegression) and fit.statistics.exposed
-    data = model._read(X, y, exposure) if exposed else model._read(X, y)
+    if isinstance(model, PoissonRegression) and fit.statistics.exposed:
+        data = model._read(X, y, exposure)
+    else:
+        data = model._read(X, y)
     return _Entry(model, data, table.index, is_training(data))
 
 

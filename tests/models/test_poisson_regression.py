@@ -1,6 +1,7 @@
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+import scipy.special
 import scipy.stats
 import statsmodels.api as sm
 from hypothesis import given
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 import pgm
 from tests.models.test_linear import assert_stationary
-from tests.support import assert_same_posterior
+from tests.support import assert_moments, assert_same_posterior
 
 
 def counts(n_rows=80, seed=0, rate=1.0):
@@ -138,3 +139,14 @@ def test_a_fit_with_exposure_refuses_counts_without_it_and_keeps_no_rows():
 def test_too_few_iterations_warn():
     with pytest.warns(pgm.ConvergenceWarning, match="max_iter=2"):
         assert not pgm.PoissonRegression(method=pgm.MLE(max_iter=2)).fit(*counts(rate=100)[:2]).converged_
+
+
+@pytest.mark.arviz
+def test_the_fast_sampler_shortens_its_step_at_the_wall_of_counts_that_are_all_zero():
+    priors = {"coef": dist.Normal(0, 5)}
+    model = pgm.PoissonRegression(fit_intercept=False, priors=priors, method=pgm.MCMC(2000, 100), random_state=0)
+    model.fit([[1], [1]], [0, 0])
+    grid = np.linspace(-30, 5, 7001)
+    density = scipy.special.softmax(scipy.stats.norm.logpdf(grid, 0, 5) - 2 * np.exp(grid))
+    assert (model.diagnostics_["solver"], model.diagnostics_["divergences"]) == ("hmc", 0)
+    assert_moments(model.draws_["coef"], mean := density @ grid, np.sqrt(density @ (grid - mean) ** 2))

@@ -23,14 +23,15 @@ class BernoulliLogit(Response):
     def log_prob(self, predictor: Array, y: Array) -> Array:
         xp = namespace(predictor)
         margin = (2.0 * y - 1) * predictor[..., 0, :]
-        return xp.minimum(margin, 0) - _log1p_below_one(xp.exp(-abs(margin)))
+        return xp.minimum(margin, 0) - _log1p_below_one(xp.exp(-xp.abs(margin)))
 
     def residual(self, predictor: Array, y: Array) -> Array:
         sign = (2 * y - 1).astype(predictor.dtype)
         return sign / (1 + namespace(predictor).exp(sign * predictor))
 
     def curvature(self, predictor: Array, y: Array) -> tuple[Array, Array | None]:
-        odds = namespace(predictor).exp(-abs(predictor))
+        xp = namespace(predictor)
+        odds = xp.exp(-xp.abs(predictor))
         return odds / (1 + odds) ** 2, None
 
 
