@@ -159,9 +159,10 @@ class _Pass(Record):
 
     def over(self, data: Data) -> _Sums:
         n_rows, width = len(data.weight), self.both[0].size
-        size = max(block_rows(width), 512)  # a wide Hessian is worth adding up only over many rows
         if self.family.closed_form and is_small(n_rows * width):
             return evaluate(_Pass.sums, self.center, self, data)
+        # A wide Hessian is worth adding up only over many rows.
+        size = block_rows(len(self.center)) if self.hessian in (None, "diagonal") else max(block_rows(width), 512)
         own = jax.device_put(self)  # a block gets there sooner as the kernel's argument
 
         def of_block(rows: slice) -> _Sums:

@@ -33,6 +33,7 @@ from ..solvers.chains import Chain, run_chains
 from ..solvers.driver import Run, begin, drive
 
 _BATCH, _STREAM_BATCH = 256, 32
+_ROUNDS = 256  # over the rows, before the minibatches repeat
 _LEAST_STEPS = 32  # in an iteration, which is otherwise one pass over the rows
 _RATE, _MAX_ITER, _TOL = 0.01, 1000, 2e-3
 _STREAM_RATE = 0.03  # above a full fit's, since each row is seen once and the average smooths the steps
@@ -104,15 +105,20 @@ class Standardized(Record):
 
 
 class _Cycle(Loss):
-    """Minibatches go round the objective's first ``period`` rows, which are shuffled. Each stands for ``n_rows``."""
+    """Minibatches go round the objective's first ``period`` rows, which are shuffled. Each stands for ``n_rows``.
+
+    Each round has one of the ``strides``, which are prime to the period, and so makes other minibatches.
+    """
 
     objective: Standardized
     size: int
     period: Array
+    strides: Array
     n_rows: float
 
     def estimate(self, position: jax.Array, noise: Noise, iteration: jax.Array) -> jax.Array:
-        batch = take(self.objective.objective.data, (iteration * self.size + jnp.arange(self.size)) % self.period)
+        turn, place = jnp.divmod(iteration * self.size + jnp.arange(self.size), self.period)
+        batch = take(self.objective.objective.data, place * self.strides[turn % len(self.strides)] % self.period)
         factor = self.n_rows / (self.size * self.share(iteration))
         return self.objective.on(batch._replace(weight=batch.weight * factor))(position)
 
@@ -184,11 +190,13 @@ class Perceptron(NamedTuple):
         """After a point fit, the result's memory is Adam's state."""
         n_rows = len(self.data.y)
         size = bucket(n_rows) if n_rows > _BATCH else max(64, 1 << (n_rows - 1).bit_length())
-        rows = pad_data(take(self.data, np.random.default_rng(n_rows).permutation(n_rows)), size)
+        shuffler = np.random.default_rng(n_rows)  # of its own, so that the starts do not depend on the rows' number
+        rows = pad_data(take(self.data, shuffler.permutation(n_rows)), size)
         kind = settings.name if isinstance(settings, PointMethod) else "posterior"
         objective = Standardized.of(Objective.of(self.model, rows, kind), self.center, self.spread)
         period = max(n_rows, min(size, _BATCH))  # few rows are one minibatch, with their padding
-        loss = _Cycle(objective, min(size, _BATCH), np.array(period), float(period))
+        strides = shuffler.choice(np.flatnonzero(np.gcd(np.arange(period), period) == 1), _ROUNDS)
+        loss = _Cycle(objective, min(size, _BATCH), np.array(period), strides, float(period))
         if isinstance(settings, PointMethod):
             result = self._fit_point(loss, settings)
         else:
@@ -209,7 +217,7 @@ class Perceptron(NamedTuple):
             objective = Standardized.of(Objective(self.model, some, kind, layout), self.center, self.spread)
         for rows in np.split(order, range(size, len(order), size)):
             block = objective.on(pad_data(take(self.data, rows), size))
-            loss = _OnePass(block, _STREAM_BATCH, np.array(size), float(n_rows), float(len(rows)))
+            loss = _OnePass(block, _STREAM_BATCH, np.array(size), np.ones(1, int), float(n_rows), float(len(rows)))
             chain = Chain(AveragedAdam(loss, total, _STREAM_RATE), descent, self.rng)
             trace.append(run_chains([chain], -(-len(rows) // _STREAM_BATCH), progress_bar(False, None, ""))["value"][0])
             descent = chain.state

@@ -127,5 +127,5 @@ def newton_step(hessian: Array, gradient: Array, ridge: float) -> tuple[Array, A
     xp = namespace(hessian, gradient)
     unit = xp.maximum(hessian.diagonal(), 1e-300) ** -0.5
     scaled = unit[:, None] * hessian * unit + ridge * xp.eye(len(unit))
-    least_pivot = xp.linalg.cholesky(scaled).diagonal().min() ** 2
+    least_pivot = xp.linalg.cholesky(scaled).diagonal().min(initial=1) ** 2
     return -unit * xp.linalg.solve(scaled, unit * gradient), least_pivot

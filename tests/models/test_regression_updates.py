@@ -300,3 +300,10 @@ def test_a_file_without_a_summary_says_to_fit_again():
     model = pgm.load(ROOT / "tests" / "fixtures" / "format-1" / "LogisticRegression-svi.npz")
     with pytest.raises(pgm.InputError, match="Call fit again"):
         model.partial_fit([[0]], [0])
+
+
+def test_a_stream_may_begin_with_nothing_to_estimate():
+    X, y = simulated("binary")
+    model = pgm.LogisticRegression(fit_intercept=False).partial_fit(0 * X[:9], np.arange(9) % 2)
+    assert not model.coef_.any()
+    np.testing.assert_allclose(model.partial_fit(X, y).coef_, clone(model).fit(X, y).coef_, atol=1e-4)
