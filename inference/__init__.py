@@ -1,33 +1,31 @@
 """Algorithms on arrays. Private to pgm, apart from ``Model``."""
 
+from .assignments.base import Assignment, Marks, log_sum
+from .assignments.independent import Independent
+from .assignments.markov import stationary_distribution
+from .assignments.markov_chain import MarkovChain, padded_length
 from .blocks import block_rows, bucket, map_rows, pad, pad_data, sample_rows, stream, take
 from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, flag_stuck, judge_chains
-from .either import logs_of
-from .em import run_em as old_run_em
+from .either import log_of, logs_of
 from .families.base import Family, Posterior
+from .families.catalogue import FAMILIES
 from .families.categorical import (
     Bernoulli,
     Categorical,
     DirichletTable,
     draw_dirichlet,
     draw_levels,
-    log_of,
     normalized,
 )
-from .families.correlated import CorrelatedPopulation
-from .families.factorized import Block, Part, Population, replicate
-from .families.gamma import Gamma
-from .families.gaussian import Gaussian, Lognormal
+from .families.correlated import Correlated
+from .families.declared import Declared
+from .families.gaussian import Gaussian, Spherical
 from .families.multinomial import GapTotals, Multinomial, TermCounts
-from .families.multivariate import NormalInverseWishart, Scatter, diagonal
-from .families.poisson import Poisson
-from .families.roots import mixture_quantile
+from .families.multivariate import Scatter, diagonal
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log
-from .families.unlabelled import UnlabelledRows, log_base, sample_semi_supervised
 from .generic.objective import layout_of, walk
 from .generic.optimize import Starts
 from .generic.predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate
-from .generic.prior_density import log_conjugate_prior
 from .generic.priors import log_prior
 from .generic.solvers import fit_generic
 from .generic.structure import site_graph
@@ -40,14 +38,16 @@ from .graphs.network_gibbs import sample_tables
 from .graphs.network_learning import distinct_rows, expectation, needs_inference, plain_counts
 from .graphs.queries import TableSets, shares_of
 from .graphs.structure_search import FamilyScore, Rules, chow_liu, mutual_information, search_with_gaps, tabu_search
-from .latent.emissions import CategoricalEmission, Emission, PoissonEmission
-from .latent.fit import LatentFit
-from .latent.gaussian_emissions import DiagonalGaussian, FullGaussian, SphericalGaussian
-from .latent.markov import simulate_path, stationary_distribution
-from .latent.mixtures import Mixture, MixtureRows
-from .latent.model import LatentModel, Tally, add_tallies
-from .latent.sequences import HiddenMarkov, SequenceRows, Steps, best_path, by_draw, padded_length
-from .latent.stepwise_em import Expected, Stepwise
+from .groups.distributions import Emission, HiddenMarkov, Mixture
+from .groups.fit import HiddenFit, collapsed_groups, grouped_em, runaway_problems
+from .groups.model import Block, GroupedModel, Totals
+from .groups.parts import Part
+from .groups.population import Fitted, Population
+from .groups.rows import TrainingRows
+from .groups.sequences import best_path, by_draw
+from .groups.starts import draw_starts
+from .groups.stepwise import Stepwise
+from .groups.sweep import can_sweep, sample_groups
 from .model import Data, Model, free_cells, pin
 from .noise import Noise, random_keys
 from .regression.collinearity import dependent_columns

@@ -25,11 +25,6 @@ def block_rows(values_per_row: float) -> int:
     return int(2 ** np.clip(np.floor(np.log2(_BLOCK_VALUES / max(values_per_row, 1))), 4, 12))
 
 
-def is_small(n_values: int) -> bool:
-    """Whether NumPy would finish a kernel's work on this many values long before XLA had compiled it."""
-    return n_values <= _BLOCK_VALUES
-
-
 def product_pieces(shape: tuple[int, ...], n_outputs: int) -> list[slice]:
     """A block's rows in pieces for thin matrix products, which BLAS then does faster than XLA."""
     n_rows, width = shape

@@ -1,32 +1,69 @@
-"""Kernels that are written for either array library. Where their rows lie decides which one runs them."""
+"""Steps that are written once, for either array library, and the one rule for which of the two runs them."""
 
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from pgm.core.precision import to_host
 from pgm.core.records import Array, namespace
 
-from .families.categorical import log_of
-
+P = ParamSpec("P")
+S = TypeVar("S")
 T = TypeVar("T")
+
+WRITTEN_OUT = 16  # the most terms in a sum that a kernel spells out, rather than reduces
+_MOST_HOST_VALUES = 250_000
 
 _compiled = functools.cache(jax.jit)
 
 
-def evaluate(kernel: Callable[..., T], rows: Array, *arguments: Any) -> T:
+def is_small(n_values: int) -> bool:
+    """Whether NumPy would finish a point fit's work on this many values long before XLA had compiled it."""
+    return n_values <= _MOST_HOST_VALUES
+
+
+def evaluate(kernel: Callable[P, T], rows: Array, *arguments: P.args, **named: P.kwargs) -> T:
     """``kernel(*arguments)`` on the host, compiled if ``rows``, an array among them, is on the device.
 
     A degenerate argument gives NaN, under NumPy as under XLA.
     """
     if isinstance(rows, np.ndarray):
         with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-            return kernel(*arguments)
-    return to_host(_compiled(kernel)(*arguments))
+            return kernel(*arguments, **named)
+    return to_host(_compiled(kernel)(*arguments, **named))
+
+
+def needs_jax(function: Callable[P, T]) -> Callable[P, T]:
+    """For a piece of a step that NumPy cannot run, such as a loop or a NumPyro density. It answers in kind."""
+
+    @functools.wraps(function)
+    def run(*arguments: P.args, **named: P.kwargs) -> T:
+        found = _compiled(function)(*arguments, **named)
+        if namespace(*jax.tree.leaves(arguments)) is np:
+            with contextlib.suppress(jax.errors.TracerArrayConversionError):  # constants within somebody's jit
+                return to_host(found)
+        return found
+
+    return run
+
+
+def map_leading(function: Callable[[S], T], stacked: S) -> T:
+    """``lax.map``, or its loop in Python."""
+    leaves = jax.tree.leaves(stacked)
+    if (xp := namespace(*leaves)) is jnp and len(leaves[0]) > 1:
+        return jax.lax.map(function, stacked)
+    found = [function(jax.tree.map(lambda leaf, i=i: leaf[i], stacked)) for i in range(len(leaves[0]))]
+    return jax.tree.map(lambda *parts: xp.stack(parts), *found)
+
+
+def log_of(probs: Array) -> jax.Array:
+    """The logarithm, with a gradient of 0 rather than NaN at a structural zero."""
+    return jnp.where(probs > 0, jnp.log(jnp.where(probs > 0, probs, 1)), -jnp.inf)
 
 
 def logs_of(probs: Array) -> Array:
@@ -40,8 +77,15 @@ def logs_of(probs: Array) -> Array:
 def add_by(values: Array, index: Array, size: int) -> Array:
     """Sums over the last axis, apart for each of the ``size`` values of ``index``."""
     rows = values.reshape(-1, len(index))
-    if namespace(values) is np:
+    if namespace(values, index) is np:
         sums: Array = np.stack([np.bincount(index, row, size) for row in rows])
     else:
         sums = jax.ops.segment_sum(rows.T, index, size).T
     return sums.reshape(*values.shape[:-1], size)
+
+
+def add_columns(terms: Array) -> Array:
+    """The sum over the last axis but one. Written out, a short one stays in one of XLA's vectorised loops."""
+    if namespace(terms) is np or terms.shape[-2] > WRITTEN_OUT:
+        return terms.sum(-2)
+    return functools.reduce(jnp.add, (terms[..., j, :] for j in range(terms.shape[-2])))

@@ -56,6 +56,11 @@ class Result(Record):
         """Draws in all chains together."""
         return self.shape[0] * self.shape[1]
 
+    @property
+    def estimate(self) -> Sites:
+        """The values of a point estimate."""
+        return {site: value[0, 0] for site, value in self.draws.items()}
+
     def flat(self) -> Sites:
         """The draws with the chains laid end to end, shape (sample, ...)."""
         return {site: value.reshape(self.n_draws, *value.shape[2:]) for site, value in self.draws.items()}

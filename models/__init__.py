@@ -5,23 +5,24 @@ from .bayesian_network import BayesianNetwork
 from .boosting import AdaBoostClassifier
 from .custom import CustomClassifier, CustomEstimator, CustomRegressor
 from .discriminant import GaussianDiscriminant
+from .generative.estimator import Generative, GenerativeClassifier
+from .generative.grouped import Grouped
 from .graphs.estimator import GraphicalModel
 from .graphs.learned_structure import learn_structure
 from .hmm import HiddenMarkovModel
-from .latent.estimator import LatentEstimator
 from .linear import LinearRegression
 from .logistic import LogisticRegression
 from .markov_field import MarkovRandomField
-from .mixture import GaussianMixture
+from .mixture import GaussianMixture, Mixture
 from .mlp import MLPClassifier
-from .naive_bayes import GaussianNB, NaiveBayes
+from .naive_bayes import BaseNaiveBayes, GaussianNB, NaiveBayes
 from .poisson_regression import PoissonRegression
 from .problem import Fit
 from .program import ProgramEstimator
 from .saving.estimators import load
-from .shared.classifier import Classifier
-from .shared.export import Axes, thinned
-from .shared.generative import GenerativeClassifier
+from .shared.classifier import Classifier, Memberships
+from .shared.definition import Axes
+from .shared.export import thinned
 from .shared.summary import labelled_cells, summarize
 from .shared.supervised import Supervised
 from .svm import SupportVectorClassifier

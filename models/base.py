@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from pgm.core.precision import in_float64
 from pgm.core.records import Record
 from pgm.core.schema import Schema
+from pgm.inference import Declared
 from pgm.io.paths import PathLike
 
 from .shared.design import Design
@@ -20,7 +21,8 @@ class Encoding(Record):
     schema: Schema
     classes: np.ndarray | None = None
     design: Design | None = None
-    families: np.ndarray | None = None
+    families: np.ndarray | None = None  # the name of each column's
+    declared: tuple[Declared, ...] = ()  # those among them that are the user's own
 
 
 class Estimator(BaseEstimator):

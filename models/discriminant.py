@@ -7,8 +7,6 @@ y[i]          ~ Categorical(class_prob)
 x[i]          ~ Normal(mean[y[i]], covariance[y[i]])
 """
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -16,55 +14,34 @@ import numpyro.distributions as dist
 
 from pgm.core.arguments import Seed, check_choice
 from pgm.core.beliefs import Between, Prevalence
-from pgm.core.records import Sites
-from pgm.core.tables import Table
-from pgm.core.targets import UNLABELLED
-from pgm.inference import (
-    CorrelatedPopulation,
-    Data,
-    LatentModel,
-    Mixture,
-    Model,
-    Scatter,
-    log_of,
-    normalized,
-    times_log,
-)
+from pgm.core.records import Array
+from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
+from pgm.inference import Block, Emission, Gaussian, Mixture, log_of
 
-from .base import Encoding
-from .bayes.classes import class_prior
-from .bayes.discriminant_fitting import DiscriminantFitting, conjugate_posterior
-from .latent.estimator import as_dense, population_by_draw
-from .latent.priors import Components, model_arguments
-from .problem import Fit, Stated
-from .shared.generative import GenerativeClassifier
+from .generative import gaussians
+from .generative.correlated import CorrelatedClasses
+from .generative.estimator import GenerativeClassifier
+from .generative.reader import Families
 
 
-class DiscriminantModel(LatentModel):
-    """``X`` is the emission's ``Cells`` and a mask of the labelled rows. The others have their class summed out."""
+class DiscriminantModel(CorrelatedClasses):
+    def program(self, X: Block, y: Array) -> None:  # type: ignore[override]
+        class_prob = numpyro.sample("class_prob", self.priors["class_prob"])
+        covariance = numpyro.sample("covariance", self.priors["covariance"])
+        mean = numpyro.sample("mean", self.priors["mean"])
+        normal = Emission(self, {"mean": mean, "covariance": covariance}, X)  # in each class, without the gaps
+        labelled = X.marks.labelled
 
-    def program(self, X: Any, y: Any = None) -> None:
-        cells, labelled = X
-        sites = self.sample_sites()
-        log_prob = log_of(sites["class_prob"])
         with numpyro.plate("row", len(y)):
-            y = numpyro.sample("y", dist.Categorical(logits=log_prob, validate_args=False).mask(labelled), obs=y)
-            log_weights = jnp.where(labelled, log_of(1.0 * (y == jnp.arange(self.size)[:, None])), log_prob[:, None])
-            numpyro.sample("x", Mixture(log_weights, self.emission, sites, cells), obs=cells.x.T)
-
-    def log_likelihood(self, statistics: Any, values: Sites) -> Any:
-        """Of the complete rows behind the statistics."""
-        return self.log_likelihood_in(slice(None), statistics.scatter.columns(self.columns), values)
-
-    def log_likelihood_in(self, observed: Any, scatter: Scatter, values: Sites) -> Any:
-        """Of labelled rows that observe only some of the columns in use."""
-        emission: Any = self.emission
-        covariance = emission.covariances(values)[:, observed][..., observed]
-        of_columns = scatter.columns(observed).log_likelihood(values["mean"][:, observed], covariance)
-        return times_log(scatter.count[:, 0], values["class_prob"]).sum() + of_columns
+            y = numpyro.sample(
+                "y", dist.Categorical(logits=log_of(class_prob), validate_args=False).mask(labelled), obs=y
+            )
+            # A labelled row comes from its class, and any other from the mixture of all.
+            weights = jnp.where(labelled, y == jnp.arange(self.size)[:, None], class_prob[:, None])
+            numpyro.sample("x", Mixture(log_of(weights), normal), obs=normal.observed)
 
 
-class GaussianDiscriminant(DiscriminantFitting, GenerativeClassifier):
+class GaussianDiscriminant(GenerativeClassifier[DiscriminantModel]):
     """A classifier with a multivariate Gaussian for each class. Gaps and missing labels are allowed.
 
     Complete, labelled rows have closed-form estimates and exact posterior draws. Otherwise it is fitted by
@@ -94,17 +71,17 @@ class GaussianDiscriminant(DiscriminantFitting, GenerativeClassifier):
     """
 
     _accepted_beliefs = (Between, Prevalence)
-    _noun = "class"
+    _definition = DiscriminantModel
 
     def __init__(
         self,
         *,
         covariance_type: str = "full",
         forgetting: float = 0.0,
-        method: Any = "map",
-        beliefs: Any = (),
-        priors: Any = None,
-        fixed: Any = None,
+        method: MethodLike = "map",
+        beliefs: BeliefsLike = (),
+        priors: PriorsLike | VectorLike = None,
+        fixed: FixedLike = None,
         random_state: Seed = None,
     ) -> None:
         self.covariance_type = covariance_type
@@ -116,47 +93,17 @@ class GaussianDiscriminant(DiscriminantFitting, GenerativeClassifier):
         self.random_state = random_state
 
     @property
-    def class_prior_(self) -> np.ndarray:
-        """The probability of each class."""
-        return self.params_["class_prob"]
-
-    @property
-    def class_count_(self) -> np.ndarray:
-        """The total weight of each class's labelled rows."""
-        return self._running().statistics.counts[:-1].copy()
+    def means_(self) -> np.ndarray:
+        """The mean of each column, shape (classes, columns). An ignored column has its one value."""
+        return gaussians.means(self._fitted)
 
     @property
     def covariance_(self) -> np.ndarray:
         """Shape (classes, columns, columns), or (columns, columns) if it is tied."""
-        return self._covariances()[0] if self._fitted.model.emission.tied else self._covariances()
+        return gaussians.covariances(self._fitted)
 
     covariances_ = covariance_
 
-    def _encode(self, encoding: Encoding, table: Table, y: Any, weight: np.ndarray) -> Data:
-        data = super()._encode(encoding, table, y, weight)
-        return data._replace(X=as_dense(data.X))
-
-    def _model(self, encoding: Encoding, data: Data, statistics: Any, stated: Stated) -> Model:
-        assert encoding.classes is not None
+    def _families(self) -> tuple[Families, Gaussian]:
         check_choice("covariance_type", self.covariance_type, ("full", "tied"))
-        classes, moments, claims = encoding.classes, statistics.moments, stated.claims()
-        with np.errstate(over="ignore", invalid="ignore"):  # model_arguments refuses what overflowed
-            overall, by_class = moments.pooled(), moments.first(len(classes))
-        components = Components(self.covariance_type, classes, self._noun, encoding.schema, overall, by_class)
-        tables = {"class_prob": class_prior(stated, classes, claims)}
-        return DiscriminantModel(**model_arguments(components, tables, stated, claims))
-
-    def _program_data(self, model: Any, data: Data) -> Data:
-        labels = np.full(len(data.weight), UNLABELLED) if data.y is None else data.y
-        return Data((model.emission.cells(model.read(data.X)), labels != UNLABELLED), labels.clip(min=0), data.weight)
-
-    def _population(self, fit: Any, draws: Sites | None = None) -> Any:
-        model, own = fit.model, fit.result.flat() if draws is None else draws
-        by_draw = population_by_draw(model, own, own["class_prob"])
-        if draws is not None or not fit.is_posterior or not (closed := conjugate_posterior(fit)):
-            return by_draw
-        (mean, shape, dof), class_prob = closed[0].student(), normalized(closed[1])
-        return CorrelatedPopulation(class_prob[None], mean, shape, dof, model.columns, model.constants, by_draw)
-
-    def _observed(self, fit: Fit, data: Data) -> Sites:
-        return {"y": np.where(data.y == UNLABELLED, np.nan, data.y)} | super()._observed(fit, data)
+        return "gaussian", gaussians.GAUSSIANS[self.covariance_type]

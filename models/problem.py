@@ -1,13 +1,13 @@
-"""What passes through a fit: what the user stated, the problem that it poses, and the fitted state."""
+"""What passes through a fit: what the user stated, and the fitted state."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from pgm.core.beliefs import Claims
+from pgm.core.beliefs import Belief, Claims
 from pgm.core.priors import Priors, is_probability, resolve
-from pgm.core.records import Record, Sites
-from pgm.core.settings import SVI, Method
-from pgm.inference import Data, Model, Result
+from pgm.core.records import Record
+from pgm.core.settings import Method
+from pgm.inference import Model, Result
 
 from .base import Encoding
 from .shared.fingerprint import Fingerprint
@@ -18,9 +18,9 @@ M = TypeVar("M", bound=Model, covariant=True)
 class Stated(NamedTuple):
     """What the user has said about the parameters, and the method that will use it."""
 
-    beliefs: tuple[Any, ...]
-    priors: dict[str, Any]
-    fixed: dict[str, Any]
+    beliefs: tuple[Belief, ...]
+    priors: Priors
+    fixed: Mapping[str, object]
     settings: Method
 
     def claims(self) -> Claims:
@@ -31,26 +31,6 @@ class Stated(NamedTuple):
         priors, fixed = resolve(defaults, self.priors, self.fixed)
         probabilities = tuple(site for site, prior in defaults.items() if is_probability(prior))
         return {"priors": defaults | priors, "fixed": fixed, "probabilities": probabilities}
-
-
-class Problem(NamedTuple):
-    """All that a solver needs.
-
-    Where the rows are not in memory, ``data`` is a sample of them, and ``over_all_rows(function, merge)`` merges a
-    function of each part of the whole.
-    """
-
-    encoding: Encoding
-    data: Data
-    statistics: Any
-    model: Model
-    settings: Method
-    init: Sites
-    over_all_rows: Callable[..., Any] | None = None
-
-    @property
-    def may_use_fast_path(self) -> bool:
-        return self.settings.solver == "auto" and not isinstance(self.settings, SVI)
 
 
 class Posed(Record, Generic[M]):
@@ -66,7 +46,7 @@ class Fit(Posed[M]):
 
     result: Result
     fingerprint: Fingerprint
-    beliefs: tuple[Any, ...] = ()
+    beliefs: tuple[Belief, ...] = ()
 
     @property
     def is_posterior(self) -> bool:

@@ -14,6 +14,7 @@ from pgm.core.precision import detached, in_float64
 from pgm.core.priors import Priors, site_mapping, site_value
 from pgm.core.settings import MAP, MLE, Method, PointMethod, settings_for
 from pgm.core.sources import InMemory, Rows, Source, source_of
+from pgm.core.tables import Matrix, Table
 from pgm.core.targets import warn_if_leaked
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
 from pgm.core.wording import Message, sentences
@@ -111,7 +112,7 @@ class ProgramEstimator(Estimator, Generic[D]):
             interval ``low`` to ``high``; after MCMC also ArviZ's ``mcse_mean``, ``ess_bulk``, ``ess_tail`` and
             ``r_hat``, and ``ok``, which is false where they fail.
         """
-        return summarize(self._fitted, self._axes(self._fitted), prob)
+        return summarize(self._fitted, self._fitted.model.axes(self._fitted), prob)
 
     def describe_priors(self) -> None:
         """Print each site's prior or fixed value, and the beliefs that shaped them."""
@@ -163,7 +164,7 @@ class ProgramEstimator(Estimator, Generic[D]):
         """
         if X is None and y is not None:
             raise InputError("to_arviz was given y without X.")
-        return export(self, None if X is None else self._read(X, y), num_draws, self._rng(random_state))
+        return export(self._fitted, None if X is None else self._read(X, y), num_draws, self._rng(random_state))
 
     @in_float64
     def sample_prior(
@@ -239,7 +240,10 @@ class ProgramEstimator(Estimator, Generic[D]):
     # For the methods of a fitted estimator.
 
     def _read(self, X: TableLike, y: VectorLike | None = None) -> Data:
-        return self._encode(self._fitted.encoding, *Rows.of(X, y)[:3])
+        return self._reader().encode(self._fitted.encoding, Rows.of(X, y))
+
+    def _encoded(self, table: Table) -> Matrix:
+        return self._reader().encode(self._fitted.encoding, Rows(table, None, np.empty(0))).X
 
     def _bound(self, rows: Rows) -> Callable[[], None]:
         if self.__sklearn_is_fitted__():
@@ -273,29 +277,3 @@ class ProgramEstimator(Estimator, Generic[D]):
         fit, by_mle = self._fitted, self.diagnostics_["method"] == "mle"
         lines = [fit.model.prior_line(site, by_mle) for site in fit.result.draws]
         return lines + [f"belief: {belief}" for belief in fit.beliefs]
-
-    # BRIDGE: for callers that also serve LegacyEstimator. They go with it.
-
-    def _encode(self, encoding, table, y, weight):  # type: ignore
-        return self._reader().encode(encoding, Rows(table, y, weight))
-
-    _likelihood_name = property(lambda self: self._fitted.model.likelihood_name)
-    _independent_rows = property(lambda self: self._fitted.model.independent_rows)
-
-    def _axes(self, fit):  # type: ignore
-        return fit.model.axes(fit)
-
-    def _padded(self, model, data):  # type: ignore
-        return model.padded(data)
-
-    def _observed(self, fit, data):  # type: ignore
-        return fit.model.observed(fit, data)
-
-    def _log_likelihood(self, fit, data, draws):  # type: ignore
-        return fit.model.pointwise(fit, data, draws)
-
-    def _replicate(self, fit, data, draws, rng):  # type: ignore
-        return fit.model.replicate(fit, data, draws, rng)
-
-    def _draw_prior(self, fit, data, n, rng):  # type: ignore
-        return fit.model.draw_prior(fit, data, n, rng)

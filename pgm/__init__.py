@@ -13,6 +13,7 @@ if not os.path.isdir(os.path.join(__path__[0], "models")):
 if TYPE_CHECKING:
     from pgm.core.beliefs import Between, Duration, OddsRatio, Prevalence, Proportions, RateRatio, Slope
     from pgm.core.errors import ConvergenceWarning, InputError, InputWarning
+    from pgm.core.family import Family
     from pgm.core.settings import MAP, MCMC, MLE, SVI
     from pgm.inference import Model
     from pgm.io.tables import read_table
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         LinearRegression,
         LogisticRegression,
         MarkovRandomField,
+        Mixture,
         MLPClassifier,
         NaiveBayes,
         PoissonRegression,
@@ -55,6 +57,7 @@ __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "Duration",
+    "Family",
     "GaussianDiscriminant",
     "GaussianMixture",
     "GaussianNB",
@@ -65,6 +68,7 @@ __all__ = [
     "LogisticRegression",
     "MLPClassifier",
     "MarkovRandomField",
+    "Mixture",
     "Model",
     "NaiveBayes",
     "OddsRatio",
@@ -85,7 +89,7 @@ __all__ = [
     "report",
 ]
 
-_HOMES = ("core.errors", "core.beliefs", "core.settings", "models", "inference", "workflow")
+_HOMES = ("core.errors", "core.beliefs", "core.settings", "core.family", "models", "inference", "workflow")
 
 
 def __getattr__(name: str) -> Any:

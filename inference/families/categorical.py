@@ -6,8 +6,6 @@
 Modes are taken in the log-odds basis, where they equal the posterior means.
 """
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -19,13 +17,15 @@ from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import dense
 
+from ..either import add_by, log_of, logs_of
 from ..noise import Noise
-from .base import Density, Family, Posterior, Scorer
+from .base import Cells, Clusters, Density, Family, Generator, Posterior, Scorer, Sums
 from .moves import moved_table
+from .roots import Frozen
 from .statistics import Counts, Moments, Reader, ratio, times_log
 
 
-def draw_dirichlet(rng: Any, concentration: Array, shape: tuple[int, ...] = ()) -> Array:
+def draw_dirichlet(rng: Generator, concentration: Array, shape: tuple[int, ...] = ()) -> Array:
     """In logs, because gamma draws underflow for small concentrations. A concentration of 0 gives 0."""
     xp, shape = namespace(concentration), (*shape, *concentration.shape)
     logs = xp.log(rng.standard_gamma(concentration + 1, shape)) - ratio(rng.standard_exponential(shape), concentration)
@@ -34,22 +34,47 @@ def draw_dirichlet(rng: Any, concentration: Array, shape: tuple[int, ...] = ()) 
     return weights / weights.sum(-1, keepdims=True)
 
 
-def draw_levels(rng: np.random.Generator, probs: np.ndarray) -> np.ndarray:
+def draw_levels(rng: np.random.Generator, probs: Array) -> np.ndarray:
     """One level for each row of probabilities, which need not be normalised."""
-    cumulative = probs.cumsum(-1)
+    cumulative = np.cumsum(probs, -1)
     return (cumulative <= rng.random((*probs.shape[:-1], 1)) * cumulative[..., -1:]).sum(-1)
-
-
-def log_of(probs: Array) -> Array:
-    """The logarithm, with a gradient of 0 rather than NaN at a structural zero."""
-    return jnp.where(probs > 0, jnp.log(jnp.where(probs > 0, probs, 1)), -jnp.inf)
 
 
 def normalized(counts: Array) -> Array:
     return ratio(counts, counts.sum(-1, keepdims=True))
 
 
-class Categorical(Family):
+def allowed_cells(prior: dist.Distribution) -> np.ndarray:
+    """Those of a table that are no structural zero."""
+    return np.asarray(prior.concentration) > 0 if isinstance(prior, MaskedDirichlet) else np.ones(prior.shape(), bool)
+
+
+class DirichletTable(Posterior):
+    """Its last axis is the level. A concentration of 0 is a structural zero."""
+
+    concentration: Array
+
+    @classmethod
+    def given(cls, counts: Array, prior: dist.Distribution) -> "DirichletTable | None":
+        return cls(prior.concentration + counts) if isinstance(prior, dist.Dirichlet | MaskedDirichlet) else None
+
+    def mode(self) -> Sites:
+        return {"probs": self.expected()}
+
+    def draw(self, rng: Generator, shape: tuple[int, ...]) -> Sites:
+        return {"probs": draw_dirichlet(rng, self.concentration, shape)}
+
+    def move(self, values: Sites, noise: Noise) -> Sites:
+        return {"probs": moved_table(values["probs"], self.concentration, noise)}
+
+    def predictive(self) -> tuple[Density, Sites]:
+        return Categorical(self.concentration.shape[-1]), self.mode()
+
+    def expected(self) -> Array:
+        return normalized(self.concentration)
+
+
+class Categorical(Family[Counts]):
     """One column. Its ``probs`` have shape (groups, levels)."""
 
     n_levels: int
@@ -58,13 +83,19 @@ class Categorical(Family):
     domain = "category"
     parameters = ("probs",)
     belief = Proportions
+    is_table = True
     filler = 0.0
 
-    def distribution(self, values: Sites) -> Any:
+    def distribution(self, values: Sites) -> dist.Distribution:
         return dist.CategoricalLogits(log_of(values["probs"])[..., None, :], validate_args=False)
 
     def log_prob(self, values: Sites, x: Array) -> Array:
         return log_of(values["probs"].T[x[:, 0, 0].astype(int)])[..., None]
+
+    def log_density(self, values: Sites, cells: Cells) -> Array:
+        return cells.seen(
+            namespace(cells.x, values["probs"]).take(logs_of(values["probs"]), cells.x[0].astype(int), -1)
+        )
 
     def scorer(self, values: Sites) -> Scorer:
         return Scorer(self, values, cost=len(values["probs"]))
@@ -74,94 +105,85 @@ class Categorical(Family):
         counts = np.bincount(codes * n_groups + groups, weight, (self.n_levels + 1) * n_groups)
         return Counts(counts.reshape(-1, n_groups)[:-1].T.copy())
 
-    def log_likelihood(self, statistics: Counts, values: Sites) -> Array:
-        return times_log(statistics.counts, values["probs"])
-
-    def moments(self, statistics: Counts) -> Moments:
-        counts, codes = statistics.counts, np.arange(self.n_levels)
+    def moments(self, collected: Counts) -> Moments:
+        counts, codes = collected.counts, np.arange(self.n_levels)
         mean = (normalized(counts) * codes).sum(1, keepdims=True)
         return Moments(counts.sum(1, keepdims=True), mean, (counts * (codes - mean) ** 2).sum(1, keepdims=True))
 
-    def default_hyperparameters(self, statistics: Counts, overall: Counts) -> Sites:
-        return {"concentration": np.ones(statistics.counts.shape)}
+    def sums(self, values: Sites, cells: Cells, shares: Array, noise: Noise | None = None) -> Sums:
+        return (add_by(cells.seen(shares), cells.x[0].astype(int), self.n_levels),)
 
-    def priors(self, hyperparameters: Sites) -> Priors:
+    def statistics(self, values: Sites, sums: Sums) -> Counts:
+        return Counts(sums[0])
+
+    def log_likelihood(self, statistics: Counts, values: Sites) -> Array:
+        return times_log(statistics.counts, values["probs"])
+
+    def default_hyperparameters(self, by_group: Counts, overall: Counts) -> dict[str, np.ndarray]:
+        return {"concentration": np.ones(by_group.counts.shape)}
+
+    def priors(self, hyperparameters: dict[str, np.ndarray], believed: np.ndarray) -> Priors:
         return {"probs": dirichlet(hyperparameters["concentration"])}
 
-    def posterior(self, statistics: Counts, priors: Priors, fixed: Sites) -> Posterior | None:
-        prior = priors["probs"]
-        if not isinstance(prior, dist.Dirichlet | MaskedDirichlet):
-            return None
-        return DirichletTable(prior.concentration + statistics.counts)
+    def posterior(self, statistics: Counts, priors: Priors, fixed: Sites) -> DirichletTable | None:
+        return DirichletTable.given(statistics.counts, priors["probs"])
 
-    def mle(self, statistics: Counts, fixed: Sites) -> Sites:
+    def mle(self, statistics: Counts, fixed: Sites) -> Sites | None:
         return {"probs": normalized(statistics.counts)} | fixed
 
-    def expected(self, values: Sites) -> Array:
-        return values["probs"]
+    def coordinates(self, x: np.ndarray) -> np.ndarray:
+        return x[:, :0]
 
-    def simulate(self, values: Sites, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return draw_levels(rng, values["probs"])[:, None]
+    def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
+        """The margins, shaken, with the counts of any rows whose group is known."""
+        x, (size, _) = clusters.x, clusters.known.shape
+        counts = self.collect(lambda rows: x[rows], clusters.known.argmax(0), clusters.known.sum(0), size).counts
+        noise = normalized((counts.sum(0) + 1) * rng.gamma(1, size=counts[:-1].shape))
+        return {"probs": normalized((noise + counts[:-1]) * allowed_cells(priors["probs"]))}
+
+    def position(self, values: Sites, variance: np.ndarray) -> np.ndarray:
+        probs = values["probs"]
+        return np.concatenate([probs @ np.linspace(0, 1, self.n_levels)[:, None], probs], -1)
+
+    def expected(self, values: Sites) -> np.ndarray:
+        return np.asarray(values["probs"])
 
     def best_guess(self, expected: np.ndarray, x: np.ndarray) -> np.ndarray:
         return expected.argmax(1)[:, None]
 
-
-class DirichletTable(Posterior):
-    """Its last axis is the level. A concentration of 0 is a structural zero."""
-
-    concentration: Array
-
-    def mode(self) -> Sites:
-        return {"probs": self.expected()}
-
-    def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
-        return {"probs": draw_dirichlet(rng, self.concentration, shape)}
-
-    def predictive(self) -> tuple[Density, Sites]:
-        return Categorical(self.concentration.shape[-1]), self.mode()
-
-    def move(self, values: Sites, noise: Noise) -> Sites:
-        if not isinstance(noise, Noise):
-            return self.draw(values, ())
-        return {"probs": moved_table(values["probs"], self.concentration, noise)}
-
-    def expected(self) -> Array:
-        return normalized(self.concentration)
+    def simulate(self, values: Sites, groups: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return draw_levels(rng, values["probs"][groups])[:, None]
 
 
-class Bernoulli(Family):
+class Bernoulli(Family[Moments]):
     """Its ``probs`` are those of a 1, shape (groups, columns)."""
 
     name = "bernoulli"
     domain = "binary"
     parameters = ("probs",)
     belief = Proportions
+    is_table = True
 
-    def distribution(self, values: Sites) -> Any:
+    def distribution(self, values: Sites) -> dist.Distribution:
         return dist.BernoulliProbs(values["probs"], validate_args=False)
 
     def log_prob(self, values: Sites, x: Array) -> Array:
         # NumPyro clamps probabilities, which would give an impossible value a finite density.
         return jnp.where(x == 1, log_of(values["probs"]), log_of(1 - values["probs"]))
 
-    def frozen(self, values: Sites) -> Any:
-        return scipy.stats.bernoulli(values["probs"])
-
     def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
         zeros = statistics.count - statistics.total
         return times_log(statistics.total, values["probs"]) + times_log(zeros, 1 - values["probs"])
 
-    def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
-        return {"concentration": np.ones((*statistics.count.shape, 2))}
+    def default_hyperparameters(self, by_group: Moments, overall: Moments) -> dict[str, np.ndarray]:
+        return {"concentration": np.ones((*by_group.count.shape, 2))}
 
-    def priors(self, hyperparameters: Sites) -> Priors:
+    def priors(self, hyperparameters: dict[str, np.ndarray], believed: np.ndarray) -> Priors:
         zeros, ones = np.moveaxis(hyperparameters["concentration"], -1, 0)
         return {"probs": dist.Beta(ones, zeros, validate_args=False)}
 
     def posterior(self, statistics: Moments, priors: Priors, fixed: Sites) -> Posterior | None:
-        prior = priors["probs"]
-        if not isinstance(prior, dist.Beta):
+        if not isinstance(prior := priors["probs"], dist.Beta):
             return None
         zeros = prior.concentration0 + statistics.count * (1 - statistics.mean)
         return BetaTable(namespace(zeros).stack([zeros, prior.concentration1 + statistics.total], -1))
@@ -169,19 +191,35 @@ class Bernoulli(Family):
     def mle(self, statistics: Moments, fixed: Sites) -> Sites:
         return {"probs": statistics.mean.clip(0, 1)} | fixed
 
-    def expected(self, values: Sites) -> Array:
-        return values["probs"]
+    def coordinates(self, x: np.ndarray) -> np.ndarray:
+        """None, or k-means would split the rows by a coin."""
+        return x[:, :0]
+
+    def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
+        counts = np.stack([clusters.known @ (clusters.x == value) for value in (0, 1)], -1)
+        noise = normalized((counts.sum(0) + 1) * rng.gamma(1, size=counts[:-1].shape))
+        return {"probs": normalized(noise + counts[:-1])[..., 1]}
+
+    def frozen(self, values: Sites) -> Frozen:
+        return scipy.stats.bernoulli(values["probs"])
+
+    def expected(self, values: Sites) -> np.ndarray:
+        return np.asarray(values["probs"])
 
     def best_guess(self, expected: np.ndarray, x: np.ndarray) -> np.ndarray:
         return expected > 0.5
 
 
 class BetaTable(DirichletTable):
+    def draw(self, rng: Generator, shape: tuple[int, ...]) -> Sites:
+        return {"probs": draw_dirichlet(rng, self.concentration, shape)[..., 1]}
+
+    def move(self, values: Sites, noise: Noise) -> Sites:
+        both = jnp.stack([1 - values["probs"], values["probs"]], -1)
+        return {"probs": moved_table(both, self.concentration, noise)[..., 1]}
+
     def predictive(self) -> tuple[Density, Sites]:
         return Bernoulli(), self.mode()
-
-    def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
-        return {"probs": draw_dirichlet(rng, self.concentration, shape)[..., 1]}
 
     def expected(self) -> Array:
         return normalized(self.concentration)[..., 1]

@@ -1,156 +1,173 @@
-"""Rows whose Gaussian columns are correlated within a class: scoring them, filling gaps and simulating."""
+"""Gaussian columns that are correlated within a group. Their gaps are marginalised, averaged over or drawn.
 
-import functools
-from collections.abc import Callable, Iterator
+covariance ~ InverseWishart(dof, squares), one for each group or, if tied, one for all
+mean       ~ Normal(loc, covariance / count)
+x          ~ Normal(mean, covariance)
+"""
+
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-import scipy.stats
-from scipy.special import gammaln
+import numpyro.distributions as dist
 
-from pgm.core.records import Array, namespace
+from pgm.core.distributions import InverseWishart, NormalGivenCovariance, ScaledCorrelation
+from pgm.core.priors import Priors
+from pgm.core.records import Array, Sites, namespace
+from pgm.core.tables import Matrix, dense
 
-from .multivariate import WRITTEN_OUT, add_columns, diagonal, gap_patterns, regression, whitening
-from .roots import mixture_quantile
-
-_CACHED_VALUES = 10_000_000  # in the factors of recent patterns of gaps
-
-
-class CorrelatedPopulation:
-    """A mixture of multivariate Gaussians or Student t's, with the methods of ``Population``.
-
-    Parameters
-    ----------
-    class_prob : (draws or 1, classes)
-    mean, shape : (draws or 1, classes, columns), and the matrices that go with them
-    dof : (1, classes), or None for Gaussians
-    columns, blank_row
-        The positions of the columns in use, and the values of the others.
-    by_draw : optional
-        The population with a component for each draw, if this one has the parameters integrated out.
-    """
-
-    def __init__(
-        self,
-        class_prob: np.ndarray,
-        mean: np.ndarray,
-        shape: np.ndarray,
-        dof: np.ndarray | None,
-        columns: np.ndarray,
-        blank_row: np.ndarray,
-        by_draw: "CorrelatedPopulation | None" = None,
-    ) -> None:
-        self.class_prob, self.columns, self.blank_row, self._by_draw = class_prob, columns, blank_row, by_draw
-        self.mean, self.shape = mean.reshape(-1, len(columns)), shape.reshape(-1, len(columns), len(columns))
-        self.dof = None if dof is None else dof.ravel()
-        self.n_draws: int = by_draw.n_draws if by_draw else len(class_prob)
-        self.row_cost = 2 * self.mean.size
-        self._factors = functools.lru_cache(max(1, _CACHED_VALUES // self.shape.size))(self._factorize)
-
-    def log_joint(self, X: np.ndarray) -> Array:
-        """The log of each component's weight times its density, shape (rows, draws or 1, classes)."""
-        X = X if len(self.columns) == X.shape[1] else X[:, self.columns]
-        gappy = np.flatnonzero(np.isnan(X).any(1))
-        if len(gappy) == len(X):
-            scores = np.empty((len(X), len(self.mean)))
-        else:
-            scores = np.asarray(self._complete(X))
-            scores = scores.copy() if len(gappy) else scores
-        for observed, rows in _by_pattern(X, gappy):
-            own = np.where(observed, X[rows], 0)
-            scores[rows] = _log_joint(own, self.mean, *self._factors(observed.tobytes()), self.dof, observed.sum())
-        return scores.reshape(len(X), *self.class_prob.shape)
-
-    def best_guess(self, X: np.ndarray, responsibilities: np.ndarray) -> np.ndarray:
-        """Gaps filled with their conditional mean."""
-        own, shares = X[:, self.columns], responsibilities.reshape(len(X), -1)
-        for observed, rows in _by_pattern(own, np.arange(len(X))):
-            slopes = regression(self.shape, self._factors(observed.tobytes())[0])
-            expected = self.mean[..., None] + slopes @ (np.where(observed, own[rows], 0).T - self.mean[..., None])
-            own[rows] = np.where(observed, own[rows], np.einsum("cjr,rc->rj", expected, shares[rows]))
-        return self._filled(X, own)
-
-    def draw(self, X: np.ndarray, components: np.ndarray, draws: Any, rng: np.random.Generator) -> np.ndarray:
-        """Gaps filled at random, each row from its component. One number as ``draws`` picks all rows' parameters."""
-        if self._by_draw and np.ndim(draws) == 0:
-            return self._by_draw.draw(X, draws * self.class_prob.shape[1] + components, draws, rng)
-        own = X[:, self.columns]
-        for observed, rows in _by_pattern(own, np.arange(len(X))):
-            used, which = np.unique(components[rows], return_inverse=True)
-            shape, mean = self.shape[used], self.mean[components[rows]]
-            whitener = whitening(shape, observed)[0]
-            deviation = np.where(observed, own[rows] - mean, 0)
-            free = _apply(np.linalg.cholesky(shape), which, rng.standard_normal(mean.shape))
-            if self.dof is not None:  # cells far from the centre make a wide covariance more probable
-                dof, distance = self.dof[components[rows]], (_apply(whitener, which, deviation) ** 2).sum(1)
-                free *= np.sqrt((dof + distance) / rng.chisquare(dof + observed.sum()))[:, None]
-            drawn = mean + free + _apply(regression(shape, whitener), which, deviation - free)
-            own[rows] = np.where(observed, own[rows], drawn)
-        return self._filled(X, own)
-
-    def profile(self, shares: np.ndarray, levels: tuple[float, float]) -> dict[int, Any]:
-        """For each column in use, its mean and two quantiles."""
-        weights, scale = shares.ravel(), np.sqrt(diagonal(self.shape))
-        kind = scipy.stats.norm if self.dof is None else functools.partial(scipy.stats.t, self.dof[:, None])
-        ends = [mixture_quantile(kind(self.mean, scale), weights, level) for level in levels]
-        return dict(zip(self.columns.tolist(), np.column_stack([weights @ self.mean, *ends]), strict=True))
-
-    @functools.cached_property
-    def _complete(self) -> Callable[[np.ndarray], Array]:
-        """The compiled log joint density of rows without gaps."""
-        width = len(self.columns)
-        whitener, constant = self._factors(np.ones(width, bool).tobytes())
-        kernel, arrays = _compiled_log_joint, (self.mean, whitener)
-        if width <= WRITTEN_OUT:
-            kernel, arrays = _narrow_log_joint, (self.mean.T, np.moveaxis(whitener, 0, -1))
-        placed = jax.device_put((*arrays, constant, self.dof))
-        return lambda X: kernel(X, *placed, width)
-
-    def _factorize(self, pattern: bytes) -> tuple[np.ndarray, np.ndarray]:
-        """The whitening matrices, and the part of each log joint density that no row changes."""
-        observed = np.frombuffer(pattern, bool)
-        (whitener, constant), half = whitening(self.shape, observed), observed.sum() / 2
-        if self.dof is None:
-            constant -= half * np.log(2 * np.pi)
-        else:
-            constant += gammaln(self.dof / 2 + half) - gammaln(self.dof / 2) - half * np.log(self.dof * np.pi)
-        with np.errstate(divide="ignore"):
-            return whitener, constant + np.log(self.class_prob.ravel() / len(self.class_prob))
-
-    def _filled(self, X: np.ndarray, own: np.ndarray) -> np.ndarray:
-        filled = np.where(np.isnan(X), self.blank_row, X)
-        filled[:, self.columns] = own
-        return filled
+from ..either import add_by
+from ..noise import Noise
+from .base import NOBODY, Cells, Direct, Posterior, Sums, Terms
+from .conditioning import Conditioner
+from .expansions import Products
+from .gaussian import Gaussian, pooled_spread
+from .multivariate import Scatter, diagonal, gap_patterns, log_height, outer, regression, squared_length, whitening
+from .statistics import Moments, ratio
+from .wishart import NormalInverseWishart
 
 
-def _by_pattern(X: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each pattern of observed cells among these rows, with the rows that have it."""
-    if len(rows):
-        patterns, pattern = gap_patterns(X[rows])
-        members = np.split(rows[np.argsort(pattern, kind="stable")], np.bincount(pattern).cumsum()[:-1])
-        yield from zip(patterns, members, strict=True)
+class Correlated(Gaussian):
+    """Its default priors rest on the columns' ``Moments``, and its updates on their ``Scatter``."""
+
+    tied: bool = False
+
+    name = "correlated_gaussian"
+    parameters = ("covariance", "mean")
+    joint = True
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        return ("covariance",) * self.tied
+
+    def covariances(self, values: Sites) -> Array:
+        """Shape (..., groups, columns, columns), tied or not."""
+        covariance, mean = values["covariance"], values["mean"]
+        if covariance.ndim > mean.ndim:
+            return covariance
+        return covariance[..., None, :, :] * np.ones((mean.shape[-2], 1, 1))
+
+    def marginal(self, values: Sites) -> Sites:
+        return {"scale": diagonal(self.covariances(values)) ** 0.5, "mean": values["mean"]}
+
+    def given(self, values: Sites, groups: Array) -> dist.Distribution:
+        root = jnp.linalg.cholesky(self.covariances(values))
+        return dist.MultivariateNormal(
+            jnp.asarray(values["mean"])[groups], scale_tril=root[groups], validate_args=False
+        )
+
+    def cells(self, x: Matrix) -> Cells:
+        """Each pattern of gaps is factorised once. Their number is rounded up, so that few kernels serve all."""
+        if (cells := super().cells(x)).observed is None:
+            return cells
+        patterns, pattern = gap_patterns(dense(x))
+        size = max(4, 1 << (len(patterns) - 1).bit_length())
+        return cells._replace(pattern=pattern, patterns=np.resize(patterns, (size, x.shape[1])))
+
+    def log_density(self, values: Sites, cells: Cells) -> Array:
+        covariance = namespace(cells.x, *values.values()).asarray(self.covariances(values))
+        deviation = cells.x - values["mean"][..., None]
+        if cells.patterns is None:
+            whitener, log_det = whitening(covariance)
+            return log_height(log_det, len(cells.x))[:, None] - squared_length(whitener, deviation) / 2
+        whitener, log_det = whitening(covariance[:, None], cells.patterns)
+        distance = (_by_pattern(whitener, deviation, cells) ** 2).sum(1)
+        return log_height(log_det, cells.patterns.sum(1))[:, cells.pattern] - distance / 2
+
+    def terms(self, values: Sites, has_gaps: bool) -> Terms:
+        return (not has_gaps and Products.at(values["mean"], self.covariances(values))) or Direct(self, values)
+
+    def scorer(self, values: Sites) -> Conditioner:
+        return Conditioner(values["mean"], self.covariances(values))
+
+    def sums(self, values: Sites, cells: Cells, shares: Array, noise: Noise | None = None) -> Sums:
+        xp, deviation = namespace(shares), cells.x - values["mean"][..., None]
+        unseen: Array | float = 0.0
+        if cells.patterns is not None and cells.pattern is not None:
+            covariance = xp.asarray(self.covariances(values))[:, None]
+            slopes = regression(covariance, whitening(covariance, cells.patterns)[0])
+            if noise is None:
+                guess = _by_pattern(slopes, deviation, cells)
+                left = (covariance - slopes @ covariance) * outer(~cells.patterns)
+                unseen = xp.einsum("gp,gpij->gij", add_by(shares, cells.pattern, len(cells.patterns)), left)
+            else:  # a free draw, moved by the regression until it agrees with the observed cells
+                free = xp.linalg.cholesky(covariance[:, 0]) @ noise.standard_normal(cells.x.shape)
+                guess = free + _by_pattern(slopes, deviation - free, cells)
+            deviation = xp.where(cells.observed, deviation, guess)
+        weighted = deviation * shares[:, None]
+        return shares.sum(-1, keepdims=True), weighted.sum(-1), weighted @ deviation.mT + unseen
+
+    def statistics(self, values: Sites, sums: Sums) -> Scatter:
+        count, first, second = sums
+        shift = ratio(first, count)
+        return Scatter(count, values["mean"] + shift, (second + second.mT) / 2 - count[..., None] * outer(shift))
+
+    def log_likelihood(self, statistics: Any, values: Sites) -> Array:
+        return statistics.log_likelihood(values["mean"], self.covariances(values))
+
+    def default_hyperparameters(self, by_group: Moments, overall: Moments) -> dict[str, np.ndarray]:
+        own = super().default_hyperparameters(by_group, overall)
+        return own | {"count": np.full(own["count"].shape, own["count"].min())}
+
+    def priors(self, hyperparameters: dict[str, np.ndarray], believed: np.ndarray) -> Priors:
+        loc, count, dof, spread = (hyperparameters[name] for name in ("loc", "count", "dof", "spread"))
+        if self.tied:
+            dof, spread = pooled_spread(hyperparameters, believed, axis=0)
+        # Each variance has the same marginal prior either way, but only one strength for all columns is conjugate.
+        if (dof == dof[..., :1]).all() and (count == count[:, :1]).all():
+            width = loc.shape[1]
+            covariance = InverseWishart(np.array(dof[..., 0] + width - 1), (dof * spread**2)[..., None] * np.eye(width))
+            return {"covariance": covariance, "mean": NormalGivenCovariance(loc, count[:, :1], "covariance")}
+        return {"covariance": ScaledCorrelation(dof, spread), "mean": NormalGivenCovariance(loc, count, "covariance")}
+
+    def posterior(self, statistics: Any, priors: Priors, fixed: Sites) -> Posterior | None:
+        return NormalInverseWishart.given(statistics, priors, fixed)
+
+    def mle(self, statistics: Any, fixed: Sites) -> Sites:
+        """It may be singular."""
+        squares, count = statistics.about(fixed.get("mean", statistics.mean)), statistics.count[..., None]
+        covariance = squares.sum(0) / count.sum() if self.tied else ratio(squares, count)
+        return {"covariance": covariance, "mean": statistics.mean} | fixed
+
+    def at_constant(self, overall: Moments) -> Sites:
+        return {"mean": overall.mean}
+
+    def maximize(self, statistics: Any, priors: Priors, fixed: Sites, values: Sites, floor: Array | None) -> Sites:
+        """Raising the eigenvalues to the floor gives the best covariance above it, so EM still climbs."""
+        found, xp = self.mle(statistics, fixed), namespace(statistics.mean)
+        covariance, has_rows = found["covariance"], statistics.count > NOBODY
+        if floor is not None:
+            sizes, axes = xp.linalg.eigh(covariance / (units := outer(floor**0.5)))
+            covariance = covariance + (axes * (1 - sizes).clip(min=0)[..., None, :]) @ axes.mT * units
+        if not self.tied:
+            covariance = xp.where(has_rows[..., None], covariance, values["covariance"])
+        return {"covariance": covariance, "mean": xp.where(has_rows, found["mean"], values["mean"])}
+
+    def collapsed(self, values: Sites, statistics: Moments, floor: np.ndarray) -> np.ndarray:
+        return np.linalg.eigvalsh(self.covariances(values) / outer(np.sqrt(floor)))[:, 0] < 1.01
+
+    def with_moments(self, mean: np.ndarray, variance: np.ndarray) -> Sites:
+        covariance = variance[..., None] * np.eye(mean.shape[1])
+        return {"covariance": covariance.mean(0) if self.tied else covariance, "mean": mean}
+
+    def position(self, values: Sites, variance: np.ndarray) -> np.ndarray:
+        correlation = self.covariances(values) / outer(self.marginal(values)["scale"])
+        pairs = np.triu_indices(min(len(variance), 8), 1)
+        return np.concatenate([super().position(values, variance), correlation[(..., *pairs)]], -1)
+
+    def simulate(self, values: Sites, groups: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.scorer(values).draw(x, groups, rng)
 
 
-def _apply(matrices: np.ndarray, which: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Each vector times its own matrix, a column at a time so that no matrix is copied for every row."""
-    return functools.reduce(np.add, (matrices[which, :, j] * vectors[:, [j]] for j in range(vectors.shape[1])))
+def _by_pattern(matrices: Array, vectors: Array, cells: Cells) -> Array:
+    """Each row's vector (groups, columns, rows) times its pattern's matrix (groups, patterns, columns, columns)."""
+    xp = namespace(matrices, vectors)
+    columns = xp.moveaxis(matrices, (-1, -3), (0, -1)), xp.moveaxis(vectors, -2, 0)
 
+    def term(column: Array, entry: Array) -> Array:
+        return column[..., cells.pattern] * entry[:, None]
 
-def _log_joint(X: Array, mean: Array, whitener: Array, constant: Array, dof: Any, width: Any) -> Array:
-    return _at_distance(add_columns((whitener @ (X.T - mean[..., None])) ** 2).T, constant, dof, width)
-
-
-_compiled_log_joint = jax.jit(_log_joint)
-
-
-@jax.jit
-def _narrow_log_joint(X: Array, mean: Array, whitener: Array, constant: Array, dof: Any, width: Any) -> Any:
-    """With components on the last axes. Written out, the triangular products are one vectorised loop."""
-    gaps = [X[:, j, None] - center for j, center in enumerate(mean)]
-    white = [sum(whitener[i, j] * gaps[j] for j in range(i + 1)) for i in range(len(gaps))]
-    return _at_distance(sum(z**2 for z in white), constant, dof, width)
-
-
-def _at_distance(squared: Array, constant: Array, dof: Any, width: Any) -> Array:
-    return constant - (squared if dof is None else (dof + width) * namespace(squared).log1p(squared / dof)) / 2
+    if xp is np:
+        return sum(map(term, *columns), np.zeros(vectors.shape))
+    return jax.lax.scan(lambda total, own: (total + term(*own), None), jnp.zeros(vectors.shape), columns, unroll=4)[0]

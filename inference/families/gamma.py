@@ -7,9 +7,8 @@
 The rate is conjugate given the shape. That leaves one dimension a cell, which is solved numerically.
 """
 
-from typing import Any
-
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import scipy.stats
@@ -21,10 +20,11 @@ from pgm.core.distributions import RateGivenShape
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 
-from .base import Family, Posterior
+from ..noise import Noise
+from .base import Clusters, Family, Generator, Posterior
 from .gaussian import typical_variances
 from .poisson import midpoint, warn_of_mass
-from .roots import bisect
+from .roots import Frozen, bisect
 from .statistics import Moments
 
 _LOG_SHAPE_RANGE = (-25.0, 30.0)
@@ -32,38 +32,45 @@ _GRID = 4097
 _METROPOLIS_STEPS = 6
 
 
-class Gamma(Family):
+class Gamma(Family[Moments]):
     """Its statistics are the moments of ``x`` and then of ``log x``, side by side."""
 
     name = "gamma"
     domain = "positive"
     parameters = ("shape", "rate")
-    belief = Between
     continuous = True
 
-    def distribution(self, values: Sites) -> Any:
+    def distribution(self, values: Sites) -> dist.Distribution:
         return dist.Gamma(values["shape"], values["rate"], validate_args=False)
 
-    def frozen(self, values: Sites) -> Any:
+    def frozen(self, values: Sites) -> Frozen:
         return scipy.stats.gamma(values["shape"], scale=1 / values["rate"])
 
-    def simulate(self, values: Sites, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return super().simulate(values, x, rng).clip(min=np.finfo(float).tiny)  # small shapes underflow to 0
+    def simulate(self, values: Sites, groups: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return super().simulate(values, groups, x, rng).clip(min=np.finfo(float).tiny)  # small shapes underflow to 0
 
-    def features(self, x: np.ndarray) -> np.ndarray:
-        return np.hstack([x, np.log(x)])
+    def features(self, x: Array) -> Array:
+        return namespace(x).hstack([x, namespace(x).log(x)])
+
+    def center(self, values: Sites) -> Array:
+        return self.features(values["shape"] / values["rate"])
+
+    def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
+        return {"shape": clusters.mean**2 / clusters.variance, "rate": clusters.mean / clusters.variance}
+
+    def collapsed(self, values: Sites, statistics: Moments, floor: np.ndarray) -> np.ndarray:
+        return np.any(values["shape"] / values["rate"] ** 2 < floor, 1)
 
     def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
         (plain, logs), shape, rate = _halves(statistics), values["shape"], values["rate"]
-        xp = namespace(shape, rate)
-        constant = shape * xp.log(rate) - (gammaln if xp is np else jax.scipy.special.gammaln)(shape)
+        constant = shape * namespace(rate).log(rate) - _gammaln(shape)
         return plain.count * constant + (shape - 1) * logs.total - rate * plain.total
 
-    def moments(self, statistics: Moments) -> Moments:
-        return _halves(statistics)[0]
+    def moments(self, collected: Moments) -> Moments:
+        return _halves(collected)[0]
 
-    def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
-        (plain, logs), (all_plain, all_logs) = _halves(statistics), _halves(overall)
+    def default_hyperparameters(self, by_group: Moments, overall: Moments) -> dict[str, np.ndarray]:
+        (plain, logs), (all_plain, all_logs) = _halves(by_group), _halves(overall)
         within, total = typical_variances(logs, all_logs)
         center = np.where(all_plain.mean[0] > 0, all_plain.mean[0], 1)
         least = np.where(plain.count > 0, plain.mean, center).min(0)
@@ -90,7 +97,7 @@ class Gamma(Family):
             warn_of_mass(belief, "gamma", mass(log_shape))
         return {"alpha": 1 + count / 2, "beta": count / 2 / np.exp(log_shape), "center": center, "count": count}
 
-    def priors(self, hyperparameters: Sites) -> Priors:
+    def priors(self, hyperparameters: dict[str, np.ndarray], believed: np.ndarray) -> Priors:
         return {
             "shape": dist.Gamma(hyperparameters["alpha"], hyperparameters["beta"], validate_args=False),
             "rate": RateGivenShape(hyperparameters["center"], hyperparameters["count"], self.site("shape")),
@@ -98,10 +105,9 @@ class Gamma(Family):
 
     def posterior(self, statistics: Moments, priors: Priors, fixed: Sites) -> Posterior | None:
         shape, rate = priors["shape"], priors["rate"]
-        linked = isinstance(rate, RateGivenShape) and rate.parent == self.site("shape")
-        if fixed or not linked or not isinstance(shape, dist.Gamma):
+        if fixed or not isinstance(rate, RateGivenShape) or not isinstance(shape, dist.Gamma):
             return None
-        return GammaShapeRate(shape, rate, *_halves(statistics))
+        return GammaShapeRate(shape, rate, *_halves(statistics)) if rate.parent == self.site("shape") else None
 
     def mle(self, statistics: Moments, fixed: Sites) -> Sites | None:
         plain, logs = _halves(statistics)
@@ -116,23 +122,23 @@ class Gamma(Family):
 
 
 class GammaShapeRate(Posterior):
-    shape_prior: Any
-    rate_prior: Any
+    shape_prior: dist.Gamma
+    rate_prior: RateGivenShape
     plain: Moments
     logs: Moments
 
     @property
-    def count(self) -> np.ndarray:
+    def count(self) -> Array:
         return self.rate_prior.count + self.plain.count
 
     @property
-    def total(self) -> np.ndarray:
+    def total(self) -> Array:
         return self.rate_prior.count * self.rate_prior.center + self.plain.total
 
-    def log_marginal(self, log_shape: np.ndarray) -> np.ndarray:
+    def log_marginal(self, log_shape: Array) -> Array:
         """The log density of the log shape, with the rate integrated out, up to a constant."""
-        shape, imagined = np.exp(log_shape), self.rate_prior.count
-        gammas = gammaln(self.count * shape + 1) - gammaln(imagined * shape + 1) - self.plain.count * gammaln(shape)
+        shape, imagined = namespace(log_shape).exp(log_shape), self.rate_prior.count
+        gammas = _gammaln(self.count * shape + 1) - _gammaln(imagined * shape + 1) - self.plain.count * _gammaln(shape)
         return self.shape_prior.concentration * log_shape + shape * self._slope() + gammas
 
     def mode(self) -> Sites:
@@ -145,7 +151,7 @@ class GammaShapeRate(Posterior):
         shape = np.exp(bisect(fall, *_LOG_SHAPE_RANGE))
         return {"shape": shape, "rate": shape / self.expected()}
 
-    def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
+    def draw(self, rng: Generator, shape: tuple[int, ...]) -> Sites:
         """The shape by inverting its distribution function on a fine grid; then the rate given it."""
         peak = np.log(self.mode()["shape"])
         floor = self.log_marginal(peak) - 30
@@ -159,28 +165,36 @@ class GammaShapeRate(Posterior):
             drawn[..., *cell] = np.exp(np.interp(drawn[..., *cell], cdf[:, *cell], grid[:, *cell]))
         return self._with_rate(rng, drawn)
 
-    def move(self, rng: np.random.Generator, current: Sites) -> Sites:
+    def move(self, values: Sites, noise: Noise) -> Sites:
         """Metropolis steps on the log shape, whose information is between 1/2 and 1 a row; then the rate."""
-        stride = 2.2 / np.sqrt(self.shape_prior.concentration + self.plain.count / 2)
-        position = np.log(current["shape"])
-        height = self.log_marginal(position)
-        for _ in range(_METROPOLIS_STEPS):
-            proposal = (position + stride * rng.standard_normal(position.shape)).clip(-700, 600)
-            proposed = self.log_marginal(proposal)
-            accepted = proposed - height > -rng.standard_exponential(position.shape)
-            position, height = np.where(accepted, proposal, position), np.where(accepted, proposed, height)
-        return self._with_rate(rng, np.exp(position))
+        stride, seed = 2.2 / jnp.sqrt(self.shape_prior.concentration + self.plain.count / 2), noise.seed()
 
-    def expected(self) -> np.ndarray:
+        def step(i: jax.Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            (position, height), own = state, Noise(seed, i)
+            proposal = (position + stride * own.standard_normal(position.shape)).clip(-700, 600)
+            proposed = self.log_marginal(proposal)
+            accepted = proposed - height > -own.standard_exponential(position.shape)
+            return jnp.where(accepted, proposal, position), jnp.where(accepted, proposed, height)
+
+        start = jnp.log(values["shape"])
+        position, _ = jax.lax.fori_loop(0, _METROPOLIS_STEPS, step, (start, self.log_marginal(start)))
+        return self._with_rate(noise, jnp.exp(position))
+
+    def expected(self) -> Array:
         return self.total / self.count
 
-    def _with_rate(self, rng: Any, shape: np.ndarray) -> Sites:
+    def _with_rate(self, rng: Generator, shape: Array) -> Sites:
         return {"shape": shape, "rate": rng.standard_gamma(self.count * shape + 1) / self.total}
 
-    def _slope(self) -> np.ndarray:
+    def _slope(self) -> Array:
         """The terms of the log posterior that are linear in the shape."""
-        imagined = self.rate_prior.count * np.log(self.rate_prior.count * self.rate_prior.center)
-        return imagined + self.logs.total - self.count * np.log(self.total) - self.shape_prior.rate
+        log = namespace(self.total).log
+        imagined = self.rate_prior.count * log(self.rate_prior.count * self.rate_prior.center)
+        return imagined + self.logs.total - self.count * log(self.total) - self.shape_prior.rate
+
+
+def _gammaln(x: Array) -> Array:
+    return gammaln(x) if namespace(x) is np else jax.scipy.special.gammaln(x)
 
 
 def _halves(statistics: Moments) -> tuple[Moments, Moments]:

@@ -1,78 +1,85 @@
 """Gaussian and lognormal columns.
 
-scale ~ RootInverseGamma(dof, spread)
+scale ~ RootInverseGamma(dof, spread), for each column or, if spherical, one for all
 mean  ~ Normal(loc, scale / sqrt(count))
 x     ~ Normal(mean, scale), or the same for log x
 """
 
-from typing import Any
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import scipy.stats
-from jax.scipy.special import gammaln
 
 from pgm.core.arguments import tails
 from pgm.core.beliefs import Between
-from pgm.core.distributions import NormalGivenScale, RootInverseGamma
+from pgm.core.distributions import NormalGivenScale, NormalGivenSharedScale, RootInverseGamma
 from pgm.core.errors import InputError
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import Matrix, dense
 
 from ..blocks import product_pieces
-from .base import Density, Family, Posterior, Scorer
+from ..noise import Noise
+from .base import NOBODY, Cells, Clusters, Density, Direct, Family, Generator, Pick, Posterior, Scorer, Terms
+from .expansions import Powers
+from .moves import moved_gamma, moved_normal
+from .roots import Frozen
 from .statistics import Moments, ratio
 
 _PRIOR_DOF = 2.0
-_MOST_CANCELLATION = 1e5  # summed squared z-scores of a group's mean; rounding grows in proportion
 
 
-def typical_variances(statistics: Moments, overall: Moments) -> tuple[np.ndarray, np.ndarray]:
+def typical_variances(by_group: Moments, overall: Moments) -> tuple[np.ndarray, np.ndarray]:
     """Each column's variance within groups and in all. Both are positive whatever the data."""
-    total = np.where(overall.squares[0] > 0, overall.variance[0], 1.0)
-    spare = np.maximum(statistics.count - 1, 0).sum(0)
-    within = ratio(statistics.squares.sum(0), spare) * (spare > 0)
+    total, spare = overall.positive_variance[0], np.maximum(by_group.count - 1, 0).sum(0)
+    within = ratio(by_group.squares.sum(0), spare) * (spare > 0)
     # A few rows can agree by chance, so two imagined ones pull toward the total, if that is not far off.
     steadied = (spare * within + 2 * np.minimum(total, 10 * within)) / (spare + 2)
     return np.where(within > 0, np.minimum(steadied, total), total / (1 + spare)), total
 
 
-class Gaussian(Family):
+def pooled_spread(
+    hyperparameters: dict[str, np.ndarray], believed: np.ndarray, axis: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """``dof`` and ``spread`` of one variance for the cells along an axis. Beliefs pool their imagined observations."""
+    dof, spread = hyperparameters["dof"], hyperparameters["spread"]
+    weight = dof * np.where(believed.any(axis, keepdims=True), believed, 1 / dof.shape[axis])
+    return weight.sum(axis).round(12), np.sqrt((weight * spread**2).sum(axis) / weight.sum(axis))
+
+
+class Gaussian(Family[Moments]):
     ddof: int = 0
 
     name = "gaussian"
     domain = "real"
-    parameters = ("scale", "mean")
-    belief = Between
+    parameters: ClassVar[tuple[str, ...]] = ("scale", "mean")
     continuous = True
 
     def site(self, parameter: str) -> str:
         return parameter
 
-    def distribution(self, values: Sites) -> Any:
+    def distribution(self, values: Sites) -> dist.Distribution:
         return dist.Normal(values["mean"], values["scale"], validate_args=False)
 
-    def frozen(self, values: Sites) -> Any:
-        return scipy.stats.norm(values["mean"], values["scale"])
-
-    def expected(self, values: Sites) -> Array:
-        return values["mean"]
+    def terms(self, values: Sites, has_gaps: bool) -> Terms:
+        return Powers.at(**self.marginal(values)) or Direct(self, values)
 
     def scorer(self, values: Sites) -> Scorer:
-        center = np.median(values["mean"], axis=0)
-        if (((values["mean"] - center) / values["scale"]) ** 2).sum(1).max() > _MOST_CANCELLATION:
-            return Scorer(self, values)
-        return _ExpandedScorer(self, values, center)
+        powers = Powers.at(**self.marginal(values))
+        return Scorer(self, values) if powers is None else _ExpandedScorer(self, values, powers)
+
+    def center(self, values: Sites) -> Array:
+        return values["mean"]
 
     def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
         scale = values["scale"]
-        by_row = ((statistics.mean - values["mean"]) / scale) ** 2 + namespace(scale).log(2 * np.pi * scale**2)
-        return -(statistics.count * by_row + statistics.squares / scale**2) / 2
+        normalizer = namespace(scale).log(2 * np.pi * scale**2)
+        return -(statistics.about(values["mean"]) / scale**2 + statistics.count * normalizer) / 2
 
-    def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
-        within, total = typical_variances(statistics, overall)
+    def default_hyperparameters(self, by_group: Moments, overall: Moments) -> dict[str, np.ndarray]:
+        within, total = typical_variances(by_group, overall)
         # The mean's prior spans about four overall standard deviations, however narrow the groups are.
         own = {
             "loc": overall.mean[0],
@@ -81,80 +88,149 @@ class Gaussian(Family):
             # This puts the prior's mode, over mean and scale together, at the variance within groups.
             "spread": np.sqrt(within * (_PRIOR_DOF + 2) / _PRIOR_DOF),
         }
-        return {name: np.full(statistics.count.shape, value) for name, value in own.items()}
+        return {name: np.full(by_group.count.shape, value) for name, value in own.items()}
+
+    def hidden_hyperparameters(self, overall: Moments, n_groups: int) -> dict[str, np.ndarray]:
+        # Side by side, each group would span 1 / n_groups of a column. One imagined row has that spread, and the
+        # mean's prior spans about three overall standard deviations.
+        spread = (overall.positive_variance / 2) ** 0.5 / n_groups
+        own = {"loc": overall.mean, "count": 0.1 / n_groups**2, "dof": _PRIOR_DOF, "spread": spread}
+        return {name: np.full((n_groups, spread.shape[1]), value) for name, value in own.items()}
 
     def believed(self, belief: Between) -> dict[str, float]:
-        low, high = self._ends(belief)
-        reach = scipy.stats.t.ppf(tails(belief.prob)[1], belief.strength) * (1 + 1 / belief.strength) ** 0.5
-        return {
-            "loc": (low + high) / 2,
-            "count": belief.strength,
-            "dof": belief.strength,
-            "spread": (high - low) / 2 / reach,
-        }
+        (low, high), strength = self._ends(belief), belief.strength
+        reach = scipy.stats.t.ppf(tails(belief.prob)[1], strength) * (1 + 1 / strength) ** 0.5
+        return {"loc": (low + high) / 2, "count": strength, "dof": strength, "spread": (high - low) / 2 / reach}
 
-    def priors(self, hyperparameters: Sites) -> Priors:
+    def priors(self, hyperparameters: dict[str, np.ndarray], believed: np.ndarray) -> Priors:
         return {
             "scale": RootInverseGamma(hyperparameters["dof"], hyperparameters["spread"]),
             "mean": NormalGivenScale(hyperparameters["loc"], hyperparameters["count"], self.site("scale")),
         }
 
     def posterior(self, statistics: Moments, priors: Priors, fixed: Sites) -> Posterior | None:
-        mean: Any = priors["mean"]
-        scale: Any = priors["scale"]
-        linked = isinstance(mean, NormalGivenScale) and mean.parent == self.site("scale")
-        n, known = statistics.count, fixed.get("scale")
-        if known is None and not isinstance(scale, RootInverseGamma):
-            return None
+        mean, scale, known = priors["mean"], priors["scale"], fixed.get("scale")
         if "mean" in fixed:
-            loc, count, gap = fixed["mean"], None, n * (statistics.mean - fixed["mean"]) ** 2
-        elif linked or (known is not None and isinstance(mean, dist.Normal)):
-            imagined = mean.count if linked else (known / mean.scale) ** 2
-            merged = Moments(imagined, mean.loc, 0.0).merge(statistics.replace(squares=0.0))
-            loc, count, gap = merged.mean, merged.count, merged.squares
+            loc, count, squares = fixed["mean"], None, statistics.about(fixed["mean"])
+        elif self._is_linked(mean) or (known is not None and isinstance(mean, dist.Normal)):
+            imagined = (
+                (self.marginal(fixed | {"mean": mean.loc})["scale"] / mean.scale) ** 2
+                if isinstance(mean, dist.Normal)
+                else mean.count
+            )
+            merged = Moments(imagined, mean.loc, np.zeros(())).merge(statistics)
+            loc, count, squares = merged.mean, merged.count, merged.squares
         else:
             return None
         if known is not None:
             return NormalInverseGamma(self, loc, count, None, known)
-        dof = scale.count + n
+        if not isinstance(scale, RootInverseGamma):
+            return None
+        dof = scale.count + self._by_scale(statistics.count)
         return NormalInverseGamma(
-            self, loc, count, dof, ((scale.count * scale.scale**2 + statistics.squares + gap) / dof) ** 0.5
+            self, loc, count, dof, ((scale.count * scale.scale**2 + self._by_scale(squares)) / dof) ** 0.5
         )
 
+    def update(self, statistics: Moments, priors: Priors, fixed: Sites, values: Sites, pick: Pick) -> Sites | None:
+        if fixed or not (isinstance(priors["mean"], dist.Normal) and isinstance(priors["scale"], RootInverseGamma)):
+            return super().update(statistics, priors, fixed, values, pick)
+        # With independent priors, each site is conjugate given the other.
+        half = super().update(statistics, priors, {"scale": values["scale"]}, values, pick)
+        return half and super().update(statistics, priors, {"mean": half["mean"]}, values, pick)
+
     def mle(self, statistics: Moments, fixed: Sites) -> Sites:
-        if "mean" in fixed:
-            variance = statistics.variance + (statistics.mean - fixed["mean"]) ** 2
-        else:
-            variance = ratio(statistics.squares, statistics.count - self.ddof)
+        squares = self._by_scale(statistics.about(fixed["mean"]) if "mean" in fixed else statistics.squares)
+        variance = ratio(squares, self._by_scale(statistics.count) - self.ddof * ("mean" not in fixed))
         return {"scale": variance**0.5, "mean": statistics.mean} | fixed
+
+    def maximize(self, statistics: Moments, priors: Priors, fixed: Sites, values: Sites, floor: Array | None) -> Sites:
+        found, xp = self.mle(statistics, fixed), namespace(statistics.mean)
+        scale = found["scale"] if floor is None else xp.maximum(found["scale"], self._floor(floor) ** 0.5)
+        return {
+            "scale": xp.where(self._by_scale(statistics.count) > NOBODY, scale, values["scale"]),
+            "mean": xp.where(statistics.count > NOBODY, found["mean"], values["mean"]),
+        }
+
+    def collapsed(self, values: Sites, statistics: Moments, floor: np.ndarray) -> np.ndarray:
+        return np.any(self.marginal(values)["scale"] ** 2 < 1.01 * floor, 1)
+
+    def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
+        return self.with_moments(clusters.mean, clusters.variance)
+
+    def with_moments(self, mean: np.ndarray, variance: np.ndarray) -> Sites:
+        """The parameters of independent columns, each argument of shape (groups, columns)."""
+        return {"scale": np.sqrt(self._by_scale(variance) / self._by_scale(np.ones(variance.shape))), "mean": mean}
+
+    def position(self, values: Sites, variance: np.ndarray) -> np.ndarray:
+        own, spread = self.marginal(values), np.sqrt(variance)
+        return np.concatenate([own["mean"] / spread, np.log(own["scale"] / spread)], -1)
+
+    def frozen(self, values: Sites) -> Frozen:
+        return scipy.stats.norm(values["mean"], values["scale"])
+
+    def expected(self, values: Sites) -> np.ndarray:
+        return np.asarray(values["mean"])
+
+    def _is_linked(self, prior: dist.Distribution) -> bool:
+        return type(prior) is NormalGivenScale and prior.parent == self.site("scale")
+
+    def _by_scale(self, cells: Array) -> Array:
+        """Sums over the cells that have one scale."""
+        return cells
+
+    def _floor(self, floor: Array) -> Array:
+        return floor
 
     def _ends(self, belief: Between) -> tuple[float, float]:
         return belief.low, belief.high
+
+
+class Spherical(Gaussian):
+    """``scale`` has one entry a group."""
+
+    name = "spherical_gaussian"
+
+    def marginal(self, values: Sites) -> Sites:
+        return {"scale": values["scale"][..., None] * np.ones(values["mean"].shape[-1]), "mean": values["mean"]}
+
+    def log_prob(self, values: Sites, x: Array) -> Array:
+        return super().log_prob(self.marginal(values), x)
+
+    def priors(self, hyperparameters: dict[str, np.ndarray], believed: np.ndarray) -> Priors:
+        return {
+            "scale": RootInverseGamma(*pooled_spread(hyperparameters, believed, axis=1)),
+            "mean": NormalGivenSharedScale(hyperparameters["loc"], hyperparameters["count"], "scale"),
+        }
+
+    def _is_linked(self, prior: dist.Distribution) -> bool:
+        return isinstance(prior, NormalGivenSharedScale)
+
+    def _by_scale(self, cells: Array) -> Array:
+        return cells.sum(-1)
+
+    def _floor(self, floor: Array) -> Array:
+        return floor.max()
 
 
 class Lognormal(Gaussian):
     name = "lognormal"
     domain = "positive"
 
-    def site(self, parameter: str) -> str:
-        return f"{self.name}_{parameter}"
+    site, terms, scorer = Family.site, Family.terms, Family.scorer  # the Gaussian's own are not for logarithms
 
-    def distribution(self, values: Sites) -> Any:
+    def distribution(self, values: Sites) -> dist.Distribution:
         return dist.LogNormal(values["mean"], values["scale"], validate_args=False)
 
-    def frozen(self, values: Sites) -> Any:
-        return scipy.stats.lognorm(values["scale"], scale=np.exp(values["mean"]))
+    def features(self, x: Array) -> Array:
+        return namespace(x).log(x)
 
-    def scorer(self, values: Sites) -> Scorer:
-        return Scorer(self, values)
-
-    def features(self, x: np.ndarray) -> np.ndarray:
-        return np.log(x)
-
-    def log_base(self, x: Matrix) -> Array:
+    def log_base(self, x: Matrix) -> np.ndarray:
         return -np.nansum(np.log(dense(x)), 1)
 
-    def expected(self, values: Sites) -> Array:
+    def frozen(self, values: Sites) -> Frozen:
+        return scipy.stats.lognorm(values["scale"], scale=np.exp(values["mean"]))
+
+    def expected(self, values: Sites) -> np.ndarray:
         return np.exp(np.minimum(values["mean"] + values["scale"] ** 2 / 2, 700))
 
     def average(self, expected: np.ndarray) -> np.ndarray:
@@ -179,17 +255,26 @@ class NormalInverseGamma(Posterior):
     def mode(self) -> Sites:
         if self.dof is None:
             return {"scale": self.spread, "mean": self.loc}
-        n_free = 1 if self.count is None else 2
+        n_free = 1 + (self.count is not None) * (self.loc.size // self.spread.size)
         return {"scale": self.spread * (self.dof / (self.dof + n_free)) ** 0.5, "mean": self.loc}
 
-    def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
-        shape = (*shape, *np.broadcast_shapes(self.loc.shape, self.spread.shape))
+    def draw(self, rng: Generator, shape: tuple[int, ...]) -> Sites:
         xp = namespace(self.loc, self.spread)
-        scale, mean = xp.broadcast_to(self.spread, shape), xp.broadcast_to(self.loc, shape)
+        scale, mean = (xp.broadcast_to(own, (*shape, *own.shape)) for own in (self.spread, self.loc))
         if self.dof is not None:
-            scale = scale * xp.sqrt(self.dof / 2 / rng.standard_gamma(self.dof / 2, shape))
+            scale = scale * xp.sqrt(self.dof / 2 / rng.standard_gamma(self.dof / 2, scale.shape))
         if self.count is not None:
-            mean = mean + scale / xp.sqrt(self.count) * rng.standard_normal(shape)
+            mean = mean + self._of_mean(scale, self.count) * rng.standard_normal(mean.shape)
+        return {"scale": scale, "mean": mean}
+
+    def move(self, values: Sites, noise: Noise) -> Sites:
+        scale, mean = values["scale"], self.loc
+        if self.dof is not None:
+            rate = self.dof * self.spread**2 / 2
+            scale = jnp.sqrt(rate / moved_gamma(rate / scale**2, self.dof / 2, noise))
+        if self.count is not None:
+            z = (values["mean"] - mean) / self._of_mean(values["scale"], self.count)
+            mean = mean + self._of_mean(scale, self.count) * moved_normal(z, noise)
         return {"scale": scale, "mean": mean}
 
     def predictive(self) -> tuple[Density, Sites]:
@@ -201,44 +286,33 @@ class NormalInverseGamma(Posterior):
     def expected(self) -> Array | None:
         return None if isinstance(self.family, Lognormal) else self.loc
 
+    def _of_mean(self, scale: Array, count: Array) -> Array:
+        """The standard deviation of the mean, given the scale."""
+        return self.family.marginal({"scale": scale, "mean": self.loc})["scale"] / count**0.5
+
 
 class StudentT(Density):
     on_logs: bool
 
-    def log_prob(self, values: Sites, x: Array) -> Array:
-        dof, scale = values["dof"], values["scale"]
-        x = jnp.log(x) if self.on_logs else x
-        constant = gammaln((dof + 1) / 2) - gammaln(dof / 2) - jnp.log(dof * np.pi) / 2 - jnp.log(scale)
-        log_prob = constant - (dof + 1) / 2 * jnp.log1p(((x - values["loc"]) / scale) ** 2 / dof)
-        return log_prob - x if self.on_logs else log_prob
+    def distribution(self, values: Sites) -> dist.Distribution:
+        student = dist.StudentT(values["dof"], values["loc"], values["scale"], validate_args=False)
+        return dist.TransformedDistribution(student, dist.transforms.ExpTransform()) if self.on_logs else student
 
 
 class _ExpandedScorer(Scorer):
-    """The Gaussian log density with its square multiplied out about one centre, as matrix products."""
+    """By BLAS, which is faster than XLA at thin products."""
 
-    def __init__(self, family: Gaussian, values: Sites, center: np.ndarray) -> None:
+    def __init__(self, family: Gaussian, values: Sites, powers: Powers) -> None:
         super().__init__(family, values, cost=sum(values["mean"].shape))
-        self.center, precision, gap = center, values["scale"] ** -2.0, values["mean"] - center
-        # In this order BLAS takes its kernel for small matrices, whichever way the rows are laid out.
-        self.square, self.linear = np.asfortranarray(-precision / 2), np.asfortranarray(gap * precision)
-        self.constant = -(gap * self.linear + np.log(2 * np.pi)) / 2 - np.log(values["scale"])
-        self.total = self.constant.sum(1, keepdims=True)
+        self.powers = powers
 
     @np.errstate(over="ignore", invalid="ignore")
-    def rows(self, x: Array) -> Array:
-        x, scores = dense(x), np.empty((len(self.total), x.shape[0]))
+    def rows(self, x: Matrix) -> Array:
+        powers, columns = self.powers, dense(x).T
+        scores = np.empty((len(powers.gap), x.shape[0]))
         for rows in product_pieces(x.shape, len(scores)):
-            found = self._quadratic(x[rows] - self.center)
+            found = powers.log_density(powers.read(Cells(own := columns[:, rows])))
             if np.isnan(found[0]).any():
-                observed = ~np.isnan(x[rows])
-                found = self._quadratic(np.where(observed, x[rows] - self.center, 0))
-                np.add(found, self.constant @ observed.T, out=scores[:, rows])
-            else:
-                np.add(found, self.total, out=scores[:, rows])
+                found = powers.log_density(powers.read(Cells(own, ~np.isnan(own))))
+            scores[:, rows] = found
         return scores.T
-
-    def _quadratic(self, deviation: np.ndarray) -> np.ndarray:
-        """Shape (groups, rows). It overwrites its argument."""
-        found = self.linear @ deviation.T
-        found += self.square @ np.square(deviation, out=deviation).T
-        return found

@@ -13,7 +13,7 @@ from pgm.core.records import Array
 from ..noise import CubedNormal, Noise
 
 # More would speed up overlapping groups further, but slow down the spread of those that stand apart.
-_REFLECTION = 0.7
+_REFLECTION = 0.8
 _FRESH = 0.125  # the share of moves that forget the present value, and so come back from any tail
 
 

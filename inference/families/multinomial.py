@@ -9,21 +9,21 @@ their total. The work follows the non-zero counts, so a sparse matrix is never m
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.stats
 from scipy import sparse
 from scipy.special import gammaln
 
 from pgm.core.priors import Priors
-from pgm.core.records import Array, Sites
+from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import Matrix
 
 from ..blocks import bucket
-from ..either import add_by
-from .base import Density, Posterior, Scorer
-from .categorical import Categorical, DirichletTable, log_of, normalized
+from ..either import add_by, logs_of
+from ..noise import Noise
+from .base import Density, Scorer, Sums
+from .categorical import Categorical, DirichletTable, normalized
+from .roots import Frozen
 from .statistics import Counts, Moments, Reader, Statistics, fade, placed, ratio, times_log
 
 
@@ -84,30 +84,39 @@ class GapTotals(Statistics):
 
 
 class Entries(NamedTuple):
-    """A sparse matrix as padded coordinate lists, for a compiled program."""
+    """A sparse matrix as padded coordinate lists, for a kernel."""
 
     row: Array
     column: Array
     value: Array
 
     @classmethod
-    def of(cls, matrix: Any) -> "Entries":
+    def of(cls, matrix: sparse.csr_array) -> "Entries":
         coo = matrix.tocoo()
         return cls(*(np.pad(array, (0, bucket(coo.nnz) - coo.nnz)) for array in (coo.row, coo.col, coo.data)))
 
-    def times(self, table: jax.Array, n_rows: int) -> jax.Array:
-        """The matrix times ``table.T``. Padding is skipped, as the table may hold minus infinity."""
-        terms = jnp.where(self.value[:, None] > 0, table.T[self.column], 0) * self.value[:, None]
-        return jax.ops.segment_sum(terms, self.row, n_rows)
+    def times(self, table: Array, n_rows: int) -> Array:
+        """``table`` times the transposed matrix. Padding is skipped, as the table may hold minus infinity."""
+        xp = namespace(table, self.value)
+        return add_by(xp.where(self.value > 0, xp.take(table, self.column, 1), 0) * self.value, self.row, n_rows)
+
+
+class CountCells(NamedTuple):
+    """``CountRows`` as a kernel takes them."""
+
+    counts: Entries
+    gaps: Entries
+    totals: Array
+    log_orderings: Array
 
 
 class CountRows(NamedTuple):
     """Count vectors split into what is observed and where the gaps are."""
 
-    counts: Any
-    gaps: Any  # only for rows with some count; the others say nothing
-    totals: Array
-    log_orderings: Array
+    counts: sparse.csr_array
+    gaps: sparse.csr_array  # only for rows with some count; the others say nothing
+    totals: np.ndarray
+    log_orderings: np.ndarray
 
     @classmethod
     def of(cls, x: Matrix) -> "CountRows":
@@ -125,14 +134,24 @@ class Multinomial(Categorical):
     name = "multinomial"
     domain = "count"
 
-    def program_input(self, x: Matrix) -> CountRows:
+    def cells(self, x: Matrix) -> CountCells:
         rows = CountRows.of(x)
-        return rows._replace(counts=Entries.of(rows.counts), gaps=Entries.of(rows.gaps))
+        return CountCells(Entries.of(rows.counts), Entries.of(rows.gaps), rows.totals, rows.log_orderings)
 
-    def log_density(self, values: Sites, x: CountRows) -> Array:
-        probs, n_rows = values["probs"], len(x.totals)
-        log_observed = jnp.log1p(-x.gaps.times(probs, n_rows))
-        return x.log_orderings[:, None] + x.counts.times(log_of(probs), n_rows) - x.totals[:, None] * log_observed
+    def log_density(self, values: Sites, cells: Any) -> Array:
+        probs, n_rows = values["probs"], len(cells.totals)
+        unseen = cells.gaps.times(probs, n_rows)
+        log_observed = namespace(unseen).log1p(-unseen)
+        return cells.log_orderings + cells.counts.times(logs_of(probs), n_rows) - cells.totals * log_observed
+
+    def sums(self, values: Sites, cells: Any, shares: Array, noise: Noise | None = None) -> Sums:
+        entries, n_rows = cells.counts, len(cells.totals)
+        partial = add_by(cells.gaps.value, cells.gaps.row, n_rows) > 0
+        counts = add_by(shares[:, entries.row] * entries.value, entries.column, self.n_levels)
+        return counts, shares.sum(1), (shares * partial).sum(1)
+
+    def statistics(self, values: Sites, sums: Sums) -> TermCounts:
+        return TermCounts(*sums)
 
     def scorer(self, values: Sites) -> Scorer:
         return _PlugInScorer(values["probs"])
@@ -146,29 +165,29 @@ class Multinomial(Categorical):
             counts, partial = members @ rows.counts, np.diff(rows.gaps.indptr) > 0
         return TermCounts(counts.toarray() if sparse.issparse(counts) else counts, members.sum(1), members @ partial)
 
-    def log_base(self, x: Matrix) -> Array:
+    def log_base(self, x: Matrix) -> np.ndarray:
         return CountRows.of(x).log_orderings
 
-    def moments(self, statistics: Any) -> Moments:
+    def moments(self, collected: Counts) -> Moments:
         """Only a column that is always 0 counts as constant: any other changes the shares of the rest."""
-        totals = np.broadcast_to(statistics.counts.sum(1, keepdims=True), statistics.counts.shape)
-        return Moments(totals, np.zeros(totals.shape), statistics.counts)
+        totals = np.broadcast_to(collected.counts.sum(1, keepdims=True), collected.counts.shape)
+        return Moments(totals, np.zeros(totals.shape), collected.counts)
 
-    def posterior(self, statistics: Any, priors: Priors, fixed: Sites) -> Posterior | None:
-        table: Any = None if statistics.partial_rows.any() else super().posterior(statistics, priors, fixed)
-        return table and DirichletCounts(table.concentration)
+    def posterior(self, statistics: Any, priors: Priors, fixed: Sites) -> DirichletTable | None:
+        return None if _has_gaps(statistics) else DirichletCounts.given(statistics.counts, priors["probs"])
 
-    def mle(self, statistics: Any, fixed: Sites) -> Any:
-        return None if statistics.partial_rows.any() and not fixed else super().mle(statistics, fixed)
+    def mle(self, statistics: Any, fixed: Sites) -> Sites | None:
+        return None if _has_gaps(statistics) and not fixed else super().mle(statistics, fixed)
 
-    def expected(self, values: Sites) -> Array:
+    def expected(self, values: Sites) -> np.ndarray:
         """A row with no count to go by has a Poisson total, whose mean is ``values["total"]``."""
-        return values["total"] * values["probs"]
+        return np.asarray(values["total"] * values["probs"])
 
-    def frozen(self, values: Sites) -> Any:
+    def frozen(self, values: Sites) -> Frozen:
         return scipy.stats.poisson(self.expected(values))
 
-    def simulate(self, values: Sites, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def simulate(self, values: Sites, groups: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        values = {name: value[groups] for name, value in values.items()}
         seen, share = self._seen(values["probs"], x)
         intensity = np.where(seen > 0, ratio(rng.standard_gamma(seen), share), values["total"])
         return rng.poisson(intensity * values["probs"] * np.isnan(x))
@@ -177,7 +196,7 @@ class Multinomial(Categorical):
         seen, share = self._seen(normalized(expected), x)
         return np.round(np.where(seen > 0, ratio(seen, share) * normalized(expected), expected))
 
-    def _seen(self, probs: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _seen(self, probs: Array, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.nansum(x, 1, keepdims=True), (probs * ~np.isnan(x)).sum(1, keepdims=True)
 
 
@@ -194,17 +213,17 @@ class _DirichletMultinomial(Density):
 class _SparseScorer(Scorer):
     """A log density that is a term for each non-zero count plus a term for the row's total."""
 
-    def __init__(self, table: np.ndarray) -> None:
+    def __init__(self, table: Array) -> None:
         self.table, self.sums = np.ascontiguousarray(table.T), table.sum(1)
         self.cell_cost, self.row_cost = table.size, 16 * len(table)
 
-    def entry_terms(self, counts: Any) -> np.ndarray:
+    def entry_terms(self, counts: sparse.csr_array) -> np.ndarray:
         raise NotImplementedError
 
     def total_terms(self, totals: np.ndarray, observed: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def summed_entry_terms(self, counts: Any) -> np.ndarray:
+    def summed_entry_terms(self, counts: sparse.csr_array) -> np.ndarray:
         return _row_sums(counts, self.entry_terms(counts))
 
     def rows(self, x: Matrix) -> np.ndarray:
@@ -226,16 +245,16 @@ class _SparseScorer(Scorer):
 
 
 class _PlugInScorer(_SparseScorer):
-    def __init__(self, probs: np.ndarray) -> None:
+    def __init__(self, probs: Array) -> None:
         super().__init__(probs)
         with np.errstate(divide="ignore"):
             self.logs = np.log(self.table)
         self.row_cost = len(probs)
 
-    def entry_terms(self, counts: Any) -> np.ndarray:
+    def entry_terms(self, counts: sparse.csr_array) -> np.ndarray:
         return counts.data[:, None] * self.logs[counts.indices]
 
-    def summed_entry_terms(self, counts: Any) -> np.ndarray:
+    def summed_entry_terms(self, counts: sparse.csr_array) -> np.ndarray:
         return counts @ self.logs
 
     def total_terms(self, totals: np.ndarray, observed: np.ndarray) -> np.ndarray:
@@ -243,7 +262,7 @@ class _PlugInScorer(_SparseScorer):
 
 
 class _CompoundScorer(_SparseScorer):
-    def entry_terms(self, counts: Any) -> np.ndarray:
+    def entry_terms(self, counts: sparse.csr_array) -> np.ndarray:
         concentration = self.table[counts.indices]
         return gammaln(concentration + counts.data[:, None]) - gammaln(concentration)
 
@@ -251,7 +270,12 @@ class _CompoundScorer(_SparseScorer):
         return gammaln(observed) - gammaln(observed + totals)
 
 
-def _row_sums(matrix: Any, entries: np.ndarray) -> np.ndarray:
+def _has_gaps(statistics: TermCounts) -> bool:
+    """Only statistics on the host can say. A kernel is entered once they have said no."""
+    return isinstance(statistics.partial_rows, np.ndarray) and bool(statistics.partial_rows.any())
+
+
+def _row_sums(matrix: sparse.csr_array, entries: np.ndarray) -> np.ndarray:
     """Add up, row by row, values that stand in the order of a CSR matrix's stored entries."""
     picker = sparse.csr_array(
         (np.ones(matrix.nnz), np.arange(matrix.nnz), matrix.indptr), (matrix.shape[0], matrix.nnz)

@@ -1,26 +1,17 @@
-"""Gaussian columns that are correlated: their statistics, their conjugate posterior, and gaps.
-
-covariance ~ InverseWishart(dof, squares), one for each group or one for all
-mean       ~ Normal(loc, covariance / count)
-x          ~ Normal(mean, covariance)
-"""
-
-from typing import Any
+"""The linear algebra of correlated Gaussian columns, and their statistics."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
+from scipy.special import gammaln
 
-from pgm.core.distributions import InverseWishart, NormalGivenCovariance
-from pgm.core.priors import Priors
-from pgm.core.records import Array, Sites, namespace
+from pgm.core.records import Array, namespace
 
 from ..blocks import block_rows
-from .base import Posterior
+from ..either import WRITTEN_OUT
 from .statistics import Centred, ratio
 
-WRITTEN_OUT = 16  # the most terms in a sum that a kernel spells out, rather than reduces
+HALF_LOG_2PI = np.log(2 * np.pi) / 2
 
 
 def outer(vectors: Array) -> Array:
@@ -29,13 +20,6 @@ def outer(vectors: Array) -> Array:
 
 def diagonal(matrices: Array) -> Array:
     return matrices.diagonal(0, -2, -1)
-
-
-def add_columns(terms: Array) -> Array:
-    """The sum over the last axis but one. Written out, a short one stays in one of XLA's vectorised loops."""
-    if namespace(terms) is np or terms.shape[-2] > WRITTEN_OUT:
-        return terms.sum(-2)
-    return sum(terms[..., j, :] for j in range(terms.shape[-2]))
 
 
 def gap_patterns(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,6 +48,22 @@ def whitening(covariance: Array, observed: Array | None = None) -> tuple[Array, 
     both = True if observed is None else observed[..., :, None] & observed[..., None, :]
     root = xp.linalg.cholesky(xp.where(both, covariance, xp.eye(covariance.shape[-1])))
     return invert_lower(root) * both, -xp.log(diagonal(root)).sum(-1)
+
+
+def squared_length(whitener: Array, deviation: Array) -> Array:
+    """Of deviations (groups, columns, rows) once whitened. Written out, narrow ones are one vectorised loop."""
+    width = deviation.shape[1]
+    if namespace(whitener, deviation) is np or width > WRITTEN_OUT:
+        return ((whitener @ deviation) ** 2).sum(1)
+    white = (sum(whitener[:, i, j, None] * deviation[:, j] for j in range(i + 1)) for i in range(width))
+    return jnp.asarray(sum(z**2 for z in white))
+
+
+def log_height(log_det: Array, width: Array | int, dof: Array | None = None) -> Array:
+    """The log density at the centre of a Gaussian, or of a Student t, with this whitening determinant."""
+    if dof is None:
+        return log_det - width * HALF_LOG_2PI
+    return log_det + gammaln((dof + width) / 2) - gammaln(dof / 2) - width * np.log(dof * np.pi) / 2
 
 
 def regression(covariance: Array, whitener: Array) -> Array:
@@ -105,14 +105,14 @@ class Scatter(Centred):
         """The summed products of deviations from another centre."""
         return self.squares + self.count[..., None] * outer(self.mean - center)
 
-    def columns(self, which: Array) -> "Scatter":
+    def columns(self, which: np.ndarray | slice) -> "Scatter":
         return Scatter(self.count, self.mean[:, which], self.squares[:, which][..., which])
 
     def log_likelihood(self, mean: Array, covariance: Array) -> Array:
-        """Of all the rows, under a mean and a covariance for each group."""
+        """Of each group's rows, under a mean and a covariance for each group."""
         whitener, log_det = whitening(covariance)
-        constant = log_det - self.mean.shape[1] * np.log(2 * np.pi) / 2
-        return (self.count[:, 0] * constant).sum() - (whitener @ self.about(mean) * whitener).sum() / 2
+        distance = (whitener @ self.about(mean) * whitener).sum((1, 2))
+        return self.count[:, 0] * log_height(log_det, self.mean.shape[1]) - distance / 2
 
     def filled(self, observed: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> "Scatter":
         """The expected statistics of rows that all lack the columns which are not ``observed``."""
@@ -121,64 +121,3 @@ class Scatter(Centred):
         left = self.count[..., None] * (covariance - slopes @ covariance) * outer(~observed)
         guess = mean + (slopes @ np.where(observed, self.mean - mean, 0)[..., None])[..., 0]
         return Scatter(self.count, np.where(observed, self.mean, guess), slopes @ self.squares @ slopes.mT + left)
-
-
-class NormalInverseWishart(Posterior):
-    """``count`` is ``None`` if the mean is known to be ``loc``, and ``dof`` if the covariance is ``squares``."""
-
-    loc: Array
-    count: Array | None
-    dof: Array | None
-    squares: Array  # (groups, columns, columns), or (columns, columns) if the groups share it
-
-    @classmethod
-    def given(cls, statistics: Scatter, priors: Priors, fixed: Sites) -> "NormalInverseWishart | None":
-        """The conjugate update, or ``None`` if these priors have none."""
-        mean: Any = priors["mean"]
-        prior: Any = priors["covariance"]
-        if "mean" in fixed:
-            loc, count, squares = fixed["mean"], None, statistics.about(fixed["mean"])
-        elif isinstance(mean, NormalGivenCovariance) and mean.count.shape[-1] == 1:
-            merged = Scatter(mean.count, mean.loc, 0.0).merge(statistics)
-            loc, count, squares = merged.mean, merged.count, merged.squares
-        else:
-            return None
-        if "covariance" in fixed:
-            return cls(loc, count, None, fixed["covariance"])
-        if isinstance(prior, InverseWishart):
-            dof, imagined = prior.dof, prior.squares
-        elif isinstance(prior, dist.InverseWishart):
-            dof, imagined = prior.concentration, prior.scale_tril @ prior.scale_tril.mT
-        else:
-            return None
-        if prior.batch_shape:
-            return cls(loc, count, dof + statistics.count[..., 0], imagined + squares)
-        return cls(loc, count, dof + statistics.count.sum((-2, -1)), imagined + squares.sum(-3))
-
-    def mode(self) -> Sites:
-        if self.dof is None:
-            return {"covariance": self.squares, "mean": self.loc}
-        n_means = 0 if self.count is None else 1 if self.squares.ndim == 3 else len(self.loc)
-        divisor = self.dof + self.loc.shape[1] + 1 + n_means
-        return {"covariance": self.squares / divisor[..., None, None], "mean": self.loc}
-
-    def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
-        xp, width, size = namespace(self.loc, self.squares), self.loc.shape[-1], (*shape, *self.squares.shape)
-        root = xp.broadcast_to(xp.linalg.cholesky(self.squares), size)
-        if self.dof is not None:  # Bartlett's decomposition
-            chi = xp.sqrt(2 * rng.standard_gamma((self.dof[..., None] - np.arange(width)) / 2, size[:-1]))
-            root = root @ invert_lower(xp.tril(rng.standard_normal(size), -1) + chi[..., None] * xp.eye(width)).mT
-        mean = xp.broadcast_to(self.loc, (*shape, *self.loc.shape))
-        if self.count is not None:
-            by_group = root if self.squares.ndim > self.loc.ndim else root[..., None, :, :]
-            mean = mean + (by_group * rng.standard_normal(mean.shape)[..., None, :]).sum(-1) / xp.sqrt(self.count)
-        return {"covariance": root @ root.mT, "mean": mean}
-
-    def student(self) -> tuple[Array, Array, Array | None]:
-        """Centre, shape matrix and degrees of freedom (``None`` for a Gaussian) of a new row in each group."""
-        n_groups, width = self.loc.shape
-        shape = self.squares * (np.ones((n_groups, 1)) + (0 if self.count is None else 1 / self.count))[..., None]
-        if self.dof is None:
-            return self.loc, shape, None
-        dof = np.broadcast_to(self.dof - width + 1, n_groups)
-        return self.loc, shape / dof[:, None, None], dof

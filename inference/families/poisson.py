@@ -4,14 +4,12 @@ rate ~ Gamma(events, exposure)
 x    ~ Poisson(rate)
 """
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import scipy.special
 import scipy.stats
-from jax.scipy.special import gammaln, xlogy
+from jax.scipy.special import gammaln
 
 from pgm.core.beliefs import Between
 from pgm.core.errors import InputError, warn
@@ -19,7 +17,10 @@ from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import Matrix, dense
 
-from .base import Density, Family, Posterior
+from ..noise import Noise
+from .base import Clusters, Density, Family, Generator, Posterior
+from .moves import moved_gamma
+from .roots import Frozen
 from .statistics import Moments, times_log
 
 
@@ -37,31 +38,27 @@ def warn_of_mass(belief: Between, family: str, mass: float) -> None:
     )
 
 
-class Poisson(Family):
+class Poisson(Family[Moments]):
     name = "poisson"
     domain = "count"
     parameters = ("rate",)
-    belief = Between
 
-    def distribution(self, values: Sites) -> Any:
+    def distribution(self, values: Sites) -> dist.Distribution:
         return dist.Poisson(values["rate"], validate_args=False)
 
-    def log_prob(self, values: Sites, x: Array) -> Array:
-        return xlogy(x, values["rate"]) - values["rate"] - gammaln(x + 1)
-
-    def frozen(self, values: Sites) -> Any:
+    def frozen(self, values: Sites) -> Frozen:
         return scipy.stats.poisson(values["rate"])
 
     def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
         return times_log(statistics.total, values["rate"]) - statistics.count * values["rate"]
 
-    def log_base(self, x: Matrix) -> Array:
+    def log_base(self, x: Matrix) -> np.ndarray:
         return -np.nansum(scipy.special.gammaln(dense(x) + 1), 1)
 
-    def default_hyperparameters(self, statistics: Moments, overall: Moments) -> Sites:
+    def default_hyperparameters(self, by_group: Moments, overall: Moments) -> dict[str, np.ndarray]:
         # One imagined event at the overall rate, so that the mode of a group without events is not 0.
         exposure = 1 / np.where(overall.mean[0] > 0, overall.mean[0], 1)
-        return {"events": np.full(statistics.count.shape, 2.0), "exposure": np.full(statistics.count.shape, exposure)}
+        return {"events": np.full(by_group.count.shape, 2.0), "exposure": np.full(by_group.count.shape, exposure)}
 
     def believed(self, belief: Between) -> dict[str, float]:
         events = belief.strength * midpoint(belief)
@@ -71,7 +68,7 @@ class Poisson(Family):
             warn_of_mass(belief, "Poisson", mass)
         return {"events": events, "exposure": belief.strength}
 
-    def priors(self, hyperparameters: Sites) -> Priors:
+    def priors(self, hyperparameters: dict[str, np.ndarray], believed: np.ndarray) -> Priors:
         return {"rate": dist.Gamma(hyperparameters["events"], hyperparameters["exposure"], validate_args=False)}
 
     def posterior(self, statistics: Moments, priors: Priors, fixed: Sites) -> Posterior | None:
@@ -83,8 +80,11 @@ class Poisson(Family):
     def mle(self, statistics: Moments, fixed: Sites) -> Sites:
         return {"rate": statistics.mean} | fixed
 
-    def best_guess(self, expected: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return np.round(expected)
+    def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
+        return {"rate": clusters.mean.clip(min=0) + 0.05 * np.sqrt(clusters.variance)}  # EM cannot leave a rate of 0
+
+    def expected(self, values: Sites) -> np.ndarray:
+        return np.asarray(values["rate"])
 
 
 class GammaRate(Posterior):
@@ -94,18 +94,22 @@ class GammaRate(Posterior):
     def mode(self) -> Sites:
         return {"rate": namespace(self.events).maximum(self.events - 1, 0) / self.exposure}
 
-    def draw(self, rng: Any, shape: tuple[int, ...]) -> Sites:
+    def draw(self, rng: Generator, shape: tuple[int, ...]) -> Sites:
         return {"rate": rng.standard_gamma(self.events, (*shape, *self.events.shape)) / self.exposure}
 
+    def move(self, values: Sites, noise: Noise) -> Sites:
+        return {"rate": moved_gamma(values["rate"] * self.exposure, self.events, noise) / self.exposure}
+
     def predictive(self) -> tuple[Density, Sites]:
-        return NegativeBinomial(), {"events": self.events, "exposure": self.exposure}
+        return GammaPoisson(), {"events": self.events, "exposure": self.exposure}
 
     def expected(self) -> Array:
         return self.events / self.exposure
 
 
-class NegativeBinomial(Density):
+class GammaPoisson(Density):
     def log_prob(self, values: Sites, x: Array) -> Array:
+        """NumPyro's goes through JAX's ``betaln``, which is right to only eight digits."""
         events, exposure = values["events"], values["exposure"]
         ways = gammaln(events + x) - gammaln(events) - gammaln(x + 1)
         return ways - events * jnp.log1p(1 / exposure) - x * jnp.log1p(exposure)

@@ -1,24 +1,26 @@
 """Roots of rising functions, and the quantiles of mixtures that they give."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import scipy.stats
 
 from pgm.core.records import Array
 
+Frozen: TypeAlias = "scipy.stats.distributions.rv_frozen"
 
-def bisect(rises: Callable[[np.ndarray], np.ndarray], low: Array, high: Array) -> np.ndarray:
+
+def bisect(rises: Callable[[np.ndarray], np.ndarray], low: Array | float, high: Array | float) -> np.ndarray:
     """Where each entry of a rising function reaches 0. It need not be continuous, as SciPy's must."""
     for _ in range(64):
         middle = (low + high) / 2
         reached = rises(middle) >= 0
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return high
+    return np.asarray(high)
 
 
-def mixture_quantile(frozen: Any, weights: np.ndarray, level: float) -> np.ndarray:
+def mixture_quantile(frozen: Frozen, weights: np.ndarray, level: float) -> np.ndarray:
     """Each column's quantile under mixtures of SciPy distributions of shape (components, columns).
 
     ``weights`` has shape (..., components), and the result (..., columns).

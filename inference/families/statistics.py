@@ -1,25 +1,30 @@
 """Weighted sufficient statistics by group, which merge exactly and stay accurate at any offset."""
 
 import functools
+import operator
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pgm.core.precision import to_host
 from pgm.core.records import Array, Record, namespace
+from pgm.core.tables import Matrix
 
-from ..blocks import block_rows, is_small, pad_data, product_pieces, stream
+from ..blocks import block_rows, pad_data, product_pieces, stream
+from ..either import is_small
 from ..model import Data
+
+T = TypeVar("T")
 
 _FEW_GROUPS = 32  # up to which sums by group are a dense product
 
-Reader = Callable[[slice], Array]  # a range of rows to the values in a family's columns
+Reader = Callable[[slice], Matrix]  # a range of rows to the values in a family's columns
 
 FORGOTTEN = 1e-200  # a weight that has faded below this is 0, well before its products lose their digits
-_MOST_CANCELLATION = 1e4  # raw squares over centred ones; rounding grows in proportion
 
 
 class Statistics(Record):
@@ -34,6 +39,9 @@ class Statistics(Record):
 
     def first(self, n_groups: int) -> Self:
         return jax.tree.map(lambda array: array[:n_groups], self)
+
+    def reordered(self, order: np.ndarray) -> Self:
+        return jax.tree.map(lambda array: array[order], self)
 
     def faded(self, factor: float) -> Self:
         """With every row's weight multiplied by ``factor``."""
@@ -84,6 +92,15 @@ class Moments(Centred):
     def variance(self) -> Array:
         return ratio(self.squares, self.count)
 
+    @property
+    def positive_variance(self) -> np.ndarray:
+        """With 1 for a constant column, as a unit in which to measure it."""
+        return np.where(self.squares > 0, self.variance, 1.0)
+
+    def about(self, center: Array) -> Array:
+        """The summed squared deviations from another centre."""
+        return self.squares + self.count * (self.mean - center) ** 2
+
     def merge(self, other: "Moments") -> "Moments":
         count, mean, gap, weight = self._joined(other)
         return Moments(count, mean, self.squares + other.squares + weight * gap * gap)
@@ -93,9 +110,9 @@ class Moments(Centred):
         count = self.count.sum(0, keepdims=True)
         anchor = xp.take_along_axis(self.mean, self.count.argmax(0)[None], 0)
         mean = anchor + ratio((self.count * (self.mean - anchor)).sum(0), count)
-        return Moments(count, mean, (self.squares + self.count * (self.mean - mean) ** 2).sum(0, keepdims=True))
+        return Moments(count, mean, self.about(mean).sum(0, keepdims=True))
 
-    def columns(self, which: Array) -> "Moments":
+    def columns(self, which: np.ndarray | slice) -> "Moments":
         return jax.tree.map(lambda array: array[..., which], self)
 
 
@@ -122,20 +139,20 @@ def fade(weights: Array, factor: Array) -> np.ndarray:
     return np.where(np.abs(faded) < FORGOTTEN, 0, faded)
 
 
-def placed(array: np.ndarray, shape: tuple[int, ...], *places: Any) -> np.ndarray:
+def placed(array: np.ndarray, shape: tuple[int, ...], *places: ArrayLike | range) -> np.ndarray:
     """Zeros of a larger shape, with the array at these positions along its leading axes."""
     larger = np.zeros(shape)
     larger[np.ix_(*(np.asarray(own, int) for own in places))] = array
     return larger
 
 
-def merge_all(earlier: Any, later: Any, factor: float = 1.0) -> Any:
+def merge_all(earlier: T | None, later: T | None, factor: float = 1.0) -> Any:
     """Two pytrees of statistics and plain weights as one, with the earlier faded. ``None`` stands for no rows."""
 
-    def is_statistics(node: Any) -> bool:
+    def is_statistics(node: object) -> bool:
         return isinstance(node, Statistics)
 
-    def each(on_statistics: Any, on_weights: Any, *trees: Any) -> Any:
+    def each(on_statistics: Callable[..., object], on_weights: Callable[..., object], *trees: object) -> Any:
         return jax.tree.map(
             lambda *own: (on_statistics if is_statistics(own[0]) else on_weights)(*own), *trees, is_leaf=is_statistics
         )
@@ -145,36 +162,10 @@ def merge_all(earlier: Any, later: Any, factor: float = 1.0) -> Any:
             earlier = each(lambda own: own.faded(factor), lambda own: fade(own, factor), earlier)
         if earlier is None or later is None:
             return later if earlier is None else earlier
-        return each(lambda first, second: first.merge(second), np.add, earlier, later)
+        return each(lambda first, second: first.merge(second), operator.add, earlier, later)
 
 
-class SharedMoments:
-    """Rows that are shared out among groups again and again, as in EM."""
-
-    def __init__(self, x: np.ndarray) -> None:
-        self.observed = 1.0 * ~np.isnan(x)
-        self.x = np.nan_to_num(x)
-        self.center = self.x[self.observed.argmax(0), np.arange(x.shape[1])]
-        deviation = (self.x - self.center) * self.observed
-        self._powers = np.stack([self.observed, deviation, deviation**2])
-
-    def __call__(self, shares: np.ndarray) -> Moments:
-        """The moments under weights of shape (groups, rows)."""
-        count, first, second = shares @ self._powers
-        shift = ratio(first, count)
-        mean, squares = np.where(count > 0, self.center + shift, 0), second - first * shift
-        cancelled = second > _MOST_CANCELLATION * squares
-        for k in np.flatnonzero(cancelled.any(1)):  # again, about the group's own heaviest row
-            own = np.flatnonzero(cancelled[k])
-            weight = shares[k, :, None] * self.observed[:, own]
-            anchor = self.x[weight.argmax(0), own]
-            deviation = self.x[:, own] - anchor
-            shift = (weight * deviation).sum(0) / count[k, own]
-            mean[k, own], squares[k, own] = anchor + shift, (weight * (deviation - shift) ** 2).sum(0)
-        return Moments(count, mean, squares)
-
-
-def collect_moments(read: Reader, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Moments:
+def collect_moments(read: Callable[[slice], Array], groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Moments:
     """One streamed pass over rows whose groups are known."""
     width = read(slice(0, 1)).shape[1]
     size = 4 * block_rows(width)
@@ -195,7 +186,7 @@ def collect_moments(read: Reader, groups: np.ndarray, weight: np.ndarray, n_grou
         return functools.reduce(Moments.merge, stream(block, len(groups), len(groups) if small else size))
 
 
-def _shares(groups: Array, weight: Array, n_groups: int) -> Any:
+def _shares(groups: Array, weight: Array, n_groups: int) -> np.ndarray | sparse.csc_array:
     """Each row's weight in each group, shape (groups, rows)."""
     if n_groups > _FEW_GROUPS:
         return sparse.csc_array((weight, groups, np.arange(len(groups) + 1)), (n_groups, len(groups)), float)

@@ -13,8 +13,8 @@ import numpy as np
 from pgm.core.records import Array, Record, namespace
 from pgm.core.sources import Batch, Source
 
-from ..blocks import block_rows, is_small, pad_data, stream, take
-from ..either import evaluate
+from ..blocks import block_rows, pad_data, stream, take
+from ..either import evaluate, is_small
 from ..model import Data
 from .earlier_rows import EarlierRows, Summary
 from .responses import Response

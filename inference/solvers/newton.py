@@ -12,8 +12,7 @@ import numpy as np
 
 from pgm.core.records import Array, namespace
 
-from ..blocks import is_small
-from ..either import evaluate
+from ..either import evaluate, is_small
 
 _MOST_STALE = 0.25  # the change in any predictor up to which a costly Hessian is reused
 _LEAST_PIVOT = 1e-4  # of a scaled Hessian that float32 will do for

@@ -16,7 +16,8 @@ from jax.lax import fori_loop, while_loop
 from pgm.core.precision import to_host
 from pgm.core.records import Array
 
-from ..blocks import bucket, in_threads, is_small
+from ..blocks import bucket, in_threads
+from ..either import is_small
 from ..native import RUN, capacity, choose, copy_range, get, get_bit, native, put, put_bit
 from .splits import (
     GAP,

@@ -21,8 +21,8 @@ from pgm.inference import Data, Moments, Recoding, collect_moments, merge_all
 from ..base import Encoding, Estimator
 from ..shared.design import Design, densified
 from ..shared.fingerprint import Fingerprint
+from ..shared.joining import joined, read_classes
 from ..shared.readers import Digest, Reader, Survey
-from ..streams.joining import joined, read_classes
 
 _ROUNDING = 2e-15  # a spread below this share of the mean is a few units in the last place
 _GAP_ADVICE = Message(

@@ -25,8 +25,8 @@ from pgm.inference import (
 
 from ..base import Encoding
 from ..shared.conjugate import NoEstimateError
+from ..shared.joining import Places, with_levels
 from ..shared.readers import Digest, SummingReader
-from ..streams.joining import Places, with_levels
 from .definition import NodeReader
 from .network_tables import Statement
 from .node_states import check_discrete, free_columns, never_observed, node_at, node_schema, spelled_as

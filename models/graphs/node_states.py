@@ -15,7 +15,7 @@ from pgm.core.tables import Table, is_sparse
 from pgm.core.wording import Message, sentences
 from pgm.inference import GAP
 
-from ..shared.generative import filled_column
+from ..shared.filling import filled_column
 
 States: TypeAlias = dict[Hashable, tuple[Hashable, ...]]
 StatesLike: TypeAlias = Mapping[Hashable, Sequence[Hashable] | int] | None

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pgm.core.schema import Schema
-from pgm.inference import Model, Result
+from pgm.inference import Declared, Model, Result
 
 from ..base import Encoding
 from ..problem import Fit
 from ..shared.design import Design
 from ..shared.fingerprint import Fingerprint
-from ..streams.digest import Digest, Waiting
+from ..shared.readers import Digest
+from ..shared.streaming import Waiting
 
 Values = dict[str, Any]
 T = TypeVar("T")
@@ -46,9 +47,10 @@ def write_rows(encoding: Encoding, fingerprint: Fingerprint) -> Values:
 
 
 def read_encoding(values: Values) -> Encoding:
-    return Encoding(
-        Schema(**values["schema"]), values["classes"], built(Design, values["features"]), values["families"]
-    )
+    parts = (values.get("structure") or {}).get("parts", ())
+    declared = tuple(Declared.of(part["family"]) for part in parts if not isinstance(part["family"], str))
+    design = built(Design, values["features"])
+    return Encoding(Schema(**values["schema"]), values["classes"], design, values["families"], declared)
 
 
 def read_fingerprint(values: Values) -> Fingerprint:

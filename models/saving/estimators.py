@@ -13,15 +13,20 @@ from pgm.io.migration import from_version_1
 from pgm.io.paths import PathLike
 
 from ..base import Estimator
+from ..discriminant import DiscriminantModel
+from ..hmm import MarkovModel
+from ..mixture import MixtureModel
+from ..naive_bayes import NaiveBayesModel
 from . import discriminative, generative, graphs, regressions
 from .common import Values
 
 _CONVERTERS: dict[str | None, tuple[Callable[..., Values], Callable[[Values], object]]] = {
-    "pgm.GaussianNB": (generative.write, generative.read_naive_bayes),
-    "pgm.NaiveBayes": (generative.write, generative.read_naive_bayes),
-    "pgm.GaussianDiscriminant": (generative.write, generative.read_discriminant),
-    "pgm.GaussianMixture": (generative.write, generative.read_mixture),
-    "pgm.HiddenMarkovModel": (generative.write, generative.read_markov),
+    "pgm.GaussianNB": (generative.write, generative.reader(NaiveBayesModel, compact=False)),
+    "pgm.NaiveBayes": (generative.write, generative.reader(NaiveBayesModel, compact=False)),
+    "pgm.GaussianDiscriminant": (generative.write, generative.reader(DiscriminantModel)),
+    "pgm.GaussianMixture": (generative.write, generative.reader(MixtureModel)),
+    "pgm.Mixture": (generative.write, generative.reader(MixtureModel)),
+    "pgm.HiddenMarkovModel": (generative.write, generative.reader(MarkovModel)),
     # Regressions
     "pgm.LinearRegression": (regressions.write, regressions.read_linear),
     "pgm.LogisticRegression": (regressions.write, regressions.read_logistic),

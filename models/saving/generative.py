@@ -1,36 +1,34 @@
 """Naive Bayes, discriminants, mixtures and hidden Markov models, which have one shape in the file."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from pgm.inference import (
-    CategoricalEmission,
+    FAMILIES,
+    Correlated,
     Counts,
-    DiagonalGaussian,
-    Expected,
-    FullGaussian,
+    Declared,
+    Family,
     GapTotals,
-    LatentModel,
+    Independent,
+    MarkovChain,
     Moments,
     Part,
-    PoissonEmission,
     Scatter,
-    SphericalGaussian,
+    Spherical,
+    Statistics,
     Stepwise,
     TermCounts,
+    Totals,
 )
 
-from ..bayes.discriminant_statistics import ExpectedScatter
-from ..bayes.naive_bayes_fitting import FAMILIES
-from ..bayes.naive_bayes_statistics import ClassStatistics
-from ..discriminant import DiscriminantModel
-from ..hmm import MarkovModel
-from ..latent.estimator import LatentStatistics
-from ..mixture import MixtureModel
-from ..naive_bayes import NaiveBayesModel
+from ..generative.grouped import Grouped
+from ..generative.statistics import ExpectedScatter, GroupStatistics
 from ..problem import Fit
-from ..streams.digest import Digest, Waiting
+from ..shared.readers import Digest
+from ..shared.streaming import Waiting
 from .common import (
     MOMENTS,
     Values,
@@ -45,131 +43,107 @@ from .common import (
     write_waiting,
 )
 
-_EMISSIONS: dict[str, type] = {
-    "gaussian": DiagonalGaussian,
-    "spherical_gaussian": SphericalGaussian,
-    "correlated_gaussian": FullGaussian,
-    "poisson": PoissonEmission,
-    "categorical": CategoricalEmission,
-}
-_OPTIONS = {"gaussian": ("ddof",), "categorical": ("n_levels",), "multinomial": ("n_levels",)}
-_PART_ARRAYS = {Moments: MOMENTS, Counts: ("counts",), TermCounts: ("counts", "rows", "partial_rows")}
-_SUMS = ("sizes", "center", "count", "first", "second")
+_KINDS = FAMILIES | {kind.name: kind for kind in (Spherical, Correlated)}
+_OPTIONS = {"gaussian": "ddof", "categorical": "n_levels", "multinomial": "n_levels", "correlated_gaussian": "tied"}
+_ARRAYS = {Moments: MOMENTS, Scatter: MOMENTS, Counts: ("counts",), TermCounts: ("counts", "rows", "partial_rows")}
 
 
-def write(state: Fit | Waiting) -> Values:
+def write(state: Fit[Grouped] | Waiting) -> Values:
     if isinstance(state, Waiting):
         return write_waiting(state, _write_statistics)
-    structure = _write_parts(state) if isinstance(state.model, NaiveBayesModel) else _write_emission(state.model)
-    return write_fit(state, structure, _write_statistics(state.statistics), _write_memory(state.result.memory))
-
-
-def read_naive_bayes(values: Values) -> Fit | Waiting:
-    if "waiting" in values:
-        return read_waiting(values, _read_class_statistics)
-    parts, constants = [], values["structure"]["constants"]
-    for part in _checked_parts(values["structure"]):
-        family, columns, ignored = FAMILIES[part["family"]](**part["options"]), part["columns"], part["ignored"]
-        parts.append(Part(family, columns, part["sites"], tuple(ignored.tolist()), constants[columns[ignored]]))
-    statistics, memory = _read_class_statistics(values["statistics"]), read_digest(values, _read_class_statistics)
-    return read_fit(values, NaiveBayesModel(tuple(parts)), statistics, memory)
-
-
-def read_discriminant(values: Values) -> Fit | Waiting:
-    if "waiting" in values:
-        return read_waiting(values, _read_latent_statistics)
-    return _read_latent(values, DiscriminantModel, read_digest(values, _read_latent_statistics))
-
-
-def read_mixture(values: Values) -> Fit:
-    if (memory := values["memory"]) is not None:
-        memory = Stepwise(**memory | {name: Expected(**memory[name]) for name in ("recent", "whole")})
-    return _read_latent(values, MixtureModel, memory)
-
-
-def read_markov(values: Values) -> Fit:
-    return _read_latent(values, MarkovModel, None)
-
-
-def _checked_parts(structure: Values) -> list[Values]:
-    """Indexing with anything but vectors could build far more than the file holds."""
-    positions = [part[name] for part in structure["parts"] for name in ("columns", "ignored")]
-    if any(array.ndim != 1 for array in (structure["constants"], *positions)):
-        raise ValueError("its columns are not vectors")
-    return structure["parts"]
-
-
-def _write_parts(fit: Fit) -> Values:
-    constants, parts = np.full(len(fit.encoding.schema.names), np.nan), []
-    for part in fit.model.parts:
-        name, ignored = part.family.name, np.array(part.ignored, int)
-        constants[part.columns[ignored]] = part.constants
-        options = named(part.family, *_OPTIONS.get(name, ()))
-        parts.append({"family": name, "options": options, **named(part, "columns", "sites"), "ignored": ignored})
-    size = fit.statistics.classes.counts.size - 1
-    return {"size": size, "assignment": ("class_prob",), "stationary": False, "constants": constants, "parts": parts}
-
-
-def _write_emission(model: LatentModel) -> Values:
-    emission, columns = model.emission, np.arange(len(model.constants))
-    name = next(name for name, kind in _EMISSIONS.items() if type(emission) is kind)
-    options = named(emission.family, *_OPTIONS.get(name, ()))
-    part = {
-        "family": name,
-        "options": named(emission, "tied") if isinstance(emission, FullGaussian) else options,
-        "columns": columns,
-        "sites": emission.sites,
-        "ignored": np.setdiff1d(columns, model.columns),
+    model, memory = state.model, state.result.memory
+    structure = {
+        "size": model.size,
+        "stationary": getattr(model.assignment, "stationary", False),
+        "constants": model.constants,
+        "assignment": model.assignment.tables,
+        "parts": [
+            _write_family(p.family) | named(p, "columns", "sites") | {"ignored": np.array(p.ignored, int)}
+            for p in model.parts
+        ],
     }
-    return named(model, "size", "stationary", "constants") | {"assignment": model.tables, "parts": [part]}
+    if isinstance(memory, Stepwise):
+        memory = named(memory, "values", "unit", "lag") | {
+            "recent": _write_totals(memory.recent),
+            "whole": _write_totals(memory.whole),
+        }
+    elif isinstance(memory, Digest):
+        memory = write_digest(memory, _write_statistics)
+    return write_fit(state, structure, _write_statistics(state.statistics), memory)
 
 
-def _read_latent(values: Values, kind: Callable[..., LatentModel], memory: object) -> Fit:
-    structure, statistics = values["structure"], _read_latent_statistics(values["statistics"])
-    assert isinstance(statistics, LatentStatistics)
-    if len({np.shape(array) for array in values["statistics"]["parts"][0].values()}) > 1:  # they would broadcast
-        raise ValueError("its moments differ in shape")
-    (part,), overall = _checked_parts(structure), statistics.moments.pooled()
-    columns = np.delete(part["columns"], part["ignored"])
-    variance = np.where(overall.squares[0] > 0, overall.variance[0], 1.0)[columns]
-    options = {name: value for name, value in part["options"].items() if name != "ddof"}
-    model = kind(
-        emission=_EMISSIONS[part["family"]](variance, **options),
-        size=structure["size"],
-        tables=structure["assignment"],
-        columns=columns,
-        constants=structure["constants"],
-        conjugate={},  # only a fit reads them, and it builds a model of its own
-        stationary=structure["stationary"],
-    )
-    return read_fit(values, model, statistics, memory)
+def reader(kind: type[Grouped], compact: bool = True) -> Callable[[Values], Fit[Grouped] | Waiting]:
+    """For the files of one model. With ``compact``, its sites leave the ignored columns out."""
+
+    def read(values: Values) -> Fit[Grouped] | Waiting:
+        if "waiting" in values:
+            return read_waiting(values, _read_statistics)
+        structure, memory = values["structure"], values["memory"]
+        size, tables, constants = structure["size"], structure["assignment"], structure["constants"]
+        # Indexing with anything but vectors could build far more than the file holds.
+        if any(own.ndim != 1 for p in structure["parts"] for own in (constants, p["columns"], p["ignored"])):
+            raise ValueError("its columns are not vectors")
+        parts = [
+            Part(_read_family(p), p["columns"], p["sites"], tuple(p["ignored"].tolist()), compact)
+            for p in structure["parts"]
+        ]
+        assignment = (
+            MarkovChain(size, structure["stationary"]) if "transition" in tables else Independent(size, *tables)
+        )
+        if memory and "unit" in memory:
+            memory = Stepwise(**memory | {name: _read_totals(memory[name]) for name in ("recent", "whole")})
+        elif memory:
+            memory = read_digest(values, _read_statistics)
+        model = kind(assignment, tuple(parts), constants, np.ones(len(constants)))  # only a fit reads the variances
+        return read_fit(values, model, _read_statistics(values["statistics"]), memory)
+
+    return read
 
 
-def _write_statistics(statistics: ClassStatistics | LatentStatistics | ExpectedScatter) -> Values:
+def _write_family(family: Family[Any]) -> Values:
+    if isinstance(family, Declared):
+        return {"family": family.declaration, "options": {}}
+    return {
+        "family": family.name,
+        "options": named(family, *[_OPTIONS[family.name]] if family.name in _OPTIONS else ()),
+    }
+
+
+def _read_family(values: Values) -> Family[Any]:
+    return _KINDS[own](**values["options"]) if isinstance(own := values["family"], str) else Declared.of(own)
+
+
+def _write_statistics(statistics: GroupStatistics | ExpectedScatter) -> Values:
     if isinstance(statistics, ExpectedScatter):
         return {"scatters": [named(own, *MOMENTS) | {"open": columns} for columns, own in statistics.blocks.items()]}
-    if isinstance(statistics, LatentStatistics):
-        parts, scatter = [named(statistics.moments, *MOMENTS)], optional(statistics.scatter, *MOMENTS)
-        return {"counts": statistics.counts, "parts": parts, "scatter": scatter, "gaps": None}
-    parts = [named(own, *_PART_ARRAYS[type(own)]) for own in statistics.parts]
-    gaps = optional(statistics.gaps, "pattern", "column", "totals")
-    return {"counts": statistics.classes.counts[0], "parts": parts, "scatter": None, "gaps": gaps}
+    return {
+        "counts": statistics.counts,
+        "parts": [named(own, *_ARRAYS[type(own)]) for own in statistics.parts],
+        "scatter": optional(statistics.scatter, *MOMENTS),
+        "gaps": optional(statistics.gaps, "pattern", "column", "totals"),
+    }
 
 
-def _read_class_statistics(values: Values) -> ClassStatistics:
-    kinds = {frozenset(names): kind for kind, names in _PART_ARRAYS.items()}
-    parts = tuple(kinds[frozenset(own)](**own) for own in values["parts"])
-    return ClassStatistics(Counts(values["counts"][None]), parts, built(GapTotals, values["gaps"]))
-
-
-def _read_latent_statistics(values: Values) -> LatentStatistics | ExpectedScatter:
+def _read_statistics(values: Values) -> GroupStatistics | ExpectedScatter:
     if "scatters" in values:
         return ExpectedScatter({own["open"]: Scatter(*(own[name] for name in MOMENTS)) for own in values["scatters"]})
-    return LatentStatistics(values["counts"], Moments(**values["parts"][0]), built(Scatter, values["scatter"]))
+    parts = tuple(map(_read_part, values["parts"]))
+    return GroupStatistics(values["counts"], parts, built(GapTotals, values["gaps"]), built(Scatter, values["scatter"]))
 
 
-def _write_memory(memory: Digest | Stepwise | None) -> Values | None:
-    if isinstance(memory, Stepwise):
-        sums = {"recent": named(memory.recent, *_SUMS), "whole": named(memory.whole, *_SUMS)}
-        return named(memory, "values", "unit", "lag") | sums
-    return None if memory is None else write_digest(memory, _write_statistics)
+def _write_totals(totals: Totals) -> Values:
+    return {"counts": totals.counts["weights"], "parts": [named(own, *_ARRAYS[type(own)]) for own in totals.parts]}
+
+
+def _read_totals(values: Values) -> Totals:
+    return Totals({"weights": values["counts"]}, tuple(map(_read_part, values["parts"])))
+
+
+def _read_part(arrays: Values) -> Statistics:
+    if "counts" in arrays:
+        return (TermCounts if "rows" in arrays else Counts)(**arrays)
+    if arrays["squares"].ndim == 3:
+        return Scatter(**arrays)
+    if len({array.shape for array in arrays.values()}) > 1:  # they would broadcast
+        raise ValueError("its moments differ in shape")
+    return Moments(**arrays)

@@ -1,7 +1,7 @@
 """Every prediction of a classifier, from its class scores under each draw."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,13 +15,18 @@ from pgm.core.errors import InputError, listing
 from pgm.core.memory import check_fits
 from pgm.core.partitions import in_memory
 from pgm.core.precision import in_float64
+from pgm.core.records import Array
 from pgm.core.row_wise import row_wise
-from pgm.core.tables import Table
+from pgm.core.tables import Matrix, Table
+from pgm.core.types import TableLike, VectorLike
 from pgm.inference import block_rows, map_rows
 from pgm.io.arviz import coordinate
 
 from ..problem import Fit
-from ..program import ProgramEstimator
+from ..program import D, ProgramEstimator
+
+if TYPE_CHECKING:
+    import xarray
 
 _TINY = 1e-290  # a mean probability above this has lost nothing to underflow
 
@@ -29,97 +34,167 @@ _TINY = 1e-290  # a mean probability above this has lost nothing to underflow
 class Scores(NamedTuple):
     """A function from a block of encoded rows to log scores of shape (rows, draws, classes)."""
 
-    of: Callable[[Any], Any]
+    of: Callable[[Matrix], Array]
     row_cost: int
 
 
-class Classifier(ClassifierMixin, ProgramEstimator):
-    """A subclass provides ``_scores_by_draw``."""
+class Memberships(ProgramEstimator[D]):
+    """The probabilities of classes or components. A subclass provides ``_scores_by_draw``."""
+
+    _group_axis: ClassVar[str] = "class"
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted."""
-        return self._fitted.encoding.classes.copy()
+        return np.array(self._fitted.encoding.classes)
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable label of each row."""
+    def predict(self, X: TableLike) -> np.ndarray:
+        """The most probable label of each row.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
     @row_wise
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Class probabilities, shape (rows, classes). For a posterior, those of the posterior predictive."""
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        """The probability of each class. For a posterior, that of the posterior predictive.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
         return self._by_row(Table(X), self._scores(self._fitted), _probabilities)
 
     @row_wise
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of :meth:`predict_proba`, accurate where that underflows."""
+    def predict_log_proba(self, X: TableLike) -> np.ndarray:
+        """The logarithm of :meth:`predict_proba`, accurate where that underflows.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
         return self._by_row(Table(X), self._scores(self._fitted), _log_probabilities)
 
     @in_float64
-    def predict_draws(self, X: Any) -> Any:
-        """Class probabilities under each draw, as an xarray with axes (chain, draw, row, class)."""
+    def predict_draws(self, X: TableLike) -> "xarray.DataArray":
+        """The probability of each class under each draw of a posterior.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        DataArray
+            With the axes (chain, draw, row, class). A mixture's last axis is called ``component``.
+        """
         import xarray
 
-        fit, table = self._posterior("predict_draws"), Table(X)
+        fit, table, axis = self._posterior("predict_draws"), Table(X), self._group_axis
         shape = (len(table), *fit.result.shape, len(self.classes_))
         check_fits(np.prod(shape, dtype=float), "The draws", "Pass fewer rows, or use predict_interval.")
         draws = self._by_row(table, self._scores_by_draw(fit), _softmax).reshape(shape)
-        coords = {"row": table.index.to_flat_index().to_numpy(), "class": coordinate(self.classes_)}
-        return xarray.DataArray(np.moveaxis(draws, 0, 2), coords, ("chain", "draw", "row", "class"), "probability")
+        coords = {"row": table.index.to_flat_index().to_numpy(), axis: coordinate(self.classes_)}
+        return xarray.DataArray(np.moveaxis(draws, 0, 2), coords, ("chain", "draw", "row", axis), "probability")
 
     @row_wise
-    def predict_interval(self, X: Any, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Equal-tailed intervals of the class probabilities: ``(low, high)``, each (rows, classes)."""
+    def predict_interval(self, X: TableLike, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Equal-tailed posterior intervals of the class probabilities.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        prob : float
+            The mass of each interval.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows, classes)
+        """
         scores, levels = self._scores_by_draw(self._posterior("predict_interval")), tails(prob)
         ends = self._by_row(Table(X), scores, lambda block: quantiles(_softmax(block).swapaxes(1, 2), levels))
         return ends[..., 0].copy(), ends[..., 1].copy()
 
     @row_wise
-    def uncertainty(self, X: Any) -> pd.DataFrame:
-        """Each row's entropy in nats: ``total``, its ``aleatoric`` part, and the ``epistemic`` rest.
+    def uncertainty(self, X: TableLike) -> pd.DataFrame:
+        """Each row's entropy under a posterior, in nats.
 
-        The epistemic part is what the draws disagree about, which more training data would remove.
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        DataFrame
+            The ``total``, its ``aleatoric`` part, and the ``epistemic`` rest: what the draws disagree about, which
+            more training data would remove.
         """
         scores, table = self._scores_by_draw(self._posterior("uncertainty")), Table(X)
         entropies = self._by_row(table, scores, _entropies)
         return pd.DataFrame(entropies, index=table.index, columns=["total", "aleatoric", "epistemic"])
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of :meth:`predict`."""
-        y, guess, sample_weight = in_memory(y), in_memory(self.predict(X)), in_memory(sample_weight)
-        try:
-            return accuracy_score(y, guess, sample_weight=sample_weight)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"y cannot be scored against the classes {listing(self.classes_)}: {error}") from error
-
-    def _scores_by_draw(self, fit: Fit) -> Scores:
+    def _scores_by_draw(self, fit: Fit[D]) -> Scores:
         """Log class probabilities under each draw, each up to a constant."""
         raise NotImplementedError
 
-    def _scores(self, fit: Fit) -> Scores:
+    def _scores(self, fit: Fit[D]) -> Scores:
         """Log scores whose sum over draws, once normalised, is the predictive distribution."""
         by_draw = self._scores_by_draw(fit)
         if not fit.is_posterior:
             return by_draw
         averaged = self._averaged(fit, by_draw)
 
-        def of(block: Any) -> Any:
+        def of(block: Matrix) -> Array:
             probabilities = averaged(block)
             return np.log(probabilities)[:, None] if probabilities.min() > _TINY else _log_softmax(by_draw.of(block))
 
         return by_draw._replace(of=of)
 
-    def _averaged(self, fit: Fit, by_draw: Scores) -> Callable[[Any], np.ndarray]:
+    def _averaged(self, fit: Fit[D], by_draw: Scores) -> Callable[[Matrix], np.ndarray]:
         """From rows to their mean probabilities over the draws. Where one is NaN or underflows, logs take over."""
         return lambda block: _softmax(by_draw.of(block)).mean(1)
 
-    def _by_row(self, table: Table, scores: Scores, finish: Callable[[Any], Any]) -> np.ndarray:
-        X = self._encode(self._fitted.encoding, table, None, np.empty(0)).X
+    def _by_row(self, table: Table, scores: Scores, finish: Callable[[Array], Array]) -> np.ndarray:
+        X = self._encoded(table)
         values = map_rows(lambda block: finish(scores.of(block)), X, size=block_rows(scores.row_cost))
         refuse_impossible(values, table)
         return values
+
+
+class Classifier(ClassifierMixin, Memberships[D]):
+    def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
+        """The accuracy of :meth:`predict`.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        y, sample_weight : array of shape (rows,)
+
+        Returns
+        -------
+        float
+        """
+        y, guess, sample_weight = in_memory(y), in_memory(self.predict(X)), in_memory(sample_weight)
+        try:
+            return accuracy_score(y, guess, sample_weight=sample_weight)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"y cannot be scored against the classes {listing(self.classes_)}: {error}") from error
 
 
 def refuse_impossible(values: np.ndarray, table: Table, rows: np.ndarray | None = None) -> None:
@@ -127,12 +202,14 @@ def refuse_impossible(values: np.ndarray, table: Table, rows: np.ndarray | None 
     if np.isnan(values.max()):
         row = int(np.isnan(values).reshape(len(values), -1).any(1).argmax())
         raise InputError(
-            f"The values in {table.row_name(row if rows is None else rows[row])} have probability 0 in every "
-            "class. Check them; if the zeros come from method='mle', use 'map', which smooths them."
+            "The values in {row} have probability 0 in every class. Check them; if the zeros come from "
+            "{@method='mle'}, use 'map', which smooths them.",
+            cause="impossible values",
+            row=table.row_name(row if rows is None else rows[row]),
         )
 
 
-def quantiles(draws: Any, levels: tuple[float, float]) -> np.ndarray:
+def quantiles(draws: Array, levels: tuple[float, float]) -> np.ndarray:
     """NumPy's default quantiles over the last axis, by its vectorised sort, which beats its selection."""
     ordered = np.sort(np.asarray(draws), axis=-1)
     below, share = np.divmod(np.array(levels) * (ordered.shape[-1] - 1), 1)
@@ -141,7 +218,7 @@ def quantiles(draws: Any, levels: tuple[float, float]) -> np.ndarray:
 
 
 @np.errstate(invalid="ignore")  # an impossible row gives NaN
-def _softmax(scores: Any) -> np.ndarray:
+def _softmax(scores: Array) -> np.ndarray:
     weights = np.array(np.moveaxis(np.asarray(scores), -1, 0), order="C")  # a short last axis is slow, in XLA too
     weights -= weights.max(0)
     np.exp(weights, out=weights)
@@ -153,22 +230,22 @@ _log_softmax = jax.jit(jax.nn.log_softmax)
 
 
 @jax.jit
-def _log_probabilities(scores: jax.Array) -> jax.Array:
+def _log_probabilities(scores: Array) -> jax.Array:
     return jax.nn.log_softmax(scores[:, 0] if scores.shape[1] == 1 else jax.nn.logsumexp(scores, 1))
 
 
-def _probabilities(scores: Any) -> Any:
+def _probabilities(scores: Array) -> Array:
     return _pooled_probabilities(scores) if scores.shape[1] > 1 else _softmax(scores)[:, 0]
 
 
 @jax.jit
-def _pooled_probabilities(scores: jax.Array) -> jax.Array:
+def _pooled_probabilities(scores: Array) -> jax.Array:
     weights = jnp.exp(scores - scores.max((1, 2), keepdims=True)).sum(1)
     return weights / weights.sum(1, keepdims=True)
 
 
 @jax.jit
-def _entropies(scores: jax.Array) -> jax.Array:
+def _entropies(scores: Array) -> jax.Array:
     probs = jax.nn.softmax(scores)
     total, aleatoric = (jax.scipy.special.entr(probs.mean(1)).sum(1), jax.scipy.special.entr(probs).sum(2).mean(1))
     return jnp.stack([total, aleatoric, jnp.maximum(total - aleatoric, 0)], 1)

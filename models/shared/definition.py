@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -79,6 +79,7 @@ class Definition(Model):
     """A subclass writes ``program`` and ``axes``. Any other method that it overrides must agree with the program."""
 
     likelihood_name: ClassVar[str] = "y"  # of the pointwise log likelihood
+    likelihood_unit: ClassVar[str] = "a row's observation"  # what each of its entries covers
     independent_rows: ClassVar[bool] = True  # given the sites; only then may rows be padded or sampled
 
     def inputs(self, data: Data) -> Data:
@@ -145,6 +146,16 @@ class Definition(Model):
         if by_mle:
             return f"{site}: no prior, under maximum likelihood"
         return f"{site} ~ {describe(self.priors[site]) if site in self.priors else 'as in the program'}"
+
+
+def remembered(fit: Fit[Model], owner: str) -> Any:
+    """The memory from which a stream goes on."""
+    if fit.result.memory is None:
+        raise InputError(
+            f"This {owner} has nothing for partial_fit to continue from: it was fitted with settings that partial_fit "
+            "does not take. Call fit again, or start a stream with sklearn.base.clone(model)."
+        )
+    return fit.result.memory
 
 
 def _check_draws_fit(priors: Priors, settings: Method) -> None:

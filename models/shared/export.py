@@ -1,7 +1,7 @@
 """A fit, and what it says about some data, as the groups of an ArviZ container."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +9,12 @@ from pgm.core.arguments import check_count
 from pgm.core.errors import InputError, warn
 from pgm.core.memory import available_bytes, check_fits
 from pgm.core.records import Sites
+from pgm.core.wording import Message, sentences
 from pgm.inference import Data, Result
 from pgm.io.arviz import container
 
-from .definition import Axes as Axes
-
-if TYPE_CHECKING:
-    from ..program import ProgramEstimator
+from ..problem import Fit
+from .definition import Definition
 
 _PRIOR_DRAWS = 500
 
@@ -29,23 +28,22 @@ def thinned(result: Result, n_draws: int) -> Result:
     return result.replace(draws=draws, sample_stats=stats)
 
 
-def export(estimator: "ProgramEstimator", data: Data | None, num_draws: int | None, rng: np.random.Generator) -> Any:
-    fit = estimator._fitted
+def export(fit: Fit[Definition], data: Data | None, num_draws: int | None, rng: np.random.Generator) -> Any:
     result = thinned(fit.result, fit.result.shape[1] if num_draws is None else check_count("num_draws", num_draws))
-    dims, coords, _ = estimator._axes(fit)
+    dims, coords, _ = fit.model.axes(fit)
     groups: dict[str, Sites] = {}
     if data is not None:
         if data.y is None and fit.encoding.classes is not None:
-            raise InputError("to_arviz needs y as well as X.")
+            raise InputError(Message("to_arviz needs {@y} as well as {@X}."))
         # LOO needs the likelihood and the posterior at the same draws.
         result = thinned(
             result, _affordable(result.shape, len(data.weight), 10, "the posterior and its log likelihood")
         )
-        groups = _data_groups(estimator, result, data, rng)
+        groups = _data_groups(fit, result, data, rng)
         for name, value in groups["observed_data"].items():
             by_row = value.shape[:1] == data.weight.shape
             dims.setdefault(name, [f"{name}_dim_{i}" if i or not by_row else "row" for i in range(value.ndim)])
-        dims[estimator._likelihood_name] = dims.get(estimator._likelihood_name, ["row"])
+        dims[fit.model.likelihood_name] = dims.get(fit.model.likelihood_name, ["row"])
         _drop_gaps(groups, dims, coords)
     groups = {
         "posterior": result.draws,
@@ -61,31 +59,28 @@ def export(estimator: "ProgramEstimator", data: Data | None, num_draws: int | No
     return container(groups, dims, coords, attrs)
 
 
-def _data_groups(
-    estimator: "ProgramEstimator", result: Result, data: Data, rng: np.random.Generator
-) -> dict[str, Sites]:
-    fit = estimator._fitted
+def _data_groups(fit: Fit[Definition], result: Result, data: Data, rng: np.random.Generator) -> dict[str, Sites]:
 
     def by_chain(arrays: Sites, shape: tuple[int, int]) -> Sites:
         return {name: value.reshape(*shape, *value.shape[1:]) for name, value in arrays.items()}
 
-    observed = estimator._observed(fit, data)
+    observed = fit.model.observed(fit, data)
     size = sum(value.size for value in observed.values())
     fewer = thinned(result, _affordable(result.shape, size, 24, "the predictive draws"))
-    pointwise = {estimator._likelihood_name: estimator._log_likelihood(fit, data, result.flat())}
+    pointwise = {fit.model.likelihood_name: fit.model.pointwise(fit, data, result.flat())}
     groups = {
         "log_likelihood": by_chain(pointwise, result.shape),
         "observed_data": observed,
-        "posterior_predictive": by_chain(estimator._replicate(fit, data, fewer.flat(), rng), fewer.shape),
+        "posterior_predictive": by_chain(fit.model.replicate(fit, data, fewer.flat(), rng), fewer.shape),
     }
     shape = (1, min(_PRIOR_DRAWS, max(1, available_bytes() // (8 * 24 * size))))
     try:
-        prior = estimator._draw_prior(fit, data, shape[1], rng)
+        prior = fit.model.draw_prior(fit, data, shape[1], rng)
     except InputError as error:
-        warn(f"The groups prior and prior_predictive are left out. {error}")
+        warn(sentences(["The groups prior and prior_predictive are left out.", error.message]))
         return groups
     with np.errstate(over="ignore"):  # a weak prior on logarithms can give infinity
-        predictive = estimator._replicate(fit, data, prior, rng)
+        predictive = fit.model.replicate(fit, data, prior, rng)
     return groups | {"prior": by_chain(prior, shape), "prior_predictive": by_chain(predictive, shape)}
 
 
@@ -99,7 +94,7 @@ def _affordable(shape: tuple[int, int], values_a_draw: int, share: int, what: st
     return min(most, n_draws)
 
 
-def _drop_gaps(groups: dict[str, Sites], dims: dict[str, Sequence[str]], coords: dict[str, Any]) -> None:
+def _drop_gaps(groups: dict[str, Sites], dims: dict[str, Sequence[str]], coords: dict[str, Iterable[Hashable]]) -> None:
     """A variable with gaps keeps only its observed rows, on an axis of its own, so checks compare alike."""
     for name, value in groups["observed_data"].items():
         if value.ndim == 1 and (gaps := np.isnan(value)).any():

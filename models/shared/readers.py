@@ -7,12 +7,11 @@ import numpy as np
 from pgm.core.arguments import check_number
 from pgm.core.records import Record
 from pgm.core.sources import Batch, Rows, Source
-from pgm.core.targets import check_classes
 from pgm.inference import Data, fade, merge_all, take
 
 from ..base import Encoding
-from ..streams.joining import joined
 from .fingerprint import Fingerprint
+from .joining import joined
 
 
 class Digest(Record):
@@ -78,8 +77,8 @@ class SummingReader(Reader):
         digest = digest if past is None else self.merge(past, digest)
         if isinstance(source, Batch):
             digest = self.widened_to(digest, self.announced(digest))
-        elif digest.encoding.classes is not None:
-            check_classes(digest.encoding.classes)
+        else:
+            self.settled(digest)
         encoding = digest.encoding
         return Survey(digest, source.map(lambda rows: self.aged(encoding, rows)))
 
@@ -139,6 +138,9 @@ class SummingReader(Reader):
     def undecided(self, digest: Digest) -> np.ndarray:
         """The columns whose type no value has shown yet."""
         return np.zeros(len(digest.encoding.schema.names), bool)
+
+    def settled(self, digest: Digest) -> None:
+        """Refuse what every row of a partitioned source has failed to show."""
 
     def announced(self, digest: Digest) -> Encoding:
         """For a stream: with the classes and levels that the user has named, though no row may have had them yet."""

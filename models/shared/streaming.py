@@ -23,6 +23,7 @@ from ..base import Encoding
 from ..problem import Fit
 from ..program import D, ProgramEstimator
 from .conjugate import NoEstimateError
+from .definition import remembered
 from .readers import Digest, Reader, SummingReader, Survey
 
 
@@ -103,12 +104,12 @@ class Streaming(ProgramEstimator[D]):
             raise NotFittedError(f"This {type(self).__name__} has no rows yet. Call fit or partial_fit first.")
         if isinstance(state := self._state, Waiting):
             return state.digest
-        if (own := state.result.memory) is None:
-            raise InputError(
-                f"This {type(self).__name__} has nothing for partial_fit to continue from: it was fitted with "
-                "settings that partial_fit does not take. Call fit again, or start a stream with "
-                "sklearn.base.clone(model)."
-            )
+        # A model with nothing to estimate has nothing to remember.
+        own = (
+            remembered(state, type(self).__name__)
+            if state.model.priors.keys() - state.model.fixed.keys()
+            else state.result.memory
+        )
         return own if isinstance(own, Digest) else Digest(state.encoding, state.statistics, state.fingerprint)
 
 
@@ -140,7 +141,7 @@ class Merging(Streaming[D]):
             raise InputError(f"A {type(self).__name__} can merge only with another, not with a {type(other).__name__}.")
         mine, theirs = (own.get_params(deep=False) | {"method": settings_for(own.method)} for own in (self, other))
         for name in mine:
-            if name != "random_state" and not _is_same(mine[name], theirs[name]):
+            if name != "random_state" and not is_same(mine[name], theirs[name]):
                 raise InputError(
                     "The estimators differ in {argument}: {mine!r} against {theirs!r}. Only estimators with the same "
                     "arguments can merge.",
@@ -158,16 +159,16 @@ class Merging(Streaming[D]):
         """Refuse two fits whose statistics mean different things, although their arguments are the same."""
 
 
-def _is_same(first: object, second: object) -> bool:
+def is_same(first: object, second: object) -> bool:
     if first is second:
         return True
     if isinstance(first, pd.Series | pd.DataFrame):
         return first.equals(second)
     if isinstance(first, Record | Distribution):
         inside = [vars(own) if isinstance(own, Record) else arguments_of(own) or vars(own) for own in (first, second)]
-        return type(first) is type(second) and _is_same(*inside)
+        return type(first) is type(second) and is_same(*inside)
     if isinstance(first, Mapping) and isinstance(second, Mapping):
-        return first.keys() == second.keys() and all(_is_same(first[key], second[key]) for key in first)
+        return first.keys() == second.keys() and all(is_same(first[key], second[key]) for key in first)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
-        return len(first) == len(second) and all(map(_is_same, first, second))
+        return len(first) == len(second) and all(map(is_same, first, second))
     return np.array_equal(np.asarray(first), np.asarray(second))

@@ -2,23 +2,20 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpyro.distributions import constraints
 
 from pgm.core.arguments import tails
-from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, flag_stuck, free_cells
+from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, Model, flag_stuck, free_cells
 from pgm.io.arviz import chain_statistics
 
-from .export import Axes
-
-if TYPE_CHECKING:
-    from ..problem import Fit
+from ..problem import Fit
+from .definition import Axes
 
 
-def labelled_cells(fit: "Fit", axes: Axes) -> Iterator[tuple[str, np.ndarray, list[str]]]:
+def labelled_cells(fit: Fit[Model], axes: Axes) -> Iterator[tuple[str, np.ndarray, list[str]]]:
     """For each site: its name, the flat positions of its estimated entries, and their labels.
 
     A symmetric matrix has each entry once, from its upper triangle.
@@ -33,14 +30,14 @@ def labelled_cells(fit: "Fit", axes: Axes) -> Iterator[tuple[str, np.ndarray, li
         yield site, free, [labels[i] for i in free]
 
 
-def _is_symmetric(prior: Any) -> bool:
+def _is_symmetric(prior: object) -> bool:
     support = getattr(prior, "support", None)
     while isinstance(support, constraints.independent):
         support = support.base_constraint
     return support in (constraints.positive_definite, constraints.corr_matrix)
 
 
-def summarize(fit: "Fit", axes: Axes, prob: float, step: int = 1) -> pd.DataFrame:
+def summarize(fit: Fit[Model], axes: Axes, prob: float, step: int = 1) -> pd.DataFrame:
     """A row for every ``step``-th parameter."""
     levels, cells = tails(prob), list(labelled_cells(fit, axes))
     index = pd.Index([label for _, _, labels in cells for label in labels], name="parameter")

@@ -56,7 +56,7 @@ def site_value(name: str, value: Any, prior: dist.Distribution) -> np.ndarray:
         raise InputError(f"{name} must be numbers that broadcast to shape {prior.shape()}.") from error
     support = base_support(prior)
     if not (np.isfinite(array).all() and np.all(support(array))):
-        raise InputError(f"{name} is {np.asarray(value).tolist()}, but the site takes {_called(support)}.")
+        raise InputError(f"{name} is {np.asarray(value).tolist()}, but the site takes {called(support)}.")
     if support is constraints.simplex or isinstance(support, MaskedSimplex):
         array /= array.sum(-1, keepdims=True)  # the check allows rounding
     return array
@@ -102,7 +102,7 @@ def describe(prior: dist.Distribution) -> str:
     """A prior on one line, with arrays shortened."""
     prior = unwrap(prior)
     if isinstance(prior, dist.ImproperUniform):
-        return f"ImproperUniform over {_called(base_support(prior))}"
+        return f"ImproperUniform over {called(base_support(prior))}"
     arguments = ", ".join(f"{name}={_brief(value)}" for name, value in (arguments_of(prior) or {}).items())
     return f"{type(prior).__name__}({arguments})"
 
@@ -131,19 +131,19 @@ def _fit_prior(site: str, prior: Any, defaults: Priors) -> dist.Distribution:
     earlier = list(defaults)[: list(defaults).index(site)]
     if isinstance(prior, Conditional) and prior.parent not in earlier:
         raise InputError(f"priors[{site!r}] depends on {prior.parent!r}, which is not an earlier site.")
-    prior = _broadcast(site, unwrap(detached(prior)), defaults[site].shape())
+    prior = broadcast_prior(site, unwrap(detached(prior)), defaults[site].shape())
     support = base_support(defaults[site])
     if isinstance(support, ZeroSumRows) and base_support(prior) is constraints.real:
         return SumToZero(prior)
-    if prior.is_discrete or not _lies_within(prior, support):
+    if prior.is_discrete or not lies_within(prior, support):
         raise InputError(
-            f"priors[{site!r}] allows {_called(base_support(prior))}, but the site takes {_called(support)}. "
+            f"priors[{site!r}] allows {called(base_support(prior))}, but the site takes {called(support)}. "
             "Choose a continuous distribution over those values, or truncate this one."
         )
     return prior
 
 
-def _broadcast(site: str, prior: dist.Distribution, shape: tuple[int, ...]) -> dist.Distribution:
+def broadcast_prior(site: str, prior: dist.Distribution, shape: tuple[int, ...]) -> dist.Distribution:
     split = len(shape) - prior.event_dim
     batch = shape[:split]
     try:
@@ -164,7 +164,7 @@ def _broadcast(site: str, prior: dist.Distribution, shape: tuple[int, ...]) -> d
     return detached(type(prior)(**arguments)).expand(batch)
 
 
-def _lies_within(prior: dist.Distribution, support: Any) -> bool:
+def lies_within(prior: dist.Distribution, support: Any) -> bool:
     if support is constraints.real or support is base_support(prior):
         return True
     transform = biject_to(prior.support)
@@ -174,7 +174,7 @@ def _lies_within(prior: dist.Distribution, support: Any) -> bool:
     return bool(np.all(support(np.asarray(transform(probes)))))
 
 
-def _called(support: Any) -> str:
+def called(support: Any) -> str:
     names = (
         (constraints.real, "any real number"),
         (constraints.positive, "positive numbers"),

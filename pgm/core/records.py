@@ -1,7 +1,7 @@
 """Immutable values that pass through ``jit``."""
 
 import dataclasses
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, Self, dataclass_transform
 
 import jax
@@ -22,15 +22,15 @@ def namespace(*arrays: object) -> ModuleType:
 def _is_static(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(_is_static(item) for item in value)
-    return value is None or isinstance(value, str | int)
+    return value is None or isinstance(value, str | int | type | FunctionType)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 class Record:
     """Subclasses are frozen dataclasses and pytrees.
 
-    Strings, integers, booleans, ``None`` and tuples of those are static under ``jit``; all else is
-    traced, so changing it compiles nothing.
+    Strings, integers, booleans, ``None``, classes, functions and tuples of those are static under ``jit``; all else
+    is traced, so changing it compiles nothing.
     """
 
     def __init_subclass__(cls) -> None:

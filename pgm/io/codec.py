@@ -35,6 +35,7 @@ from pgm.core.wording import Message
 PUBLIC_RECORDS = (
     "Between",
     "Duration",
+    "Family",
     "MAP",
     "MCMC",
     "MLE",

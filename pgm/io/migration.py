@@ -203,6 +203,22 @@ def _statistics(record: Node | None, arrays: Arrays) -> Node | None:
     return _picked(record, "scopes", "counts", "observed")
 
 
+def _totals(fields: Node, arrays: Arrays) -> Node:
+    """A mixture's sums of deviations from a centre, as weights, means and squares about those."""
+    center, count, first, second = (_take(fields[name], arrays) for name in ("center", "count", "first", "second"))
+    if not center.shape == first.shape == second.shape[:2] or count.shape not in (center.shape, (len(center), 1)):
+        raise ValueError("its sums differ in shape")
+    shift = first / np.where(count > 0, count, 1)
+    if second.ndim == 3:
+        squares = (second + second.mT) / 2 - first[..., None] * shift[:, None]
+    else:
+        squares = (second - first * shift).clip(min=0)
+    mean, squares = _put(center + shift, arrays, fields["center"]), _put(squares, arrays, fields["second"])
+    return _named(
+        counts=fields["sizes"], parts=[_named(count=_put(count, arrays, fields["count"]), mean=mean, squares=squares)]
+    )
+
+
 def _memory(record: Node | None, arrays: Arrays) -> Node | None:
     if record is None or "array" in record:
         return record and _named(factor=record)
@@ -212,9 +228,8 @@ def _memory(record: Node | None, arrays: Arrays) -> Node | None:
             inside = {name: _statistics(fields[name], arrays) for name in ("statistics", "expected")}
             return _picked(record, "incomplete", "pending", **inside)
         case "pgm.Stepwise":
-            return _plain(
-                record, recent=_plain(fields["recent"]), whole=_plain(fields["whole"]), lag=fields.get("lag", 0.0)
-            )
+            totals = {name: _totals(fields[name]["arguments"], arrays) for name in ("recent", "whole")}
+            return _plain(record, **totals, lag=fields.get("lag", 0.0))
         case "pgm.Summary":
             order = fields.get("order")
             guesses = {name: fields.get(name) for name in ("guessed", "guessed_hessian", "compounded")}

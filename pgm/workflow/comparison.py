@@ -11,6 +11,7 @@ from pgm.core.arguments import invalid
 from pgm.core.errors import InputError, about, warn
 from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
+from pgm.core.sources import Rows
 from pgm.core.tables import Table
 from pgm.core.targets import require_target, vector
 from pgm.core.types import TableLike, VectorLike
@@ -162,7 +163,7 @@ def _read(
         saw_all = isinstance(model, GenerativeClassifier) and is_training(model._read(X, y))
         labels = vector("y", y, table)[labelled]
         table.keep_rows(labelled)
-        data = model._encode(fit.encoding, table, labels, np.ones(len(table)))
+        data = model._reader().encode(fit.encoding, Rows(table, labels, np.ones(len(table))))
         return _Entry(model, data, table.index, saw_all or is_training(data))
     if isinstance(model, PoissonRegression) and fit.statistics.exposed:
         data = model._read(X, y, exposure)

@@ -1,15 +1,17 @@
 """Report sections for mixtures, discriminants and hidden Markov models."""
 
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pgm.inference import CategoricalEmission, FullGaussian, take
-from pgm.models import HiddenMarkovModel, LatentEstimator
+from pgm.core.records import Sites
+from pgm.core.tables import dense
+from pgm.inference import Correlated, Fitted, Gaussian, Part, take
+from pgm.models import BaseNaiveBayes, Grouped, HiddenMarkovModel
 
-from .page import Grid, Section
+from .page import Block, Grid, Section
 from .plots import BLUE, GREY, INK, PALETTE, panels, short
 from .subject import Subject
 
@@ -21,71 +23,103 @@ _MOST_POINTS = 1000
 _RADIUS = np.sqrt(-2 * np.log(0.1))  # of the circle that holds 90% of a standard normal in two dimensions
 
 
-def components_section(subject: Subject) -> Section | None:
-    model, fit = subject.model, subject.fit
-    if not isinstance(model, LatentEstimator):
-        return None
-    emission, noun, X = fit.model.emission, model._noun, fit.model.read(subject.some_rows.X)
-    picks = np.unique(np.linspace(0, fit.result.n_draws - 1, _CURVES).astype(int))
-    draws = {site: value[picks] for site, value in fit.result.flat().items()}
-    values, names = emission.marginal(draws), [short(name) for name in subject.axes.coords["feature"]]
-    labels = [f"{noun} {short(label, 20)}" for label in subject.axes.coords[noun]]
-    title = "Classes" if noun == "class" else f"{noun.capitalize()}s"
-    if isinstance(emission, CategoricalEmission):
-        symbols = pd.Index(subject.axes.coords["symbol"], name="symbol")
-        table = pd.DataFrame(values["probs"].mean(0).T, symbols, labels)
-        return Section(title, ["The probability of each symbol in each state.", Grid.of(table[:50])])
-    if isinstance(model, HiddenMarkovModel):
-        weights = np.tile(model._smoothed(subject.data, _CURVES).mean(0), (len(picks), 1))
-    else:
-        weights = draws[fit.model.tables[0]]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-    def marginal(axes: Any, j: int) -> None:
-        x, counts = X[~np.isnan(X[:, j]), j], emission.family.domain == "count"
+
+class _Components(NamedTuple):
+    """Some draws of a fit's groups, beside some of its rows."""
+
+    subject: Subject
+    draws: Sites
+    weights: np.ndarray  # (draws, groups)
+    labels: list[str]
+
+    def name(self, j: int) -> str:
+        return short(self.subject.fit.encoding.schema.names[j])
+
+    def column(self, j: int) -> np.ndarray:
+        return dense(self.subject.some_rows.X[:, [j]])[:, 0]
+
+    def level_table(self, part: Part) -> Grid:
+        schema, probs = self.subject.fit.encoding.schema, part.in_use(self.draws)["probs"].mean(0).T
+        if part.family.domain == "category":
+            name = "symbol" if part.sites == ("probs",) else self.name(part.columns[0])
+            index = pd.Index(schema.levels[part.columns[0]], name=name)
+        else:
+            shown = [
+                f"{self.name(j)}[{schema.levels_of(j)[-1]}]" if part.family.domain == "binary" else self.name(j)
+                for j in part.modelled
+            ]
+            index = pd.Index(shown, name="column")
+        return Grid.of(pd.DataFrame(probs, index, self.labels)[:50])
+
+    def marginal(self, axes: "Axes", place: tuple[Part, int]) -> None:
+        part, i = place
+        x, family = (x := self.column(part.modelled[i]))[~np.isnan(x)], part.family
         low, high = np.quantile(x, [0.001, 0.999])
-        low, high = low - 0.1 * (high - low or 1), high + 0.1 * (high - low or 1)
+        margin = 0.1 * (high - low or 1) * (isinstance(family, Gaussian) and family.domain == "real")
+        low, high = low - margin, max(high + margin, low + 1e-9 * abs(low))
         grid, edges = np.linspace(low, high, 150), np.linspace(low, high, int(np.clip(len(x) ** 0.5 * 1.5, 10, 40)))
-        if counts:
-            grid = np.unique(grid.round().clip(min=0))
-            edges = np.arange(grid[0] - 0.5, high + 1, np.ceil(edges[1] - edges[0]))
+        if not family.continuous:
+            grid, step = np.unique(grid.round()), max(1, np.ceil(edges[1] - edges[0]))
+            edges = np.arange(grid[0] - 0.5, high + step, step)
         axes.stairs(np.histogram(x, edges)[0] / len(x) / np.diff(edges), edges, fill=True, color=GREY, alpha=0.4)
-        frozen = emission.family.frozen({name: value[..., j, None] for name, value in values.items()})
-        curves = weights[..., None] * (frozen.pmf(grid) if counts else frozen.pdf(grid))
-        for k, label in enumerate(labels):
+        values = family.marginal(Fitted.of(part, self.draws, len(self.labels)).flat())
+        own = Gaussian() if "mean" in part.sites else family
+        logs = np.asarray(own.scorer(values).cells(np.tile(grid[:, None], len(part.modelled))))[..., i]
+        curves = self.weights[..., None] * np.exp(logs.T).reshape(*self.weights.shape, -1)
+        for k, label in enumerate(self.labels):
             axes.fill_between(grid, *np.quantile(curves[:, k], [0.05, 0.95], axis=0), color=_color(k), alpha=0.25, lw=0)
-            axes.plot(grid, curves[:, k].mean(0), color=_color(k), lw=1.3, label=_if_few(label, labels))
-        axes.set(xlabel=names[j], yticks=[])
+            axes.plot(grid, curves[:, k].mean(0), color=_color(k), lw=1.3, label=_if_few(label, self.labels))
+        axes.set(xlabel=self.name(part.modelled[i]), yticks=[])
         axes.spines["left"].set_visible(False)
 
-    def joint(axes: Any, pair: tuple[int, int]) -> None:
-        both, angles = list(pair), np.linspace(0, 2 * np.pi, 60)
-        axes.scatter(*X[:: 1 + len(X) // _MOST_POINTS, both].T, s=6, color=GREY, lw=0)
-        if isinstance(emission, FullGaussian):
-            roots = np.linalg.cholesky(emission.covariances(draws)[..., both, :][..., both])
+    def joint(self, axes: "Axes", places: tuple[tuple[Part, int], tuple[Part, int]]) -> None:
+        part, both, angles = places[0][0], [i for _, i in places], np.linspace(0, 2 * np.pi, 60)
+        x, y = map(self.column, part.modelled[both])
+        axes.scatter(*np.stack([x, y])[:, :: 1 + len(x) // _MOST_POINTS], s=6, color=GREY, lw=0)
+        values = part.family.marginal(own := part.own(self.draws))
+        if isinstance(part.family, Correlated):
+            roots = np.linalg.cholesky(part.family.covariances(own)[..., both, :][..., both])
         else:
             roots = values["scale"][..., both, None] * np.eye(2)
         rings = values["mean"][..., both, None] + roots @ (_RADIUS * np.stack([np.cos(angles), np.sin(angles)]))
-        for k, label in enumerate(labels):
+        for k, label in enumerate(self.labels):
             for ring in rings[:: -(-len(rings) // _OUTLINES), k]:
-                axes.plot(*ring, color=_color(k), lw=0.8, alpha=0.3 if fit.is_posterior else 1)
-            axes.plot([], [], color=_color(k), lw=1.3, label=_if_few(label, labels))  # a faint one would not show
-        axes.set(xlabel=names[pair[0]], ylabel=names[pair[1]])
+                axes.plot(*ring, color=_color(k), lw=0.8, alpha=0.3 if self.subject.fit.is_posterior else 1)
+            axes.plot([], [], color=_color(k), lw=1.3, label=_if_few(label, self.labels))  # a faint one would not show
+        axes.set(xlabel=self.name(part.modelled[both[0]]), ylabel=self.name(part.modelled[both[1]]))
 
-    shown = np.flatnonzero(~np.isnan(X).all(0))[:_MOST_COLUMNS].tolist()
-    if not shown:
+
+def components_section(subject: Subject) -> Section | None:
+    model, fit = subject.model, subject.fit
+    if not subject.is_program or not isinstance(fit.model, Grouped) or isinstance(model, BaseNaiveBayes):
         return None
-    text = f"Each {noun}'s share of the density, over a histogram of the data."
-    held = ", with each state's share of the steps held at its mean" * isinstance(model, HiddenMarkovModel)
-    text += f" Bands hold 90% of the draws{held}." * fit.is_posterior
-    text += f" These are the first {len(shown)} of {X.shape[1]} columns." * (len(shown) < X.shape[1])
-    blocks = [
-        text + subject.sample_notice,
-        panels(shown, marginal, f"{title} over the data", 2 if len(shown) in (1, 2, 4) else 3, 2.4),
-    ]
-    if emission.family.domain == "real" and (pairs := list(itertools.combinations(shown[:3], 2))):
+    noun, picks = fit.model.noun, np.unique(np.linspace(0, fit.result.n_draws - 1, _CURVES).astype(int))
+    draws = {site: value[picks] for site, value in fit.result.flat().items()}
+    if isinstance(model, HiddenMarkovModel):
+        weights = np.tile(model._smoothed(subject.data, _CURVES).mean(0), (len(picks), 1))
+    else:
+        weights = draws[fit.model.assignment.tables[0]]
+    own = _Components(subject, draws, weights, [f"{noun} {short(label, 20)}" for label in subject.axes.coords[noun]])
+    title, blocks = "Classes" if noun == "class" else f"{noun.capitalize()}s", list[Block]()
+    if tables := [own.level_table(part) for part in fit.model.active if part.family.is_table]:
+        blocks += [f"The probability of each {'symbol' if noun == 'state' else 'level'} in each {noun}.", *tables[:20]]
+    places = [(part, i) for part in fit.model.active if not part.family.is_table for i in range(len(part.modelled))]
+    if shown := list(
+        itertools.islice((at for at in places if not np.isnan(own.column(at[0].modelled[at[1]])).all()), _MOST_COLUMNS)
+    ):
+        text = f"Each {noun}'s share of the density, over a histogram of the data."
+        held = ", with each state's share of the steps held at its mean" * isinstance(model, HiddenMarkovModel)
+        text += f" Bands hold 90% of the draws{held}." * fit.is_posterior
+        text += f" These are the first {len(shown)} of {len(places)} columns." * (len(shown) < len(places))
+        columns = 2 if len(shown) in (1, 2, 4) else 3
+        blocks += [text + subject.sample_notice, panels(shown, own.marginal, f"{title} over the data", columns, 2.4)]
+    if pairs := list(itertools.combinations([place for place in shown if "mean" in place[0].sites][:3], 2)):
         text = f"Outlines hold 90% of a {noun}." + " Each belongs to one draw." * fit.is_posterior
-        blocks += [text, panels(pairs, joint, f"{title} over pairs of columns", max(len(pairs), 2), 3.2)]
-    return Section(title, blocks)
+        blocks += [text, panels(pairs, own.joint, f"{title} over pairs of columns", max(len(pairs), 2), 3.2)]
+    return Section(title, blocks) if blocks else None
 
 
 def states_section(subject: Subject) -> Section | None:
@@ -93,11 +127,14 @@ def states_section(subject: Subject) -> Section | None:
     if not isinstance(model, HiddenMarkovModel):
         return None
     size, data = subject.fit.model.size, subject.data
-    probs, X = model._smoothed(data, _CURVES)[:_MOST_STEPS], subject.fit.model.read(data.X)[:_MOST_STEPS]
-    steps, names = np.arange(len(X)), subject.axes.coords["feature"]
+    probs, X = model._smoothed(data, _CURVES)[:_MOST_STEPS], subject.fit.model.parts[0].read(data.X)[:_MOST_STEPS]
+    steps, names = (
+        np.arange(len(X)),
+        [subject.fit.encoding.schema.names[j] for j in subject.fit.model.parts[0].modelled],
+    )
     labels = [f"state {k}" for k in range(size)]
 
-    def draw(axes: Any, j: int | None) -> None:
+    def draw(axes: "Axes", j: int | None) -> None:
         if j is None:
             colors, named = map(_color, range(size)), [_if_few(label, labels) for label in labels]
             axes.stackplot(steps, probs.T, colors=list(colors), labels=named, step="mid", alpha=0.85, lw=0)
@@ -130,9 +167,9 @@ def forecast_section(subject: Subject) -> Section | None:
     table, past = model._forecast(last, horizon, 0.9), last.X[-4 * horizon :]
     ahead = np.arange(1, horizon + 1)
 
-    def draw(axes: Any, j: int) -> None:
+    def draw(axes: "Axes", j: int) -> None:
         axes.set(xlabel="steps after the end", ylabel=short(names[j], 24))
-        if isinstance(subject.fit.model.emission, CategoricalEmission):
+        if "symbol" in subject.axes.coords:
             for k, symbol in enumerate(np.argsort(-table.mean().to_numpy())[: len(PALETTE)]):
                 axes.plot(
                     ahead, table.iloc[:, symbol], color=_color(k), label=f"symbol {short(table.columns[symbol], 20)}"
@@ -150,7 +187,9 @@ def forecast_section(subject: Subject) -> Section | None:
         if subject.fit.is_posterior
         else " It takes the estimates as known; use method='mcmc' to allow for their error."
     )
-    return Section("Forecast", [text, panels(subject.fit.model.columns[:3].tolist(), draw, "Forecasts", 1, 2.0)])
+    return Section(
+        "Forecast", [text, panels(subject.fit.model.parts[0].modelled[:3].tolist(), draw, "Forecasts", 1, 2.0)]
+    )
 
 
 def _color(k: int) -> str:
@@ -162,7 +201,7 @@ def _if_few(label: str, labels: list[str]) -> str:
     return label if len(labels) <= len(PALETTE) else "_"
 
 
-def _name_symbols(axes: Any, subject: Subject) -> None:
+def _name_symbols(axes: "Axes", subject: Subject) -> None:
     if 0 < len(symbols := subject.axes.coords.get("symbol", ())) <= 8:
         axes.set_yticks(range(len(symbols)), [short(symbol, 12) for symbol in symbols])
 

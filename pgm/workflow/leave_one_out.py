@@ -66,7 +66,7 @@ def obstacle(fit: Fit, is_training_data: bool) -> Message | None:
 
 def leave_one_out(model: ProgramEstimator, fit: Fit, data: Data, advance: Callable[[int], object] = int) -> Pointwise:
     """For all that the model's likelihood covers in a row. ``advance`` is told the size of each finished block."""
-    independent = model._independent_rows or isinstance(model, CustomClassifier | CustomRegressor)
+    independent = model._fitted.model.independent_rows or isinstance(model, CustomClassifier | CustomRegressor)
     smoother, parts = _Smoother(fit), []
     for block in (_independent_blocks if independent else _dependent_blocks)(model, fit, data):
         parts.append((*smoother.held_out(block), _log_mean(block)))
@@ -83,7 +83,7 @@ def leave_one_label_out(
     numerator is 1, and w p(x) = 1 / p(y | x), so those are the terms to smooth. Both they and w must have a light
     tail: if w has not, the draws never visit the region where the label is in doubt.
     """
-    population = model._population(fit, fit.result.flat())
+    population = fit.model.population(fit, fit.result.flat())
     smoother, parts, size = _Smoother(fit), [], block_rows(population.row_cost)
     for start in range(0, len(data.weight), size):
         X, labels, _ = take(data, slice(start, start + size))
@@ -135,7 +135,7 @@ def _independent_blocks(model: ProgramEstimator, fit: Fit, data: Data) -> Iterat
     """Log likelihoods of shape (row, sample)."""
     draws = fit.result.flat()
     for start in range(0, len(data.weight), _BLOCK_ROWS):
-        yield model._log_likelihood(fit, take(data, slice(start, start + _BLOCK_ROWS)), draws).T
+        yield fit.model.pointwise(fit, take(data, slice(start, start + _BLOCK_ROWS)), draws).T
 
 
 def _dependent_blocks(model: ProgramEstimator, fit: Fit, data: Data) -> Iterator[np.ndarray]:
@@ -150,6 +150,6 @@ def _dependent_blocks(model: ProgramEstimator, fit: Fit, data: Data) -> Iterator
         held = np.empty((stop - start, n_draws))
         for i in range(0, n_draws, step):
             some = {site: value[i : i + step] for site, value in draws.items()}
-            held[:, i : i + step] = model._log_likelihood(fit, context, some)[:, start - first : stop - first].T
+            held[:, i : i + step] = fit.model.pointwise(fit, context, some)[:, start - first : stop - first].T
         yield from (held[i : i + _BLOCK_ROWS].copy() for i in range(0, len(held), _BLOCK_ROWS))
         del held  # before the next is allocated

@@ -37,7 +37,7 @@ class _Parameter(NamedTuple):
 def model_section(subject: Subject) -> Section:
     model, fit = subject.model, subject.fit
     values = {site: value[0, 0] for site, value in fit.result.draws.items()}
-    sites = site_graph(fit.model, model._padded(fit.model, subject.some_rows), values)
+    sites = site_graph(fit.model, fit.model.padded(subject.some_rows), values)
     shown = _boxes(sites)
     place = {name: i for i, name in enumerate(name for name in sites if shown[name] == name)}
     edges = {(place[shown[parent]], place[shown[name]]) for name, site in sites.items() for parent in site.parents}

@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from pgm.core.errors import InputError, listing
 from pgm.core.tables import Table
 from pgm.core.targets import encode_labels, vector
-from pgm.models import GenerativeClassifier, thinned
+from pgm.models import thinned
 
 from .leave_one_out import LEAST_DRAWS, leave_one_out, obstacle, total_error
 from .page import Grid, Section
@@ -44,12 +44,7 @@ def loo_section(subject: Subject) -> Section | None:
         axes.axhline(found.good_k, color=ORANGE, lw=1, ls="--", label=f"reliable below {found.good_k:.2f}")
         axes.set(xlabel="row", ylabel="Pareto k")
 
-    unit = (
-        "a row's columns and label together"
-        if isinstance(subject.model, GenerativeClassifier)
-        else "a row's observation"
-    )
-    unit = getattr(subject.model, "_likelihood_unit", unit)
+    unit = subject.fit.model.likelihood_unit
     figures = {
         "elpd_loo (higher is better)": found.elpd.sum(),
         "its standard error": total_error(found.elpd),
@@ -60,7 +55,7 @@ def loo_section(subject: Subject) -> Section | None:
     text = f"The expected log density of {unit}, had the row been left out of the fit." + subject.sample_notice
     section = Section(title, [text, Grid.of_figures(figures), panels([None], draw, "Pareto k of each row", columns=1)])
     if high.any():
-        names = subject.row_names[subject.some_positions] if subject.model._independent_rows else np.arange(n_rows)
+        names = subject.row_names[subject.some_positions] if subject.fit.model.independent_rows else np.arange(n_rows)
         rows = f" (row {listing(names[high], 6)})"
         section.cautions.append(
             f"Pareto k is above {found.good_k:.2f} for {high.sum()} of {n_rows} rows{rows}. Each sways the fit, "

@@ -97,7 +97,7 @@ def _figure(shown: list[Check], total: int, which: str) -> list[Block]:
 
 def _checks(subject: Subject, draws: Sites) -> Iterator[Check]:
     model, fit, data = subject.model, subject.fit, subject.some_rows
-    observed, replicated = model._observed(fit, data), model._replicate(fit, data, draws, subject.rng)
+    observed, replicated = fit.model.observed(fit, data), fit.model.replicate(fit, data, draws, subject.rng)
     levels = {"y": fit.encoding.classes, **(subject.axes.levels or {})}
     for name, value in observed.items():
         inner = subject.axes.coords.get((subject.axes.dims.get(name) or [""])[-1]) if value.ndim == 2 else None

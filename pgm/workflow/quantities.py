@@ -14,8 +14,8 @@ from pgm.models import (
     CustomEstimator,
     Fit,
     GraphicalModel,
+    Grouped,
     HiddenMarkovModel,
-    LatentEstimator,
     PoissonRegression,
     ProgramEstimator,
 )
@@ -47,9 +47,9 @@ def quantity_of(model: ProgramEstimator, data: Data) -> Quantity:
         return Quantity(_RESPONSE, {"y": _MASS}, labels)
     if isinstance(model, GraphicalModel):
         return Quantity(_ROW, {_column(names[j]): _MASS for j in np.flatnonzero(~np.isnan(data.X).all(0))})
-    if isinstance(model, LatentEstimator):
-        measure = _DENSITY if fit.encoding.schema.domains[0] == "real" else _MASS
-        measures = {_column(names[j]): measure for j in fit.model.columns}
+    if isinstance(fit.model, Grouped):
+        parts = fit.model.active
+        measures = {_column(names[j]): _DENSITY if p.family.continuous else _MASS for p in parts for j in p.modelled}
         return Quantity(_STEP if isinstance(model, HiddenMarkovModel) else _ROW, measures)
     return Quantity(_RESPONSE, {"y": _MASS if isinstance(model, PoissonRegression) else _DENSITY})
 

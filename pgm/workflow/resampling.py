@@ -20,7 +20,7 @@ from pgm.core.schema import Schema
 from pgm.core.tables import Matrix, Table
 from pgm.core.targets import encode_labels, learn_classes, read_numbers, require_target, vector
 from pgm.core.types import TableLike, VectorLike
-from pgm.models import Classifier, Estimator
+from pgm.models import Estimator, Memberships
 
 T = TypeVar("T")
 _MOST_KINDS = 3  # of message, in the summary of one model's warnings
@@ -124,7 +124,7 @@ class Study:
         if hasattr(model, "predict_proba"):
             proba = np.zeros((n_rows, len(self.classes)))
             proba[:, self._positions(getattr(model, "classes_", self.classes))] = _finite(model.predict_proba(X))
-            if type(model).predict is Classifier.predict:
+            if type(model).predict is Memberships.predict:
                 return Prediction(proba.argmax(1), proba)
         return Prediction(self._positions(np.reshape(model.predict(X), n_rows)), proba)
 

@@ -73,7 +73,7 @@ class Subject:
             template = "The report of a {kind} needs {@y} as well as {@X}."
             raise InputError(template, cause="no target", argument="y", kind=type(model).__name__)
         self.n_rows = len(self.data.weight)
-        self.axes = self.model._axes(self.fit) if self.is_program else Axes({}, {})
+        self.axes = self.fit.model.axes(self.fit) if self.is_program else Axes({}, {})
         self.rng = self.model._rng(random_state) if self.is_program else generator(random_state or 0)
 
     def _leave_out_unknown(self, table: Table) -> None:
@@ -108,7 +108,7 @@ class Subject:
     def some_positions(self) -> np.ndarray:
         """Of all rows, or of a random sample where checks on all would be slow."""
         most = int(np.clip(_MOST_CELLS // min(self.data.X.shape[1], 200), 1000, _MOST_ROWS))
-        if self.n_rows <= most or not self.model._independent_rows:
+        if self.n_rows <= most or not self.fit.model.independent_rows:
             return np.arange(self.n_rows)
         return np.sort(self.rng.choice(self.n_rows, most, replace=False))
 
@@ -132,6 +132,6 @@ class Subject:
         """``None`` if a prior cannot be drawn from."""
         size = sum(value[0, 0].size for value in self.fit.result.draws.values())
         try:
-            return self.model._draw_prior(self.fit, self.some_rows, int(np.clip(2e7 // size, 100, 4000)), self.rng)
+            return self.fit.model.draw_prior(self.fit, self.some_rows, int(np.clip(2e7 // size, 100, 4000)), self.rng)
         except InputError:
             return None

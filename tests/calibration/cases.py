@@ -1,14 +1,11 @@
 """Every sampler under every family of priors. The data sets are small, so that one wrong count shows."""
 
-import dataclasses
 import functools
-from unittest import mock
 
 import numpy as np
 import numpyro.distributions as dist
 
 import pgm
-from pgm.inference import blocks
 
 from . import columns
 from .columns import Correlated, CountVector, Levels, SideBySide
@@ -147,20 +144,6 @@ HMM = {
 }
 
 
-def as_if_large(name):
-    """Large data take other code, with compiled kernels and a thread a chain. This sends small data there."""
-    return dataclasses.replace(
-        (MIXTURE | HMM)[name],
-        about=f"`{name}`, by the code for large data",
-        context=functools.partial(mock.patch.object, blocks, "_BLOCK_VALUES", 1),
-        replicates=100,
-        num_chains=1,
-        thin=5,
-    )
-
-
-LARGE = {"mixture-large": as_if_large("mixture-diag"), "hmm-large": as_if_large("hmm-diag")}
-
 NODES = {"a": 2, "b": 3, "c": 2}
 TRIANGLE = [("a", "b"), ("a", "c"), ("b", "c")]
 FORK = TRIANGLE[:2]
@@ -226,4 +209,4 @@ REGRESSIONS = {
     ),
 }
 
-CASES = NAIVE_BAYES | DISCRIMINANT | MIXTURE | HMM | LARGE | GRAPHS | REGRESSIONS
+CASES = NAIVE_BAYES | DISCRIMINANT | MIXTURE | HMM | GRAPHS | REGRESSIONS

@@ -6,8 +6,10 @@ from unittest import mock
 
 import numpy as np
 
-from pgm.inference import NormalInverseWishart, Poisson
-from pgm.inference.latent import gibbs
+from pgm.core.constrained import dirichlet
+from pgm.inference.families.poisson import Poisson
+from pgm.inference.families.wishart import NormalInverseWishart
+from pgm.inference.groups import sweep
 from pgm.models.graphs import network_solvers
 
 from .cases import CASES
@@ -38,9 +40,10 @@ def _one_more_case(sample_tables, graph, concentration, *arguments):
     return sample_tables(graph, concentration + np.eye(len(concentration))[-1], *arguments)
 
 
-def _one_more_stay(resample, model, values, tally, *arguments):
-    counts = tally.counts | {"transition": tally.counts["transition"] + np.diag([0, 1])}
-    return resample(model, values, tally._replace(counts=counts), *arguments)
+def _one_more_stay(run_gibbs, kernel, *arguments):
+    priors = kernel.model.priors
+    wrong = priors | {"transition": dirichlet(priors["transition"].concentration + np.diag([0, 1]))}
+    return run_gibbs(kernel.replace(model=kernel.model.replace(priors=wrong)), *arguments)
 
 
 FAULTS = {
@@ -52,7 +55,7 @@ FAULTS = {
         "network-gaps", "one cell of one table counts one too many", network_solvers, "sample_tables", _one_more_case
     ),
     "fault-transition": _faulty(
-        "hmm-poisson", "one transition is counted once too often", gibbs, "resample", _one_more_stay
+        "hmm-poisson", "one transition is counted once too often", sweep, "run_gibbs", _one_more_stay
     ),
     "fault-no-data": _faulty(
         "nb-poisson", "the rates are drawn from their prior", Poisson, "posterior", _no_rows, replicates=200

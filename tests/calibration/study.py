@@ -15,7 +15,7 @@ from scipy import stats
 from sklearn.base import clone
 
 import pgm
-from pgm.inference.latent import fit as latent_fit
+from pgm.inference.groups import fit as latent_fit
 
 from .bands import UniformRanks, rank_among
 from .priors import draw_sites

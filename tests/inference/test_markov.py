@@ -9,15 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from pgm.inference.latent.markov import (
-    Smoothed,
+from pgm.inference.assignments.markov import (
     Trellis,
     draw_path_in_logs,
     smooth_in_logs,
     stationary_distribution,
     viterbi,
 )
-from pgm.inference.latent.scaled import Lanes, Path, Smoothing, smooth
+from pgm.inference.assignments.scaled import draw_path, smooth
 
 PATHS = np.array(list(itertools.product(range(3), repeat=5)))
 in_logs = jax.jit(smooth_in_logs)
@@ -29,25 +28,14 @@ def random_trellis(seed, spread, zeros):
     transition = rng.gamma(1, size=(3, 3)) * (np.triu(np.ones((3, 3))) if zeros else 1)
     first = np.append(True, rng.random(4) < 0.2)
     return Trellis(
-        rng.dirichlet(np.ones(3)), transition / transition.sum(1)[:, None], rng.normal(0, spread, (5, 3)), first
+        rng.dirichlet(np.ones(3)), transition / transition.sum(1)[:, None], rng.normal(0, spread, (5, 3)).T, first
     )
-
-
-def lanes_of(*trellises):
-    """They share the first one's sequences."""
-    initial, transition, log_emission, first = map(np.array, zip(*trellises, strict=True))
-    return Lanes(initial, transition, log_emission.mT, first[0])
-
-
-def last_lane(fields):
-    found = Smoothed(*(field[-1] for field in fields))
-    return found._replace(filtered=found.filtered.T, smoothed=found.smoothed.T)
 
 
 def path_scores(trellis):
     moves = np.where(trellis.first, trellis.initial[PATHS], trellis.transition[np.roll(PATHS, 1, 1), PATHS])
     with np.errstate(divide="ignore"):
-        return np.log(moves).sum(1), trellis.log_emission[np.arange(5), PATHS]
+        return np.log(moves).sum(1), trellis.log_emission[PATHS, np.arange(5)]
 
 
 @given(st.integers(0, 10_000), st.sampled_from([1, 30, 1000]), st.booleans())
@@ -56,19 +44,20 @@ def test_the_recursions_equal_enumeration(seed, spread, zeros):
     prior, emitted = path_scores(trellis)
     joint = prior + emitted.sum(1)
     probs, visits = np.exp(joint - logsumexp(joint)), np.eye(3)[PATHS]
-    lanes = lanes_of(random_trellis(seed + 1, 1, zeros)._replace(first=trellis.first), trellis)
-    with jax.enable_x64(True):
-        results = [jax.device_get(in_logs(trellis, np.ones(5))), last_lane(smooth(lanes, np.ones(5), Smoothed._fields))]
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        results = [in_logs(trellis, np.ones(5)), smooth(trellis, np.ones(5)), jax.jit(smooth)(trellis, np.ones(5))]
         np.testing.assert_array_equal(best(trellis), PATHS[joint.argmax()])
-        assert Smoothing(lanes, np.ones(5)).exact or spread > 1
-    for found in results:
+    assert all(found.exact for found in results) or spread > 1
+    for found in (found for found in jax.device_get(results) if found.exact):
         np.testing.assert_allclose(found.log_predictive.sum(), logsumexp(joint), atol=1e-9)
-        np.testing.assert_allclose(found.smoothed, np.tensordot(probs, visits, 1), atol=1e-9)
+        np.testing.assert_allclose(found.smoothed.T, np.tensordot(probs, visits, 1), atol=1e-9)
         moves = np.einsum("p,t,pti,ptj->ij", probs, ~trellis.first[1:], visits[:, :-1], visits[:, 1:])
         np.testing.assert_allclose(found.moves, moves, atol=1e-9)
         for t in range(5):
             so_far, others = prior + emitted[:, : t + 1].sum(1), prior + np.delete(emitted, t, 1).sum(1)
-            np.testing.assert_allclose(found.filtered[t], np.exp(so_far - logsumexp(so_far)) @ visits[:, t], atol=1e-9)
+            np.testing.assert_allclose(
+                found.filtered[:, t], np.exp(so_far - logsumexp(so_far)) @ visits[:, t], atol=1e-9
+            )
             np.testing.assert_allclose(found.log_held_out[t], logsumexp(joint) - logsumexp(others), atol=1e-8)
 
 
@@ -79,10 +68,8 @@ def test_drawn_paths_have_their_posterior_probabilities(scaled):
     probs = np.exp(prior + emitted.sum(1) - logsumexp(prior + emitted.sum(1)))
     uniform = np.random.default_rng(0).random((n, 5))
     with jax.enable_x64(True):
-        if scaled:
-            paths = Path(lanes_of(*[trellis] * n), uniform).path
-        else:
-            paths = np.asarray(jax.jit(jax.vmap(lambda own: draw_path_in_logs(trellis, own)[0]))(uniform))
+        draw = draw_path if scaled else draw_path_in_logs
+        paths = np.asarray(jax.lax.map(lambda own: draw(trellis, own)[0], uniform))
     counts = np.bincount(paths @ 3 ** np.arange(5)[::-1], minlength=len(PATHS))
     assert not counts[probs == 0].any()
     assert (np.abs(counts - n * probs) <= 4.5 * np.sqrt(n * probs) + 2).all()
@@ -97,9 +84,8 @@ def test_the_stationary_distribution_is_accurate_when_states_are_almost_never_le
 def test_many_states_take_other_loops_to_the_same_answer():
     rng = np.random.default_rng(0)
     transition, first = rng.dirichlet(np.ones(20), 20), np.isin(np.arange(30), [0, 12])
-    trellis, uniform = Trellis(transition[0], transition, rng.normal(0, 2, (30, 20)), first), rng.random((1, 30))
+    trellis, uniform = Trellis(transition[0], transition, rng.normal(0, 2, (20, 30)), first), rng.random((1, 30))
     with jax.enable_x64(True):
-        scaled = Smoothing(lanes_of(trellis), np.ones(30))
-        np.testing.assert_allclose(scaled.moves[0], in_logs(trellis, np.ones(30)).moves, rtol=1e-10)
+        np.testing.assert_allclose(smooth(trellis, np.ones(30)).moves, in_logs(trellis, np.ones(30)).moves, rtol=1e-10)
         expected = jax.jit(draw_path_in_logs)(trellis, uniform[0])[0]
-        np.testing.assert_array_equal(Path(lanes_of(trellis), uniform).path[0], expected)
+        np.testing.assert_array_equal(draw_path(trellis, uniform[0])[0], expected)

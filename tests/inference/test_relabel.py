@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgm.inference.latent.relabel import _match
+from pgm.inference.groups.relabel import _match
 
 
 @given(st.integers(0, 10_000), st.integers(2, 5), st.integers(1, 12), st.booleans())

@@ -150,7 +150,7 @@ def test_a_sample_that_misses_a_rare_level_only_starts_the_search(monkeypatch):
 
 
 def test_a_mixture_finds_its_own_start_from_a_sample(monkeypatch):
-    monkeypatch.setattr("pgm.models.streams.partitioned._SAMPLE_ROWS", 60)
+    monkeypatch.setattr("pgm.inference.blocks._SAMPLE_ROWS", 60)
     model, X = pgm.GaussianMixture(3, covariance_type="diag", random_state=0), clusters()[0]
     assert_same_fit(clone(model).fit(split(X)), model.fit(X), rtol=1e-5)
 

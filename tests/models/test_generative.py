@@ -9,7 +9,7 @@ from scipy import sparse
 
 import pgm
 from pgm.core.constrained import MaskedDirichlet
-from pgm.models import ProgramEstimator
+from pgm.models.shared.definition import Definition
 from tests.contract.cases import mixed_table
 from tests.streams import MODELS, rows_for
 
@@ -164,8 +164,8 @@ def test_the_pointwise_likelihood_is_the_programs(name):
     X, y = X.assign(width=X["width"].mask(X.index % 7 == 2)), np.where(X.index % 4 == 1, None, y)
     with jax.enable_x64(True):
         arguments = model._fitted, model._read(X, y), model._fitted.result.flat()
-        expected = ProgramEstimator._log_likelihood(model, *arguments)
-        np.testing.assert_allclose(model._log_likelihood(*arguments), expected, rtol=1e-10)
+        expected = Definition.pointwise(model._fitted.model, *arguments)
+        np.testing.assert_allclose(model._fitted.model.pointwise(*arguments), expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("kind", [pgm.GaussianNB, pgm.NaiveBayes, pgm.GaussianDiscriminant])

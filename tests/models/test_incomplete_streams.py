@@ -11,11 +11,24 @@ import pytest
 from sklearn.base import clone
 
 import pgm
-from pgm.core.targets import read_rows
+from pgm.core.sources import Rows, Source
 from tests.streams import EDGES, MODELS, assert_same_fit, every_model, quiet, rows_for, streamed, take, with_few_labels
 
 N = 90
 CONVERGED = {"rtol": 3e-4, "atol": 2e-5}  # between two runs of EM that are each within 1e-9 of the maximum
+
+
+class Shipped(Source):
+    """A third kind of source, whose results travel as from other processes. Estimators need no code for it."""
+
+    def __init__(self, blocks):
+        self.blocks = blocks
+
+    def fold(self, function, merge):
+        return functools.reduce(merge, [pickle.loads(pickle.dumps(function(block))) for block in self.blocks])
+
+    def map(self, function):
+        return Shipped([function(block) for block in self.blocks])
 
 
 def incomplete_rows(name, n_rows=N):
@@ -31,17 +44,8 @@ def incomplete_rows(name, n_rows=N):
 @pytest.mark.parametrize("method", ["map", "mle"])
 def test_em_over_the_digests_of_chunks_equals_one_fit(name, method):
     (X, y), model = incomplete_rows(name), MODELS[name](method=method, forgetting=0.01)
-    chunks = [read_rows(*take(X, y, rows)) for rows in np.split(np.arange(N), [2, 3, 40])]
-
-    def expecter(problem):
-        problem = pickle.loads(pickle.dumps(problem))
-        return lambda values: functools.reduce(
-            model._merged_expectations, [model._expectation(problem, values, *chunk) for chunk in chunks]
-        )
-
     with jax.enable_x64(True):
-        digests = [pickle.loads(pickle.dumps(model._digest(*chunk))) for chunk in chunks]
-        found = clone(model)._fit_digest(functools.reduce(model._merged, digests), expecter)
+        found = clone(model)._fit(Shipped([Rows.of(*take(X, y, rows)) for rows in np.split(np.arange(N), [2, 3, 40])]))
     assert (np.diff(found.diagnostics_["trace"]) > -1e-10).all()
     assert_same_fit(found, model.fit(X, y), **CONVERGED)
 
@@ -96,7 +100,7 @@ def test_unlabelled_rows_are_kept_while_there_is_no_maximum_likelihood_estimate(
     model = MODELS[name](method="mle").partial_fit(X[:60], with_few_labels(y[:60], 1))
     assert model.partial_fit(X[60:], y[60:]).class_prior_ == pytest.approx(np.full(3, 1 / 3), abs=0.02)
     counts = model._state.statistics
-    assert (counts.counts if name == "full" else counts.classes.counts).sum() == pytest.approx(N)
+    assert counts.counts.sum() == pytest.approx(N)
 
 
 @pytest.mark.parametrize("name", ["GaussianNB", "tied", "network"])

@@ -148,7 +148,7 @@ def test_the_closed_form_predictive_is_the_mean_density_over_the_draws():
     model = pgm.NaiveBayes(families=FAMILIES, method="mcmc", random_state=0).fit(X, y)
     new = X.iloc[[1, 4, 5]]
     density = sum(
-        np.exp(model._log_likelihood(model._fitted, model._read(new, [k] * 3), model._fitted.result.flat()))
+        np.exp(model._fitted.model.pointwise(model._fitted, model._read(new, [k] * 3), model._fitted.result.flat()))
         for k in model.classes_
     )
     error = density.std(0) / np.sqrt(len(density))

@@ -11,7 +11,8 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import pgm
-from pgm.inference.families.unlabelled import UnlabelledRows
+from pgm.inference import Marks, Noise, TrainingRows
+from pgm.inference.groups.sweep import Sweep
 from tests.streams import FAMILIES, MODELS, assert_same_fit, quiet, rows_for, with_few_labels
 from tests.support import assert_moments, counting_compilations, log_joint
 
@@ -107,8 +108,8 @@ def test_many_unlabelled_rows_improve_on_a_few_labelled_ones(name, method):
 
 @pytest.mark.parametrize("method", ["mle", "map", pgm.MCMC(20, 20, num_chains=2)], ids=["mle", "map", "mcmc"])
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
-def test_a_small_fit_compiles_nothing(method):
-    MODELS["NaiveBayes"]().fit(X, y)  # NumPyro compiles a few operations to construct a Beta
+def test_a_fit_to_a_nearby_number_of_rows_compiles_nothing(method):
+    MODELS["NaiveBayes"](method=method).fit(X, SOME)
     with counting_compilations() as compiled:
         MODELS["NaiveBayes"](method=method).fit(X[:77], SOME[:77])
     assert compiled == []
@@ -124,15 +125,18 @@ def test_a_table_of_many_blocks_gives_the_fit_of_its_distinct_rows():
     np.testing.assert_allclose(large.diagnostics_["trace"], small.diagnostics_["trace"], rtol=1e-11)
 
 
-def test_the_classes_drawn_over_many_blocks_have_their_expected_counts():
+def test_the_classes_drawn_for_many_rows_have_their_expected_counts():
     rows, model = X[["length", "width"]].fillna(3).to_numpy(), pgm.GaussianNB().fit(X[["length", "width"]], y)
-    shares = model.predict_proba(pd.DataFrame(rows, columns=["length", "width"]))
-    many = UnlabelledRows(model._fitted.model.parts, np.tile(rows, (1000, 1)), np.ones(90_000), 6)
+    shares, definition = model.predict_proba(pd.DataFrame(rows, columns=["length", "width"])), model._fitted.model
+    sweep = Sweep(definition, TrainingRows(definition, rows, Marks(np.full(len(rows), 1000.0))).repeated(), None)
     with jax.enable_x64(True):
-        drawn = many.share({site: np.stack([v, v]) for site, v in model.params_.items()}, np.random.default_rng(0))
-    assert (drawn.counts[0] != drawn.counts[1]).any()
-    assert (abs(drawn.counts - 1000 * shares.sum(0)) < 4.5 * (1000 * (shares * (1 - shares)).sum(0)) ** 0.5).all()
-    np.testing.assert_array_equal(drawn.parts[0].count[..., 0], drawn.counts)
+        draw = jax.jit(lambda sweep, i: sweep.complete(model.params_, Noise(np.ones((), np.uint64), i)))
+        first, second = jax.device_get([draw(sweep, i) for i in range(2)])
+    assert (first.counts["class_prob"] != second.counts["class_prob"]).any()
+    for drawn in (first, second):
+        counts = drawn.counts["class_prob"]
+        assert (abs(counts - 1000 * shares.sum(0)) < 4.5 * (1000 * (shares * (1 - shares)).sum(0)) ** 0.5).all()
+        np.testing.assert_array_equal(drawn.sums[0][0][:, 0], counts)
 
 
 def test_sparse_counts_give_the_fit_of_dense_ones():

@@ -1,0 +1,132 @@
+"""What an assignment offers. It never knows what the families are, only each row's log density in each group."""
+
+import functools
+import itertools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pgm.core.records import Array, Record, Sites, namespace
+
+from ..either import WRITTEN_OUT, log_of
+from ..families.base import NOBODY
+from ..families.categorical import normalized
+from ..families.moves import moved_table
+from ..noise import Noise
+
+
+class Marks(NamedTuple):
+    """What is known of some rows apart from their values. Those of weight 0 are padding."""
+
+    weight: Array
+    known: Array | None = None  # each row's group or -1, unless none is known
+    first: Array | None = None  # whether a sequence begins at the row
+    counted: Array | None = None  # the weights, without those of rows that only give their neighbours context
+
+    @property
+    def labelled(self) -> Array:
+        """For a classifier, whose ``known`` is ``None`` if every row has its label."""
+        return np.ones(len(self.weight), bool) if self.known is None else self.known >= 0
+
+    def padded(self, size: int) -> "Marks":
+        """Up to ``size`` rows, each a sequence of its own."""
+
+        def longer(own: Array | None, value: int) -> np.ndarray | None:
+            return None if own is None else np.pad(own, (0, size - len(own)), constant_values=value)
+
+        return Marks(np.pad(self.weight, (0, size - len(self.weight))), longer(self.known, -1), longer(self.first, 1))
+
+    def allowing(self, log_density: Array) -> Array:
+        """Densities (groups, rows), with minus infinity wherever a row is known to be in another group."""
+        if self.known is None:
+            return log_density
+        possible = (self.known < 0) | (self.known == np.arange(len(log_density))[:, None])
+        return namespace(log_density, self.known).where(possible, log_density, -np.inf)
+
+
+class Shared(NamedTuple):
+    """The rows, shared out among the groups or drawn into them."""
+
+    shares: Array  # (groups, rows), weighted
+    counts: Sites  # for each of the assignment's tables
+    log_likelihood: Array | None = None
+    exact: Array | bool = True  # false if underflow may have changed anything
+    seams: Array | None = None  # by which neighbouring pieces of a sequence are checked against each other
+
+
+class Assignment(Record):
+    """Tables of probabilities, which are sites, choose one of ``size`` groups for each row."""
+
+    size: int
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def expect(self, values: Sites, log_density: Array, marks: Marks) -> Shared:
+        """The E step, from log densities of shape (groups, rows)."""
+        raise NotImplementedError
+
+    def draw(self, values: Sites, log_density: Array, marks: Marks, noise: Noise) -> Shared:
+        """One draw of every row's group."""
+        raise NotImplementedError
+
+    def simulate(self, draws: Sites, marks: Marks, rng: np.random.Generator) -> np.ndarray:
+        """A group for each row under each draw, whatever the rows' values, shape (draws, rows)."""
+        raise NotImplementedError
+
+    def maximize(self, values: Sites, counts: Sites, imagined: Sites) -> Sites:
+        """The M step of the tables that have ``imagined`` counts. A row without any counts keeps its values."""
+        totals = {site: counts[site] + own for site, own in imagined.items()}
+        return {
+            site: namespace(own).where(own.sum(-1, keepdims=True) > NOBODY, normalized(own), values[site])
+            for site, own in totals.items()
+        }
+
+    def move(self, values: Sites, counts: Sites, imagined: Sites, noise: Noise) -> Sites:
+        """A step of those tables within their posterior."""
+        return {site: moved_table(values[site], counts[site] + own, noise) for site, own in imagined.items()}
+
+    def start(self, allowed: Sites, rng: np.random.Generator, scatter: bool) -> Sites:
+        """Even tables over the allowed cells, or with ``scatter`` uneven ones."""
+        return {
+            site: normalized(own * (rng.gamma(4, size=own.shape) if scatter else 1.0)) for site, own in allowed.items()
+        }
+
+    def renamed(self, tables: Sites, order: np.ndarray) -> Sites:
+        """Draws of shape (sample, ...), with group ``order[sample, k]`` renamed ``k``."""
+        return {site: value[np.arange(len(order))[:, None], order] for site, value in tables.items()}
+
+    def position(self, values: Sites) -> Array:
+        """A number that helps to tell the groups apart, shape (..., groups)."""
+        return values[self.tables[0]]
+
+    def carefully(self) -> "Assignment":
+        """The same, by arithmetic that is always ``exact``."""
+        return self
+
+
+def choose(weights: Array, uniform: Array) -> Array:
+    """Inside a kernel: the position on the first axis that uniform numbers pick. A weight of 0 is never picked."""
+    if len(weights) > WRITTEN_OUT:
+        cumulative = weights.cumsum(0)
+        return ((cumulative > uniform * cumulative[-1]) & (weights > 0)).argmax(0)
+    running = list(itertools.accumulate(weights))
+    return functools.reduce(jnp.add, ((total <= uniform * running[-1]).astype(int) for total in running))
+
+
+def indicators(labels: Array, size: int, weight: Array) -> Array:
+    """Shares (groups, rows) that give each row's weight to its label."""
+    return (labels == np.arange(size)[:, None]) * weight
+
+
+def log_sum(terms: Array, axis: int) -> Array:
+    """``logsumexp`` with a gradient of 0 rather than NaN where every term is minus infinity."""
+    peak = finite(jax.lax.stop_gradient(terms.max(axis, keepdims=True)))
+    return log_of(jnp.exp(terms - peak).sum(axis)) + peak.squeeze(axis)
+
+
+def finite(values: Array) -> Array:
+    return jnp.where(jnp.isfinite(values), values, 0)

@@ -1,0 +1,189 @@
+"""Families without sufficient statistics. Their M step is Newton's method on the rows, for every cell at once."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions.transforms import biject_to
+
+from pgm.core.distributions import Conditional
+from pgm.core.priors import Priors, base_support, is_probability
+from pgm.core.records import Array, Record, Sites, namespace
+
+from ..blocks import bucket, pad
+from ..either import needs_jax
+from ..generic.priors import log_odds_term
+from ..noise import Noise
+from .base import NOBODY, Cells, Clusters, Family, Pick, Sums
+from .statistics import Statistics
+
+_STEPS, _TOL = 50, 1e-11
+_LENGTHS = 0.2 ** np.arange(6)
+_LONGEST_STEP = 3.0  # in the logarithm or log odds of a parameter with a bounded range
+_FLAT = 1e-3  # a curvature there at which the data no longer hold the parameter back from an end of its range
+
+
+class Weighted(Statistics):
+    """The rows themselves, with each one's weight in each group. They do not merge."""
+
+    x: Array
+    observed: Array
+    shares: Array
+
+    def reordered(self, order: np.ndarray) -> "Weighted":
+        return self.replace(shares=self.shares[order])
+
+    def total(self, terms: Array) -> jax.Array:
+        """The weighted sums of terms of shape (..., groups, columns, rows)."""
+        weight = self.shares[:, None] * self.observed
+        return (weight * jnp.where(weight > 0, terms, 0)).sum(-1)
+
+
+class Numeric(Family[Weighted]):
+    """A subclass gives ``distribution``, its priors, and ``guess``. Its columns' ``Moments`` are collected for those."""
+
+    sufficient = False
+
+    def guess(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
+        """Rough values for each cluster."""
+        raise NotImplementedError
+
+    def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
+        return _climb(_Cellwise(self, self.weighted(clusters), priors, {}, True), self.guess(clusters, priors, rng))
+
+    def weighted(self, clusters: Clusters) -> Weighted:
+        size, n_rows = bucket(len(clusters.x)), len(clusters.x)
+        shares = np.pad(clusters.members, [(0, 0), (0, size - n_rows)])
+        return Weighted(*self.sums({}, self.cells(pad(clusters.x, size)), shares))
+
+    def sums(self, values: Sites, cells: Cells, shares: Array, noise: Noise | None = None) -> Sums:
+        return cells.x, cells.seen(namespace(cells.x).ones(cells.x.shape)), shares
+
+    def statistics(self, values: Sites, sums: Sums) -> Weighted:
+        return Weighted(*sums)
+
+    def update(self, statistics: Weighted, priors: Priors, fixed: Sites, values: Sites, pick: Pick) -> Sites | None:
+        """The step of MAP; these families have none for Gibbs."""
+        return _climb(_Cellwise(self, statistics, priors, fixed, True), values)
+
+    def maximize(
+        self, statistics: Weighted, priors: Priors, fixed: Sites, values: Sites, floor: Array | None
+    ) -> Sites | None:
+        return _climb(_Cellwise(self, statistics, priors, fixed, False), values)
+
+    def runaway(self, values: Sites, statistics: Weighted, priors: Priors, fixed: Sites) -> dict[str, np.ndarray]:
+        found = _flat_cells(_Cellwise(self, statistics, priors, fixed, False), values)
+        return {name: np.asarray(cells) for name, cells in found.items()}
+
+    def collapsed(self, values: Sites, statistics: Weighted, floor: np.ndarray) -> np.ndarray:
+        """Its rows then have densities as high as under a Gaussian whose variance is at the floor."""
+        total = np.asarray(_log_likelihood(self, statistics, values))
+        count = statistics.shares @ statistics.observed.T
+        return self.continuous & np.any(total > -count * (np.log(2 * np.pi * floor) + 1) / 2 + NOBODY, 1)
+
+    def can_update(self, priors: Priors, fixed: Sites, values: Sites, no_rows: Any, by_mle: bool) -> bool:
+        """Each cell is maximised on its own, so no prior may tie two together."""
+        free = [prior for name, prior in priors.items() if name not in fixed]
+        return all(not isinstance(prior, Conditional) and prior.batch_shape == no_rows.count.shape for prior in free)
+
+
+class _Cellwise(Record):
+    """The log objective of each (group, column) cell, over unconstrained positions of shape (groups, columns, any)."""
+
+    family: Numeric
+    rows: Weighted
+    priors: Priors
+    fixed: Sites
+    with_prior: bool
+
+    @property
+    def free(self) -> dict[str, dist.Distribution]:
+        return {name: self.priors[name] for name in self.family.parameters if name not in self.fixed}
+
+    def pieces(self, position: jax.Array) -> Sites:
+        """Its last axis, split by parameter."""
+        shapes = [biject_to(prior.support).inverse_shape(prior.shape()) for prior in self.free.values()]
+        split = jnp.split(position, np.cumsum([math.prod(shape[2:]) for shape in shapes[:-1]], dtype=int), -1)
+        return {name: own.reshape(shape) for name, own, shape in zip(self.free, split, shapes, strict=True)}
+
+    def position(self, values: Sites) -> jax.Array:
+        pieces = [biject_to(prior.support).inv(values[name]) for name, prior in self.free.items()]
+        return jnp.concatenate([own.reshape(*own.shape[:2], -1) for own in pieces], -1)
+
+    def values(self, position: jax.Array) -> Sites:
+        pieces = self.pieces(position)
+        return {name: biject_to(prior.support)(pieces[name]) for name, prior in self.free.items()} | self.fixed
+
+    def is_bounded(self) -> np.ndarray:
+        """For each coordinate, whether it is a logarithm or log odds, and so has no unit."""
+        sizes = [math.prod(biject_to(prior.support).inverse_shape(prior.shape())[2:]) for prior in self.free.values()]
+        return np.repeat([base_support(prior) is not dist.constraints.real for prior in self.free.values()], sizes)
+
+    def densities(self, position: jax.Array) -> Array:
+        return self.family.cell_densities(self.values(position), Cells(self.rows.x))
+
+    def __call__(self, position: jax.Array) -> jax.Array:
+        values, total = self.values(position), self.rows.total(self.densities(position))
+        for name, prior in self.free.items() if self.with_prior else ():
+            total += prior.log_prob(values[name])
+            if is_probability(prior):
+                total += log_odds_term(prior, values[name]).reshape(*total.shape, -1).sum(-1)
+        return total
+
+    def derivatives(self, position: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Each cell's gradient and curvature. Between kinks there is none, and the squared scores stand in."""
+        gradient, along = jax.linearize(jax.grad(lambda position: self(position).sum()), position)
+        axes = jnp.eye(position.shape[-1])
+        curvature = -jax.vmap(along, out_axes=-1)(directions := axes[:, None, None] * jnp.ones(position.shape))
+        scores = jax.vmap(lambda axis: jax.jvp(self.densities, (position,), (axis,))[1])(directions)
+        squares = jnp.moveaxis(self.rows.total(scores**2), 0, -1)
+        is_straight = jnp.abs(jnp.diagonal(curvature, 0, -2, -1)) < 1e-3 * squares
+        return gradient, curvature + (is_straight * squares)[..., None] * axes
+
+
+class _Ascent(NamedTuple):
+    count: jax.Array
+    position: jax.Array
+    gain: jax.Array
+
+
+@needs_jax
+def _climb(objective: _Cellwise, values: Sites) -> Sites:
+    """Each step is the best of none, of Newton's at several lengths, and of those along one axis, which pass kinks."""
+    bounded = objective.is_bounded()
+    axes = np.eye(len(bounded))[:, None, None]
+
+    def step(state: _Ascent) -> _Ascent:
+        gradient, curvature = jax.tree.map(jnp.nan_to_num, objective.derivatives(state.position))
+        unit = (jnp.abs(jnp.diagonal(curvature, 0, -2, -1)) + NOBODY) ** -0.5
+        sizes, vectors = jnp.linalg.eigh(curvature * unit[..., None] * unit[..., None, :])
+        along = ((unit * gradient)[..., None] * vectors).sum(-2) / jnp.maximum(jnp.abs(sizes), 1e-8)
+        newton = unit * (vectors * along[..., None, :]).sum(-1)
+        moves = jnp.nan_to_num(jnp.concatenate([newton[None], axes * unit**2 * gradient]))
+        moves /= jnp.maximum(jnp.abs(moves * bounded).max(-1, keepdims=True) / _LONGEST_STEP, 1)
+        tried = state.position + jnp.concatenate([0 * moves[:1], *(length * moves for length in _LENGTHS)])
+        heights = jax.lax.map(objective, tried)
+        heights = jnp.where(heights < jnp.inf, heights, -jnp.inf)
+        position = jnp.take_along_axis(tried, heights.argmax(0)[None, ..., None], 0)[0]
+        return _Ascent(state.count + 1, position, jnp.nan_to_num(heights.max(0) - heights[0]).max())
+
+    first = _Ascent(jnp.zeros((), int), objective.position(values), jnp.array(np.inf))
+    last = jax.lax.while_loop(lambda state: (state.count < _STEPS) & (state.gain > _TOL), step, first)
+    return objective.values(last.position)
+
+
+@needs_jax
+def _flat_cells(objective: _Cellwise, values: Sites) -> Sites:
+    position = objective.position(values)
+    curvature = jnp.diagonal(objective.derivatives(position)[1], 0, -2, -1)
+    has_rows = (objective.rows.shares @ objective.rows.observed.T > _FLAT)[..., None]
+    flat = objective.pieces(objective.is_bounded() & ~(curvature > _FLAT) & has_rows)
+    return {name: own.reshape(*own.shape[:2], -1).any(-1) for name, own in flat.items()}
+
+
+@needs_jax
+def _log_likelihood(family: Numeric, rows: Weighted, values: Sites) -> Array:
+    return rows.total(family.cell_densities(values, Cells(rows.x)))

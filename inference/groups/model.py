@@ -1,0 +1,187 @@
+"""A model of rows that fall into groups: an assignment, and a family for each part of the columns."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpyro.distributions as dist
+
+from pgm.core.constrained import MaskedDirichlet
+from pgm.core.records import Array, Sites, namespace
+from pgm.core.tables import Matrix
+
+from ..assignments.base import Assignment, Marks
+from ..families.base import VARIANCE_FLOOR, Pick, Posterior
+from ..families.categorical import allowed_cells
+from ..families.multivariate import Scatter
+from ..families.statistics import merge_all
+from ..model import Model, pin
+from ..noise import Noise
+from .parts import Part
+
+
+class Block(NamedTuple):
+    """Rows as a kernel takes them. ``cells`` has an entry for each part, which is ``None`` if the part is idle.
+
+    A part with pinned columns also has its cells with those among them, for its statistics.
+    """
+
+    cells: tuple[Any, ...]
+    marks: Marks
+    with_pinned: tuple[Any, ...] = ()
+
+
+class Totals(NamedTuple):
+    """What rows add up to once each has a group, or shares of the groups."""
+
+    counts: Sites  # for each table of the assignment
+    parts: tuple[Any, ...]  # each part's statistics, for the columns of its sites
+
+    def merge(self, other: "Totals | None") -> "Totals":
+        return merge_all(self, other)
+
+
+class GroupedModel(Model):
+    """The groups are classes, components or states.
+
+    Attributes
+    ----------
+    constants : ndarray
+        For each column of the table that is ignored, its one value. NaN elsewhere.
+    variances : ndarray
+        Each column's over all training rows, on its family's scale, or 1 if it is constant.
+    """
+
+    assignment: Assignment
+    parts: tuple[Part, ...]
+    constants: np.ndarray
+    variances: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return self.assignment.size
+
+    @property
+    def active(self) -> list[Part]:
+        return [part for part in self.parts if not part.is_idle]
+
+    @property
+    def is_sufficient(self) -> bool:
+        return all(part.family.sufficient for part in self.parts)
+
+    def bare(self, carefully: bool = False) -> "GroupedModel":
+        """Its structure alone, so that a kernel which needs no priors serves them all."""
+        assignment = self.assignment.carefully() if carefully else self.assignment
+        return GroupedModel(assignment, self.parts, self.constants, self.variances)
+
+    def block(self, X: Matrix, marks: Marks, for_sums: bool = False) -> Block:
+        cells = tuple(None if part.is_idle else part.family.cells(part.read(X)) for part in self.parts)
+        if not for_sums:
+            return Block(cells, marks)
+        return Block(cells, marks, tuple(p.family.cells(X[:, p.columns]) if p.has_pins else None for p in self.parts))
+
+    def log_density(self, values: Sites, block: Block) -> Array:
+        """Of what is observed in each row, shape (groups, rows)."""
+        pairs = [(part, cells) for part, cells in zip(self.parts, block.cells, strict=True) if cells is not None]
+        return self.added([part.family.log_density(part.in_use(values), cells) for part, cells in pairs], block)
+
+    def added(self, densities: Sequence[Array], block: Block) -> Array:
+        if not densities:
+            return namespace(block.marks.weight).zeros((self.size, len(block.marks.weight)))
+        return sum(densities[1:], densities[0])
+
+    def allowed(self, site: str) -> np.ndarray:
+        return allowed_cells(self.priors[site])
+
+    def possible(self, site: str) -> np.ndarray:
+        """The cells of a table that neither its prior nor a fixed value rules out."""
+        return np.asarray(self.fixed[site]) > 0 if site in self.fixed else self.allowed(site)
+
+    def posterior(self, part: Part, statistics: object) -> Posterior | None:
+        """The part's conjugate one; ``None`` if it has none, or if all its sites are fixed."""
+        fixed = part.own(self.fixed)
+        return (
+            None if len(fixed) == len(part.sites) else part.family.posterior(statistics, part.own(self.priors), fixed)
+        )
+
+    def whole(self, values: Sites) -> Sites:
+        """With the fixed sites and pinned entries."""
+        return {site: pin(value, self.pinned.get(site)) for site, value in values.items()} | self.fixed
+
+    # The one M step, and the one move of a Gibbs sweep.
+
+    def maximize(self, values: Sites, summary: Totals, by_mle: bool, floored: bool = True) -> Sites:
+        """Under MLE, variances may be ``floored``."""
+        found = self.assignment.maximize(values, summary.counts, self._imagined(by_mle))
+        with np.errstate(all="ignore"):
+            for part, statistics in self._free_parts(summary):
+                try:
+                    found |= part.by_site(self._updated(part, statistics, values, by_mle, floored) or {})
+                except np.linalg.LinAlgError:
+                    found |= {site: values[site] * np.nan for site in part.sites}
+        return self.whole(values | found)
+
+    def move(self, values: Sites, summary: Totals, noise: Noise) -> Sites:
+        found = self.assignment.move(values, summary.counts, self._imagined(by_mle=False), noise)
+        for part, statistics in self._free_parts(summary):
+            own = part.own(values)
+            found |= part.by_site(self._update(part, statistics, values, lambda p, own=own: p.move(own, noise)) or {})
+        return {site: value for site, value in self.whole(found).items() if site not in self.fixed}
+
+    def without_update(self, values: Sites, by_mle: bool) -> list[str]:
+        """The free sites for which EM has no step. ``values`` only give the shapes."""
+        tables = () if by_mle else self.assignment.tables
+        sites = [site for site in tables if not isinstance(self.priors[site], dist.Dirichlet | MaskedDirichlet)]
+        for part in self.parts:
+            priors, fixed, own = part.own(self.priors), part.own(self.fixed), part.own(values)
+            if len(fixed) < len(part.sites) and not part.family.can_update(
+                priors, fixed, own, self.no_rows(part), by_mle
+            ):
+                sites += part.sites
+        return [site for site in sites if site not in self.fixed]
+
+    def no_rows(self, part: Part) -> Any:
+        """The part's statistics before any row."""
+        family, width = part.family, len(part.site_columns)
+        if family.joint:
+            return Scatter.of(np.empty((0, width)), np.empty(0), np.empty(0), self.size)
+        return family.collect(lambda rows: np.zeros((1, width)) * np.nan, np.zeros(1, int), np.zeros(1), self.size)
+
+    def floor(self, part: Part) -> np.ndarray:
+        return VARIANCE_FLOOR * self.variances[part.site_columns]
+
+    def renamed(self, draws: Sites, order: np.ndarray) -> Sites:
+        """Draws of shape (sample, ...) with group ``order[sample, k]`` renamed ``k``."""
+        shared = {site for part in self.parts for site in part.by_site(dict.fromkeys(part.family.shared))}
+        tables = {site: draws[site] for site in draws.keys() & {"initial", *self.assignment.tables}}
+        moved = {
+            site: value if site in shared else value[np.arange(len(order))[:, None], order]
+            for site, value in draws.items()
+            if site not in tables
+        }
+        moved |= self.assignment.renamed(tables, order)
+        return {site: moved[site] for site in draws}
+
+    def reordered(self, summary: Totals, order: np.ndarray) -> Totals:
+        """With group ``order[k]`` renamed ``k``."""
+        counts = self.assignment.renamed({site: own[None] for site, own in summary.counts.items()}, order[None])
+        return Totals(
+            {site: own[0] for site, own in counts.items()}, tuple(own.reordered(order) for own in summary.parts)
+        )
+
+    def _imagined(self, by_mle: bool) -> Sites:
+        """The pseudo-counts of the assignment's free tables."""
+        free = [site for site in self.assignment.tables if site not in self.fixed]
+        return {site: np.zeros(()) if by_mle else self.priors[site].concentration for site in free}
+
+    def _free_parts(self, summary: Totals) -> list[tuple[Part, Any]]:
+        return [pair for pair in zip(self.parts, summary.parts, strict=True) if set(pair[0].sites) - self.fixed.keys()]
+
+    def _updated(self, part: Part, statistics: object, values: Sites, by_mle: bool, floored: bool) -> Sites | None:
+        if not by_mle:
+            return self._update(part, statistics, values, lambda posterior: posterior.mode())
+        stated = part.own(self.priors), part.own(self.fixed), part.own(values)
+        return part.family.maximize(statistics, *stated, self.floor(part) if floored else None)
+
+    def _update(self, part: Part, statistics: object, values: Sites, pick: Pick) -> Sites | None:
+        return part.family.update(statistics, part.own(self.priors), part.own(self.fixed), part.own(values), pick)

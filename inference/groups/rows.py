@@ -1,0 +1,195 @@
+"""The E step of a grouped model, over training rows that are cut into blocks which stay in the cache."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from pgm.core.records import Array, Sites
+from pgm.core.tables import Matrix, dense
+
+from ..assignments.base import Marks
+from ..assignments.markov_chain import MARGIN, padded_length
+from ..blocks import block_rows, bucket, in_threads, pad
+from ..either import evaluate, is_small, map_leading
+from ..families.base import Cells, Direct, Sums, Terms
+from ..families.multivariate import gap_patterns
+from ..noise import Noise
+from .model import Block, GroupedModel, Totals
+
+_ROWS_A_CALL, _FEW_ROWS = 16384, 1024
+_AGREEMENT, _MOST_MISMATCHES = 1e-12, 3  # between pieces of a sequence
+
+
+class Tally(NamedTuple):
+    """What the rows of a block add up to. The fields are those of ``Shared``, with each part's sums."""
+
+    counts: Sites
+    sums: tuple[Sums, ...]
+    log_likelihood: Array | None
+    inexact: Array
+    seams: Array | None
+
+
+def tally(
+    model: GroupedModel, values: Sites, terms: Sequence[Terms | None], block: Block, noise: Noise | None
+) -> Tally:
+    """Share the rows out among the groups, or with ``noise`` draw their groups, and add them up."""
+    read = [own and own.read(cells) for own, cells in zip(terms, block.cells, strict=True)]
+    log_density = model.added([own.log_density(seen) for own, seen in zip(terms, read, strict=True) if own], block)
+    if noise is None:
+        found = model.assignment.expect(values, log_density, block.marks)
+    else:
+        found = model.assignment.draw(values, log_density, block.marks, noise)
+    sums = tuple(
+        own.sums(seen, found.shares, noise)
+        if own and wide is None
+        else part.family.sums(part.own(values), wide, found.shares, noise)
+        for part, own, seen, wide in zip(model.parts, terms, read, block.with_pinned, strict=True)
+    )
+    return Tally(found.counts, sums, found.log_likelihood, 1 - found.exact * np.ones((), int), found.seams)
+
+
+def summary_of(model: GroupedModel, values: Sites, counts: Sites, sums: Iterable[Sums]) -> Totals:
+    parts = zip(model.parts, sums, strict=True)
+    return Totals(counts, tuple(part.family.statistics(part.own(values), own) for part, own in parts))
+
+
+def direct_terms(model: GroupedModel, values: Sites) -> list[Terms | None]:
+    return [None if part.is_idle else Direct(part.family, part.in_use(values)) for part in model.parts]
+
+
+class TrainingRows:
+    """Encoded rows on the host. ``marks`` has an entry for each, and no padding."""
+
+    def __init__(self, model: GroupedModel, X: Matrix, marks: Marks) -> None:
+        has_labels = marks.known is not None and (marks.known >= 0).any()
+        self.model, self.X, self.marks = model, X, marks if has_labels else marks._replace(known=None)
+        self._mismatches = 0
+
+    def expect(self, values: Sites) -> tuple[float, Totals]:
+        """The log likelihood, and what the rows add up to."""
+        if self._is_long and self._mismatches < _MOST_MISMATCHES:
+            tallies = self._tallies(values, self._pieces)
+            # A chain that mixes forgets a margin's distant end. Where two pieces meet, both then find the same
+            # forward and backward messages, which proves each piece's right, from the ends inward.
+            seams = np.array([own.seams for own in tallies])
+            if not any(own.inexact for own in tallies) and np.allclose(seams[:-1, 1], seams[1:, 0], _AGREEMENT, 0):
+                return self._added(values, tallies)
+            self._mismatches += 1
+        tallies = self._tallies(values, self._stacks)
+        if any(own.inexact for own in tallies):
+            tallies = self._tallies(values, self._stacks, carefully=True)
+        return self._added(values, tallies)
+
+    def repeated(self) -> Block:
+        """All rows as one block, each as often as its weight says, since every copy has its own group."""
+        weight, first, rows = self.marks.weight.astype(int), self.marks.first, np.arange(self.X.shape[0])
+        if first is None:
+            rows = np.repeat(rows, weight)
+        else:
+            rows = np.concatenate([np.tile(own, weight[own[0]]) for own in np.split(rows, np.flatnonzero(first)[1:])])
+        block = self._block(rows, self._padded_size(len(rows)))
+        return block._replace(marks=block.marks._replace(weight=1.0 * (block.marks.weight > 0)))
+
+    def _tallies(self, values: Sites, stacks: list[Block], carefully: bool = False) -> list[Tally]:
+        model = self.model.bare(carefully)
+
+        @functools.cache
+        def terms(gaps: tuple[bool, ...]) -> list[Terms | None]:
+            pairs = zip(model.parts, gaps, strict=True)
+            return [None if part.is_idle else part.family.terms(part.in_use(values), own) for part, own in pairs]
+
+        def of_stack(stack: Block) -> Tally:
+            own = terms(tuple(isinstance(cells, Cells) and cells.observed is not None for cells in stack.cells))
+            found = evaluate(_tally_stack, stack.marks.weight, model, values, own, stack)
+            sums = zip(own, found.sums, stack.with_pinned, strict=True)
+            return found._replace(sums=tuple(t.finished(s) if t and wide is None else s for t, s, wide in sums))
+
+        return list(in_threads(of_stack, stacks))
+
+    def _added(self, values: Sites, tallies: list[Tally]) -> tuple[float, Totals]:
+        counts, sums, total = jax.tree.map(lambda *own: functools.reduce(np.add, own), *(own[:3] for own in tallies))
+        with np.errstate(all="ignore"):
+            return float(total), summary_of(self.model, values, counts, sums)
+
+    @functools.cached_property
+    def _row_cost(self) -> int:
+        width = self.X.nnz // self.X.shape[0] + 1 if sparse.issparse(self.X) else self.X.shape[1]
+        return self.model.size * width
+
+    @property
+    def _is_long(self) -> bool:
+        return self.marks.first is not None and self.X.shape[0] > _ROWS_A_CALL and self.model.is_sufficient
+
+    @functools.cached_property
+    def _stacks(self) -> list[Block]:
+        """Each is one call, with its blocks along a first axis. Rows that do not reduce to sums stay together."""
+        rows = np.arange(self.X.shape[0])
+        gappy = self._gappy_correlated()  # each such row has a matrix of its own
+        if is_small(len(rows) * self._row_cost * (self.X.shape[1] if gappy.any() else 1)):
+            return [_stacked(self._block(rows, self._padded_size(len(rows))))]
+        if not self.model.is_sufficient:
+            return [jax.device_put(_stacked(self._block(rows, self._padded_size(len(rows)))))]
+        if self.marks.first is not None:
+            return jax.device_put([_stacked(self._block(own, padded_length(len(own)))) for own in self._sequences()])
+        size = min(block_rows(8 * self._row_cost), bucket(len(rows)))
+        if any(not isinstance(cells, Cells | None) for cells in self._block(rows[:1], 1).cells):
+            size, gappy = min(block_rows(self._row_cost), bucket(len(rows))), np.ones(len(rows), bool)
+            apart = rows
+        else:  # sorted, so that a block has few patterns of gaps
+            apart = rows[gappy][np.argsort(gap_patterns(dense(self.X[rows[gappy]]))[1], kind="stable")]
+        step = max(size, _FEW_ROWS if (~gappy).sum() <= _ROWS_A_CALL // 2 else _ROWS_A_CALL)
+        stacks = [_stacked(self._block(own, step), size) for own in _runs(rows[~gappy], step)]
+        return jax.device_put(stacks + [_stacked(self._block(own, size)) for own in _runs(apart, size)])
+
+    @functools.cached_property
+    def _pieces(self) -> list[Block]:
+        """Overlapping stretches of long sequences, each in the cache and on any core."""
+        n_rows, pieces = self.X.shape[0], []
+        size = padded_length(-(-n_rows // -(-n_rows // (_ROWS_A_CALL - 2 * MARGIN))) + 2 * MARGIN)
+        for start in range(0, n_rows - MARGIN, size - 2 * MARGIN):
+            block = self._block(np.arange(start, min(start + size, n_rows)), size)
+            counted = np.array(block.marks.weight)
+            counted[: MARGIN if start else 0] = counted[-MARGIN:] = 0
+            pieces.append(_stacked(block._replace(marks=block.marks._replace(counted=counted))))
+        return jax.device_put(pieces)
+
+    def _sequences(self) -> list[np.ndarray]:
+        """The rows of whole sequences, in groups that stay in the cache."""
+        edges, starts = [0], np.append(np.flatnonzero(np.asarray(self.marks.first)), self.X.shape[0])
+        while edges[-1] < starts[-1]:
+            furthest = np.searchsorted(starts, edges[-1] + 2 * _ROWS_A_CALL, side="right") - 1
+            edges.append(starts[max(furthest, np.searchsorted(starts, edges[-1]) + 1)])
+        return [np.arange(*span) for span in itertools.pairwise(edges)]
+
+    def _gappy_correlated(self) -> np.ndarray:
+        joint = [dense(part.read(self.X)) for part in self.model.active if part.family.joint]
+        return np.isnan(sum((x @ np.zeros(x.shape[1]) for x in joint), np.zeros(self.X.shape[0])))
+
+    def _padded_size(self, n_rows: int) -> int:
+        return bucket(n_rows) if self.marks.first is None else padded_length(n_rows)
+
+    def _block(self, rows: np.ndarray, size: int) -> Block:
+        marks = jax.tree.map(lambda own: own[rows], self.marks)
+        return self.model.block(self.X[pad(rows, size)], marks.padded(size), for_sums=True)
+
+
+def _runs(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def _stacked(block: Block, size: int | None = None) -> Block:
+    """With a first axis of blocks of ``size`` rows, or of this one block."""
+    if size is None:
+        return jax.tree.map(lambda array: array[None], block)
+    return jax.tree.map(lambda array: np.moveaxis(array.reshape(*array.shape[:-1], -1, size), -2, 0), block)
+
+
+def _tally_stack(model: GroupedModel, values: Sites, terms: Sequence[Terms | None], stack: Block) -> Tally:
+    tallies = map_leading(lambda block: tally(model, values, terms, block, None), stack)
+    return jax.tree.map(lambda parts: parts.sum(0), tallies)

@@ -1,1 +1,0 @@
-"""The parts of naive Bayes and the discriminant."""

@@ -1,0 +1,1 @@
+"""What naive Bayes, the discriminant, mixtures and hidden Markov models share."""

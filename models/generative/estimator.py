@@ -1,0 +1,285 @@
+"""What a model of whole rows adds to their memberships: densities, imputation, synthetic rows and profiles."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Self, TypeVar
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+from sklearn.utils import Tags
+
+from pgm.core.arguments import Seed, check_count, position, tails
+from pgm.core.beliefs import check_beliefs
+from pgm.core.errors import InputError
+from pgm.core.memory import check_fits
+from pgm.core.precision import in_float64
+from pgm.core.priors import site_mapping
+from pgm.core.records import Array
+from pgm.core.row_wise import row_wise
+from pgm.core.schema import Schema
+from pgm.core.settings import Method, settings_for
+from pgm.core.sources import Rows, Source
+from pgm.core.tables import Matrix, dense
+from pgm.core.targets import UNLABELLED
+from pgm.core.types import TableLike, VectorLike
+from pgm.inference import Gaussian, Independent, Population, block_rows, draw_levels, map_rows, pad
+
+from ..base import Encoding
+from ..problem import Fit, Stated
+from ..shared.classifier import Classifier, Memberships, Scores, refuse_impossible
+from ..shared.definition import Problem
+from ..shared.filling import with_rows
+from ..shared.readers import Reader, Survey
+from ..shared.streaming import Merging
+from .grouped import Grouped
+from .labelled import Labelled
+from .priors import Groups
+from .reader import ClassReader, Families
+
+G = TypeVar("G", bound=Grouped)
+L = TypeVar("L", bound=Labelled)
+
+
+class Generative(Memberships[G]):
+    """An estimator of independent rows that fall into groups."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    @row_wise
+    def score_samples(self, X: TableLike) -> np.ndarray:
+        """The log density of what is observed in each row, averaged over the posterior if there is one.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        population, rows = self._population, self._read(X).X
+        return map_rows(
+            lambda block: _log_total(population.log_joint(block)), rows, size=block_rows(population.row_cost)
+        )
+
+    @in_float64
+    def impute(
+        self, X: TableLike, y: VectorLike | None = None, *, draws: int | None = None, random_state: Seed = None
+    ) -> TableLike | list[TableLike]:
+        """``X`` with its gaps filled, given the rest of each row.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        y : array of shape (rows,), optional
+            The labels that are known.
+        draws : int, optional
+            The number of tables to fill at random, for multiple imputation. By default a gap gets its conditional
+            mean (rounded, for a count) or its most probable level.
+        random_state : int or Generator, optional
+            By default the estimator's own.
+
+        Returns
+        -------
+        table or list of tables
+            In the form of ``X``; a list if ``draws`` is given.
+        """
+        population, rng, given = self._population, self._rng(random_state), Rows.of(X, y)
+        data = self._reader().encode(encoding := self._fitted.encoding, given)
+        rows = np.flatnonzero(np.isnan(data.X.sum(1)))
+        picks = [None] if draws is None else rng.integers(population.n_draws, size=check_count("draws", draws))
+        filled: list[list[Matrix]] = [[data.X[:0]] for _ in picks]
+        size = block_rows(population.row_cost)
+        for start in range(0, len(rows), size):
+            some = rows[start : start + size]
+            block = dense(data.X[some])
+            shares = _responsibilities(population, block, None if data.y is None else data.y[some])
+            refuse_impossible(shares, given.table, some)
+            for pieces, pick in zip(filled, picks, strict=True):
+                if pick is None:
+                    pieces.append(population.best_guess(block, shares))
+                else:
+                    pieces.append(population.draw(block, draw_levels(rng, shares.reshape(len(some), -1)), pick, rng))
+        tables = [with_rows(encoding.schema, given.table, data.X, rows, pieces) for pieces in filled]
+        return tables[0] if draws is None else tables
+
+    @in_float64
+    def sample(
+        self,
+        n: int = 1,
+        given: Hashable = None,
+        evidence: Mapping[Hashable, object] | None = None,
+        random_state: Seed = None,
+    ) -> tuple[TableLike, np.ndarray]:
+        """Synthetic rows, with the parameters' uncertainty if there is a posterior.
+
+        Parameters
+        ----------
+        n : int
+        given : optional
+            The class or component to draw from.
+        evidence : dict, optional
+            Column name to the value that every row is to have.
+        random_state : int or Generator, optional
+            By default the estimator's own.
+
+        Returns
+        -------
+        X : table of shape (n, columns)
+            In the training data's form.
+        labels : ndarray of shape (n,)
+        """
+        rng = self._rng(random_state)
+        return _sample(self._population, self._fitted.encoding, check_count("n", n), given, evidence, rng)
+
+    @in_float64
+    def profile(self, given: Hashable = None, prob: float = 0.9) -> pd.DataFrame:
+        """The typical member of a class or component.
+
+        Parameters
+        ----------
+        given : optional
+            Its label. By default all are taken together.
+        prob : float
+            The share of individuals that an interval holds.
+
+        Returns
+        -------
+        DataFrame
+            A numeric column has its predictive ``mean`` and the interval ``low`` to ``high``. A categorical one has a
+            row ``column[level]`` for each level, with its probability.
+        """
+        encoding, population = self._fitted.encoding, self._population
+        shares = _shares_given(population, encoding, np.full(len(encoding.schema.names), np.nan), given)
+        return profile_table(population, encoding.schema, shares, prob)
+
+    @property
+    def _population(self) -> Population:
+        return self._fitted.model.predictive(self._fitted)
+
+    def _scores_by_draw(self, fit: Fit[G]) -> Scores:
+        population = fit.model.population(fit, fit.result.flat())
+        return Scores(population.log_joint, population.row_cost)
+
+    def _sample_prior(self, problem: Problem[G], n: int, rng: np.random.Generator) -> tuple[TableLike, np.ndarray]:
+        size = sum(np.prod(prior.shape()) for prior in problem.model.priors.values())
+        draws = problem.model.draw_prior(problem, problem.data, int(np.clip(2e7 // size, 1, n)), rng)
+        return _sample(problem.model.population(problem, draws), problem.encoding, n, None, None, rng)
+
+
+class GenerativeClassifier(Generative[L], Classifier[L], Merging[L]):
+    """A subclass names its ``_definition``, and the ``_families`` of its columns."""
+
+    forgetting: float
+    _definition: type[L]
+
+    @property
+    def class_prior_(self) -> np.ndarray:
+        """The probability of each class."""
+        return self.params_["class_prob"]
+
+    @property
+    def class_count_(self) -> np.ndarray:
+        """The total weight of each class's labelled rows."""
+        return self._past.statistics.counts[:-1].copy()
+
+    def _families(self) -> tuple[Families, Gaussian]:
+        """Those that were asked for, and the one that the Gaussian columns have together."""
+        raise NotImplementedError
+
+    def _reader(self, classes: VectorLike | None = None) -> ClassReader:
+        return ClassReader(type(self).__name__, self.forgetting, *self._families(), classes)
+
+    def _add(self, batch: Source[Rows], reader: Reader) -> Self:
+        return super()._add(batch, reader.replace(stated=self._stated(settings_for(self.method))))
+
+    def _model(self, survey: Survey, stated: Stated) -> L:
+        encoding, reader = survey.digest.encoding, self._reader()
+        classes = np.asarray(encoding.classes)
+        assignment, compact = Independent(len(classes), "class_prob"), reader.gaussian.joint
+        groups = Groups(assignment, classes, "class", encoding.schema, stated, stated.claims(), compact)
+        tables = groups.weights_prior("Prevalence rules out the class {labels}, but {@y} has it.")
+        return self._definition(**groups.model_arguments(reader.parts(encoding), survey.digest.statistics, tables))
+
+    def _stated(self, settings: Method) -> Stated:
+        if self.priors is None or isinstance(self.priors, Mapping):
+            return super()._stated(settings)
+        # scikit-learn's meaning of priors: the class probabilities themselves.
+        if "class_prob" in (fixed := site_mapping("fixed", self.fixed)):
+            raise InputError("priors and fixed['class_prob'] both give the class probabilities. Keep one.")
+        beliefs = check_beliefs(self.beliefs, self._accepted_beliefs, type(self).__name__)
+        return Stated(beliefs, {}, fixed | {"class_prob": self.priors}, settings)
+
+    def _scores(self, fit: Fit[L]) -> Scores:
+        population = fit.model.predictive(fit)
+        return Scores(population.log_joint, population.row_cost)
+
+
+def profile_table(population: Population, schema: Schema, shares: np.ndarray, prob: float) -> pd.DataFrame:
+    """The typical row of a population whose components have these shares."""
+    found = population.profile(shares, tails(prob))
+    rows = {}
+    for j, name in enumerate(schema.names):
+        if schema.domains[j] not in ("category", "binary"):
+            rows[name] = found.get(j, [population.blank_row[j]] * 3)
+            continue
+        probs = found.get(j, np.arange(len(schema.levels_of(j))) == population.blank_row[j])
+        rows |= {f"{name}[{level}]": [p, np.nan, np.nan] for level, p in zip(schema.levels_of(j), probs, strict=False)}
+    return pd.DataFrame(list(rows.values()), index=list(rows), columns=["mean", "low", "high"], dtype=float)
+
+
+@jax.jit
+def _log_total(scores: Array) -> jax.Array:
+    return jax.nn.logsumexp(scores, (1, 2))
+
+
+def _responsibilities(population: Population, X: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    """Each component's share of each row, shape (rows, draws or 1, classes). NaN for an impossible row."""
+    if np.isnan(X).all():
+        with np.errstate(divide="ignore"):
+            scores = np.log(population.weights[None].repeat(len(X), 0))
+    else:
+        scores = np.asarray(population.log_joint(pad(X, block_rows(population.row_cost))))[: len(X)]
+    if labels is not None:
+        labels = labels[:, None, None]
+        scores = np.where((labels == np.arange(scores.shape[2])) | (labels == UNLABELLED), scores, -np.inf)
+    with np.errstate(invalid="ignore"):
+        return special.softmax(scores, (1, 2))
+
+
+def _shares_given(population: Population, encoding: Encoding, row: np.ndarray, given: Hashable) -> np.ndarray:
+    assert encoding.classes is not None
+    label = None if given is None else np.array([position(given, encoding.classes, "class")])
+    (shares,) = _responsibilities(population, row[None], label)
+    if np.isnan(shares).any():
+        raise InputError("The class and evidence that were given have probability 0 under the model.")
+    return shares
+
+
+def _sample(
+    population: Population,
+    encoding: Encoding,
+    n: int,
+    given: Hashable,
+    evidence: Mapping[Hashable, object] | None,
+    rng: np.random.Generator,
+) -> tuple[TableLike, np.ndarray]:
+    assert encoding.classes is not None
+    schema = encoding.schema
+    row = np.full(len(schema.names), np.nan) if evidence is None else schema.encode_row(evidence)
+    shares = _shares_given(population, encoding, row, given).ravel()
+    keep: Callable[[np.ndarray], Matrix] = sparse.csr_array if schema.form == "sparse" else np.asarray
+    check_fits(n * (1 if schema.form == "sparse" else 3 * len(row)), f"{n} rows", "Ask for fewer at a time.")
+    components, draws = rng.choice(len(shares), n, p=shares), rng.integers(population.n_draws, size=n)
+    size = block_rows(len(row))
+    pieces = [
+        keep(population.draw(np.tile(row, (len(own), 1)), own, draws[start : start + size], rng))
+        for start in range(0, n, size)
+        for own in [components[start : start + size]]
+    ]
+    X = sparse.vstack(pieces, format="csr") if schema.form == "sparse" else np.vstack(pieces)
+    return schema.decode(X), encoding.classes[components % len(encoding.classes)]

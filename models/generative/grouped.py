@@ -1,0 +1,181 @@
+"""The definition that the four grouped models share: their axes, their simulated data and their predictive rows."""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+
+from pgm.core.errors import warn_ignored
+from pgm.core.priors import Priors
+from pgm.core.records import Sites
+from pgm.core.tables import Matrix, dense
+from pgm.core.targets import UNLABELLED
+from pgm.inference import (
+    Categorical,
+    Data,
+    DirichletTable,
+    Fitted,
+    GroupedModel,
+    Marks,
+    Multinomial,
+    Part,
+    Population,
+    Result,
+    block_rows,
+    map_rows,
+    ratio,
+    stream,
+)
+
+from ..problem import Fit, Posed
+from ..shared.definition import Axes, Definition, Problem
+from ..shared.design import unique_names
+
+_CHECKED_TERMS = 50  # the most frequent multinomial columns, which predictive checks show
+_BLOCK_VALUES = 200_000
+
+
+class Grouped(GroupedModel, Definition):
+    """``weak`` holds the default priors without beliefs, which only a fit reads."""
+
+    weak: Priors = dataclasses.field(default_factory=dict)
+
+    noun: ClassVar[str]  # what a group is called, in messages and as an axis
+    reserved: ClassVar[tuple[str, ...]] = ("feature", "symbol", "initial")  # names that no observed variable may have
+
+    def marks(self, data: Data) -> Marks:
+        has_labels = data.y is not None and (data.y != UNLABELLED).any()
+        return Marks(data.weight, data.y if has_labels else None)
+
+    def inputs(self, data: Data) -> Data:
+        return Data(self.block(data.X, self.marks(data)), None, data.weight)
+
+    def warn_of_ignored(self, problem: Problem[Self]) -> None:
+        modelled = {j for part in self.parts for j in part.modelled.tolist()}
+        warn_ignored([name for j, name in enumerate(problem.encoding.schema.names) if j not in modelled])
+
+    def population(self, posed: Posed[Self], draws: Sites) -> Population:
+        """New rows, as a mixture with a component for each draw and group."""
+        fitted = [self.fitted(posed, part, draws) for part in self.active]
+        weights = draws[self.assignment.tables[0]]
+        return Population(fitted, weights, len(weights), self.constants, by_draw=True)
+
+    def predictive(self, fit: Fit[Self]) -> Population:
+        return self.population(fit, fit.result.flat())
+
+    def fitted(self, posed: Posed[Self], part: Part, draws: Sites) -> Fitted:
+        fitted = Fitted.of(part, draws, self.size)
+        if not isinstance(part.family, Multinomial):
+            return fitted
+        counts = self._collected(posed, part)
+        totals = ratio(counts.counts.sum(1), counts.rows)
+        return fitted._replace(total=np.resize(totals[: max(len(totals) - 1, 1)], self.size))
+
+    def axes(self, fit: Fit[Self]) -> Axes:
+        schema, noun, classes = fit.encoding.schema, self.noun, fit.encoding.classes
+        labels = np.arange(self.size) if classes is None else classes
+        axes = Axes(
+            {site: (noun, f"next_{noun}")[: own.ndim - 2] for site, own in fit.result.draws.items()}, {}, levels := {}
+        )
+        axes.coords.update(dict.fromkeys((noun, f"next_{noun}"), labels))
+        for part in self.parts:
+            names, family = [schema.names[j] for j in part.site_columns], part.family
+            dim = f"{family.name}_feature" if part.sites[0].startswith(f"{family.name}_") else "feature"
+            if type(family) is Categorical:
+                dim, names = (
+                    "symbol" if part.sites == ("probs",) else f"level_{names[0]}",
+                    [*schema.levels[part.columns[0]]],
+                )
+            axes.coords.update(dict.fromkeys((dim, "other_feature")[: 1 + family.joint], names))
+            for name, site in zip(family.parameters, part.sites, strict=True):
+                own = (
+                    *(noun,) * (name not in family.shared),
+                    dim,
+                    "other_feature" if family.joint else f"{site}_entry",
+                )
+                axes.dims[site] = own[: fit.result.draws[site].ndim - 2]
+        for part, terms, variables in self._variables(fit):
+            if isinstance(part.family, Multinomial):
+                axes.dims[variables[0]] = ("row", "frequent_feature")
+                axes.coords["frequent_feature"] = [schema.names[j] for j in part.modelled[terms]]
+            elif part.family.is_table:
+                levels.update(zip(variables, map(schema.levels_of, part.modelled), strict=True))
+        return axes
+
+    def observed(self, fit: Fit[Self], data: Data) -> Sites:
+        observed: Sites = {}
+        for part, terms, names in self._variables(fit):
+            x = part.read(data.X)
+            columns = [np.nan_to_num(dense(x[:, terms]))] if isinstance(part.family, Multinomial) else dense(x).T
+            observed.update(zip(names, columns, strict=True))
+        return observed
+
+    def pointwise(self, posed: Posed[Self], data: Data, draws: Sites) -> np.ndarray:
+        """The program's, in a tenth of the time. A row without a label has its group summed out."""
+        population = self.population(posed, draws)
+
+        def joint(X: Matrix, labels: np.ndarray) -> jax.Array:
+            return _log_labelled(population.log_joint(X), labels)
+
+        labels = np.full(len(data.weight), UNLABELLED) if data.y is None else data.y
+        return map_rows(joint, data.X, labels, size=block_rows(population.row_cost)).T
+
+    def replicate(self, posed: Posed[Self], data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
+        return self.emitted(posed, data, draws, self.assignment.simulate(draws, self.marks(data), rng), rng)
+
+    def emitted(
+        self, posed: Posed[Self], data: Data, draws: Sites, labels: np.ndarray, rng: np.random.Generator
+    ) -> Sites:
+        """The observed variables for groups of shape (draws, rows), on the host: a program is slow to compile."""
+        found: Sites = {}
+        for part, terms, names in self._variables(posed):
+            seed, width = int(rng.integers(2**63)), min(draws[part.sites[-1]].shape[-1], 1000)
+
+            @np.errstate(all="ignore")  # a very weak prior can give infinity
+            def of_draws(some: slice, part: Part = part, terms: np.ndarray = terms, seed: int = seed) -> np.ndarray:
+                fitted = Fitted.of(part, {site: draws[site][some] for site in part.sites}, self.size)
+                return fitted.replicate(data.X, labels[some], np.random.default_rng([seed, some.start]), terms)
+
+            x = np.concatenate(list(stream(of_draws, len(labels), max(1, _BLOCK_VALUES // (labels.shape[1] * width)))))
+            found.update(zip(names, [x] if isinstance(part.family, Multinomial) else np.moveaxis(x, 2, 0), strict=True))
+        return found
+
+    def draw_prior(self, posed: Posed[Self], data: Data, n: int, rng: np.random.Generator) -> Sites:
+        """A conjugate prior is the posterior of no rows, whose draws need no compiling."""
+        tables = [site for site in self.assignment.tables if site not in self.fixed]
+        parts = [part for part in self.parts if set(part.sites) - self.fixed.keys()]
+        priors = [DirichletTable.given(np.zeros(()), self.priors[site]) for site in tables]
+        posteriors = [*priors, *(self.posterior(part, self.no_rows(part)) for part in parts)]
+        if not all(posteriors):
+            return super().draw_prior(posed, data, n, rng)
+        with np.errstate(all="ignore"):
+            drawn = [own.draw(rng, (1, n)) for own in posteriors if own]
+        draws = {site: own["probs"] for site, own in zip(tables, drawn, strict=False)}
+        for part, own in zip(parts, drawn[len(tables) :], strict=True):
+            draws |= part.by_site(own)
+        draws |= {site: np.broadcast_to(value, (1, n, *value.shape)) for site, value in self.fixed.items()}
+        return Result.of("prior", draws).completed(self).flat()
+
+    def _collected(self, posed: Posed[Self], part: Part) -> Any:
+        return posed.statistics.parts[self.parts.index(part)]
+
+    def _variables(self, posed: Posed[Self]) -> list[tuple[Part, np.ndarray, tuple[str, ...]]]:
+        """The observed variables of each part in use: one a column, or one for a multinomial's frequent terms."""
+        taken, found = {"y", "row", "chain", "draw", self.likelihood_name, *self.reserved, *self.priors}, []
+        for part in self.active:
+            names, terms = [str(posed.encoding.schema.names[j]) for j in part.modelled], np.empty(0, int)
+            if isinstance(part.family, Multinomial):
+                counts = self._collected(posed, part).counts[: self.size].sum(0)[part.used]
+                names, terms = ["counts"], np.argsort(-counts, kind="stable")[:_CHECKED_TERMS]
+            found.append((part, terms, tuple(map(str, unique_names(names, taken)))))
+            taken.update(found[-1][2])
+        return found
+
+
+@jax.jit
+def _log_labelled(scores: jax.Array, labels: jax.Array) -> jax.Array:
+    """Each draw is a component of the population, whose weight is taken out again."""
+    labels = labels[:, None, None]
+    possible = (labels == np.arange(scores.shape[2])) | (labels == UNLABELLED)
+    return jax.nn.logsumexp(scores, 2, where=possible) + np.log(scores.shape[1])

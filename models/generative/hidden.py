@@ -1,0 +1,191 @@
+"""Grouped models whose groups have no labels: how they are fitted in memory, in a stream and on Dask."""
+
+import functools
+from typing import Self
+
+import numpy as np
+
+from pgm.core.errors import InputError, collecting_warnings, listing
+from pgm.core.priors import base_support
+from pgm.core.records import Sites
+from pgm.core.settings import MLE, PointMethod
+from pgm.core.sources import Batch, InMemory
+from pgm.core.wording import Message
+from pgm.inference import (
+    Data,
+    HiddenFit,
+    Result,
+    Stepwise,
+    Totals,
+    TrainingRows,
+    collapsed_groups,
+    fit_generic,
+    free_cells,
+    merge_all,
+    sample_rows,
+)
+
+from ..problem import Fit
+from ..shared.definition import Problem, remembered
+from .checks import ALL_MISSING, check_sufficient
+from .grouped import Grouped
+
+_ROWS_A_COLUMN = 4  # that a component needs, if its spread is to take in new rows
+_ROUGH = MLE(max_iter=3, progress=False)
+_LAGGING = (
+    "The stream has not settled: recent rows favour other values than the estimate. Add more rows; or, if they are "
+    "sorted or drift, shuffle them, start from a larger batch, or call fit."
+)
+
+
+class Hidden(Grouped):
+    def criterion(self, fit: Fit[Self], log_likelihood: float, cost: float) -> float:
+        """Minus twice the log likelihood, plus ``cost`` for each free parameter."""
+        if fit.is_posterior:
+            raise InputError(
+                Message("aic and bic need a point estimate. Use {@method='mle'}; compare posteriors by leave-one-out.")
+            )
+        total = 0
+        for site, prior in self.priors.items():
+            free = free_cells(self, site, prior.shape())
+            total += (np.triu(free) if site == "covariance" else free).sum()
+            total -= free.any(-1).sum() if base_support(prior).event_dim and site in self.probabilities else 0
+        return float(cost * total - 2 * log_likelihood)
+
+    def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        return self.solve_rows(problem, problem.data, rng)[0]
+
+    def solve_rows(self, problem: Problem[Self], data: Data, rng: np.random.Generator) -> tuple[Result, Totals | None]:
+        """``data`` holds the rows of the source, or else a sample of them."""
+        if self.size > max(n_rows := problem.digest.n_rows, problem.statistics.counts.sum()):
+            raise InputError(
+                "There are more {noun}s ({size}) than rows (n_samples = {n_rows}). Lower {argument}, or pass more rows.",
+                cause="too few rows",
+                noun=self.noun,
+                size=self.size,
+                n_rows=n_rows,
+                argument=f"n_{self.noun}s",
+            )
+        if not any(
+            p.family.moments(own).count.any() for p, own in zip(self.parts, problem.statistics.parts, strict=True)
+        ):
+            raise InputError(ALL_MISSING)
+        self.warn_of_ignored(problem)
+        rows = TrainingRows(self, data.X, self.marks(data))
+        expect = rows.expect if isinstance(problem.rows, Batch) else functools.partial(self._expect_all, problem)
+        fit = HiddenFit(rows, expect, self.weak, problem.settings, self.noun)
+        return fit.solve(
+            problem.init, lambda starts: fit_generic(self, self.padded(data), problem.settings, starts, rng), rng
+        )
+
+    def _expect_all(self, problem: Problem[Self], values: Sites) -> tuple[float, Totals]:
+        return problem.rows.fold(lambda data: TrainingRows(self, data.X, self.marks(data)).expect(values), merge_all)
+
+
+class Components(Hidden):
+    """A mixture. Its point estimates keep the state of stepwise EM as their memory."""
+
+    noun = "component"
+    likelihood_name = "x"
+    likelihood_unit = "what is observed in a row"
+    reserved = (*Hidden.reserved, "component")
+
+    def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        if problem.rows.whole is None:
+            self._check_in_parts(problem)
+        return super().fit(problem, rng)
+
+    def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        if problem.earlier is not None:
+            return self._stepped(problem, problem.earlier)
+        data, settings = sample_rows(problem.rows, rng), problem.settings
+        if not isinstance(problem.rows, Batch) and isinstance(settings, PointMethod):
+            problem = problem.replace(settings=settings.replace(n_init=1), init=self._searched(problem, data, rng))
+            data = data._replace(weight=data.weight * len(data.weight) / problem.digest.n_rows)
+        result = self._remembering(problem, data, rng)
+        if problem.rows.whole is not None or not isinstance(problem.rows, Batch) or problem.init:
+            return result
+        # On few rows the posterior mode often shrinks a component onto a handful, and it then never gains another.
+        # A stream then starts from the first few steps of maximum likelihood, whose components are still broad.
+        if self._has_few_rows(result.memory, data).any():
+            with collecting_warnings():
+                rough = self._remembering(problem.replace(settings=_ROUGH), data, rng)
+            if rough.memory.sizes.min() > result.memory.sizes.min() + data.weight.mean():
+                return self._estimate(rough.memory, problem, data, list(rough.diagnostics["trace"]))
+        return result
+
+    def _remembering(self, problem: Problem[Self], data: Data, rng: np.random.Generator) -> Result:
+        result, summary = self.solve_rows(problem, data, rng)
+        return result.keeping(Stepwise.start(result.estimate, summary)) if summary and self.is_sufficient else result
+
+    def _check_in_parts(self, problem: Problem[Self]) -> None:
+        """Refuse what EM on summaries of the rows cannot do."""
+        settings = problem.settings
+        check_sufficient(problem)
+        if not isinstance(settings, PointMethod) or settings.solver != "auto":
+            if isinstance(problem.rows, Batch):
+                what = "solver='generic'" if isinstance(settings, PointMethod) else f"method={settings.name!r}"
+                raise problem.refusal(f"{what}, which needs every row", Message("Use {@method='map'}"))
+            raise problem.refusal("samplers or solver='generic'", Message("Use {@method='map'} or 'mle'"))
+        if problem.statistics.has_partial_counts:
+            raise problem.refusal("gaps in multinomial columns", "Fill them")
+        ones: Sites = {site: np.ones(prior.shape()) for site, prior in self.priors.items()}
+        if sites := self.without_update(ones, isinstance(settings, MLE)):
+            what = f"the prior or beliefs on {listing(sites)}, for which EM has no update"
+            raise problem.refusal(what, "Use conjugate priors")
+        if problem.earlier is not None and _architecture(problem.earlier.model) != _architecture(self):
+            raise InputError("n_components or covariance_type has changed since the last batch. Call fit.")
+
+    def _searched(self, problem: Problem[Self], sample: Data, rng: np.random.Generator) -> Sites:
+        """The user's start if it is whole and the only one, and else the sample's best optimum."""
+        settings = problem.settings
+        assert isinstance(settings, PointMethod)
+        if settings.n_init in (None, 1) and not self.priors.keys() - problem.init.keys() - self.fixed.keys():
+            return problem.init
+        search = problem.replace(
+            rows=InMemory(sample), settings=settings.replace(max_iter=300, tol=1e-2, progress=False)
+        )
+        with collecting_warnings():  # the fit to all rows gives them again
+            return self.solve_rows(search, sample, rng)[0].estimate
+
+    def _stepped(self, problem: Problem[Self], earlier: Fit[Self]) -> Result:
+        settings = problem.settings
+        assert isinstance(settings, PointMethod) and isinstance(problem.rows, Batch)
+        data, known, mean = problem.rows.block, *np.zeros((2, len(self.constants)))
+        for part, before, now in zip(self.parts, earlier.statistics.parts, problem.statistics.parts, strict=True):
+            known[part.columns] = part.family.moments(before).count[0] / earlier.statistics.counts[0]
+            mean[part.columns] = part.family.moments(now).mean[0]
+        state = remembered(earlier, problem.reader.owner).for_columns(earlier.model, self, known, mean)
+        state = state.replace(values=state.values | self.fixed)
+        is_alike = all(old.ignored == new.ignored for old, new in zip(earlier.model.parts, self.parts, strict=True))
+        estimate = earlier.result.estimate if is_alike else state.values
+        rows = TrainingRows(self, data.X, self.marks(data))
+        state, trace = state.after(rows, estimate, isinstance(settings, MLE), settings.max_iter)
+        return self._estimate(state, problem, data, trace)
+
+    def _estimate(self, state: Stepwise, problem: Problem[Self], batch: Data, trace: list[float]) -> Result:
+        by_mle, sizes = isinstance(problem.settings, MLE), state.sizes
+        values = self.maximize(state.values, state.whole, by_mle)
+        if not all(np.isfinite(value).all() for value in (trace, *values.values(), *state.values.values())):
+            raise InputError(
+                Message("This batch has probability 0 under the mixture. Check its values, or use {@method='map'}.")
+            )
+        problems = [_LAGGING] * state.is_lagging
+        if by_mle and len(collapsed := collapsed_groups(self, values, state.whole)):
+            problems += [
+                Message("The variance is at its floor in component {k}. Use {@method='map'}.", k=listing(collapsed))
+            ]
+        if len(starved := np.flatnonzero(self._has_few_rows(state, batch) & (sizes < 0.01 * sizes.sum()))):
+            problems += [
+                f"Hardly any rows fall in component {listing(starved)}. Use fewer, or start from a larger batch."
+            ]
+        note = "Stepwise EM refines the optimum of its first batch, and cannot find a cluster that the batch lacked."
+        result = Result.point("stepwise_em", values, problems, trace=np.array(trace), n_iter=len(trace), sizes=sizes)
+        return result.saying(notes=[note]).keeping(state)
+
+    def _has_few_rows(self, state: Stepwise, batch: Data) -> np.ndarray:
+        return state.sizes < _ROWS_A_COLUMN * sum(len(part.modelled) for part in self.parts) * batch.weight.mean()
+
+
+def _architecture(model: Grouped) -> object:
+    return model.size, [(type(part.family), part.family.shared) for part in model.parts]

@@ -1,0 +1,507 @@
+"""The public methods of an estimator of sequences."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+
+from pgm.core.arguments import Seed, check_count, position, tails
+from pgm.core.errors import warn
+from pgm.core.precision import in_float64
+from pgm.core.records import Sites
+from pgm.core.settings import MAP
+from pgm.core.sources import InMemory
+from pgm.core.types import TableLike, VectorLike
+from pgm.inference import Data, best_path
+
+from ..program import ProgramEstimator
+from ..shared.classifier import quantiles
+from ..shared.export import export
+from ..shared.filling import with_rows
+from . import hmm_states
+from .estimator import profile_table
+from .hmm_states import mean_field, some_draws, whole_field
+from .sequences import Sequences, SequencesLike, StatesLike, read_evidence, read_sequences
+from .states import States
+
+if TYPE_CHECKING:
+    import xarray
+
+
+class SequenceEstimator(ProgramEstimator[States]):
+    n_states: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.one_d_array = True
+        return tags
+
+    @in_float64
+    def fit(  # type: ignore[override]
+        self,
+        X: SequencesLike,
+        y: VectorLike | None = None,
+        *,
+        lengths: VectorLike | None = None,
+        states: StatesLike = None,
+        sample_weight: VectorLike | None = None,
+    ) -> Self:
+        """Fit the model by the estimator's ``method``.
+
+        Parameters
+        ----------
+        X : array, Series or DataFrame of shape (steps,) or (steps, columns), or a list of them
+        y : None
+        lengths : list of int, optional
+            The length of each sequence, if ``X`` holds several end to end.
+        states : array of shape (steps,) or a list with one for each sequence, optional
+            The states that are known, with None, NaN or -1 elsewhere. A state that appears keeps its number.
+        sample_weight : array of shape (sequences,), optional
+            A weight of 2 equals a repeated sequence, and 0 an absent one.
+
+        Returns
+        -------
+        self
+        """
+        own = read_sequences(X, y, lengths, states, sample_weight, check_count("n_states", self.n_states))
+        if isinstance(X, list | tuple) and not own.is_list and len(own.table) < len(own.table.names):
+            warn(
+                f"X is a list of lists of one length, and is read as {len(own.table)} steps of "
+                f"{len(own.table.names)} columns. If each is a sequence, make each a NumPy array."
+            )
+        return self._fit(InMemory(own.rows))
+
+    @in_float64
+    def score(self, X: SequencesLike, y: VectorLike | None = None, *, lengths: VectorLike | None = None) -> float:
+        """The total log likelihood; for a posterior, the log of its mean.
+
+        Parameters
+        ----------
+        X, y, lengths
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        float
+            Minus infinity for impossible data.
+        """
+        data = self._sequences(X, y, lengths)[1]
+        return float(hmm_states.log_predictive(self._fitted.model, self._draws, data).sum())
+
+    @in_float64
+    def score_samples(self, X: SequencesLike, *, lengths: VectorLike | None = None) -> np.ndarray:
+        """The log density of each step given the steps before it. They add up to :meth:`score`.
+
+        Parameters
+        ----------
+        X, lengths
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (steps,)
+        """
+        return hmm_states.log_predictive(self._fitted.model, self._draws, self._sequences(X, None, lengths)[1])
+
+    def aic(self, X: SequencesLike, *, lengths: VectorLike | None = None) -> float:
+        """Akaike's criterion of a point estimate.
+
+        Parameters
+        ----------
+        X, lengths
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
+        return self._fitted.model.criterion(self._fitted, self.score(X, lengths=lengths), 2)
+
+    def bic(self, X: SequencesLike, *, lengths: VectorLike | None = None) -> float:
+        """The Bayesian information criterion of a point estimate, with a step as an observation.
+
+        Parameters
+        ----------
+        X, lengths
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
+        scores = self.score_samples(X, lengths=lengths)
+        return self._fitted.model.criterion(self._fitted, scores.sum(), np.log(len(scores)))
+
+    @in_float64
+    def predict(self, X: SequencesLike, *, lengths: VectorLike | None = None, states: StatesLike = None) -> np.ndarray:
+        """The Viterbi path, through any known states. For a posterior, that under ``params_``.
+
+        Parameters
+        ----------
+        X, lengths, states
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (steps,)
+        """
+        model, data, values = self._fitted.model, self._sequences(X, None, lengths, states)[1], self.params_
+        whole_field(model, {site: value[None] for site, value in values.items()}, data, "log_predictive")
+        return best_path(model, {**values}, model.inputs(data).X)[: len(data.X)]
+
+    @in_float64
+    def predict_proba(
+        self, X: SequencesLike, *, lengths: VectorLike | None = None, states: StatesLike = None
+    ) -> np.ndarray:
+        """State probabilities given the whole sequence, as a mean over draws.
+
+        Parameters
+        ----------
+        X, lengths, states
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (steps, states)
+        """
+        return mean_field(self._fitted.model, self._draws, self._sequences(X, None, lengths, states)[1], "smoothed")
+
+    @in_float64
+    def filter(self, X: SequencesLike, *, lengths: VectorLike | None = None, states: StatesLike = None) -> np.ndarray:
+        """State probabilities given the steps so far, as a mean over draws.
+
+        Parameters
+        ----------
+        X, lengths, states
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (steps, states)
+        """
+        return mean_field(self._fitted.model, self._draws, self._sequences(X, None, lengths, states)[1], "filtered")
+
+    @in_float64
+    def predict_draws(
+        self, X: SequencesLike, *, lengths: VectorLike | None = None, states: StatesLike = None
+    ) -> "xarray.DataArray":
+        """:meth:`predict_proba` under each draw of a posterior.
+
+        Parameters
+        ----------
+        X, lengths, states
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        DataArray
+            With the axes (chain, draw, row, state).
+        """
+        import xarray
+
+        fit, (own, data) = self._posterior("predict_draws"), self._sequences(X, None, lengths, states)
+        draws = whole_field(fit.model, self._draws, data, "smoothed").reshape(*fit.result.shape, len(data.X), -1)
+        coords = {"row": own.table.index.to_flat_index().to_numpy(), "state": np.arange(fit.model.size)}
+        return xarray.DataArray(draws, coords, ("chain", "draw", "row", "state"), "probability")
+
+    @in_float64
+    def predict_interval(
+        self, X: SequencesLike, prob: float = 0.9, *, lengths: VectorLike | None = None, states: StatesLike = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Equal-tailed posterior intervals of the state probabilities.
+
+        Parameters
+        ----------
+        X, lengths, states
+            As for :meth:`fit`.
+        prob : float
+            The mass of each interval.
+
+        Returns
+        -------
+        low, high : ndarray of shape (steps, states)
+        """
+        model, levels = self._posterior("predict_interval").model, tails(prob)
+        draws = whole_field(model, self._draws, self._sequences(X, None, lengths, states)[1], "smoothed")
+        ends = quantiles(np.moveaxis(draws, 0, 2), levels)
+        return ends[..., 0].copy(), ends[..., 1].copy()
+
+    @in_float64
+    def sample_states(
+        self,
+        X: SequencesLike,
+        n: int = 1,
+        *,
+        lengths: VectorLike | None = None,
+        states: StatesLike = None,
+        random_state: Seed = None,
+    ) -> np.ndarray:
+        """Paths drawn given the data. After MCMC each has its own draw of the parameters.
+
+        Parameters
+        ----------
+        X, lengths, states
+            As for :meth:`fit`.
+        n : int
+        random_state : int or Generator, optional
+            By default the estimator's own.
+
+        Returns
+        -------
+        ndarray of shape (n, steps)
+        """
+        fit, rng, data = self._fitted, self._rng(random_state), self._sequences(X, None, lengths, states)[1]
+        draws = some_draws(self._draws, rng.integers(fit.result.n_draws, size=check_count("n", n)))
+        return whole_field(fit.model, draws, data, "path", rng)
+
+    @in_float64
+    def forecast(
+        self,
+        X: SequencesLike,
+        steps: int,
+        prob: float = 0.9,
+        *,
+        lengths: VectorLike | None = None,
+        states: StatesLike = None,
+    ) -> pd.DataFrame:
+        """What will be observed after each sequence ends.
+
+        Parameters
+        ----------
+        X, lengths, states
+            As for :meth:`fit`.
+        steps : int
+        prob : float
+            The mass of each interval.
+
+        Returns
+        -------
+        DataFrame
+            The ``mean`` and the equal-tailed interval ``low`` to ``high``, which includes the noise of the
+            observation and, after MCMC, the parameters' uncertainty. Categorical emissions have a column for each
+            symbol's probability instead. The index is ``step``, from 1, with ``sequence`` before it if there are
+            several and ``feature`` after it if there are several.
+        """
+        return self._forecast(self._sequences(X, None, lengths, states)[1], check_count("steps", steps), prob)
+
+    @in_float64
+    def sample(
+        self,
+        n: int = 1,
+        given: int | None = None,
+        evidence: Mapping[Hashable, object] | None = None,
+        random_state: Seed = None,
+    ) -> tuple[TableLike, np.ndarray]:
+        """A sequence in the training data's form, and its states.
+
+        After MCMC the whole sequence comes from one draw of the parameters, weighted by the ``evidence``.
+
+        Parameters
+        ----------
+        n : int
+            The number of steps.
+        given : int, optional
+            The first state.
+        evidence : dict, optional
+            Column name to its value at every step, or to ``n`` values with None or NaN where a step is free.
+            The states and the other cells are drawn given all of these, earlier and later.
+        random_state : int or Generator, optional
+            By default the estimator's own.
+
+        Returns
+        -------
+        X : sequence of n steps
+        states : ndarray of shape (n,)
+        """
+        fit, rng, n = self._fitted, self._rng(random_state), check_count("n", n)
+        draws = self._draws
+        if given is not None:
+            draws["initial"] = np.broadcast_to(self._only(given), draws["initial"].shape)
+        if evidence is None:
+            X, path = hmm_states.simulate(
+                fit.model, some_draws(draws, rng.integers(fit.result.n_draws, size=1)), n, rng
+            )
+        else:
+            X, path = hmm_states.simulate_given(fit.model, draws, read_evidence(evidence, fit.encoding.schema, n), rng)
+        return fit.encoding.schema.decode(X), path
+
+    @in_float64
+    def impute(
+        self,
+        X: SequencesLike,
+        *,
+        lengths: VectorLike | None = None,
+        draws: int | None = None,
+        random_state: Seed = None,
+    ) -> SequencesLike:
+        """``X`` with its gaps filled, given every step of their sequence.
+
+        Parameters
+        ----------
+        X, lengths
+            As for :meth:`fit`.
+        draws : int, optional
+            The number of copies to fill at random, for multiple imputation. By default a gap gets its conditional
+            mean (rounded, for a count) or its most probable symbol.
+        random_state : int or Generator, optional
+            By default the estimator's own.
+
+        Returns
+        -------
+        sequences, or a list of them
+            In the form of ``X``; a list if ``draws`` is given.
+        """
+        fit, rng, (own, data) = self._fitted, self._rng(random_state), self._sequences(X, None, lengths)
+        rows, tables = np.flatnonzero(np.isnan(data.X).any(1)), []
+        for pick in [None] if draws is None else rng.integers(fit.result.n_draws, size=check_count("draws", draws)):
+            if not len(rows):
+                filled = data.X[:0]
+            elif pick is None:
+                filled = hmm_states.best_guess(fit.model, self._draws, data, rows)
+            else:
+                filled = hmm_states.random_guess(fit.model, some_draws(self._draws, [pick]), data, rows, rng)
+            tables.append(own.as_given(with_rows(fit.encoding.schema, own.table, data.X, rows, [filled])))
+        return tables[0] if draws is None else tables
+
+    @in_float64
+    def profile(self, given: int | None = None, prob: float = 0.9) -> pd.DataFrame:
+        """The typical step of a state.
+
+        Parameters
+        ----------
+        given : int, optional
+            The state. By default the chain in the long run.
+        prob : float
+            The share of steps that an interval holds.
+
+        Returns
+        -------
+        DataFrame
+            Each column's ``mean`` and interval ``low`` to ``high``, or each symbol's probability.
+        """
+        fit, draws = self._fitted, self._draws
+        weights = hmm_states.long_run(draws["initial"], draws["transition"])
+        weights = weights if given is None else np.broadcast_to(self._only(given), weights.shape)
+        population = hmm_states.population_of(fit.model, draws, weights)
+        return profile_table(population, fit.encoding.schema, weights / len(weights), prob)
+
+    @in_float64
+    def program(
+        self,
+        X: SequencesLike,
+        y: VectorLike | None = None,
+        *,
+        lengths: VectorLike | None = None,
+        states: StatesLike = None,
+    ) -> Callable[[], None]:
+        """The NumPyro model bound to these sequences, for your own inference.
+
+        A fitted estimator keeps its columns and priors; an unfitted one takes them from this data.
+
+        Parameters
+        ----------
+        X, y, lengths, states
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        callable
+            A function of no arguments.
+        """
+        size = self._fitted.model.size if self.__sklearn_is_fitted__() else check_count("n_states", self.n_states)
+        return self._bound(read_sequences(X, y, lengths, states, None, size).rows)
+
+    @in_float64
+    def to_arviz(
+        self,
+        X: SequencesLike | None = None,
+        y: VectorLike | None = None,
+        *,
+        lengths: VectorLike | None = None,
+        states: StatesLike = None,
+        num_draws: int | None = None,
+        random_state: Seed = None,
+    ) -> Any:
+        """The fit in the installed ArviZ's own container, with the groups of data if ``X`` is given.
+
+        The pointwise log likelihood, ``step``, is the density of each step given all the other steps of its
+        sequence. Leave-one-out then estimates how well a missing step is predicted, for one long sequence too.
+
+        Parameters
+        ----------
+        X, y, lengths, states
+            As for :meth:`fit`.
+        num_draws : int, optional
+            Thin each chain to this many draws.
+        random_state : int or Generator, optional
+            By default the estimator's own.
+
+        Returns
+        -------
+        InferenceData or DataTree
+        """
+        data = None if X is None and y is None else self._sequences(X, y, lengths, states)[1]
+        return export(self._fitted, data, num_draws, self._rng(random_state))
+
+    @in_float64
+    def sample_prior(
+        self,
+        X: SequencesLike,
+        y: VectorLike | None = None,
+        n: int = 100,
+        *,
+        lengths: VectorLike | None = None,
+        random_state: Seed = None,
+    ) -> tuple[TableLike, np.ndarray]:
+        """A sequence under one draw from the priors. It needs no fit.
+
+        Parameters
+        ----------
+        X, y, lengths
+            Sequences that supply the columns and default scales.
+        n : int
+            The number of steps.
+        random_state : int or Generator, optional
+            By default the estimator's own.
+
+        Returns
+        -------
+        X : sequence of n steps
+        states : ndarray of shape (n,)
+        """
+        own, rng = read_sequences(X, y, lengths), self._rng(random_state)
+        problem = self._posed(InMemory(own.rows), MAP())
+        draws = problem.model.draw_prior(problem, problem.data, 1, rng)
+        rows, path = hmm_states.simulate(problem.model, draws, check_count("n", n), rng)
+        return problem.encoding.schema.decode(rows), path
+
+    @property
+    def _draws(self) -> Sites:
+        return self._fitted.result.flat()
+
+    def _smoothed(self, data: Data, n_draws: int) -> np.ndarray:
+        """State probabilities from about this many of the draws."""
+        every = slice(None, None, -(-self._fitted.result.n_draws // n_draws))
+        return mean_field(self._fitted.model, some_draws(self._draws, every), data, "smoothed")
+
+    def _forecast(self, data: Data, steps: int, prob: float) -> pd.DataFrame:
+        model, schema, last = self._fitted.model, self._fitted.encoding.schema, np.roll(data.y[:, 0] == 1, -1)
+        current = np.concatenate([some[:, last] for some in hmm_states.fields(model, self._draws, data, "filtered")])
+        tables = [hmm_states.forecast(model, self._draws, schema, own, steps, prob) for own in current.swapaxes(0, 1)]
+        return tables[0] if len(tables) == 1 else pd.concat(dict(enumerate(tables)), names=["sequence"])
+
+    def _only(self, state: int) -> np.ndarray:
+        return np.eye(size := self._fitted.model.size)[position(state, range(size), "state")]
+
+    def _sequences(
+        self, X: SequencesLike, y: VectorLike | None, lengths: VectorLike | None, states: StatesLike = None
+    ) -> tuple[Sequences, Data]:
+        own = read_sequences(X, y, lengths, states, None, self._fitted.model.size)
+        return own, self._reader().encode(self._fitted.encoding, own.rows)
+
+    def _read(self, X: SequencesLike, y: VectorLike | None = None) -> Data:
+        return self._sequences(X, y, None)[1]

@@ -1,0 +1,141 @@
+"""What the draws of a hidden Markov model say about sequences: likelihoods, states, gaps and what comes next."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from pgm.core.arguments import tails
+from pgm.core.errors import InputError
+from pgm.core.memory import check_fits
+from pgm.core.records import Array, Sites
+from pgm.core.schema import Schema
+from pgm.inference import Data, Fitted, MarkovChain, Marks, Population, by_draw, normalized
+
+from .grouped import Grouped
+from .sequences import read_sequences, step_name
+
+_QUANTILE_DRAWS = 500  # an interval mixes this many exact distributions, so more would move it little
+
+
+def some_draws(draws: Sites, picks: np.ndarray | slice | list[int]) -> Sites:
+    return {site: value[picks] for site, value in draws.items()}
+
+
+def fields(
+    model: Grouped, draws: Sites, data: Data, field: str, rng: np.random.Generator | None = None
+) -> Iterator[np.ndarray]:
+    """A field of ``Smoothed``, or a "path", for a few draws at a time. Impossible data are refused."""
+    for log_predictive, values in by_draw(model, draws, model.inputs(data).X, field, rng):
+        if not (possible := (log_predictive[:, : len(data.X)] > -np.inf).all(0)).all():
+            raise InputError(
+                "The data have probability 0 under the model from {step}, so there are no states to infer. Check that "
+                "step against the zeros of the model's tables; if they come from {@method='mle'}, use 'map', which "
+                "smooths them.",
+                cause="impossible values",
+                step=step_name(data.y, int(possible.argmin())),
+            )
+        yield values[:, : len(data.X)]
+
+
+def mean_field(model: Grouped, draws: Sites, data: Data, field: str) -> np.ndarray:
+    return normalized(sum(values.sum(0) for values in fields(model, draws, data, field)))
+
+
+def whole_field(
+    model: Grouped, draws: Sites, data: Data, field: str, rng: np.random.Generator | None = None
+) -> np.ndarray:
+    n_draws, width = len(draws["transition"]), model.size if field in ("filtered", "smoothed") else 1
+    check_fits(2 * n_draws * len(data.X) * width, f"{n_draws} draws of {len(data.X)} steps", "Pass fewer steps.")
+    return np.concatenate(list(fields(model, draws, data, field, rng)))
+
+
+def log_predictive(model: Grouped, draws: Sites, data: Data) -> np.ndarray:
+    """The log density of each step given those before it, which also reweigh the draws."""
+    n_draws, n_steps = len(draws["transition"]), len(data.X)
+    chunks = (own[:, :n_steps] for own, _ in by_draw(model, draws, model.inputs(data).X, "log_predictive"))
+    if n_draws == 1:
+        return next(chunks)[0].copy()
+    total = np.full(n_steps, -np.inf)
+    for chunk in chunks:
+        total = np.logaddexp(total, np.logaddexp.reduce(chunk.cumsum(1), 0))
+    with np.errstate(invalid="ignore"):
+        return np.where(total > -np.inf, np.diff(total, prepend=np.log(n_draws)), -np.inf)
+
+
+def forecast(
+    model: Grouped, draws: Sites, schema: Schema, current: np.ndarray, steps: int, prob: float
+) -> pd.DataFrame:
+    """From the state probabilities at a sequence's last step, shape (draws, states)."""
+    part, levels = model.parts[0], tails(prob)
+    family, values = part.family, Fitted.of(part, draws, model.size).flat()
+    check_fits(2 * steps * current.size, f"{steps} steps", "Ask for fewer.")
+    ahead = np.empty((steps, *current.shape))
+    for step in range(steps):
+        ahead[step] = current = np.einsum("si,sij->sj", current, draws["transition"])
+    index = pd.RangeIndex(1, steps + 1, name="step")
+    mean = family.typical(ahead.reshape(steps, -1) @ family.expected(values) / len(current))
+    if family.domain == "category":
+        return pd.DataFrame(mean, index, list(schema.levels[0]))
+
+    every = slice(None, None, -(-len(current) // _QUANTILE_DRAWS))
+    weights = np.asarray(normalized(ahead[:, every].reshape(steps, -1)))
+    ends = family.quantiles(Fitted.of(part, some_draws(draws, every), model.size).flat(), weights, levels)
+    table = np.tile(model.constants[:, None], (steps, 1, 3))
+    table[:, part.modelled] = np.dstack([mean, *ends])
+    if len(schema.names) > 1:
+        index = pd.MultiIndex.from_product([index, pd.Index(list(schema.names))], names=["step", "feature"])
+    return pd.DataFrame(table.reshape(-1, 3), index, ["mean", "low", "high"])
+
+
+def simulate(model: Grouped, draws: Sites, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """One sequence under draws of length 1: its encoded rows and its states."""
+    check_fits(4 * n * len(model.constants), f"{n} steps", "Ask for fewer at a time.")
+    (path,) = model.assignment.simulate(draws, Marks(np.ones(n), None, np.arange(n) == 0), rng)
+    return _filled(model, draws, np.full((n, len(model.constants)), np.nan), path, rng), path
+
+
+def simulate_given(
+    model: Grouped, draws: Sites, X: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """One sequence with its gaps and states drawn, under a draw that is picked by the likelihood of the rest."""
+    model = model.replace(assignment=MarkovChain(model.size))  # the draws' own "initial" counts, as it may be given
+    data = Data(X, read_sequences(X).marks, np.ones(len(X)))
+    scores = np.concatenate([own.sum(1) for own, _ in by_draw(model, draws, model.inputs(data).X, "log_predictive")])
+    values = some_draws(draws, [(scores + rng.gumbel(size=len(scores))).argmax()])
+    path = whole_field(model, values, data, "path", rng)[0]
+    return _filled(model, values, X, path, rng), path
+
+
+def best_guess(model: Grouped, draws: Sites, data: Data, rows: np.ndarray) -> np.ndarray:
+    """Some rows with their gaps filled, given every step of their sequence."""
+    n_draws = len(draws["transition"])
+    draws = some_draws(draws, slice(None, None, -(-n_draws // int(np.clip(1e7 // (len(rows) * model.size), 1, 1000)))))
+    shares = np.concatenate([own[:, rows] for own in fields(model, draws, data, "smoothed")]).swapaxes(0, 1)
+    population = population_of(model, draws, shares[0])
+    size = max(1, 2_000_000 // (shares[0].size * len(model.constants)))
+    pieces = [slice(start, start + size) for start in range(0, len(rows), size)]
+    return np.vstack([population.best_guess(data.X[rows[own]], shares[own] / shares.shape[1]) for own in pieces])
+
+
+def random_guess(model: Grouped, values: Sites, data: Data, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Some rows with their gaps filled from one path, under draws of length 1."""
+    return _filled(model, values, data.X[rows], whole_field(model, values, data, "path", rng)[0, rows], rng)
+
+
+def population_of(model: Grouped, draws: Sites, weights: Array) -> Population:
+    """Steps, as a mixture with these weights of shape (draws, states)."""
+    fitted = [Fitted.of(part, draws, model.size) for part in model.active]
+    return Population(fitted, weights, len(weights), model.constants, by_draw=True)
+
+
+def long_run(initial: np.ndarray, transition: np.ndarray) -> np.ndarray:
+    """The share of time in each state, for any chain. A chance of standing still removes periods."""
+    power = (transition + np.eye(transition.shape[-1])) / 2
+    for _ in range(50):
+        power = normalized(power @ power)
+    return np.einsum("si,sij->sj", initial, power)
+
+
+def _filled(model: Grouped, values: Sites, X: np.ndarray, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return population_of(model, values, np.ones((1, model.size))).draw(X, states, 0, rng)

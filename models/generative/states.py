@@ -1,0 +1,204 @@
+"""Grouped models whose groups are the states of a Markov chain: reading their steps, their priors and their fit."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import numpyro.distributions as dist
+from numpy.typing import ArrayLike
+from scipy.sparse.csgraph import connected_components
+
+from pgm.core.arguments import check_choice, position
+from pgm.core.beliefs import Claims, Duration
+from pgm.core.constrained import dirichlet
+from pgm.core.errors import InputError, warn
+from pgm.core.family import Family as Declaration
+from pgm.core.priors import unwrap
+from pgm.core.records import Sites
+from pgm.core.schema import Schema
+from pgm.core.sources import Rows
+from pgm.core.wording import Message
+from pgm.inference import (
+    FAMILIES,
+    Data,
+    MarkovChain,
+    Marks,
+    Part,
+    Result,
+    normalized,
+    pad,
+    padded_length,
+    stationary_distribution,
+)
+
+from ..base import Encoding
+from ..problem import Posed, Stated
+from ..shared.definition import Problem
+from ..shared.design import densified
+from ..shared.readers import Digest
+from . import hmm_states
+from .hidden import Hidden
+from .priors import Groups
+from .reader import ColumnReader
+from .sequences import step_name
+
+_BARE_SITES = ("poisson", "categorical")  # emissions whose sites have the names that hmmlearn's users expect
+
+
+class StepReader(ColumnReader):
+    """The ``y`` of its rows and data holds ``Sequences.marks``. ``probs`` is any stated table of symbols."""
+
+    probs: Any = None
+
+    def columns(self, rows: Rows, past: Digest | None, is_whole: bool) -> Encoding:
+        if not isinstance(self.families, Declaration):
+            check_choice("emission", self.families, [name for name in FAMILIES if name != "multinomial"])
+        if self.families == "categorical" and (width := len(rows.table.names)) > 1:
+            raise InputError(Message("Categorical emissions take one column of symbols, but {@X} has {n}.", n=width))
+        encoding = super().columns(rows, past, is_whole)
+        return (
+            encoding.replace(schema=self._with_alphabet(encoding.schema))
+            if self.families == "categorical"
+            else encoding
+        )
+
+    def encode(self, encoding: Encoding, rows: Rows) -> Data:
+        return Data(densified(self._matrix(encoding, rows.table, unseen="refuse")), rows.y, rows.weight)
+
+    def parts(self, encoding: Encoding) -> list[Part]:
+        (part,) = super().parts(encoding)
+        return [part.replace(sites=part.family.parameters) if self.families in _BARE_SITES else part]
+
+    def _with_alphabet(self, schema: Schema) -> Schema:
+        """A table of ``probs`` over integer symbols has a column for each from 0, whether or not the data do."""
+        if not (levels := schema.levels[0]):
+            raise InputError(Message("Every cell of {@X} is missing, so there are no symbols to fit."))
+        table = self.probs
+        shape = table.shape() if isinstance(table, dist.Distribution) else np.shape(np.array(table, dtype=object))
+        if not shape or shape[-1] == len(levels) or schema.dtypes:
+            return schema
+        if len(whole := [level for level in levels if isinstance(level, numbers.Real) and level % 1 == 0]) < len(
+            levels
+        ):
+            return schema
+        if min(map(float, whole)) > 0 and max(map(float, whole)) < shape[-1]:  # as a die that never showed a six
+            template = (
+                "The {size} columns of probs are taken as the symbols 0 to {last}, but {@X} has no 0. If they run "
+                "from 1, make {@X} a pandas category that lists them all."
+            )
+            warn(Message(template, size=shape[-1], last=shape[-1] - 1))
+        return schema.replace(levels={0: tuple(range(shape[-1]))})
+
+
+class States(Hidden):
+    """Its draws have "initial" even where that is no site."""
+
+    noun = "state"
+    likelihood_name = "step"
+    likelihood_unit = "a step given all the other steps of its sequence"
+    independent_rows = False
+    reserved = (*Hidden.reserved, "state")
+
+    @property
+    def chain(self) -> MarkovChain:
+        assert isinstance(self.assignment, MarkovChain)
+        return self.assignment
+
+    def marks(self, data: Data) -> Marks:
+        return Marks(data.weight, data.y[:, 1] if (data.y[:, 1] >= 0).any() else None, data.y[:, 0] == 1)
+
+    def inputs(self, data: Data) -> Data:
+        size = padded_length(len(data.X))
+        return Data(self.block(pad(data.X, size), self.marks(data).padded(size)))
+
+    def pointwise(self, posed: Posed[Self], data: Data, draws: Sites) -> np.ndarray:
+        return hmm_states.whole_field(self, draws, data, "log_held_out")
+
+    def draw_prior(self, posed: Posed[Self], data: Data, n: int, rng: np.random.Generator) -> Sites:
+        return self._with_initial(super().draw_prior(posed, data, n, rng))
+
+    def prior_line(self, site: str, by_mle: bool) -> str:
+        if site == "initial" and self.chain.stationary:
+            return "initial: the stationary distribution of the transitions"
+        return super().prior_line(site, by_mle)
+
+    def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        if self.chain.stationary and connected_components(self.possible("transition"), connection="strong")[0] > 1:
+            raise InputError(
+                Message(
+                    "{@stationary=True} needs transitions by which every state can reach every other. Use {@stationary=False}."
+                )
+            )
+        result = super().fit(problem, rng)
+        return result.replace(draws=self._with_initial(result.draws))
+
+    def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        self._check_zeros(problem.data)
+        return super().solve(problem, rng)
+
+    def _check_zeros(self, data: Data) -> None:
+        """Any tables that are positive wherever they may be show which data the zeros rule out."""
+        tables = [*self.chain.tables, *(site for part in self.parts for site in part.sites if site == "probs")]
+        if all(self.possible(site).all() for site in tables):
+            return
+        values: Sites = {site: normalized(self.possible(site) * 1.0)[None] for site in tables}
+        scores = hmm_states.log_predictive(self if "probs" in values else self.replace(parts=()), values, data)
+        if np.isinf(scores).any():
+            raise InputError(
+                f"The data or known states at {step_name(data.y, int(np.isinf(scores).argmax()))} need a transition "
+                "or emission that was given probability 0. A zero is structural: correct the data, or allow it."
+            )
+
+    def _with_initial(self, draws: Sites) -> Sites:
+        return {"initial": stationary_distribution(draws["transition"])} | draws if self.chain.stationary else draws
+
+
+def chain_arguments(
+    chain: MarkovChain, transitions: ArrayLike | None, parts: Sequence[Part], digest: Digest, stated: Stated
+) -> dict[str, Any]:
+    """Those of a ``States`` model in which only these ``transitions`` are allowed."""
+    allowed, claims = _allowed(transitions, chain.size), stated.claims()
+    tables = {} if chain.stationary else {"initial": dirichlet(np.ones(chain.size))}
+    tables["transition"] = _transition_prior(allowed, stated, claims)
+    if chain.stationary and "initial" in {*stated.priors, *stated.fixed}:
+        raise InputError(
+            Message("With {@stationary=True} the transitions settle 'initial', so it takes no prior or value.")
+        )
+    own = unwrap(stated.priors["transition"]) if "transition" in stated.priors else None
+    if isinstance(own, dist.Dirichlet) and np.shape(own.concentration) in (allowed.shape, allowed.shape[1:]):
+        masked = dirichlet(np.array(own.concentration, float) * allowed)
+        stated = stated._replace(priors=stated.priors | {"transition": masked})
+    groups = Groups(chain, np.arange(chain.size), "state", digest.encoding.schema, stated, claims)
+    return groups.model_arguments(parts, digest.statistics, tables)
+
+
+def _allowed(transitions: ArrayLike | None, size: int) -> np.ndarray:
+    if transitions is None:
+        return np.ones((size, size), bool)
+    given = np.asarray(transitions, dtype=object)
+    if given.shape != (size, size) or not all(np.ndim(cell) == 0 and cell in (0, 1) for cell in given.flat):
+        template = "{argument} must be a {size} x {size} table of booleans, or of 0 and 1."
+        raise InputError(template, cause="invalid argument", argument="allowed_transitions", size=size)
+    if not (allowed := given.astype(bool)).any(1).all():
+        template = "{argument} gives state {state} no next state, not even itself."
+        raise InputError(
+            template, cause="invalid argument", argument="allowed_transitions", state=allowed.any(1).argmin()
+        )
+    return allowed
+
+
+def _transition_prior(allowed: np.ndarray, stated: Stated, claims: Claims) -> dist.Distribution:
+    """A duration makes a row worth ``strength`` steps, of which one in ``steps`` leaves the state."""
+    concentration, states = allowed * 1.0, np.arange(len(allowed))
+    for belief in stated.beliefs:
+        if not isinstance(belief, Duration):
+            continue
+        for k in states.tolist() if belief.state is None else [position(belief.state, states, "state")]:
+            claims.add(belief, "transition", k)
+            exits = allowed[k] & (states != k)
+            if not (allowed[k, k] and exits.any()):
+                raise InputError(f"{belief}: state {k} can never be {'left' if allowed[k, k] else 'kept'}.")
+            concentration[k] = belief.strength / belief.steps * exits / exits.sum()
+            concentration[k, k] = belief.strength * (1 - 1 / belief.steps)
+    return dirichlet(concentration)

@@ -1,1 +1,0 @@
-"""Fitting to rows that come in parts: batches, merged fits and Dask partitions."""
