@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from pgm.core.arguments import Seed
+from pgm.core.arguments import Seed, invalid
 from pgm.core.beliefs import Belief
 from pgm.core.errors import InputError
 from pgm.core.precision import detached, to_host
@@ -16,6 +16,7 @@ from pgm.core.priors import Priors, unwrap
 from pgm.core.records import Array, Sites
 from pgm.core.sources import Rows
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
+from pgm.core.wording import Message, Row
 from pgm.inference import Data, Model, Result, is_latent, is_observed, layout_of, log_likelihood, run, take, walk
 from pgm.io.codec import encode
 
@@ -126,7 +127,7 @@ class CustomEstimator(ReadsFeatures, ProgramEstimator[CustomModel]):
     @property
     def _accepted_beliefs(self) -> tuple[type[Belief], ...]:  # type: ignore[override]
         if not isinstance(self.model, Model):
-            raise InputError(f"model must be an instance of a subclass of pgm.Model, not {self.model!r}.")
+            raise invalid("model", "an instance of a subclass of pgm.Model", self.model)
         return tuple(self.model.effects)
 
     def _reader(self, classes: VectorLike | None = None) -> FeatureReader:
@@ -264,9 +265,12 @@ def _read_program(model: Model, data: Data) -> tuple[Priors, set[str]]:
         raise InputError("The program observes no data. Give a site obs=, and pass y if the program needs it.")
     for site, (support, valid) in ranges.items():
         if not valid.all() and _same(support, other_ranges[site][0]):
-            where = f" in row {np.argwhere(~valid)[0, 0]}" if valid.ndim else ""
             value = np.broadcast_to(observed[site], valid.shape + observed[site].shape[valid.ndim :])[~valid][0]
-            raise InputError(f"Site {site!r} observes {value}{where}, but its distribution takes {support}.")
+            where = Message(" in {row}", row=Row(int(np.argwhere(~valid)[0, 0]))) if valid.ndim else ""
+            template = "Site {site!r} observes {value}{where}, but its distribution takes {support}."
+            raise InputError(
+                template, cause="out of range", site=site, value=str(value), where=where, support=str(support)
+            )
     steady = {site for site in order if _same(priors[site], other_priors[site]) and _can_save(priors[site])}
     return {site: priors[site] for site in order}, steady
 

@@ -26,6 +26,7 @@ from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites
 from pgm.core.settings import MCMC, MLE, PointMethod
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
+from pgm.core.wording import Message, setting
 from pgm.inference import AdamState, Data, Perceptron, Result, fit_generic, run, sample_rows
 
 from .discriminative.features import (
@@ -94,8 +95,10 @@ class PerceptronModel(Definition):
     def _take_batch(self, network: Perceptron, problem: Problem[Self]) -> Result:
         settings, total = problem.settings, float(problem.statistics.features.count[0, 0])
         if not isinstance(settings, PointMethod) or settings.solver != "auto":
-            what = "solver='generic'" if isinstance(settings, PointMethod) else f"method={settings.name!r}"
-            raise problem.refusal(f"{what}, which needs every row", "Use method='map'")
+            what = (
+                setting("solver", "generic") if isinstance(settings, PointMethod) else setting("method", settings.name)
+            )
+            raise problem.refusal(Message("{what}, which needs every row", what=what), Message("Use {@method='map'}"))
         result = network.take_steps(self._resumed(problem), settings.name, problem.digest.n_rows, total)
         if not np.isfinite(result.diagnostics["trace"]).all():
             raise InputError("The network gives this batch no finite objective. Check its values and the priors.")

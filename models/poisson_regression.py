@@ -267,7 +267,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         if X is not None:
             return export(self, self._read(X, y, exposure), num_draws, self._rng(random_state))
         if exposure is not None:
-            raise InputError("to_arviz was given exposure without X.")
+            raise InputError("to_arviz was given {argument} without {@X}.", cause="idle argument", argument="exposure")
         return super().to_arviz(X, y, num_draws=num_draws, random_state=random_state)
 
     @in_float64
@@ -279,7 +279,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         *,
         exposure: Exposure = None,
         random_state: Seed = None,
-    ) -> Any:
+    ) -> np.ndarray:
         """Counts simulated from the priors and beliefs. It needs no fit.
 
         Parameters
@@ -295,7 +295,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         ndarray of shape (n, rows)
         """
         problem = self._posed(InMemory(exposed_rows(X, y, None, exposure)), MAP())
-        return self._sample_prior(problem, check_count("n", n), self._rng(random_state))
+        return np.asarray(self._sample_prior(problem, check_count("n", n), self._rng(random_state)))
 
     @in_float64
     def rate_ratios(self, prob: float | None = None, *, per: Mapping[Hashable, float] | None = None) -> pd.DataFrame:

@@ -89,8 +89,6 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
     ([[1.0], [3.0]], [2.0])
     """
 
-    _every_level = True
-
     def __init__(
         self,
         *,
@@ -273,15 +271,16 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
             encoding, kernel, center, *kept, np.array(intercept), diagnostics, Fingerprint.of(encoding, data)
         )
 
+    def _reader(self) -> FeatureReader:
+        return FeatureReader(type(self).__name__, self.missing, "class", every_level=True)
+
     def _learn(self, table: Table, y: pd.Series, weight: np.ndarray) -> tuple[Encoding, Data, object]:
-        digest, rows = FeatureReader(type(self).__name__, self.missing, "class").survey(
-            InMemory(Rows(table, y, weight))
-        )
+        digest, rows = self._reader().survey(InMemory(Rows(table, y, weight)))
         assert rows.whole is not None
         return digest.encoding, rows.whole, None
 
     def _encode(self, encoding: Encoding, table: Table, y: pd.Series | None, weight: np.ndarray) -> Data:
-        return FeatureReader(type(self).__name__, self.missing, "class").encode(encoding, Rows(table, y, weight))
+        return self._reader().encode(encoding, Rows(table, y, weight))
 
     def _kernel(self, encoding: Encoding, data: Data) -> tuple[Kernel, np.ndarray]:
         check_choice("kernel", self.kernel, ("rbf", "linear", "poly"))

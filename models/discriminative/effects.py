@@ -1,5 +1,6 @@
 """Beliefs about a feature's effect, as normal priors on its coefficient."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,20 +15,22 @@ from ..shared.design import NUMBER, Design
 
 def feature_meant(design: Design, belief: Effect, schema: Schema) -> int:
     j = position(belief.column, schema.names, "column")
-    code = NUMBER
+    code, refusal = NUMBER, functools.partial(InputError, cause="invalid belief", belief=belief, column=belief.column)
     if j in schema.levels:
         reference, *others = schema.levels[j]
         if belief.level == reference or belief.per != 1 or (belief.level is None and len(others) != 1):
-            raise InputError(
-                f"{belief}: column {belief.column!r} holds categories. In place of per, give a level= to "
-                f"compare with the reference {reference!r}: one of {listing(others)}."
+            raise refusal(
+                "{belief}: column {column!r} holds categories. In place of per, give a level= to compare with the "
+                "reference {reference!r}: one of {others}.",
+                reference=reference,
+                others=listing(others),
             )
         code = 1 + (0 if belief.level is None else position(belief.level, others, "level"))
     elif belief.level is not None and schema.domains[j] == "binary":
         if belief.level != 1 or belief.per != 1:
-            raise InputError(f"{belief}: column {belief.column!r} is compared with False. Give level=True alone.")
+            raise refusal("{belief}: column {column!r} is compared with False. Give level=True alone.")
     elif belief.level is not None:
-        raise InputError(f"{belief}: column {belief.column!r} holds numbers, so it takes per= and no level=.")
+        raise refusal("{belief}: column {column!r} holds numbers, so it takes per= and no level=.")
     return int(np.flatnonzero((design.sources == j) & (design.codes == code))[0])
 
 

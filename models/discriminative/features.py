@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
-from pgm.core.arguments import check_choice
+from pgm.core.arguments import check_choice, invalid
 from pgm.core.errors import InputError, listing, plain, too_large, warn_ignored
 from pgm.core.records import Record
 from pgm.core.schema import Schema
@@ -118,7 +118,8 @@ class FeatureReader(Reader):
         y = require_target(rows.y, self.owner) if self.needs_y else rows.y
         if self.domain != "class":
             if self.classes is not None:
-                raise InputError(f"{self.owner} has no classes. Pass sample_weight by name.")
+                template = "{owner} has no classes. Pass sample_weight by name."
+                raise InputError(template, cause="idle argument", argument="classes", owner=self.owner)
             return None
         earlier = None if past is None else past.encoding.classes
         return stream_classes(y, self.classes, earlier) if is_stream else learn_classes(y)
@@ -261,9 +262,17 @@ def stream_classes(y: pd.Series, declared: VectorLike | None, earlier: np.ndarra
     advice = "Name every class of the stream in the first call: partial_fit(X, y, classes=[...])."
     if declared is not None:
         if len(classes := read_classes(declared)) < 2:
-            raise InputError(f"classes must be a list of at least two labels, not {declared!r}.")
+            raise invalid("classes", "a list of at least two labels", declared)
         if earlier is not None and classes.tolist() != earlier.tolist():
-            raise InputError(f"classes is {listing(classes)}, but the model has {listing(earlier)}. {advice}")
+            template = "{argument} is {new}, but the model has {old}. {advice}"
+            raise InputError(
+                template,
+                cause="new class",
+                argument="classes",
+                new=listing(classes),
+                old=listing(earlier),
+                advice=advice,
+            )
     if earlier is not None:
         classes = earlier
     elif declared is None:
@@ -272,5 +281,8 @@ def stream_classes(y: pd.Series, declared: VectorLike | None, earlier: np.ndarra
         classes = learn_classes(y)
     known = set(map(plain, classes))
     if new := [label for label in y.dropna().unique() if plain(label) not in known]:
-        raise InputError(f"y has the new label {listing(new)}, and the classes are {listing(classes)}. {advice}")
+        template = "{argument} has the new label {new}, and the classes are {old}. {advice}"
+        raise InputError(
+            template, cause="new class", argument="y", new=listing(new), old=listing(classes), advice=advice
+        )
     return classes

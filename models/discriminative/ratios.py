@@ -5,8 +5,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import pandas as pd
 
-from pgm.core.arguments import check_number, position, tails
-from pgm.core.errors import InputError
+from pgm.core.arguments import check_number, invalid, position, tails
 from pgm.inference import Model
 
 from ..problem import Fit
@@ -18,7 +17,7 @@ def ratio_table(name: str, fit: Fit[Model], prob: float | None, per: Mapping[Has
     names = design_of(fit.encoding).names
     units = np.ones(len(names))
     if not isinstance(per, Mapping | None):
-        raise InputError(f"per must be a dict of feature to its number of units, such as {{{names[0]!r}: 10}}.")
+        raise invalid("per", f"a dict of feature to its number of units, such as {{{names[0]!r}: 10}}", per)
     for feature, size in (per or {}).items():
         units[position(feature, names, "feature")] = check_number(f"per[{feature!r}]", size, above=0)
     coef, index = fit.result.flat()["coef"] * units, pd.Index(list(names), name="feature", tupleize_cols=False)

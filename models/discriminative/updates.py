@@ -5,7 +5,7 @@ import numpy as np
 from pgm.core.errors import InputError
 from pgm.core.settings import MCMC, MLE, SVI, PointMethod
 from pgm.core.sources import Batch
-from pgm.core.wording import sentences
+from pgm.core.wording import Message, sentences
 from pgm.inference import WIDE, Mode, Result, RowOrder, Summary
 
 from ..shared.definition import Definition, Problem
@@ -21,10 +21,11 @@ def check_settings(problem: Problem[Definition]) -> None:
     """Only Newton's method can do without the rows in memory."""
     settings, is_batch = problem.settings, isinstance(problem.rows, Batch)
     if is_batch and isinstance(settings, MCMC):
-        remedy = "Use method='svi' for draws from the Laplace approximation, or 'map'"
-        raise problem.refusal("method='mcmc', whose sampler needs every row", remedy)
+        remedy = Message("Use {@method='svi'} for draws from the Laplace approximation, or 'map'")
+        raise problem.refusal(Message("{@method='mcmc'}, whose sampler needs every row"), remedy)
     if problem.model.fixed or settings.solver != "auto" or not (is_batch or isinstance(settings, PointMethod)):
-        raise problem.refusal("samplers, fixed sites or solver='generic'", "Use method='map' or 'mle' without them")
+        what = Message("samplers, fixed sites or {@solver='generic'}")
+        raise problem.refusal(what, Message("Use {@method='map'} or 'mle' without them"))
 
 
 def check_form(form: StandardForm) -> None:
@@ -34,7 +35,7 @@ def check_form(form: StandardForm) -> None:
     if not form.is_normal:
         raise problem.refusal("priors that are neither normal nor flat", "Use normal priors")
     if form.is_stream and glm.free.size > WIDE and (isinstance(problem.settings, SVI) or glm.prior.flat[1:].any()):
-        what = f"over {WIDE} coefficients, except under method='map' with proper priors"
+        what = Message("over {most} coefficients, except under {@method='map'} with proper priors", most=WIDE)
         raise problem.refusal(what, "Use that method, keep fewer columns")
 
 
@@ -44,16 +45,18 @@ def update(form: StandardForm, rng: np.random.Generator) -> Result:
     try:
         mode = mode_of(form, settings if isinstance(settings, PointMethod) else MLE(progress=settings.progress))
     except InputError as error:
-        advice = "For partial_fit, that is method='map'. This batch was not added."
+        advice = Message("For partial_fit, that is {@method='map'}. This batch was not added.")
         raise InputError(sentences([error.message, advice])) from None
     result = point_result(form, mode)
     memory = summary_of(form, result)
     assert memory is not None and memory.order is not None
-    notes = []
+    notes: list[str] = []
     if isinstance(settings, SVI):
         shifts = rng.standard_normal((1, settings.num_samples, len(mode.position))) @ mode.laplace_basis()
         result = Result.of("laplace", form.sites(mode.position + shifts), mode.problems, n_iter=len(mode.trace))
-        notes.append("The draws are from the Laplace approximation. Check it against fit with method='mcmc'.")
+        notes.append(
+            Message("The draws are from the Laplace approximation. Check it against fit with {@method='mcmc'}.")
+        )
     if earlier is not None and past is not None:
         if (order := past.result.memory.order) is not None:
             memory = memory.replace(order=order.followed_by(memory.order))
