@@ -1,7 +1,7 @@
 """Estimators for a user's own ``Model``."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.arguments import Seed, invalid
-from pgm.core.beliefs import Belief
+from pgm.core.beliefs import Belief, Effect
 from pgm.core.errors import InputError
 from pgm.core.precision import detached, to_host
 from pgm.core.priors import Priors, unwrap
@@ -138,7 +138,7 @@ class CustomEstimator(ReadsFeatures, ProgramEstimator[CustomModel]):
         assert encoding.design is not None and data is not None
         defaults, steady = _read_program(model, data)
         claims = stated.claims()
-        for belief in stated.beliefs:
+        for belief in cast(Sequence[Effect], stated.beliefs):
             site = next(site for kind, site in model.effects.items() if isinstance(belief, kind))
             prior, shape = unwrap(defaults[site]) if site in steady else None, (len(encoding.design.names),)
             if not isinstance(prior, dist.Normal) or defaults[site].shape() != shape or belief.given is not None:

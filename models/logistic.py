@@ -124,9 +124,9 @@ class LogisticRegression(Classifier, BaseRegression):
         below, share = np.divmod(np.array(levels) * (fit.result.n_draws - 1), 1)
         ranks = np.minimum(below.astype(int) + np.arange(2)[:, None], fit.result.n_draws - 1)
 
-        def ends(log_odds: np.ndarray) -> np.ndarray:
+        def ends(block: Array) -> np.ndarray:
             """The log odds rank the draws of both probabilities, so only those beside a quantile are transformed."""
-            log_odds.sort()
+            (log_odds := np.asarray(block)).sort()
             beside = special.expit(np.stack([-log_odds[:, ::-1][:, ranks], log_odds[:, ranks]], 1))
             return beside[:, :, 0] + share * (beside[:, :, 1] - beside[:, :, 0])
 

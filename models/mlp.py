@@ -205,7 +205,7 @@ class MLPClassifier(Classifier, ReadsFeatures, Streaming[PerceptronModel]):
         scales = Scales.of(encoding, survey.digest.statistics.features)
         center, ignored = (
             np.where(scales.idle, 0, scales.center),
-            scales.idle & ("weight_0" not in stated.priors | stated.fixed),
+            scales.idle & ("weight_0" not in (*stated.priors, *stated.fixed)),
         )
         defaults: Priors = {}
         for layer, shape in enumerate(zip([len(center), *outputs], outputs, strict=False)):

@@ -8,13 +8,14 @@ The family chooses the baseline, the unit and the auxiliary sites' priors. Three
 row of coefficients each, which sum to zero.
 """
 
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
 from pgm.core.arguments import Seed, check_choice
+from pgm.core.beliefs import Effect
 from pgm.core.constrained import ContrastNormal
 from pgm.core.distributions import CenteredIntercept
 from pgm.core.priors import Priors
@@ -57,7 +58,7 @@ class RegressionModel(ResponseModel):
         baseline, unit = family.predictor_scale(digest.statistics.response, fit_intercept)
         loc = np.zeros((1 if classes is None else len(classes) - 1, len(scales.unit)))
         scale, idle = loc + PRIOR_SCALE * unit / scales.unit, scales.idle
-        for belief in stated.beliefs:
+        for belief in cast(tuple[Effect, ...], stated.beliefs):
             feature = feature_meant(design_of(encoding), belief, encoding.schema)
             state_effect(belief, feature, outputs_meant(belief, classes), "coef", claims, loc, scale)
             idle[feature] = False
