@@ -38,6 +38,20 @@ def evaluate(kernel: Callable[P, T], rows: Array, *arguments: P.args, **named: P
     return to_host(_compiled(kernel)(*arguments, **named))
 
 
+def prepared(kernel: Callable[..., T], rows: Array, *shared: object) -> Callable[[object], T]:
+    """``evaluate`` for many blocks like ``rows``, each the kernel's last argument. The others are flattened once."""
+    if isinstance(rows, np.ndarray):
+        return functools.partial(evaluate, kernel, rows, *shared)
+    leaves, structure = jax.tree.flatten(shared)
+    call = _on_leaves(kernel, structure)
+    return lambda block: to_host(call(leaves, block))
+
+
+@functools.lru_cache(256)
+def _on_leaves(kernel: Callable[..., T], structure: jax.tree_util.PyTreeDef) -> Callable[..., T]:
+    return jax.jit(lambda leaves, block: kernel(*structure.unflatten(leaves), block))
+
+
 def needs_jax(function: Callable[P, T]) -> Callable[P, T]:
     """For a piece of a step that NumPy cannot run, such as a loop or a NumPyro density. It answers in kind."""
 

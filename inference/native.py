@@ -3,7 +3,7 @@
 XLA's CPU runtime dispatches each operation of a loop on its own, at a hundred times the cost of the
 arithmetic, unless it judges the loop small. ``native`` marks a function as XLA marks such loops. The function
 may not sort or scatter, and a loop should either read a large array or write it: one that does both is liable
-to copy the array in every iteration.
+to copy the array in every iteration. Its arguments may not be constants of the kernel, at which XLA aborts.
 """
 
 from collections.abc import Callable

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -15,11 +16,13 @@ from pgm.core.tables import Matrix, dense
 from ..assignments.base import Marks
 from ..assignments.markov_chain import MARGIN, padded_length
 from ..blocks import block_rows, bucket, in_threads, pad
-from ..either import evaluate, is_small, map_leading
+from ..either import is_small, map_leading, prepared
 from ..families.base import Cells, Direct, Sums, Terms
 from ..families.multivariate import gap_patterns
 from ..noise import Noise
 from .model import Block, GroupedModel, Totals
+
+T = TypeVar("T")
 
 _ROWS_A_CALL, _FEW_ROWS = 16384, 1024
 _AGREEMENT, _MOST_MISMATCHES = 1e-12, 3  # between pieces of a sequence
@@ -54,7 +57,7 @@ def tally(
     return Tally(found.counts, sums, found.log_likelihood, 1 - found.exact * np.ones((), int), found.seams)
 
 
-def summary_of(model: GroupedModel, values: Sites, counts: Sites, sums: Iterable[Sums]) -> Totals:
+def totals_of(model: GroupedModel, values: Sites, counts: Sites, sums: Iterable[Sums]) -> Totals:
     parts = zip(model.parts, sums, strict=True)
     return Totals(counts, tuple(part.family.statistics(part.own(values), own) for part, own in parts))
 
@@ -73,18 +76,13 @@ class TrainingRows:
 
     def expect(self, values: Sites) -> tuple[float, Totals]:
         """The log likelihood, and what the rows add up to."""
+        found = None
         if self._is_long and self._mismatches < _MOST_MISMATCHES:
-            tallies = self._tallies(values, self._pieces)
-            # A chain that mixes forgets a margin's distant end. Where two pieces meet, both then find the same
-            # forward and backward messages, which proves each piece's right, from the ends inward.
-            seams = np.array([own.seams for own in tallies])
-            if not any(own.inexact for own in tallies) and np.allclose(seams[:-1, 1], seams[1:, 0], _AGREEMENT, 0):
-                return self._added(values, tallies)
-            self._mismatches += 1
-        tallies = self._tallies(values, self._stacks)
-        if any(own.inexact for own in tallies):
-            tallies = self._tallies(values, self._stacks, carefully=True)
-        return self._added(values, tallies)
+            found = self._added(values, self._pieces)
+            self._mismatches += found is None
+        found = found or self._added(values, self._stacks) or self._added(values, self._stacks, carefully=True)
+        assert found is not None
+        return found
 
     def repeated(self) -> Block:
         """All rows as one block, each as often as its weight says, since every copy has its own group."""
@@ -96,26 +94,25 @@ class TrainingRows:
         block = self._block(rows, self._padded_size(len(rows)))
         return block._replace(marks=block.marks._replace(weight=1.0 * (block.marks.weight > 0)))
 
-    def _tallies(self, values: Sites, stacks: list[Block], carefully: bool = False) -> list[Tally]:
-        model = self.model.bare(carefully)
-
-        @functools.cache
-        def terms(gaps: tuple[bool, ...]) -> list[Terms | None]:
+    def _added(self, values: Sites, stacks: list[Block], carefully: bool = False) -> tuple[float, Totals] | None:
+        """``None`` if underflow, or cutting a sequence into pieces, may have changed the answer."""
+        model, by_gaps = self.model.bare(carefully), defaultdict(list)
+        for i, stack in enumerate(stacks):
+            by_gaps[tuple(isinstance(cells, Cells) and cells.observed is not None for cells in stack.cells)].append(i)
+        tallies, found = dict[int, Tally](), []
+        for gaps, places in by_gaps.items():
             pairs = zip(model.parts, gaps, strict=True)
-            return [None if part.is_idle else part.family.terms(part.in_use(values), own) for part, own in pairs]
-
-        def of_stack(stack: Block) -> Tally:
-            own = terms(tuple(isinstance(cells, Cells) and cells.observed is not None for cells in stack.cells))
-            found = evaluate(_tally_stack, stack.marks.weight, model, values, own, stack)
-            sums = zip(own, found.sums, stack.with_pinned, strict=True)
-            return found._replace(sums=tuple(t.finished(s) if t and wide is None else s for t, s, wide in sums))
-
-        return list(in_threads(of_stack, stacks))
-
-    def _added(self, values: Sites, tallies: list[Tally]) -> tuple[float, Totals]:
-        counts, sums, total = jax.tree.map(lambda *own: functools.reduce(np.add, own), *(own[:3] for own in tallies))
+            terms = [None if part.is_idle else part.family.terms(part.in_use(values), own) for part, own in pairs]
+            tally_of = prepared(_tally_stack, stacks[0].marks.weight, model, values, terms)
+            tallies.update(zip(places, in_threads(tally_of, [stacks[i] for i in places]), strict=True))
+            counts, sums, total = _sum(tallies[i][:3] for i in places)
+            parts = zip(terms, sums, stacks[0].with_pinned, strict=True)
+            found.append((counts, [own.finished(s) if own and wide is None else s for own, s, wide in parts], total))
+        if any(own.inexact for own in tallies.values()) or not _agree([tallies[i].seams for i in sorted(tallies)]):
+            return None
+        counts, sums, total = _sum(found)
         with np.errstate(all="ignore"):
-            return float(total), summary_of(self.model, values, counts, sums)
+            return float(total), totals_of(self.model, values, counts, sums)
 
     @functools.cached_property
     def _row_cost(self) -> int:
@@ -137,7 +134,7 @@ class TrainingRows:
             return [jax.device_put(_stacked(self._block(rows, self._padded_size(len(rows)))))]
         if self.marks.first is not None:
             return jax.device_put([_stacked(self._block(own, padded_length(len(own)))) for own in self._sequences()])
-        size = min(block_rows(8 * self._row_cost), bucket(len(rows)))
+        size = min(block_rows(4 * self._row_cost), bucket(len(rows)))
         if any(not isinstance(cells, Cells | None) for cells in self._block(rows[:1], 1).cells):
             size, gappy = min(block_rows(self._row_cost), bucket(len(rows))), np.ones(len(rows), bool)
             apart = rows
@@ -177,6 +174,16 @@ class TrainingRows:
     def _block(self, rows: np.ndarray, size: int) -> Block:
         marks = jax.tree.map(lambda own: own[rows], self.marks)
         return self.model.block(self.X[pad(rows, size)], marks.padded(size), for_sums=True)
+
+
+def _sum(trees: Iterable[T]) -> T:
+    return jax.tree.map(lambda *own: functools.reduce(np.add, own), *trees)
+
+
+def _agree(seams: list[Array | None]) -> bool:
+    """A chain that mixes forgets a margin's distant end. Where two pieces meet, both then find the same forward and
+    backward messages, which proves each piece's right, from the ends inward."""
+    return seams[0] is None or np.allclose(np.array(seams)[:-1, 1], np.array(seams)[1:, 0], _AGREEMENT, 0)
 
 
 def _runs(rows: np.ndarray, size: int) -> list[np.ndarray]:

@@ -11,7 +11,7 @@ from ..result import Result
 from ..solvers.gibbs import Gibbs, run_gibbs
 from .model import Block, GroupedModel, Totals
 from .relabel import aligned
-from .rows import Tally, TrainingRows, direct_terms, summary_of, tally
+from .rows import Tally, TrainingRows, direct_terms, totals_of, tally
 
 _MOST_COPIES = 1_000_000  # rows that whole weights may add
 _INEXACT = "(inexact sweeps)"  # an entry of the state that is no site
@@ -30,7 +30,7 @@ class Sweep(Gibbs[Tally]):
 
     def move(self, state: Sites, completed: Tally, noise: Noise) -> Sites:
         values = state | self.model.fixed
-        summary = summary_of(self.model, values, completed.counts, completed.sums).merge(self.settled)
+        summary = totals_of(self.model, values, completed.counts, completed.sums).merge(self.settled)
         return self.model.move(values, summary, noise) | {_INEXACT: state[_INEXACT] + completed.inexact}
 
 

@@ -143,7 +143,8 @@ class States(Hidden):
         if all(self.possible(site).all() for site in tables):
             return
         values: Sites = {site: normalized(self.possible(site) * 1.0)[None] for site in tables}
-        scores = hmm_states.log_predictive(self if "probs" in values else self.replace(parts=()), values, data)
+        model = self.replace(assignment=self.chain.carefully(), parts=self.parts if "probs" in values else ())
+        scores = hmm_states.log_predictive(model, values, data)
         if np.isinf(scores).any():
             raise InputError(
                 f"The data or known states at {step_name(data.y, int(np.isinf(scores).argmax()))} need a transition "
