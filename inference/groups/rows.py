@@ -134,7 +134,7 @@ class TrainingRows:
             return [jax.device_put(_stacked(self._block(rows, self._padded_size(len(rows)))))]
         if self.marks.first is not None:
             return jax.device_put([_stacked(self._block(own, padded_length(len(own)))) for own in self._sequences()])
-        size = min(block_rows(4 * self._row_cost), bucket(len(rows)))
+        size = min(block_rows(8 * self._row_cost), bucket(len(rows)))
         if any(not isinstance(cells, Cells | None) for cells in self._block(rows[:1], 1).cells):
             size, gappy = min(block_rows(self._row_cost), bucket(len(rows))), np.ones(len(rows), bool)
             apart = rows
