@@ -28,6 +28,11 @@ class Model(Record):
     Annotated attributes become constructor arguments, as in a frozen dataclass. Integers, strings and
     booleans are static under ``jit``; floats and arrays are traced.
 
+    Parameters
+    ----------
+    priors, fixed, pinned, probabilities
+        The estimator fills these in, so a subclass leaves the names alone.
+
     Attributes
     ----------
     dims : dict, class attribute
@@ -50,7 +55,7 @@ class Model(Record):
     4.0
     """
 
-    # The estimator fills these in. ``pinned`` fixes part of a site and holds NaN where it is free;
+    # ``pinned`` fixes part of a site and holds NaN where it is free;
     # ``probabilities`` names the sites whose mode is taken in the log-odds basis.
     _: dataclasses.KW_ONLY
     priors: Priors = dataclasses.field(default_factory=dict, repr=False)
@@ -62,7 +67,13 @@ class Model(Record):
     effects: ClassVar[Mapping[type, str]] = {}
 
     def program(self, X: Any, y: Any = None) -> None:
-        """The NumPyro program. Observed sites have one row of the data at each index of their first axis."""
+        """The NumPyro program. Observed sites have one row of the data at each index of their first axis.
+
+        Parameters
+        ----------
+        X : array of shape (rows, features)
+        y : array of shape (rows,), optional
+        """
         raise NotImplementedError(f"{type(self).__name__} must define program(self, X, y=None).")
 
     def __call__(self, data: Data) -> None:

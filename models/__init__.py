@@ -1,6 +1,5 @@
 """The models and their estimators. Import them from ``pgm``."""
 
-from .base import Estimator
 from .bayesian_network import BayesianNetwork
 from .boosting import AdaBoostClassifier
 from .custom import CustomClassifier, CustomEstimator, CustomRegressor
@@ -17,12 +16,13 @@ from .mixture import GaussianMixture, Mixture
 from .mlp import MLPClassifier
 from .naive_bayes import BaseNaiveBayes, GaussianNB, NaiveBayes
 from .poisson_regression import PoissonRegression
-from .problem import Fit
-from .program import ProgramEstimator
 from .saving.estimators import load
 from .shared.classifier import Classifier, Memberships
 from .shared.definition import Axes
+from .shared.estimator import Estimator
 from .shared.export import thinned
+from .shared.fitted import Fit
+from .shared.program import ProgramEstimator
 from .shared.summary import labelled_cells, summarize
 from .shared.supervised import Supervised
 from .svm import SupportVectorClassifier

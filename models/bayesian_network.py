@@ -57,9 +57,9 @@ from .graphs.network_statistics import NetworkReader, TableCounts, check_joined_
 from .graphs.network_tables import Statement, TablesLike
 from .graphs.network_zeros import check_zeros
 from .graphs.node_states import StatesLike, conditional_frame, node_at, node_schema, nodes_at, refusal
-from .problem import Fit, Posed, Stated
 from .shared.conjugate import Conjugate, Expect, Expectation
 from .shared.definition import Problem
+from .shared.fitted import Fit, Posed, Stated
 from .shared.readers import Survey
 from .shared.streaming import Merging
 

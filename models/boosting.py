@@ -24,7 +24,7 @@ from pgm.core.row_wise import row_wise
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Data, Tree, samme
 
-from .base import Encoding
+from .shared.estimator import Encoding
 from .shared.fingerprint import Fingerprint
 from .shared.supervised import ReadsLabels
 from .tree import DecisionTreeClassifier, ReadsColumns, TreeFit

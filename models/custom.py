@@ -23,10 +23,10 @@ from pgm.io.codec import encode
 from .discriminative.effects import feature_meant, state_effect
 from .discriminative.features import FeatureReader, ReadsFeatures, design_of
 from .discriminative.regressor import Regressor, ResponseModel, response_distribution
-from .problem import Fit, Stated
-from .program import ProgramEstimator
 from .shared.classifier import Classifier, Scores
 from .shared.definition import Axes, Problem
+from .shared.fitted import Fit, Stated
+from .shared.program import ProgramEstimator
 from .shared.readers import Survey
 
 

@@ -23,7 +23,7 @@ from .generative import gaussians
 from .generative.hmm_methods import SequenceEstimator
 from .generative.reader import FamilyLike
 from .generative.states import States, StepReader, chain_arguments
-from .problem import Stated
+from .shared.fitted import Stated
 from .shared.readers import Survey
 
 

@@ -27,8 +27,8 @@ from pgm.inference import Predictors
 
 from .discriminative.ratios import ratio_table
 from .discriminative.regression import BaseRegression, RegressionModel
-from .problem import Fit
 from .shared.classifier import Classifier, Scores
+from .shared.fitted import Fit
 
 
 class LogisticModel(RegressionModel):

@@ -48,8 +48,8 @@ from .graphs.estimator import GraphicalModel
 from .graphs.field_factors import Factors, FieldReader, check_rows, numbers_in, reference_cells
 from .graphs.node_states import Assignment, StatesLike, conditional_frame, is_list, node_at, refusal
 from .graphs.queries import Question
-from .problem import Fit, Stated
 from .shared.definition import Problem
+from .shared.fitted import Fit, Stated
 from .shared.readers import Survey
 
 _PRIOR_SCALE = 2.0

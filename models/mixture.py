@@ -28,7 +28,7 @@ from .generative.estimator import Generative
 from .generative.hidden import Components
 from .generative.priors import Groups
 from .generative.reader import ColumnReader, Families
-from .problem import Stated
+from .shared.fitted import Stated
 from .shared.readers import Survey
 from .shared.streaming import Streaming
 

@@ -38,9 +38,9 @@ from .discriminative.features import (
     recoding_between,
     warn_of_features,
 )
-from .problem import Fit, Stated
 from .shared.classifier import Classifier, Scores
 from .shared.definition import Axes, Definition, Problem
+from .shared.fitted import Fit, Stated
 from .shared.readers import Survey
 from .shared.streaming import Streaming
 

@@ -22,8 +22,8 @@ from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message, sentences
 from pgm.inference import Data, Kernel, kernel_products, solve_dual
 
-from .base import Encoding
 from .discriminative.features import FeatureReader, ReadsFeatures, column_moments, finite_moments
+from .shared.estimator import Encoding
 from .shared.fingerprint import Fingerprint
 from .shared.supervised import ClassWeight, ReadsLabels, Supervised, class_weighted
 

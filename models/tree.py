@@ -28,10 +28,10 @@ from pgm.core.tables import Table
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import LEAF, Criterion, Data, Limits, SortedColumns, Tree, grow_tree
 
-from .base import Encoding
 from .discriminative.regressor import r_squared
 from .discriminative.tree_display import TreeView
 from .shared.design import densified
+from .shared.estimator import Encoding
 from .shared.fingerprint import Fingerprint
 from .shared.supervised import ClassWeight, ReadsLabels, Supervised, class_weighted
 

@@ -11,7 +11,7 @@ from ..result import Result
 from ..solvers.gibbs import Gibbs, run_gibbs
 from .model import Block, GroupedModel, Totals
 from .relabel import aligned
-from .rows import Tally, TrainingRows, direct_terms, totals_of, tally
+from .rows import Tally, TrainingRows, direct_terms, tally, totals_of
 
 _MOST_COPIES = 1_000_000  # rows that whole weights may add
 _INEXACT = "(inexact sweeps)"  # an entry of the state that is no site

@@ -18,8 +18,8 @@ from pgm.core.types import VectorLike
 from pgm.core.wording import Message, sentences
 from pgm.inference import Data, Moments, Recoding, collect_moments, merge_all
 
-from ..base import Encoding, Estimator
 from ..shared.design import Design, densified
+from ..shared.estimator import Encoding, Estimator
 from ..shared.fingerprint import Fingerprint
 from ..shared.joining import joined, read_classes
 from ..shared.readers import Digest, Reader, Survey

@@ -8,7 +8,7 @@ import pandas as pd
 from pgm.core.arguments import check_number, invalid, position, tails
 from pgm.inference import Model
 
-from ..problem import Fit
+from ..shared.fitted import Fit
 from .features import design_of
 
 

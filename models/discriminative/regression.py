@@ -23,8 +23,8 @@ from pgm.core.records import Array, Sites
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
 from pgm.inference import RESPONSES, Data, Predictors, Response, Result
 
-from ..problem import Fit, Posed, Stated
 from ..shared.definition import Axes, Problem
+from ..shared.fitted import Fit, Posed, Stated
 from ..shared.readers import Digest, Survey
 from ..shared.streaming import Streaming
 from . import updates

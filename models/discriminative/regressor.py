@@ -21,9 +21,9 @@ from pgm.core.targets import read_numbers, read_rows, require_target
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Data, Model, block_rows, map_rows, random_keys, run
 
-from ..program import ProgramEstimator
 from ..shared.classifier import quantiles
 from ..shared.definition import Definition
+from ..shared.program import ProgramEstimator
 
 if TYPE_CHECKING:
     import xarray

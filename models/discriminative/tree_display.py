@@ -10,7 +10,7 @@ from pgm.core.errors import InputError
 from pgm.inference import LEAF, Tree
 from pgm.io.drawing import one_line
 
-from ..base import Encoding
+from ..shared.estimator import Encoding
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

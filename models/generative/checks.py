@@ -9,9 +9,9 @@ from pgm.core.records import Sites
 from pgm.core.wording import Message
 from pgm.inference import Bernoulli, GroupedModel, Multinomial, Part
 
-from ..base import Encoding
 from ..shared.conjugate import NoEstimateError
 from ..shared.definition import Problem
+from ..shared.estimator import Encoding
 
 ALL_MISSING = Message("Every cell of {@X} is missing, so there is nothing to fit.", "no values")
 

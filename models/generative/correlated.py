@@ -24,9 +24,9 @@ from pgm.inference import (
     times_log,
 )
 
-from ..problem import Fit
 from ..shared.conjugate import Expect, Expectation, NoEstimateError
 from ..shared.definition import Problem
+from ..shared.fitted import Fit
 from .checks import ALL_MISSING, check_classes_allowed, no_estimate
 from .labelled import Labelled, Pick
 from .statistics import ExpectedScatter, GroupStatistics

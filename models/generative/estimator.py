@@ -25,11 +25,11 @@ from pgm.core.targets import UNLABELLED
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Gaussian, Independent, Population, block_rows, draw_levels, map_rows, pad
 
-from ..base import Encoding
-from ..problem import Fit, Stated
 from ..shared.classifier import Classifier, Memberships, Scores, refuse_impossible
 from ..shared.definition import Problem
+from ..shared.estimator import Encoding
 from ..shared.filling import with_rows
+from ..shared.fitted import Fit, Stated
 from ..shared.readers import Reader, Survey
 from ..shared.streaming import Merging
 from .grouped import Grouped

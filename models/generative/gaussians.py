@@ -5,7 +5,7 @@ import numpy as np
 from pgm.core.errors import listing
 from pgm.inference import Correlated, Gaussian, Part, Spherical
 
-from ..problem import Fit
+from ..shared.fitted import Fit
 from .grouped import Grouped
 
 GAUSSIANS = {"full": Correlated(), "tied": Correlated(tied=True), "diag": Gaussian(), "spherical": Spherical()}

@@ -28,9 +28,9 @@ from pgm.inference import (
     stream,
 )
 
-from ..problem import Fit, Posed
 from ..shared.definition import Axes, Definition, Problem
 from ..shared.design import unique_names
+from ..shared.fitted import Fit, Posed
 
 _CHECKED_TERMS = 50  # the most frequent multinomial columns, which predictive checks show
 _BLOCK_VALUES = 200_000

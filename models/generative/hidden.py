@@ -25,8 +25,8 @@ from pgm.inference import (
     sample_rows,
 )
 
-from ..problem import Fit
 from ..shared.definition import Problem, remembered
+from ..shared.fitted import Fit
 from .checks import ALL_MISSING, check_sufficient
 from .grouped import Grouped
 

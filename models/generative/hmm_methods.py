@@ -16,10 +16,10 @@ from pgm.core.sources import InMemory
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Data, best_path
 
-from ..program import ProgramEstimator
 from ..shared.classifier import quantiles
 from ..shared.export import export
 from ..shared.filling import with_rows
+from ..shared.program import ProgramEstimator
 from . import hmm_states
 from .estimator import profile_table
 from .hmm_states import mean_field, some_draws, whole_field

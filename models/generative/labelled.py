@@ -38,9 +38,9 @@ from pgm.inference import (
     times_log,
 )
 
-from ..problem import Fit, Posed
 from ..shared.conjugate import Conjugate, Expect, Expectation
 from ..shared.definition import Problem
+from ..shared.fitted import Fit, Posed
 from .checks import check_classes_allowed, check_mle_exists, check_structural_zeros, check_sufficient, no_estimate
 from .grouped import Grouped
 from .statistics import GroupStatistics, multinomial_of

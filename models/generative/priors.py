@@ -16,7 +16,7 @@ from pgm.core.schema import Schema
 from pgm.core.settings import MLE
 from pgm.inference import Assignment, Bernoulli, Gaussian, Multinomial, Part, normalized
 
-from ..problem import Stated
+from ..shared.fitted import Stated
 from .statistics import GroupStatistics
 
 BERNOULLI = "bernoulli_probs"

@@ -15,9 +15,9 @@ from pgm.core.tables import Matrix, Table, dense
 from pgm.core.targets import UNLABELLED, check_classes, encode_labels, learn_classes, require_target
 from pgm.inference import FAMILIES, Categorical, Data, Declared, Family, GapTotals, Gaussian, Multinomial, Part, Scatter
 
-from ..base import Encoding
-from ..problem import Stated
 from ..shared.design import densified
+from ..shared.estimator import Encoding
+from ..shared.fitted import Stated
 from ..shared.joining import (
     Places,
     training_columns,

@@ -32,10 +32,10 @@ from pgm.inference import (
     stationary_distribution,
 )
 
-from ..base import Encoding
-from ..problem import Posed, Stated
 from ..shared.definition import Problem
 from ..shared.design import densified
+from ..shared.estimator import Encoding
+from ..shared.fitted import Posed, Stated
 from ..shared.readers import Digest
 from . import hmm_states
 from .hidden import Hidden

@@ -10,9 +10,9 @@ from pgm.core.schema import Schema
 from pgm.core.sources import Rows
 from pgm.inference import GAP, CodedRows, Data, FactorGraph, Scopes, TableSets, codes_of, distinct_rows, pad_data
 
-from ..base import Encoding
-from ..problem import Fit, Posed
 from ..shared.definition import Axes, Definition
+from ..shared.estimator import Encoding
+from ..shared.fitted import Fit, Posed
 from ..shared.readers import Reader
 from .node_states import encode_table
 

@@ -22,11 +22,11 @@ from pgm.io.drawing import Drawing
 from pgm.io.networks import Network, write_network
 from pgm.io.paths import PathLike, replacing
 
-from ..base import Encoding
-from ..problem import Fit
-from ..program import ProgramEstimator
 from ..shared.definition import Problem
+from ..shared.estimator import Encoding
 from ..shared.fingerprint import Fingerprint
+from ..shared.fitted import Fit
+from ..shared.program import ProgramEstimator
 from .definition import GraphDefinition
 from .node_states import Assignment, decode_table, has_known_states, node_at
 from .queries import Question

@@ -15,8 +15,8 @@ from pgm.core.sources import InMemory, Rows, Source
 from pgm.core.tables import Table
 from pgm.inference import GAP, Scopes, codes_of, pin
 
-from ..base import Encoding
 from ..shared.definition import Problem
+from ..shared.estimator import Encoding
 from ..shared.fingerprint import Fingerprint
 from ..shared.readers import Digest, Survey
 from .definition import GraphDefinition, NodeReader

@@ -23,8 +23,8 @@ from pgm.inference import (
     plain_counts,
 )
 
-from ..base import Encoding
 from ..shared.conjugate import NoEstimateError
+from ..shared.estimator import Encoding
 from ..shared.joining import Places, with_levels
 from ..shared.readers import Digest, SummingReader
 from .definition import NodeReader

@@ -17,7 +17,7 @@ from pgm.core.settings import MLE
 from pgm.inference import FactorGraph, Scopes, normalized
 from pgm.io.networks import renormalized
 
-from ..problem import Stated
+from ..shared.fitted import Stated
 from .node_states import States, encode_assignment, is_list, node_at, read_scopes, read_states, refusal, state_code
 
 TablesLike: TypeAlias = Mapping[Hashable, ArrayLike | Mapping | pd.DataFrame | pd.Series] | None

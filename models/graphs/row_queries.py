@@ -11,7 +11,7 @@ from pgm.core.memory import check_fits
 from pgm.core.tables import Table
 from pgm.inference import shares_of
 
-from ..problem import Fit
+from ..shared.fitted import Fit
 from .definition import GraphDefinition
 from .node_states import encode_table, flat_index, node_at, state_index, with_gaps_filled
 

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from pgm.core.schema import Schema
 from pgm.inference import Declared, Model, Result
 
-from ..base import Encoding
-from ..problem import Fit
 from ..shared.design import Design
+from ..shared.estimator import Encoding
 from ..shared.fingerprint import Fingerprint
+from ..shared.fitted import Fit
 from ..shared.readers import Digest
 from ..shared.streaming import Waiting
 

@@ -1,26 +1,22 @@
-"""``save`` and ``load``, and which functions turn each estimator's fitted state into values and back."""
+"""``load``, and which functions turn each estimator's fitted state into values and back."""
 
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from pgm.core.errors import InputError
 from pgm.core.precision import in_float64
-from pgm.io.archive import read_archive, write_archive
-from pgm.io.codec import class_name, decode, encode_each, find_class
+from pgm.io.archive import read_archive
+from pgm.io.codec import decode, find_class
 from pgm.io.migration import from_version_1
 from pgm.io.paths import PathLike
 
-from ..base import Estimator
 from ..discriminant import DiscriminantModel
 from ..hmm import MarkovModel
 from ..mixture import MixtureModel
 from ..naive_bayes import NaiveBayesModel
+from ..shared.estimator import CONVERTERS, Estimator, converters
 from . import discriminative, generative, graphs, regressions
-from .common import Values
 
-_CONVERTERS: dict[str | None, tuple[Callable[..., Values], Callable[[Values], object]]] = {
+CONVERTERS |= {
     "pgm.GaussianNB": (generative.write, generative.reader(NaiveBayesModel, compact=False)),
     "pgm.NaiveBayes": (generative.write, generative.reader(NaiveBayesModel, compact=False)),
     "pgm.GaussianDiscriminant": (generative.write, generative.reader(DiscriminantModel)),
@@ -44,13 +40,6 @@ _CONVERTERS: dict[str | None, tuple[Callable[..., Values], Callable[[Values], ob
     "pgm.AdaBoostClassifier": (discriminative.write_boosting, discriminative.read_boosting),
     "pgm.SupportVectorClassifier": (discriminative.write_machine, discriminative.read_machine),
 }
-
-
-def save(estimator: Estimator, path: PathLike) -> None:
-    write, _ = _converters(type(estimator))
-    values = {"estimator": class_name(type(estimator)), "arguments": estimator.get_params(deep=False)}
-    arrays: dict[str, np.ndarray] = {}
-    write_archive(path, encode_each(values | write(estimator._fitted), arrays), arrays)
 
 
 @in_float64
@@ -80,7 +69,7 @@ def load(path: PathLike) -> Any:
         if version == 1:
             content, arrays = from_version_1(content, arrays)
         kind, values = find_class(content["estimator"], Estimator), decode({"named": content}, arrays)
-        _, read = _converters(kind)
+        _, read = converters(kind)
         estimator = kind(**values["arguments"])
         estimator._restore(read(values))
     except InputError:
@@ -88,8 +77,3 @@ def load(path: PathLike) -> Any:
     except Exception as error:  # any constructor may reject a damaged value in its own way
         raise InputError(f"{path} is not a valid saved pgm model ({error!r}).") from error
     return estimator
-
-
-def _converters(kind: type) -> tuple[Callable[..., Values], Callable[[Values], object]]:
-    """A user's subclass has those of the estimator that it extends."""
-    return next(_CONVERTERS[name] for name in map(class_name, kind.__mro__) if name in _CONVERTERS)

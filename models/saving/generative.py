@@ -26,7 +26,7 @@ from pgm.inference import (
 
 from ..generative.grouped import Grouped
 from ..generative.statistics import ExpectedScatter, GroupStatistics
-from ..problem import Fit
+from ..shared.fitted import Fit
 from ..shared.readers import Digest
 from ..shared.streaming import Waiting
 from .common import (

@@ -4,7 +4,7 @@ from ..bayesian_network import NetworkModel
 from ..graphs.network_solvers import NetworkResult
 from ..graphs.network_statistics import TableCounts
 from ..markov_field import FieldModel
-from ..problem import Fit
+from ..shared.fitted import Fit
 from ..shared.streaming import Waiting
 from .common import Values, built, named, read_digest, read_fit, read_waiting, write_digest, write_fit, write_waiting
 

@@ -10,7 +10,7 @@ from ..linear import LinearModel
 from ..logistic import LogisticModel
 from ..mlp import PerceptronModel
 from ..poisson_regression import PoissonModel
-from ..problem import Fit
+from ..shared.fitted import Fit
 from .common import MOMENTS, Values, built, named, optional, read_fit, write_fit
 
 _SUMMARY = ("center", "spread", "weights", "gradient", "hessian", "total", "guessed", "guessed_hessian", "compounded")

@@ -22,8 +22,8 @@ from pgm.core.types import TableLike, VectorLike
 from pgm.inference import block_rows, map_rows
 from pgm.io.arviz import coordinate
 
-from ..problem import Fit
-from ..program import D, ProgramEstimator
+from .fitted import Fit
+from .program import D, ProgramEstimator
 
 if TYPE_CHECKING:
     import xarray

@@ -26,7 +26,7 @@ from pgm.inference import (
     simulate,
 )
 
-from ..problem import Fit, M, Posed
+from .fitted import Fit, M, Posed
 from .readers import Digest, Reader
 
 

@@ -13,8 +13,8 @@ from pgm.core.wording import Message, sentences
 from pgm.inference import Data, Result
 from pgm.io.arviz import container
 
-from ..problem import Fit
 from .definition import Definition
+from .fitted import Fit
 
 _PRIOR_DRAWS = 500
 

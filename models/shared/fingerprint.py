@@ -12,7 +12,7 @@ from pgm.core.records import Record
 from pgm.core.tables import dense
 from pgm.inference import Data, stream
 
-from ..base import Encoding
+from .estimator import Encoding
 
 _MOST_CELLS = 2_000_000  # above this, a checksum of every column would be a large part of a closed-form fit
 _BLOCK_CELLS = 262_144

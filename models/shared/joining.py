@@ -14,7 +14,7 @@ from pgm.core.schema import Schema, locate, sorted_levels
 from pgm.core.tables import Table
 from pgm.core.targets import learn_classes
 
-from ..base import Encoding
+from .estimator import Encoding
 
 
 class Places(NamedTuple):

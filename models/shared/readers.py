@@ -9,7 +9,7 @@ from pgm.core.records import Record
 from pgm.core.sources import Batch, Rows, Source
 from pgm.inference import Data, fade, merge_all, take
 
-from ..base import Encoding
+from .estimator import Encoding
 from .fingerprint import Fingerprint
 from .joining import joined
 

@@ -19,11 +19,11 @@ from pgm.core.targets import warn_if_leaked
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import sentences
 
-from ..base import Encoding
-from ..problem import Fit
-from ..program import D, ProgramEstimator
 from .conjugate import NoEstimateError
 from .definition import remembered
+from .estimator import Encoding
+from .fitted import Fit
+from .program import D, ProgramEstimator
 from .readers import Digest, Reader, SummingReader, Survey
 
 

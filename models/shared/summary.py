@@ -11,8 +11,8 @@ from pgm.core.arguments import tails
 from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, Model, flag_stuck, free_cells
 from pgm.io.arviz import chain_statistics
 
-from ..problem import Fit
 from .definition import Axes
+from .fitted import Fit
 
 
 def labelled_cells(fit: Fit[Model], axes: Axes) -> Iterator[tuple[str, np.ndarray, list[str]]]:

@@ -15,7 +15,7 @@ from pgm.core.targets import encode_labels, learn_classes, read_numbers, read_ro
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Data
 
-from ..base import Encoding, Estimator
+from .estimator import Encoding, Estimator
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
 

@@ -39,7 +39,17 @@ class Record:
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some fields changed."""
+        """A copy with some fields changed.
+
+        Parameters
+        ----------
+        **changes
+            Field name to its new value.
+
+        Returns
+        -------
+        The copy.
+        """
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
     def _flatten(self) -> tuple[list[Any], Any]:

@@ -9,8 +9,8 @@ from pgm.core.records import Record
 from pgm.core.settings import Method
 from pgm.inference import Model, Result
 
-from .base import Encoding
-from .shared.fingerprint import Fingerprint
+from .estimator import Encoding
+from .fingerprint import Fingerprint
 
 M = TypeVar("M", bound=Model, covariant=True)
 

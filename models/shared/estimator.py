@@ -1,5 +1,6 @@
 """What every estimator shares: its columns, its one fitted state, and saving."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,15 @@ from pgm.core.precision import in_float64
 from pgm.core.records import Record
 from pgm.core.schema import Schema
 from pgm.inference import Declared
+from pgm.io.archive import write_archive
+from pgm.io.codec import class_name, encode_each
 from pgm.io.paths import PathLike
 
-from .shared.design import Design
+from .design import Design
+
+# By an estimator's saved name: from its fitted state to named values, and back. ``saving`` fills this in.
+Converters = tuple[Callable[..., dict[str, Any]], Callable[[dict[str, Any]], object]]
+CONVERTERS: dict[str | None, Converters] = {}
 
 
 class Encoding(Record):
@@ -44,7 +51,7 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
 
-    def _restore(self, state: Any) -> None:
+    def _restore(self, state: object) -> None:
         """Take back the ``_fitted`` that was saved."""
         self._state = state
 
@@ -65,8 +72,16 @@ class Estimator(BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write the fitted estimator to one ``.npz`` file, which :func:`pgm.load` opens.
 
-        An existing file is replaced only once the new one is complete.
+        Parameters
+        ----------
+        path : str or path
+            An existing file is replaced only once the new one is complete.
         """
-        from .saving.estimators import save  # it imports every model
+        values = {"estimator": class_name(type(self)), "arguments": self.get_params(deep=False)}
+        arrays: dict[str, np.ndarray] = {}
+        write_archive(path, encode_each(values | converters(type(self))[0](self._fitted), arrays), arrays)
 
-        save(self, path)
+
+def converters(kind: type) -> Converters:
+    """A user's subclass has those of the estimator that it extends."""
+    return next(CONVERTERS[name] for name in map(class_name, kind.__mro__) if name in CONVERTERS)

@@ -20,12 +20,12 @@ from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, Table
 from pgm.core.wording import Message, sentences
 from pgm.inference import Data
 
-from .base import Estimator
-from .problem import Fit, Stated
-from .shared.definition import Definition, Problem
-from .shared.export import export
-from .shared.readers import Reader, Survey
-from .shared.summary import summarize
+from .definition import Definition, Problem
+from .estimator import Estimator
+from .export import export
+from .fitted import Fit, Stated
+from .readers import Reader, Survey
+from .summary import summarize
 
 D = TypeVar("D", bound=Definition)
 
