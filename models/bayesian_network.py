@@ -9,7 +9,7 @@ So a row has the probability prod_v probs_v[x_parents, x_v], summed over the sta
 import copy
 import itertools
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import numpyro
@@ -346,7 +346,8 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
     def _reader(self, classes: VectorLike | None = None) -> NetworkReader:
         if classes is not None:
             raise refusal("classes", "A BayesianNetwork takes no classes. List the states of its nodes in states.")
-        return NetworkReader(type(self).__name__, self.forgetting, self._statement(), self._stated(MAP()).beliefs)
+        statement, beliefs = self._statement(), cast(tuple[Proportions, ...], self._stated(MAP()).beliefs)
+        return NetworkReader(type(self).__name__, self.forgetting, statement, beliefs)
 
     def _model(self, survey: Survey, stated: Stated) -> NetworkModel:
         statement, schema = self._statement(), survey.digest.encoding.schema

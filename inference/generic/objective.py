@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions.transforms import biject_to
+from numpyro.distributions.transforms import Transform, biject_to
 
 from pgm.core.errors import InputError
 from pgm.core.precision import to_host
@@ -16,11 +15,11 @@ from pgm.core.records import Array, Record, Sites
 
 from ..blocks import pad, stream
 from ..model import Data, Model
+from ..solvers.frame import differentiated
 from ..undocumented import quick_jit
-from .predictive import Trace, is_latent, is_observed, site_log_prob
+from .predictive import Site, Trace, is_latent, is_observed, site_log_prob
 from .priors import log_odds_term
 
-Potential = Callable[[jax.Array], jax.Array]  # minus a log density, as a pytree
 Layout = tuple[tuple[str, tuple[int, ...]], ...]
 
 
@@ -40,9 +39,9 @@ class Objective(Record):
     def of(cls, model: Model, data: Data, kind: str) -> "Objective":
         return cls(jax.device_put(model), jax.device_put(data), kind, layout_of(model, data))
 
-    def __call__(self, position: jax.Array) -> jax.Array:
+    def __call__(self, position: Array) -> jax.Array:
         trace, log_jacobian = self.trace(position)
-        total: Array = sum(site_log_prob(site).sum() for site in trace.values() if is_observed(site))
+        total: Array | int = sum(site_log_prob(site).sum() for site in trace.values() if is_observed(site))
         if self.kind != "mle":
             total += sum(site_log_prob(site).sum() for site in trace.values() if is_latent(site))
         if self.kind == "posterior":
@@ -52,7 +51,7 @@ class Objective(Record):
             total += sum(log_odds_term(site["fn"], site["value"]).sum() for site in tables)
         return -jnp.asarray(total, float)
 
-    def trace(self, position: jax.Array) -> tuple[Trace, jax.Array]:
+    def trace(self, position: Array) -> tuple[Trace, jax.Array]:
         pieces = self.split(position)
         return walk(self.model, self.data, lambda name, transform, shape: pieces[name])
 
@@ -72,10 +71,10 @@ class Objective(Record):
             masks.append(np.broadcast_to(free[: shape[0]] if free.ndim else free, shape).ravel())
         return np.concatenate(masks)
 
-    def value_and_grad(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+    def value_and_grad(self, position: Array) -> tuple[float, np.ndarray]:
         value, gradient = to_host(differentiated(self, position))
         finite = np.isfinite(value) and np.isfinite(gradient).all()
-        return (float(value), gradient) if finite else (np.inf, np.zeros_like(gradient))
+        return (float(value), np.asarray(gradient)) if finite else (np.inf, np.zeros(gradient.shape))
 
     def curvature_along(self, position: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """The Hessian times a vector."""
@@ -91,7 +90,8 @@ class Objective(Record):
                 return position
         raise InputError(
             "The data have probability zero at every starting value that was tried. Check the data against "
-            "the model's fixed values and ranges, or give starting values with init."
+            "the model's fixed values and ranges, or give starting values with {@init}.",
+            cause="no start",
         )
 
     def sites(self, positions: np.ndarray, size: int | None = None) -> Sites:
@@ -104,41 +104,23 @@ class Objective(Record):
         return {name: value.reshape(positions.shape[:-1] + value.shape[1:]) for name, value in joined.items()}
 
 
-class Frame(NamedTuple):
-    """Coordinates ``z`` with ``position = origin + basis @ z``. A vector stands for a diagonal basis."""
-
-    origin: Array
-    basis: Array
-
-    def position(self, z: Array) -> Array:
-        return self.origin + (z @ self.basis.T if self.basis.ndim == 2 else z * self.basis)
-
-    def gradient(self, gradient: Array) -> Array:
-        return gradient @ self.basis if self.basis.ndim == 2 else gradient * self.basis
-
-    @property
-    def idle(self) -> Array:
-        """Which coordinates move nothing."""
-        return (self.basis == 0).all(0) if self.basis.ndim == 2 else self.basis == 0
-
-    def potential(self, objective: Potential, z: jax.Array) -> jax.Array:
-        """The objective in these coordinates. One that moves nothing is given a standard normal."""
-        return objective(self.position(z)) + (self.idle * z**2).sum() / 2
-
-
-def walk(model: Model, data: Data, choose: Callable[..., Array]) -> tuple[Trace, jax.Array]:
+def walk(
+    model: Model, data: Data, choose: Callable[[str, Transform, tuple[int, ...]], Array]
+) -> tuple[Trace, jax.Array]:
     """Run the program with each latent site at ``choose(name, transform, unconstrained shape)``."""
     log_jacobians = [jnp.zeros(())]
 
-    def constrain(site: dict[str, Any]) -> Array:
+    def constrain(site: Site) -> Array | None:
         if site["type"] == "param":
             raise InputError(f"Site {site['name']!r} is a numpyro.param. Give it a prior with numpyro.sample.")
         if not is_latent(site):
             return None
         if site["fn"].is_discrete:
             raise InputError(
-                f"Site {site['name']!r} is discrete and not observed. Pass y if it is the response; otherwise "
-                "sum it out in the program, for instance with a mixture distribution."
+                "Site {site!r} is discrete and not observed. Pass {@y} if it is the response; otherwise "
+                "sum it out in the program, for instance with a mixture distribution.",
+                cause="discrete site",
+                site=site["name"],
             )
         transform = biject_to(site["fn"].support)
         shape = site["fn"].shape(site["kwargs"]["sample_shape"])
@@ -155,7 +137,7 @@ def layout_of(model: Model, data: Data) -> Layout:
     """The latent sites in program order, with their unconstrained shapes."""
     layout = []
 
-    def note(name: str, transform: Any, shape: tuple[int, ...]) -> jax.Array:
+    def note(name: str, transform: Transform, shape: tuple[int, ...]) -> jax.Array:
         layout.append((name, shape))
         return jnp.zeros(shape)
 
@@ -164,20 +146,15 @@ def layout_of(model: Model, data: Data) -> Layout:
 
 
 @quick_jit
-def differentiated(objective: Potential, position: Array) -> tuple[jax.Array, jax.Array]:
-    return jax.value_and_grad(objective)(position)
-
-
-@quick_jit
-def _curvature_along(objective: Objective, position: jax.Array, direction: jax.Array) -> jax.Array:
+def _curvature_along(objective: Objective, position: Array, direction: Array) -> jax.Array:
     return jax.jvp(jax.grad(objective), (position,), (direction,))[1]
 
 
 @quick_jit
-def _unconstrain(objective: Objective, values: Sites, fallback: jax.Array) -> jax.Array:
+def _unconstrain(objective: Objective, values: Sites, fallback: Array) -> jax.Array:
     pieces = objective.split(fallback)
 
-    def choose(name: str, transform: Any, shape: tuple[int, ...]) -> jax.Array:
+    def choose(name: str, transform: Transform, shape: tuple[int, ...]) -> Array:
         if name in values:
             free = transform.inv(values[name])
             pieces[name] = jnp.where(jnp.isfinite(free), free, pieces[name])
@@ -189,7 +166,7 @@ def _unconstrain(objective: Objective, values: Sites, fallback: jax.Array) -> ja
 
 @quick_jit
 @functools.partial(jax.vmap, in_axes=(None, 0))
-def _sites(objective: Objective, position: jax.Array) -> Sites:
+def _sites(objective: Objective, position: Array) -> Sites:
     by_row = getattr(objective.data.weight, "shape", None)  # a fit keeps nothing with an entry for each row
     return {
         name: site["value"]

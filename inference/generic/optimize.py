@@ -1,56 +1,36 @@
 """Generic MLE and MAP: L-BFGS in coordinates whitened by the Hessian, so that units do not matter."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
 
 from pgm.core.errors import listing
-from pgm.core.progress import progress_bar
+from pgm.core.progress import Bar, progress_bar
 from pgm.core.records import Sites
 from pgm.core.settings import PointMethod
+from pgm.core.wording import Message
 
 from ..model import Data, Model
 from ..result import Result, out_of_iterations
-from .objective import Frame, Objective
+from ..solvers.frame import Frame
+from ..solvers.lbfgs import ENOUGH, MAX_ITER, lbfgs
+from .objective import Objective
 
 Starts = Callable[[int], Sites]  # attempt or chain number to starting values; other sites start at random
 
 _DENSE_LIMIT = 500  # parameters up to which the whole Hessian is used
 _DIAGONAL_LIMIT = 5000
-_MAX_ITER, _TOL = 5000, 1e-10
-_ENOUGH = 1e-6  # a gain this small counts as converged once rounding stops the line search
+_TOL = 1e-10
 
 
 class Optimum(NamedTuple):
     frame: Frame  # centred on the optimum, and whitened there
-    trace: list[float]  # the objective at the start and after each iteration
+    trace: list[float]  # the log density at the start and after each iteration
     problems: list[str]
 
 
-def lbfgs(
-    function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, max_iter: int, tol: float, bar: Any
-) -> tuple[np.ndarray, list[float], float]:
-    """The minimiser, the objective after each iteration, and an estimate of what is left to gain."""
-    trace: list[float] = []
-    first = function(start)[0]
-
-    def finite(position: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = function(position)  # SciPy's line search cannot back away from infinity
-        return (value, gradient) if np.isfinite(value) else (first + abs(first) + 1e3, np.zeros_like(position))
-
-    def note(intermediate_result: Any) -> None:
-        trace.append(float(intermediate_result.fun))
-        bar.update()
-
-    options = {"maxiter": max_iter, "maxfun": 50 * max_iter, "maxls": 50, "maxcor": 20, "ftol": 0}
-    options["gtol"] = (tol / len(start)) ** 0.5
-    found = scipy.optimize.minimize(finite, start, jac=True, method="L-BFGS-B", callback=note, options=options)
-    return found.x, trace, float(found.jac @ found.hess_inv.matvec(found.jac)) / 2
-
-
-def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: float, bar: Any) -> Optimum:
+def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: float, bar: Bar) -> Optimum:
     """Whiten at the current point, run L-BFGS there, and repeat until Newton's step gains nothing.
 
     L-BFGS stalls at a kink, such as a Laplace prior's. Coordinates that rest in one are then held still
@@ -58,7 +38,7 @@ def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: flo
     """
     free = objective.free()
     dense, held = len(free) <= _DENSE_LIMIT, np.zeros_like(free)
-    trace = [objective.value_and_grad(position)[0]]
+    trace = [-objective.value_and_grad(position)[0]]
     stalled, estimate = False, np.inf
     while True:
         frame, flat = _whiten(objective, position, free & ~held)
@@ -67,7 +47,7 @@ def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: flo
         if len(trace) > max_iter:
             break
         if gain < tol or stalled:
-            smooth = gain < max(tol, _ENOUGH) and not held.any()
+            smooth = gain < max(tol, ENOUGH) and not held.any()
             kinked = held if smooth else _in_kinks(objective, position, free)
             if (kinked != held).any():
                 held, stalled, estimate = kinked, False, np.inf
@@ -80,22 +60,21 @@ def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: flo
             return value, frame.gradient(gradient)
 
         budget = min(max_iter + 1 - len(trace), 30 if dense else 1000)
-        z, steps, estimate = lbfgs(whitened, np.zeros_like(position), budget, tol / 100, bar)
-        stalled = not steps or steps[-1] >= trace[-1] - 1e-12
-        position = frame.position(z)
-        trace += steps or trace[-1:]
+        run = lbfgs(whitened, np.zeros_like(position), budget, tol / 100, bar)
+        position, stalled, estimate = frame.position(run.state.position), run.stuck, run.state.left
+        trace += run.trace[1:] or trace[-1:]
 
-    problems = []
-    if not gain < max(tol, _ENOUGH):
-        stuck = (
+    problems: list[str] = []
+    if not gain < max(tol, ENOUGH):
+        stuck = Message(
             "The optimiser stopped where the gradient is not zero. The optimum may not exist, or lie where the "
-            "density jumps. Use continuous, proper priors, or method='mcmc'."
+            "density jumps. Use continuous, proper priors, or {@method='mcmc'}."
         )
         problems = [out_of_iterations(max_iter) if len(trace) > max_iter else stuck]
     elif dense:
         step = frame.position(-slope) - position
         problems = _defects(objective, position, step, flat)
-        if not problems and objective.value_and_grad(position + step)[0] <= trace[-1] + _ENOUGH:
+        if not problems and objective.value_and_grad(position + step)[0] <= ENOUGH - trace[-1]:
             position = position + step  # Newton's step sees past the line search's rounding
     basis = _whiten(objective, position, free)[0].basis if held.any() else frame.basis
     return Optimum(Frame(position, basis), trace, problems)
@@ -104,15 +83,15 @@ def minimize(objective: Objective, position: np.ndarray, max_iter: int, tol: flo
 def fit_point(model: Model, data: Data, settings: PointMethod, starts: Starts, rng: np.random.Generator) -> Result:
     """The best of ``n_init`` local optima of the program."""
     objective = Objective.of(model, data, settings.name)
-    max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
+    max_iter, tol = settings.max_iter or MAX_ITER, _TOL if settings.tol is None else settings.tol
     with progress_bar(settings.progress, None, "L-BFGS") as bar:
         optima = [
             minimize(objective, objective.start(starts(attempt), rng), max_iter, tol, bar)
             for attempt in range(settings.n_init or 1)
         ]
-    best = min(optima, key=lambda optimum: (bool(optimum.problems), optimum.trace[-1]))
-    values = objective.sites(best.frame.origin, size=1)
-    return Result.point("lbfgs", values, best.problems, trace=-np.array(best.trace), n_iter=len(best.trace) - 1)
+    best = min(optima, key=lambda optimum: (bool(optimum.problems), -optimum.trace[-1]))
+    values = objective.sites(np.asarray(best.frame.origin), size=1)
+    return Result.point("lbfgs", values, best.problems, trace=np.array(best.trace), n_iter=len(best.trace) - 1)
 
 
 def laplace_frames(objective: Objective, starts: list[Sites], rng: np.random.Generator) -> list[Frame]:

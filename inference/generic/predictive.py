@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,44 +13,46 @@ from numpyro.primitives import Messenger
 
 from pgm.core.errors import InputError
 from pgm.core.precision import to_host
-from pgm.core.records import Sites
+from pgm.core.records import Array, Sites
 
 from ..blocks import block_rows, pad, stream
 from ..model import Data, Model
 from ..noise import random_keys
 
-Trace = dict[str, dict[str, Any]]
+T = TypeVar("T")
+Site = dict[str, Any]  # NumPyro's message
+Trace = dict[str, Site]
 
 
-def run(model: Model, data: Data, values: Sites, key: Any = None) -> Trace:
+def run(model: Model, data: Data, values: Sites, key: Array | None = None) -> Trace:
     """The program's trace with the given sites set. With a key, the others are drawn."""
-    program = handlers.substitute(model, substitute_fn=lambda site: _value(site, values))
+    program = handlers.substitute(
+        model, substitute_fn=lambda site: values.get(site["name"]) if is_latent(site) else None
+    )
     return handlers.trace(program if key is None else handlers.seed(program, key)).get_trace(data)
 
 
-def is_latent(site: dict[str, Any]) -> bool:
+def is_latent(site: Site) -> bool:
     return site["type"] == "sample" and not site["is_observed"]
 
 
-def is_observed(site: dict[str, Any]) -> bool:
+def is_observed(site: Site) -> bool:
     return site["type"] == "sample" and site["is_observed"]
 
 
-def site_log_prob(site: dict[str, Any]) -> jax.Array:
+def site_log_prob(site: Site) -> jax.Array:
     log_prob = site["fn"].log_prob(site["value"])
     return log_prob if site["scale"] is None else site["scale"] * log_prob
 
 
 def log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> np.ndarray:
     """Each row's log likelihood under each draw, shape (sample, row). ``data`` may be padded."""
-    size = len(data.weight)
-    data = data._replace(weight=None)
-    return _over_draws(lambda *chunk: _log_likelihood(model, *chunk, size), data, draws, None, n_rows)
+    kernel = functools.partial(_log_likelihood, model, n_rows=len(data.weight))
+    return cast(np.ndarray, _over_draws(kernel, data, draws, None, n_rows))
 
 
 def simulate(model: Model, data: Data, draws: Sites, n_rows: int, rng: np.random.Generator) -> Sites:
     """The observed sites drawn afresh under each draw, shape (sample, row, ...)."""
-    data = data._replace(weight=None)
     return _over_draws(functools.partial(_simulate, model), data, draws, rng, n_rows)
 
 
@@ -66,16 +68,12 @@ def draw_prior(model: Model, data: Data, sites: tuple[str, ...], n: int, rng: np
     return {site: np.concatenate([chunk[site] for chunk in chunks])[:n] for site in sites}
 
 
-def _value(site: dict[str, Any], values: Sites) -> Any:
-    return values.get(site["name"]) if is_latent(site) else None
-
-
-def _over_draws(kernel: Callable[..., Any], data: Data, draws: Sites, rng: Any, n_rows: int) -> Any:
-    n_draws = len(next(iter(draws.values())))
+def _over_draws(kernel: Callable[..., T], data: Data, draws: Sites, rng: np.random.Generator | None, n_rows: int) -> T:
+    n_draws, data = len(next(iter(draws.values()))), data._replace(weight=None)
     size = min(128, block_rows(sum(leaf.size for leaf in jax.tree.leaves(data))))
     inputs = (draws,) if rng is None else (draws, random_keys(rng, n_draws))
     data = jax.device_put(data)
-    joined: list[Any] = []
+    joined: list[T] = []
 
     def fill(chunk: slice) -> None:
         parts = to_host(kernel(data, *jax.tree.map(lambda array: pad(array[chunk], size), inputs)))
@@ -113,8 +111,8 @@ def _simulate(model: Model, data: Data, draws: Sites, keys: jax.Array) -> Sites:
 
 
 @functools.partial(jax.jit, static_argnames="sites")
-def _draw_prior(model: Model, data: Data, keys: jax.Array, sites: tuple[str, ...]) -> Sites:
-    def draw(key: jax.Array) -> Sites:
+def _draw_prior(model: Model, data: Data, keys: Array, sites: tuple[str, ...]) -> Sites:
+    def draw(key: Array) -> Sites:
         trace = run(model, data, {}, key)
         return {name: trace[name]["value"] for name in sites}
 
@@ -124,7 +122,7 @@ def _draw_prior(model: Model, data: Data, keys: jax.Array, sites: tuple[str, ...
 class _Unobserved(Messenger):
     """Draw the observed sites, at the shape of their data. Factors have nothing to draw."""
 
-    def process_message(self, msg: dict[str, Any]) -> None:
+    def process_message(self, msg: Site) -> None:
         if is_observed(msg) and not isinstance(msg["fn"], dist.Unit):
             shape = jnp.shape(msg["value"])
             batch = np.broadcast_shapes(msg["fn"].batch_shape, shape[: len(shape) - msg["fn"].event_dim])

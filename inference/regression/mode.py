@@ -9,16 +9,16 @@ from pgm.core.progress import Bar
 from pgm.core.sources import Batch
 from pgm.core.wording import Message
 
-from ..generic.optimize import lbfgs
 from ..result import out_of_iterations
 from ..solvers.driver import Run, begin, drive
+from ..solvers.lbfgs import ENOUGH, MAX_ITER, lbfgs
 from ..solvers.newton import Newton, NewtonState
 from .earlier_rows import Summary
 from .glm import PILOT_ROWS, Glm, Terms
 
 WIDE = 1000  # free weights above which a Hessian costs more than it saves
 
-_MAX_ITER, _TOL = 100, 1e-8
+_NEWTON_ITER, _TOL = 100, 1e-8
 _COSTLY = 1e8  # products in a Hessian
 _STUCK = "The optimiser found no better point, though it is not at the optimum. Start it nearer, or without init."
 
@@ -46,9 +46,9 @@ def find_mode(glm: Glm, start: np.ndarray | None, max_iter: int | None, tol: flo
         starts = glm.blank_position(), glm.earlier.weights[glm.free]
         start = min(starts, key=lambda at: np.fmin(glm.terms(at, None).value, np.inf))
     if glm.free.size > WIDE and not glm.prior.flat[1:].any():
-        return _limited_memory(glm, glm.blank_position() if start is None else start, max_iter or 5000, tol, bar)
+        return _limited_memory(glm, glm.blank_position() if start is None else start, max_iter or MAX_ITER, tol, bar)
     check_hessian_fits(glm.free.size)
-    max_iter = max_iter or _MAX_ITER
+    max_iter = max_iter or _NEWTON_ITER
     state, trace, _ = run = _newton(glm, start, max_iter, tol, bar)
     done = state.left < (tol or _TOL)
     return Mode(
@@ -94,7 +94,6 @@ def _limited_memory(glm: Glm, start: np.ndarray, max_iter: int, tol: float, bar:
         terms = glm.terms(unit * z, None)
         return terms.value, unit * terms.gradient
 
-    z, trace, gain = lbfgs(scaled, start / unit, max_iter, tol, bar)
-    problems = [] if gain < max(tol, 1e-6) else [out_of_iterations(len(trace))]
-    heights = -np.array([scaled(start / unit)[0], *trace])
-    return Mode("lbfgs", unit * z, np.empty((0, 0)), heights, problems, glm.terms(unit * z, "diagonal").summary)
+    (z, _, left), trace, _ = run = lbfgs(scaled, start / unit, max_iter, tol, bar)
+    problems = [] if left < max(tol, ENOUGH) else [out_of_iterations(run.n_iter)]
+    return Mode("lbfgs", unit * z, np.empty((0, 0)), np.array(trace), problems, glm.terms(unit * z, "diagonal").summary)

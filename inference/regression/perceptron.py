@@ -22,8 +22,7 @@ from pgm.core.wording import Message
 
 from ..blocks import block_rows, bucket, pad_data, take
 from ..diagnostics import judge_chains
-from ..generic.nuts import run_nuts
-from ..generic.objective import Frame, Objective
+from ..generic.objective import Objective
 from ..generic.optimize import Starts
 from ..model import Data, Model
 from ..noise import Noise
@@ -31,6 +30,8 @@ from ..result import Result, out_of_iterations
 from ..solvers.adam import Adam, AveragedAdam, Descent, Loss
 from ..solvers.chains import Chain, run_chains
 from ..solvers.driver import Run, begin, drive
+from ..solvers.frame import Frame
+from ..solvers.nuts import run_nuts
 
 _BATCH, _STREAM_BATCH = 256, 32
 _ROUNDS = 256  # over the rows, before the minibatches repeat
@@ -79,7 +80,7 @@ class Standardized(Record):
         return cls(objective, center * all(real.values()), spread if real["weight_0"] else np.ones_like(spread))
 
     def __call__(self, z: jax.Array) -> jax.Array:
-        return self.objective(jnp.asarray(self.position(z)))
+        return self.objective(self.position(z))
 
     def start(self, values: Sites, rng: np.random.Generator) -> np.ndarray:
         pieces = self.objective.split(self.objective.start(values, rng).copy())
@@ -304,6 +305,4 @@ def _probabilities(objective: Standardized, z: np.ndarray) -> np.ndarray:
 
 @jax.jit
 def _logits(objective: Standardized, z: jax.Array) -> jax.Array:
-    return jax.lax.map(
-        lambda own: objective.objective.trace(jnp.asarray(objective.position(own)))[0]["y"]["fn"].logits, z
-    )
+    return jax.lax.map(lambda own: objective.objective.trace(objective.position(own))[0]["y"]["fn"].logits, z)

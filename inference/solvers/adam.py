@@ -40,6 +40,13 @@ class Descent(NamedTuple):
     def at(cls, position: np.ndarray) -> "Descent":
         return cls(position, position, np.zeros_like(position), np.zeros_like(position))
 
+    def moved(self, gradient: Array, rate: Array) -> "Descent":
+        import optax  # slow to import
+
+        moments = optax.ScaleByAdamState(self.n_steps, self.first, self.second)
+        direction, (n_steps, first, second) = optax.scale_by_adam().update(gradient, moments)
+        return self._replace(position=self.position - rate * direction, first=first, second=second, n_steps=n_steps)
+
 
 class Adam(MarkovKernel[Descent]):
     """Gradients count in ``unit``. The rate falls to 0 over the second half of the steps up to ``last_step``."""
@@ -56,13 +63,8 @@ class Adam(MarkovKernel[Descent]):
         return {"value": state.value}
 
     def _moved(self, state: Descent, noise: Noise, iteration: jax.Array, factor: jax.Array) -> Descent:
-        import optax  # slow to import
-
         value, gradient = jax.value_and_grad(self.loss.estimate)(state.position, noise, iteration)
-        moments = optax.ScaleByAdamState(state.n_steps, state.first, state.second)
-        direction, (n_steps, first, second) = optax.scale_by_adam().update(gradient / self.unit, moments)
-        position = state.position - self.rate * factor * direction
-        return state._replace(position=position, first=first, second=second, n_steps=n_steps, value=value)
+        return state.moved(gradient / self.unit, self.rate * factor)._replace(value=value)
 
 
 class AveragedAdam(Adam):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -67,11 +67,11 @@ class Statement(NamedTuple):
         """Each node's concentration, and its stated table. Both are NaN in the rows of which nothing is said."""
         tables, claims = [np.full(graph.sizes[list(scope)], np.nan) for scope in graph.scopes], stated.claims()
         for j, node in enumerate(schema.names):
-            if node in self.tables and f"probs_{node}" not in stated.priors | stated.fixed:
+            if node in self.tables and f"probs_{node}" not in {*stated.priors, *stated.fixed}:
                 tables[j] = _stated_table(schema, graph.scopes[j], self.tables[node])
         # Maximum likelihood keeps only the structural zeros.
         counts = [np.sign(table) if isinstance(stated.settings, MLE) else strength * table for table in tables]
-        for belief in stated.beliefs:
+        for belief in cast(tuple[Proportions, ...], stated.beliefs):
             j = node_at(schema, belief.column)
             _add_belief(belief, schema, graph.scopes[j], counts[j], claims)
             tables[j] = np.where(np.isnan(tables[j]), normalized(counts[j]), tables[j])

@@ -1,4 +1,4 @@
-"""Generic MCMC: NumPyro's NUTS, in coordinates whitened at the posterior mode."""
+"""NumPyro's NUTS, as a kernel for the chain runner, in the coordinates of a frame."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -12,14 +12,10 @@ from pgm.core.progress import progress_bar
 from pgm.core.records import Array, Sites
 from pgm.core.settings import MCMC
 
-from ..diagnostics import judge_chains
-from ..model import Data, Model
 from ..noise import Noise, random_keys
-from ..result import Result
-from ..solvers.chains import Chain, MarkovKernel, run_chains
 from ..undocumented import hmc_start, quick_jit
-from .objective import Frame, Objective, Potential, differentiated
-from .optimize import Starts, laplace_frames
+from .chains import Chain, MarkovKernel, run_chains
+from .frame import Frame, Potential, differentiated
 
 _DENSE_MASS_LIMIT = 32  # above this, a warm-up is too short to estimate a covariance
 
@@ -54,15 +50,6 @@ class Nuts(MarkovKernel[HMCState]):
         }
 
 
-def fit_nuts(model: Model, data: Data, settings: MCMC, starts: Starts, rng: np.random.Generator) -> Result:
-    """Each chain is whitened at the mode that its own start leads to, so R-hat sees distinct modes."""
-    objective = Objective.of(model, data, "posterior")
-    frames = laplace_frames(objective, [starts(chain) for chain in range(settings.num_chains)], rng)
-    records = run_nuts(objective, frames, functools.partial(_scattered, objective), settings, rng)
-    result = Result.of("nuts", objective.sites(records.pop("position"))).replace(sample_stats=records)
-    return judge_chains(result, model)
-
-
 def run_nuts(
     objective: Potential,
     frames: Iterable[Frame],
@@ -82,14 +69,6 @@ def run_nuts(
     with progress_bar(settings.progress, len(chains) * (num_warmup + settings.num_samples), "NUTS") as bar:
         run_chains(chains, num_warmup, bar, keep=False)
         return run_chains(chains, settings.num_samples, bar)
-
-
-def _scattered(objective: Objective, frame: Frame, rng: np.random.Generator) -> np.ndarray:
-    """A start up to two standard deviations from the mode, or nearer if the density there is negligible."""
-    z, at_mode = rng.uniform(-2, 2, len(frame.origin)), objective.value_and_grad(frame.origin)[0]
-    while not objective.value_and_grad(frame.position(z))[0] <= at_mode + 10 * len(z):
-        z /= 2
-    return z
 
 
 @quick_jit
