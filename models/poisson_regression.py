@@ -265,7 +265,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         InferenceData or DataTree
         """
         if X is not None:
-            return export(self, self._read(X, y, exposure), num_draws, self._rng(random_state))
+            return export(self._fitted, self._read(X, y, exposure), num_draws, self._rng(random_state))
         if exposure is not None:
             raise InputError("to_arviz was given {argument} without {@X}.", cause="idle argument", argument="exposure")
         return super().to_arviz(X, y, num_draws=num_draws, random_state=random_state)
