@@ -136,10 +136,9 @@ class NaiveBayes(BaseNaiveBayes):
     Parameters
     ----------
     families : str, Family or dict, optional
-        One family for all columns, or column to family: a :class:`Family`, or a name such as "gaussian",
-        "bernoulli", "categorical", "poisson", "gamma", "lognormal" or "multinomial". Otherwise numbers are
-        Gaussian, booleans Bernoulli, and text or pandas categories categorical. All multinomial columns form one
-        vector of counts.
+        One family for all columns, or column to family: a :class:`Family`, or a name from ``docs/families.md``
+        such as "poisson" or "lognormal". Otherwise numbers are Gaussian, booleans Bernoulli, and text or pandas
+        categories categorical. All "multinomial" columns form one vector of counts.
     forgetting : float
         Each row of positive weight multiplies the weight of all earlier rows by ``1 - forgetting``.
     method : {"map", "mle", "mcmc", "svi"} or a settings object

@@ -23,6 +23,8 @@ from .moves import moved_gamma
 from .roots import Frozen
 from .statistics import Moments, times_log
 
+_MANY_EVENTS = 2000.0  # from where Stirling's series is the more accurate
+
 
 def midpoint(belief: Between) -> float:
     """The centre of a range for a column that cannot be negative."""
@@ -109,7 +111,10 @@ class GammaRate(Posterior):
 
 class GammaPoisson(Density):
     def log_prob(self, values: Sites, x: Array) -> Array:
-        """NumPyro's goes through JAX's ``betaln``, which is right to only eight digits."""
+        """NumPyro's goes through JAX's ``betaln``, which is right to only eight digits, and cancels for many events."""
         events, exposure = values["events"], values["exposure"]
-        ways = gammaln(events + x) - gammaln(events) - gammaln(x + 1)
-        return ways - events * jnp.log1p(1 / exposure) - x * jnp.log1p(exposure)
+        few, many = jnp.minimum(events, _MANY_EVENTS), jnp.maximum(events, _MANY_EVENTS)
+        exact = gammaln(few + x) - gammaln(few) - x * jnp.log(few)
+        stirling = (many + x - 0.5) * jnp.log1p(x / many) - x - x / (12 * many * (many + x))
+        ways = jnp.where(events < _MANY_EVENTS, exact, stirling) - gammaln(x + 1)
+        return ways + x * jnp.log(events / (1 + exposure)) - events * jnp.log1p(1 / exposure)
