@@ -7,6 +7,7 @@ from .categorical import Bernoulli, Categorical
 from .gamma import Gamma
 from .gaussian import Gaussian, Lognormal
 from .multinomial import Multinomial
+from .negative_binomial import NegativeBinomial
 from .poisson import Poisson
 
 _KINDS: list[type[Family[Any]]] = [
@@ -14,6 +15,7 @@ _KINDS: list[type[Family[Any]]] = [
     Bernoulli,
     Categorical,
     Poisson,
+    NegativeBinomial,
     Gamma,
     Lognormal,
     Multinomial,
