@@ -38,7 +38,7 @@ def run_demo(folder: Path, force: bool) -> None:
         model.fit(X_train, y_train)
         proba, (low, high) = model.predict_proba(X_test), model.predict_interval(X_test)
         shown = pd.DataFrame({"truth": y_test, "P(malignant)": proba[:, 1], "5%": low[:, 1], "95%": high[:, 1]})
-        print(f"\n{type(model).__name__}, believing {model.beliefs[0]}")
+        print(f"\n{type(model).__name__}, believing {model.get_params()['beliefs'][0]}")
         print(f"  converged: {model.converged_}")
         print(f"  held-out accuracy {model.score(X_test, y_test):.3f}, log loss {log_loss(y_test, proba):.3f}")
         print("  " + shown.head(5).to_string(float_format="{:.3f}".format).replace("\n", "\n  "))

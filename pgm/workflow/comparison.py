@@ -82,9 +82,9 @@ def compare(
     >>> import pgm
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True, as_frame=True)
-    >>> models = {c: pgm.GaussianNB(method="mcmc", random_state=0).fit(X[[c]], y) for c in X.columns[1:3]}
+    >>> models = {c: pgm.GaussianNB(method="mcmc", random_state=0).fit(X[[c]], y) for c in X.columns[::2]}
     >>> pgm.compare(models, X, y).index.tolist()
-    ['petal length (cm)', 'sepal width (cm)']
+    ['petal length (cm)', 'sepal length (cm)']
     """
     _check_arguments(models, lengths, exposure)
     any_needs_y = any(map(_needs_y, models.values()))
