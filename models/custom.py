@@ -311,6 +311,5 @@ def _observed_values(model: Model, data: Data, values: Sites) -> Sites:
 
 @jax.jit
 def _label_scores(model: Model, draws: Sites, X: jax.Array, labels: jax.Array) -> jax.Array:
-    return jax.vmap(lambda values: response_distribution(model, values, X).log_prob(labels[:, None]).T, out_axes=1)(
-        draws
-    )
+    scores = jax.vmap(lambda values: response_distribution(model, values, X).log_prob(labels[:, None]).T, out_axes=1)
+    return scores(draws)

@@ -97,11 +97,9 @@ class LogisticRegression(Classifier, BaseRegression):
         ndarray of shape (rows,), or (rows, classes) above two classes
         """
         log_proba = self.predict_log_proba(X)
-        return (
-            log_proba[:, 1] - log_proba[:, 0]
-            if log_proba.shape[1] == 2
-            else log_proba - log_proba.mean(1, keepdims=True)
-        )
+        if log_proba.shape[1] == 2:
+            return log_proba[:, 1] - log_proba[:, 0]
+        return log_proba - log_proba.mean(1, keepdims=True)
 
     @row_wise
     def predict_interval(self, X: TableLike, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:

@@ -203,10 +203,8 @@ class MLPClassifier(Classifier, ReadsFeatures, Streaming[PerceptronModel]):
         outputs = [check_count("Each of hidden_layer_sizes", size) for size in hidden]
         outputs.append(1 if len(encoding.classes) == 2 else len(encoding.classes))
         scales = Scales.of(encoding, survey.digest.statistics.features)
-        center, ignored = (
-            np.where(scales.idle, 0, scales.center),
-            scales.idle & ("weight_0" not in (*stated.priors, *stated.fixed)),
-        )
+        ignored = scales.idle & ("weight_0" not in (*stated.priors, *stated.fixed))
+        center = np.where(scales.idle, 0, scales.center)
         defaults: Priors = {}
         for layer, shape in enumerate(zip([len(center), *outputs], outputs, strict=False)):
             zeros, ones = np.zeros(shape), np.ones(shape[1])

@@ -13,13 +13,13 @@ from pgm.core.errors import InputError
 from pgm.core.precision import to_host
 from pgm.core.records import Array, Record, Sites
 
-from ..blocks import pad, stream
 from ..model import Data, Model
 from ..solvers.frame import differentiated
 from ..undocumented import quick_jit
-from .predictive import Site, Trace, is_latent, is_observed, site_log_prob
+from .predictive import Site, Trace, is_latent, is_observed, map_draws, site_log_prob
 from .priors import log_odds_term
 
+Choose = Callable[[str, Transform, tuple[int, ...]], Array]
 Layout = tuple[tuple[str, tuple[int, ...]], ...]
 
 
@@ -98,15 +98,12 @@ class Objective(Record):
         """Latent and deterministic sites at positions of shape (..., size of the vector)."""
         flat = positions.reshape(-1, positions.shape[-1])
         size = size or int(np.clip(2**20 // flat.shape[1], 64, 2**14))
-        parts = list(stream(lambda rows: to_host(_sites(self, pad(flat[rows], size))), len(flat), size))
-        order = [name for name, _ in self.layout]
-        joined = {name: np.concatenate([part[name] for part in parts])[: len(flat)] for name in (*order, *parts[0])}
-        return {name: value.reshape(positions.shape[:-1] + value.shape[1:]) for name, value in joined.items()}
+        found = map_draws(lambda at: _sites(self, flat[at]), len(flat), size)
+        names = (*dict(self.layout), *found)  # in the program's order
+        return {name: found[name].reshape(positions.shape[:-1] + found[name].shape[1:]) for name in names}
 
 
-def walk(
-    model: Model, data: Data, choose: Callable[[str, Transform, tuple[int, ...]], Array]
-) -> tuple[Trace, jax.Array]:
+def walk(model: Model, data: Data, choose: Choose) -> tuple[Trace, jax.Array]:
     """Run the program with each latent site at ``choose(name, transform, unconstrained shape)``."""
     log_jacobians = [jnp.zeros(())]
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,16 +19,13 @@ from ..blocks import block_rows, pad, stream
 from ..model import Data, Model
 from ..noise import random_keys
 
-T = TypeVar("T")
 Site = dict[str, Any]  # NumPyro's message
 Trace = dict[str, Site]
 
 
 def run(model: Model, data: Data, values: Sites, key: Array | None = None) -> Trace:
     """The program's trace with the given sites set. With a key, the others are drawn."""
-    program = handlers.substitute(
-        model, substitute_fn=lambda site: values.get(site["name"]) if is_latent(site) else None
-    )
+    program = handlers.substitute(model, substitute_fn=lambda own: values.get(own["name"]) if is_latent(own) else None)
     return handlers.trace(program if key is None else handlers.seed(program, key)).get_trace(data)
 
 
@@ -48,12 +45,13 @@ def site_log_prob(site: Site) -> jax.Array:
 def log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> np.ndarray:
     """Each row's log likelihood under each draw, shape (sample, row). ``data`` may be padded."""
     kernel = functools.partial(_log_likelihood, model, n_rows=len(data.weight))
-    return cast(np.ndarray, _over_draws(kernel, data, draws, None, n_rows))
+    return np.asarray(_over_draws(kernel, data, n_rows, draws)["by_row"])
 
 
 def simulate(model: Model, data: Data, draws: Sites, n_rows: int, rng: np.random.Generator) -> Sites:
     """The observed sites drawn afresh under each draw, shape (sample, row, ...)."""
-    return _over_draws(functools.partial(_simulate, model), data, draws, rng, n_rows)
+    keys = random_keys(rng, len(next(iter(draws.values()))))
+    return _over_draws(functools.partial(_simulate, model), data, n_rows, draws, keys)
 
 
 def draw_prior(model: Model, data: Data, sites: tuple[str, ...], n: int, rng: np.random.Generator) -> Sites:
@@ -68,29 +66,34 @@ def draw_prior(model: Model, data: Data, sites: tuple[str, ...], n: int, rng: np
     return {site: np.concatenate([chunk[site] for chunk in chunks])[:n] for site in sites}
 
 
-def _over_draws(kernel: Callable[..., T], data: Data, draws: Sites, rng: np.random.Generator | None, n_rows: int) -> T:
-    n_draws, data = len(next(iter(draws.values()))), data._replace(weight=None)
-    size = min(128, block_rows(sum(leaf.size for leaf in jax.tree.leaves(data))))
-    inputs = (draws,) if rng is None else (draws, random_keys(rng, n_draws))
-    data = jax.device_put(data)
-    joined: list[T] = []
+def map_draws(kernel: Callable[[np.ndarray], Sites], n_draws: int, size: int) -> Sites:
+    """Join the sites that a kernel gives for the numbers of ``size`` draws at a time. The last block is padded."""
+    joined: dict[str, np.ndarray] = {}
 
     def fill(chunk: slice) -> None:
-        parts = to_host(kernel(data, *jax.tree.map(lambda array: pad(array[chunk], size), inputs)))
-        parts = jax.tree.map(
-            lambda a: a[: chunk.stop - chunk.start, :n_rows] if a.ndim > 1 else a[: chunk.stop - chunk.start], parts
-        )
-        if not joined:
-            joined.append(jax.tree.map(lambda part: np.empty((n_draws, *part.shape[1:]), part.dtype), parts))
-        jax.tree.map(lambda whole, part: whole.__setitem__(chunk, part), joined[0], parts)
+        for name, part in to_host(kernel(pad(np.arange(chunk.start, chunk.stop), size))).items():
+            if name not in joined:
+                joined[name] = np.empty((n_draws, *part.shape[1:]), part.dtype)
+            joined[name][chunk] = part[: chunk.stop - chunk.start]
 
     for _ in stream(fill, n_draws, size):
         pass
-    return joined[0]
+    return dict(joined)
+
+
+def _over_draws(kernel: Callable[..., Sites], data: Data, n_rows: int, *by_draw: Sites | np.ndarray) -> Sites:
+    data = jax.device_put(data._replace(weight=None))
+
+    def without_padding(at: np.ndarray) -> Sites:
+        found = to_host(kernel(data, *jax.tree.map(lambda array: array[at], by_draw)))
+        return {name: value[:, :n_rows] if value.ndim > 1 else value for name, value in found.items()}
+
+    size = min(128, block_rows(sum(leaf.size for leaf in jax.tree.leaves(data))))
+    return map_draws(without_padding, len(jax.tree.leaves(by_draw)[0]), size)
 
 
 @functools.partial(jax.jit, static_argnames="n_rows")
-def _log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> jax.Array:
+def _log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> Sites:
     def pointwise(values: Sites) -> jax.Array:
         terms = [site_log_prob(site) for site in run(model, data, values).values() if is_observed(site)]
         by_row = [term.reshape(n_rows, -1).sum(1) for term in terms if term.shape[:1] == (n_rows,)]
@@ -98,7 +101,7 @@ def _log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> jax.
             raise InputError("The program has no observed site with one entry a row, so no pointwise likelihood.")
         return jnp.sum(jnp.stack(by_row), 0)
 
-    return jax.vmap(pointwise)(draws)
+    return {"by_row": jax.vmap(pointwise)(draws)}
 
 
 @jax.jit

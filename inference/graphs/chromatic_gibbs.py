@@ -125,11 +125,8 @@ class _Sweep(MarkovKernel[_State]):
 
     def _update(self, codes: jax.Array, inputs: tuple[Neighbourhoods, jax.Array]) -> tuple[jax.Array, jax.Array]:
         colour, uniform = inputs
-        probs, old = (
-            _softmax(self.coldness * local_logs(colour, jnp.asarray(self.logs), codes)),
-            codes[colour.variables],
-        )
-        moves = self.free[colour.variables][:, None]
+        probs = _softmax(self.coldness * local_logs(colour, jnp.asarray(self.logs), codes))
+        old, moves = codes[colour.variables], self.free[colour.variables][:, None]
         new = jnp.where(moves, pick_state(probs, uniform).astype(codes.dtype), old)
         probs = jnp.where(moves, probs, old == jnp.arange(len(probs))[:, None, None])
         return codes.at[colour.variables].set(new), probs

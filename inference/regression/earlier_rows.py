@@ -101,11 +101,8 @@ class ImaginedRows(NamedTuple):
             slope = (special.expit(odds) - chance) / variance
             curvature = special.expit(odds) * special.expit(-odds) / variance
         hessian = self.hessian(curvature) if with_hessian else None
-        return float((self.mass * value).sum()), self.pull(self.sign * slope), hessian
-
-    def pull(self, slope: np.ndarray) -> np.ndarray:
-        """The gradient over the weights, from that over each row's predictor for a unit of mass."""
-        return self._contrasts.T @ ((self.mass * slope)[:, None] @ self.rows)[:, 0]
+        gradient = self._contrasts.T @ ((self.mass * self.sign * slope)[:, None] @ self.rows)[:, 0]
+        return float((self.mass * value).sum()), gradient, hessian
 
     @property
     def _contrasts(self) -> np.ndarray:

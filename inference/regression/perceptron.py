@@ -246,10 +246,8 @@ class Perceptron(NamedTuple):
         problems = [] if run.state.left < (tol or _TOL) else [out_of_iterations(max_iter)]
         values = loss.objective.sites(np.asarray(descent.position))
         state = AdamState.of(loss.objective.objective, descent._replace(average=descent.position, age=descent.n_steps))
-        trace = np.array(run.trace[1:])
-        return Result.point("adam", values, problems, trace=trace, n_iter=run.n_iter, change=run.state.left).keeping(
-            state
-        )
+        result = Result.point("adam", values, problems, trace=np.array(run.trace[1:]), n_iter=run.n_iter)
+        return result.saying(change=run.state.left).keeping(state)
 
     def _fit_svi(self, loss: _Cycle, settings: SVI) -> Result:
         """Independent normals, which start narrow about a rough point estimate."""
@@ -269,9 +267,8 @@ class Perceptron(NamedTuple):
         )
         # Fewer steps than this cannot widen the normals from their start, however still the predictions are.
         settled = (change := _distance(*predictions)) < _SVI_DRIFT and n_steps >= 4 / _RATE
-        draws = loss.objective.sites(
-            loc + np.exp(log_scale) * self.rng.standard_normal((1, settings.num_samples, len(loc)))
-        )
+        noise = self.rng.standard_normal((1, settings.num_samples, len(loc)))
+        draws = loss.objective.sites(loc + np.exp(log_scale) * noise)
         result = Result.of("svi", draws, [] if settled else [unsettled], trace=-np.concatenate(trace), n_iter=n_steps)
         note = "SVI treats the weights as independent, which tends to underfit. Check it against {@method='mcmc'}."
         return result.saying(notes=[Message(note)], change=change)

@@ -191,10 +191,8 @@ class _Sums(NamedTuple):
         return _Sums(features, response, total, self.exposed or later.exposed)
 
     def filled(self, unfilled: Encoding) -> tuple[Encoding, FeatureStatistics]:
-        design, features = (
-            design_of(unfilled),
-            self.features.replace(count=np.full_like(self.features.mean, self.total)),
-        )
+        design = design_of(unfilled)
+        features = self.features.replace(count=np.full_like(self.features.mean, self.total))
         encoding = unfilled if design.fill is None else unfilled.replace(design=design.replace(fill=features.mean[0]))
         return encoding, FeatureStatistics(features, self.response, self.exposed)
 

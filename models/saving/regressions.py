@@ -47,9 +47,8 @@ def read_perceptron(values: Values) -> Fit[Model]:
 
 
 def write_custom(fit: Fit[CustomModel]) -> Values:
-    return write_fit(
-        fit, {"model": fit.model.own.replace(priors={}, fixed={}, pinned={}, probabilities=())}, None, None
-    )
+    bare = fit.model.own.replace(priors={}, fixed={}, pinned={}, probabilities=())
+    return write_fit(fit, {"model": bare}, None, None)
 
 
 def read_custom(values: Values) -> Fit[Model]:

@@ -236,3 +236,11 @@ def test_what_cannot_be_done_by_partitions_is_refused(model, X, y, message):
     with pytest.raises(pgm.InputError, match=message):
         model.fit(split(X), y)
     assert not model.__sklearn_is_fitted__()
+
+
+def test_dask_tells_two_fits_apart_and_hands_a_fitted_model_back_whole():
+    """Of a dataclass it would see only the arguments."""
+    up, down = (pgm.LinearRegression(method="mle", fixed={"sigma": 1}).fit([[0], [1]], y) for y in ([0, 1], [1, 0]))
+    assert dask.base.tokenize(up) != dask.base.tokenize(down)
+    returned, _ = dask.compute(up, da.ones(2), scheduler="synchronous")
+    np.testing.assert_allclose(returned.predict([[2]]), [2])
