@@ -26,7 +26,6 @@ from .families.statistics import Counts, Moments, Statistics, collect_moments, f
 from .generic.objective import layout_of, walk
 from .generic.optimize import Starts
 from .generic.predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate
-from .generic.priors import log_prior
 from .generic.solvers import fit_generic
 from .generic.structure import site_graph
 from .generic.summarised import fit_summarised
@@ -50,6 +49,7 @@ from .groups.stepwise import Stepwise
 from .groups.sweep import can_sweep, sample_groups
 from .model import Data, Model, free_cells, pin
 from .noise import Noise, random_keys
+from .priors import log_prior
 from .regression.collinearity import dependent_columns
 from .regression.earlier_rows import EarlierRows, Recoding, Summary
 from .regression.glm import Glm, NormalPrior, Predictors

@@ -15,8 +15,8 @@ from pgm.core.records import Array, Record, Sites, namespace
 
 from ..blocks import bucket, pad
 from ..either import needs_jax
-from ..generic.priors import log_odds_term
 from ..noise import Noise
+from ..priors import log_odds_term
 from .base import NOBODY, Cells, Clusters, Family, Pick, Sums
 from .statistics import Statistics
 

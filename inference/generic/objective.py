@@ -14,10 +14,10 @@ from pgm.core.precision import to_host
 from pgm.core.records import Array, Record, Sites
 
 from ..model import Data, Model
+from ..priors import log_odds_term
 from ..solvers.frame import differentiated
 from ..undocumented import quick_jit
 from .predictive import Site, Trace, is_latent, is_observed, map_draws, site_log_prob
-from .priors import log_odds_term
 
 Choose = Callable[[str, Transform, tuple[int, ...]], Array]
 Layout = tuple[tuple[str, tuple[int, ...]], ...]

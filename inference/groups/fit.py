@@ -13,7 +13,7 @@ from pgm.core.wording import Message
 
 from ..diagnostics import judge_chains
 from ..generic.optimize import Starts
-from ..generic.priors import log_prior
+from ..priors import log_prior
 from ..result import Result
 from ..solvers.em import EM, Ascent, run_em
 from .model import GroupedModel, Totals

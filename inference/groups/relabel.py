@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from pgm.core.constrained import MaskedDirichlet
 from pgm.core.records import Sites
 
-from ..generic.priors import log_prior
+from ..priors import log_prior
 from .model import GroupedModel
 
 _ROUNDS = 10

@@ -7,8 +7,8 @@ import numpyro.distributions as dist
 from pgm.core.distributions import Conditional
 from pgm.core.records import Array, Sites
 
-from ..model import Model
-from ..undocumented import quick_jit
+from .model import Model
+from .undocumented import quick_jit
 
 
 def log_prior(model: Model, values: Sites) -> float:
