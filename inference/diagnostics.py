@@ -10,6 +10,8 @@ import numpy as np
 from numpyro.diagnostics import effective_sample_size, gelman_rubin
 from scipy.special import ndtri
 
+from pgm.core.wording import Message
+
 from .blocks import in_threads
 from .model import Model, free_cells
 from .result import Result
@@ -69,7 +71,9 @@ def judge_chains(result: Result, model: Model, *, exact: bool = False) -> Result
         cells = cells[:: max(1, len(cells) // _EXACT_SAMPLE)]
     if n_draws < 4 or not cells:
         unknown: dict[str, Any] = dict.fromkeys(("r_hat", "ess_bulk", "ess_tail"), np.nan)
-        few = [f"{n_draws} draws a chain are too few to judge convergence. Raise num_samples."]
+        few: list[str] = [
+            Message("{n} draws a chain are too few to judge convergence. Raise {@num_samples}.", n=n_draws)
+        ]
         return result.saying(few if cells and not exact else [], divergences=divergences, **unknown)
 
     columns = {site: value.reshape(n_chains, n_draws, -1) for site, value in result.draws.items()}
@@ -81,25 +85,24 @@ def judge_chains(result: Result, model: Model, *, exact: bool = False) -> Result
         "ess_bulk": float(bulk.min()),
         "ess_tail": float(tail.min()),
     }
-    problems = []
-    ess = np.minimum(bulk, tail)
+    problems: list[str] = []
+    ess, slowest = np.minimum(bulk, tail), cells[np.argmax(r_hat)][0]
     if not np.isfinite(r_hat).all():
-        problems.append(
-            f"A chain never moved in {cells[np.argmax(r_hat)][0]!r}, so its draws are not from the posterior. "
-            "Raise num_warmup, and check that the priors are proper and on the data's scale."
+        template = (
+            "A chain never moved in {site!r}, so its draws are not from the posterior. "
+            "Raise {@num_warmup}, and check that the priors are proper and on the data's scale."
         )
+        problems.append(Message(template, site=slowest))
     else:
         if r_hat.max() > R_HAT_LIMIT:
-            problems.append(
-                f"The chains disagree: R-hat is {r_hat.max():.3f} for {cells[np.argmax(r_hat)][0]!r}, above "
-                f"{R_HAT_LIMIT}. Raise num_warmup and num_samples; if it stays, the posterior has several modes "
-                "or needs firmer priors."
+            template = (
+                "The chains disagree: R-hat is {worst:.3f} for {site!r}, above {limit}. Raise {@num_warmup} and "
+                "{@num_samples}; if it stays, the posterior has several modes or needs firmer priors."
             )
-        if ess.min() < ESS_A_CHAIN * n_chains:
-            problems.append(
-                f"There are too few effective draws: {ess.min():.0f} for {cells[np.argmin(ess)][0]!r}, below "
-                f"{ESS_A_CHAIN * n_chains}. Raise num_samples."
-            )
+            problems.append(Message(template, worst=r_hat.max(), site=slowest, limit=R_HAT_LIMIT))
+        if ess.min() < (limit := ESS_A_CHAIN * n_chains):
+            template = "There are too few effective draws: {ess:.0f} for {site!r}, below {limit}. Raise {@num_samples}."
+            problems.append(Message(template, ess=ess.min(), site=cells[np.argmin(ess)][0], limit=limit))
     if divergences:
         problems.append(
             f"{divergences} of {n_chains * n_draws} transitions diverged, so part of the posterior may be "

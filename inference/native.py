@@ -32,10 +32,10 @@ def get_run(array: Array, i: Array) -> jax.Array:
 
 def gather(array: Array, indices: Array) -> jax.Array:
     """``array[indices]`` for indices that are not negative."""
-    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(array).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def running_sum(values: Array) -> jax.Array:
+def running_sum(values: Array) -> Array:
     """The cumulative sum over a last axis of length ``RUN``, by doubling."""
     for shift in 2 ** np.arange(RUN.bit_length() - 1):
         values = values + jnp.pad(values[..., :-shift], [(0, 0)] * (values.ndim - 1) + [(int(shift), 0)])
@@ -63,7 +63,7 @@ def choose(condition: Array, first: Any, second: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)
 
 
-def copy_range(source: Array, target: Array, at: Array, count: Array) -> jax.Array:
+def copy_range(source: Array, target: Array, at: Array | int, count: Array) -> jax.Array:
     """``target`` with the first ``count`` entries of ``source`` written from position ``at`` on."""
 
     def copy_run(k: Any, target: Any) -> Any:

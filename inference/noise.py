@@ -30,7 +30,7 @@ class Noise:
     """Stream ``number`` of a seed. Each call takes fresh numbers, so make one inside the traced code that uses it."""
 
     def __init__(self, seed: Array, number: Array | int = 0) -> None:
-        self._origin = _scrambled(seed + jnp.asarray(number, jnp.uint64) * np.uint64(_STRIDE))
+        self._origin = _scrambled(jnp.asarray(number, jnp.uint64) * np.uint64(_STRIDE) + seed)
         self._used = 0
 
     def seed(self) -> jax.Array:
@@ -56,7 +56,7 @@ class Noise:
         """All entries at once; ``jax.random.gamma`` takes them one by one."""
         shape, seed = jnp.broadcast_to(shape, jnp.shape(shape) if size is None else size), self.seed()
 
-        def attempt(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        def attempt(state: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array, jax.Array]:
             count, value, done = state
             fresh, accepted = Noise(seed, count).attempt_gamma(shape)
             return count + 1, jnp.where(done, value, fresh), done | accepted

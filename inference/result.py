@@ -43,13 +43,14 @@ class Result(Record):
 
     @classmethod
     def point(cls, solver: str, values: Sites, problems: list[str] | None = None, **figures: Any) -> "Result":
-        draws = {site: np.array(value, dtype=np.float64)[None, None] for site, value in values.items()}
+        draws: Sites = {site: np.array(value, dtype=np.float64)[None, None] for site, value in values.items()}
         return cls.of(solver, draws, problems, **figures)
 
     @property
     def shape(self) -> tuple[int, int]:
         """Chains, and draws a chain."""
-        return next(iter(self.draws.values())).shape[:2] if self.draws else (1, 1)
+        n_chains, n_draws = next((own.shape[:2] for own in self.draws.values()), (1, 1))
+        return n_chains, n_draws
 
     @property
     def n_draws(self) -> int:

@@ -30,6 +30,12 @@ class Marks(NamedTuple):
         """For a classifier, whose ``known`` is ``None`` if every row has its label."""
         return np.ones(len(self.weight), bool) if self.known is None else self.known >= 0
 
+    @property
+    def starts(self) -> Array:
+        """``first``, of rows that are sequences."""
+        assert self.first is not None
+        return self.first
+
     def padded(self, size: int) -> "Marks":
         """Up to ``size`` rows, each a sequence of its own."""
 

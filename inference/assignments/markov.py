@@ -51,7 +51,7 @@ def forward_in_logs(trellis: Trellis) -> tuple[Array, Array]:
     """The log probability of each state given the earlier steps, and of each step given those."""
     log_initial, log_transition = log_of(trellis.initial), log_of(trellis.transition)
 
-    def step(ahead: Array, inputs: tuple[Array, ...]) -> tuple[Array, object]:
+    def step(ahead: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, tuple[Array, Array]]:
         predicted = jnp.where(inputs[1], log_initial, ahead)
         joint = predicted + inputs[0]
         total = log_sum(joint, 0)
@@ -65,13 +65,13 @@ def viterbi(trellis: Trellis) -> Array:
     """The most probable path. Of equally probable states it takes the lowest."""
     log_initial, log_transition = log_of(trellis.initial), log_of(trellis.transition)
 
-    def climb(ahead: Array, inputs: tuple[Array, ...]) -> tuple[Array, object]:
+    def climb(ahead: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, jax.Array]:
         best = jnp.where(inputs[1], log_initial, ahead) + inputs[0]
         best -= finite(best.max())
         return (best[:, None] + log_transition).max(0), best
 
-    def descend(later: Array, inputs: tuple[Array, ...]) -> tuple[Array, object]:
-        state = (inputs[0] + jnp.where(inputs[1], 0, log_transition[:, later])).argmax()
+    def descend(later: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, jax.Array]:
+        state = jnp.argmax(inputs[0] + jnp.where(inputs[1], 0, log_transition[:, later]))
         return state, state
 
     scores = jax.lax.scan(climb, log_initial, (trellis.log_emission.T, trellis.first))[1]
@@ -83,7 +83,7 @@ def draw_path_in_logs(trellis: Trellis, uniform: Array) -> tuple[Array, Array]:
     """Forward filtering and backward sampling: a path, and each step's log predictive density."""
     (predicted, log_predictive), into = forward_in_logs(trellis), log_of(trellis.transition).T
 
-    def step(later: Array, inputs: tuple[Array, ...]) -> tuple[Array, object]:
+    def step(later: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, jax.Array]:
         logs = inputs[0] + jnp.where(inputs[1], 0, into[later])
         state = choose(jnp.exp(logs - logs.max()), inputs[2])
         return state, state
@@ -93,7 +93,7 @@ def draw_path_in_logs(trellis: Trellis, uniform: Array) -> tuple[Array, Array]:
 
 
 def simulate_path(initial: Array, transition: Array, first: Array, uniform: Array) -> Array:
-    def step(earlier: Array, inputs: tuple[Array, ...]) -> tuple[Array, object]:
+    def step(earlier: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, jax.Array]:
         state = choose(jnp.where(inputs[0], initial, jnp.asarray(transition)[earlier]), inputs[1])
         return state, state
 
@@ -146,7 +146,7 @@ def smooth_in_logs(trellis: Trellis, weight: Array) -> Smoothed:
     predicted, log_predictive = forward_in_logs(trellis)
     surprise, log_transition = trellis.log_emission.T - finite(log_predictive)[:, None], log_of(trellis.transition)
 
-    def step(behind: Array, inputs: tuple[Array, ...]) -> tuple[Array, object]:
+    def step(behind: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, jax.Array]:
         backward = jnp.where(inputs[1], 0, behind)
         return log_sum(log_transition + backward + inputs[0], 1), backward
 

@@ -34,7 +34,7 @@ def padded_length(n_steps: int) -> int:
 
 
 class MarkovChain(Assignment):
-    """If it is ``stationary``, each sequence starts from that distribution of the transitions, and "initial" is no site."""
+    """If it is ``stationary``, sequences start from that distribution of the transitions, and "initial" is no site."""
 
     stationary: bool = False
     in_logs: bool = False
@@ -67,14 +67,14 @@ class MarkovChain(Assignment):
             ends = np.array([MARGIN - 1, -MARGIN - 1])
             seams = namespace(weight).stack([found.filtered[:, ends].T, normalized(found.backward[:, ends].T)], 1)
         shares = found.smoothed * weight
-        counts = {"initial": (shares * marks.first).sum(1), "transition": found.moves}
+        counts = {"initial": (shares * marks.starts).sum(1), "transition": found.moves}
         return Shared(shares, counts, (found.log_predictive * weight).sum(), found.exact, seams)
 
     def draw(self, values: Sites, log_density: Array, marks: Marks, noise: Noise) -> Shared:
         path, _, exact = self.path(values, log_density, marks, noise.random(marks.weight.shape))
         shares = indicators(path, self.size, marks.weight)
-        moves = shares[:, :-1] @ jnp.where(marks.first, 0, shares)[:, 1:].T
-        return Shared(shares, {"initial": (shares * marks.first).sum(1), "transition": moves}, exact=exact)
+        moves = shares[:, :-1] @ jnp.where(marks.starts, 0, shares)[:, 1:].T
+        return Shared(shares, {"initial": (shares * marks.starts).sum(1), "transition": moves}, exact=exact)
 
     def simulate(self, draws: Sites, marks: Marks, rng: np.random.Generator) -> np.ndarray:
         initial, transition, n_steps = draws["initial"], draws["transition"], len(marks.weight)

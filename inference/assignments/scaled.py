@@ -53,7 +53,7 @@ def _scaled(trellis: Trellis) -> tuple[Array, Array]:
 
 
 def _is_exact(trellis: Trellis, predicted: Array, total: Array) -> Array:
-    return (((predicted > _SAFE) | trellis.first) & (total > _SAFE)).all()
+    return namespace(total).all(((predicted > _SAFE) | trellis.first) & (total > _SAFE))
 
 
 def _loops(function: Callable[..., T]) -> Callable[..., T]:
@@ -72,7 +72,8 @@ def _loops(function: Callable[..., T]) -> Callable[..., T]:
 def _forward_step(trellis: Trellis, t: jax.Array, messages: Messages) -> Messages:
     message = jnp.where(get(trellis.first, t), trellis.initial, messages[0])
     joint = (message * get(trellis.log_emission, t, 1))[:, None]
-    return add_columns(joint * trellis.transition) / add_columns(joint), put(messages[1], t, message, 1)
+    ahead = jnp.divide(add_columns(joint * trellis.transition), add_columns(joint))
+    return ahead, put(messages[1], t, message, 1)
 
 
 def _start(emission: Array) -> Messages:

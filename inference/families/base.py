@@ -51,7 +51,7 @@ class Cells(NamedTuple):
         """Terms of shape (..., columns, rows), with 0 in the gaps."""
         return terms if self.observed is None else namespace(terms, self.observed).where(self.observed, terms, 0)
 
-    def count(self, shares: Array) -> Array:
+    def weight(self, shares: Array) -> Array:
         """The weight of the observed cells, shape (groups, columns)."""
         if self.observed is None:
             return shares.sum(-1, keepdims=True) * np.ones(len(self.x))
@@ -248,7 +248,7 @@ class Family(Density, Generic[S]):
         cells = Cells(features, None if observed is None else namespace(observed).tile(observed, (repeats, 1)))
         deviation = cells.seen(features - self.center(values)[..., None])
         weighted = deviation * shares[:, None]
-        return cells.count(shares), weighted.sum(-1), (weighted * deviation).sum(-1)
+        return cells.weight(shares), weighted.sum(-1), (weighted * deviation).sum(-1)
 
     def statistics(self, values: Sites, sums: Sums) -> Any:
         """From sums that were taken at these values."""
@@ -324,11 +324,15 @@ class Family(Density, Generic[S]):
         """For each parameter, the cells in which MLE tends to an end of its range that is no valid value."""
         return {}
 
+    def doubts(self, draws: Sites, priors: Priors) -> list[str]:
+        """What is amiss with these draws that R-hat cannot show."""
+        return []
+
     # Telling groups apart.
 
     def coordinates(self, x: np.ndarray) -> np.ndarray:
         """The rows as points for k-means, of the same shape; or without columns, if distance means nothing."""
-        return self.features(x)[:, : x.shape[1]]
+        return np.asarray(self.features(x))[:, : x.shape[1]]
 
     def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
         raise NotImplementedError

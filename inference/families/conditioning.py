@@ -105,7 +105,8 @@ def _by_pattern(x: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, n
 
 def _apply(matrices: Array, which: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Each vector times its own matrix, a column at a time so that no matrix is copied for every row."""
-    return functools.reduce(np.add, (matrices[which, :, j] * vectors[:, [j]] for j in range(vectors.shape[1])))
+    terms = (np.multiply(matrices[which, :, j], vectors[:, [j]]) for j in range(vectors.shape[1]))
+    return functools.reduce(np.add, terms)
 
 
 def _roots(covariances: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ from .base import Cells, Clusters
 from .numeric import Numeric, Weighted
 from .statistics import Moments
 
-_CANDIDATES = 32  # values from which Newton's method may start
+_CANDIDATES = 64  # values from which Newton's method may start
 _SIMULATED = 200_000  # values of each column behind a quantile
 
 
@@ -33,7 +33,7 @@ class Declared(Numeric):
     inside: float
     is_discrete: bool
     is_count: bool
-    is_circular: bool
+    on_circle: bool
 
     belief = None
 
@@ -49,10 +49,11 @@ class Declared(Numeric):
         is_count = support.is_discrete and not np.any(support(np.array(-1)))
         return cls(detached(declaration), inside, support.is_discrete, is_count, support is constraints.circular)
 
-    name = property(lambda self: self.declaration.name)  # type: ignore[assignment]
-    domain = property(lambda self: "count" if self.is_count else "real")  # type: ignore[assignment]
-    continuous = property(lambda self: not self.is_discrete)  # type: ignore[assignment]
-    filler = property(lambda self: self.inside)  # type: ignore[assignment]
+    name = property(lambda self: self.declaration.name)
+    domain = property(lambda self: "count" if self.is_count else "real")
+    continuous = property(lambda self: not self.is_discrete)
+    is_circular = property(lambda self: self.on_circle)
+    filler = property(lambda self: self.inside)
 
     @property
     def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -81,13 +82,34 @@ class Declared(Numeric):
         return {k: broadcast_prior(self.site(k), p, (*believed.shape, *p.event_shape)) for k, p in stated.items()}
 
     def guess(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
-        """The best of some random values. An argument that may be any number is also tried at the cluster's mean."""
+        """The best of some random values. As an argument's unit is unknown, it is also tried at the cluster's
+        mean and spread, and at their inverses."""
         shapes = {name: biject_to(prior.support).inverse_shape(prior.shape()) for name, prior in priors.items()}
-        positions = {name: rng.normal(0, 2, (_CANDIDATES, *shape)) for name, shape in shapes.items()}
-        for name, position in positions.items():
-            if priors[name].support is constraints.real:
-                position[rng.random(_CANDIDATES) < 0.5] = clusters.mean
+        positions: Sites = {name: rng.normal(0, 2, (_CANDIDATES, *shape)) for name, shape in shapes.items()}
+        center, spread = clusters.mean, np.sqrt(clusters.variance)
+        if self.is_circular:
+            center = np.angle(clusters.members @ np.nan_to_num(np.exp(1j * clusters.x)))
+        with np.errstate(divide="ignore"):
+            sizes = np.stack([center, center, spread, 1 / center, 1 / spread])
+        for name, prior in priors.items():
+            if not prior.event_shape:
+                tried = np.asarray(biject_to(prior.support).inv(rng.choice(sizes, _CANDIDATES)))
+                is_taken = np.isfinite(tried) & (rng.random((_CANDIDATES, 1, 1)) < 0.7)
+                positions[name] = np.where(is_taken, tried, positions[name])
         return _best(self, self.weighted(clusters), priors, positions)
+
+    def doubts(self, draws: Sites, priors: Priors) -> list[str]:
+        """A sampler cannot pass from one end of an angle's range to the other."""
+        found = []
+        for name, own in draws.items() if self.is_circular else ():
+            low, high = (getattr(priors[name].support, end, np.nan) for end in ("lower_bound", "upper_bound"))
+            room = np.minimum(own - low, high - own).min(0)
+            if np.any(np.isclose(high - low, 2 * np.pi, 1e-3) & (room < 0.1 * own.std(0)) & (own.std(0) < 1)):
+                found.append(
+                    f"The draws of {self.site(name)!r} reach an end of its range, and may miss the part of the "
+                    "posterior beyond it. Turn the angles so that no group points that way."
+                )
+        return found
 
     def position(self, values: Sites, variance: np.ndarray) -> np.ndarray:
         """The mean first, and then the parameters, squashed, as their units are unknown."""
@@ -140,7 +162,7 @@ def _probe(declaration: Declaration, at: float) -> dist.Distribution:
         rule = None if constraints.is_dependent(rule := rules.get(name)) else rule
         if not isinstance(value, dist.Distribution):
             arguments[name] = value = np.asarray(value)
-            valid = rule is None or np.all(rule(value))
+            valid = rule is None or bool(np.all(rule(value)))
         elif valid := not value.is_discrete and (rule is None or lies_within(value, rule)):
             transform = biject_to(value.support)
             arguments[name] = transform(np.full(transform.inverse_shape(value.event_shape), at))

@@ -45,7 +45,7 @@ class Powers(Record):
         return self.linear @ read.x + self.square @ read.x**2 + constant
 
     def sums(self, read: Cells, shares: Array, noise: Noise | None) -> Sums:
-        return read.count(shares), shares @ read.x.T, shares @ (read.x**2).T
+        return read.weight(shares), shares @ read.x.T, shares @ (read.x**2).T
 
     def finished(self, sums: Sums) -> Sums:
         count, first, second = sums

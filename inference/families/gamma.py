@@ -87,7 +87,7 @@ class Gamma(Family[Moments]):
         center, count = midpoint(belief), belief.strength
         relative = scipy.stats.gamma.ppf((np.arange(400) + 0.5) / 400, 1 + count / 2, scale=2 / count)
 
-        def mass(log_shape: Array) -> Array:
+        def mass(log_shape: np.ndarray) -> float:
             shape = relative * np.exp(log_shape)
             low, high = (betainc(shape, count * shape + 1, x / (x + count * center)) for x in (belief.low, belief.high))
             return (high - low).mean()

@@ -114,7 +114,7 @@ class Scatter(Centred):
         distance = (whitener @ self.about(mean) * whitener).sum((1, 2))
         return self.count[:, 0] * log_height(log_det, self.mean.shape[1]) - distance / 2
 
-    def filled(self, observed: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> "Scatter":
+    def filled(self, observed: np.ndarray, mean: Array, covariance: Array) -> "Scatter":
         """The expected statistics of rows that all lack the columns which are not ``observed``."""
         slopes = regression(covariance, whitening(covariance, observed)[0])
         slopes = np.where(observed[:, None], np.eye(len(observed)), slopes)

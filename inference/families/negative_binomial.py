@@ -56,7 +56,7 @@ class NegativeBinomial(Numeric):
                 "beta": alpha * shape,
             }
 
-        def mass(log_shape: Array) -> Array:
+        def mass(log_shape: np.ndarray) -> float:
             own = hyperparameters(log_shape)
             mean = scipy.stats.lognorm.ppf(_LEVELS[:, None], own["spread"], scale=own["center"])
             counts = self.frozen({"mean": mean, "shape": scipy.stats.invgamma.ppf(_LEVELS, alpha, scale=own["beta"])})

@@ -43,9 +43,13 @@ class Weighted(Statistics):
 
 
 class Numeric(Family[Weighted]):
-    """A subclass gives ``distribution``, its priors, and ``guess``. Its columns' ``Moments`` are collected for those."""
+    """A subclass gives ``distribution``, its priors, and ``guess``, for which it gets its columns' ``Moments``."""
 
     sufficient = False
+
+    @property
+    def is_circular(self) -> bool:
+        return False
 
     def guess(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
         """Rough values for each cluster."""
@@ -145,7 +149,7 @@ class _Cellwise(Record):
 
 
 class _Ascent(NamedTuple):
-    count: jax.Array
+    steps: jax.Array
     position: jax.Array
     gain: jax.Array
 
@@ -164,14 +168,18 @@ def _climb(objective: _Cellwise, values: Sites) -> Sites:
         newton = unit * (vectors * along[..., None, :]).sum(-1)
         moves = jnp.nan_to_num(jnp.concatenate([newton[None], axes * unit**2 * gradient]))
         moves /= jnp.maximum(jnp.abs(moves * bounded).max(-1, keepdims=True) / _LONGEST_STEP, 1)
-        tried = state.position + jnp.concatenate([0 * moves[:1], *(length * moves for length in _LENGTHS)])
+        strides = axes * bounded * jnp.sign(gradient)  # for where the curvature says little, far from the top
+        trials = [0 * moves[:1], *(length * moves for length in _LENGTHS), strides, _LONGEST_STEP * strides]
+        if objective.family.is_circular:  # to near the other end of an angle's range
+            trials += [-axes * bounded * (state.position + jnp.sign(state.position) * far) for far in (2, 5, 9)]
+        tried = state.position + jnp.concatenate(trials)
         heights = jax.lax.map(objective, tried)
         heights = jnp.where(heights < jnp.inf, heights, -jnp.inf)
         position = jnp.take_along_axis(tried, heights.argmax(0)[None, ..., None], 0)[0]
-        return _Ascent(state.count + 1, position, jnp.nan_to_num(heights.max(0) - heights[0]).max())
+        return _Ascent(state.steps + 1, position, jnp.nan_to_num(heights.max(0) - heights[0]).max())
 
     first = _Ascent(jnp.zeros((), int), objective.position(values), jnp.array(np.inf))
-    last = jax.lax.while_loop(lambda state: (state.count < _STEPS) & (state.gain > _TOL), step, first)
+    last = jax.lax.while_loop(lambda state: (state.steps < _STEPS) & (state.gain > _TOL), step, first)
     return objective.values(last.position)
 
 
@@ -181,7 +189,7 @@ def _flat_cells(objective: _Cellwise, values: Sites) -> Sites:
     curvature = jnp.diagonal(objective.derivatives(position)[1], 0, -2, -1)
     has_rows = (objective.rows.shares @ objective.rows.observed.T > _FLAT)[..., None]
     flat = objective.pieces(objective.is_bounded() & ~(curvature > _FLAT) & has_rows)
-    return {name: own.reshape(*own.shape[:2], -1).any(-1) for name, own in flat.items()}
+    return {name: jnp.any(own.reshape(*own.shape[:2], -1), -1) for name, own in flat.items()}
 
 
 @needs_jax

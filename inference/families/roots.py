@@ -11,10 +11,10 @@ from pgm.core.records import Array
 Frozen: TypeAlias = "scipy.stats.distributions.rv_frozen"
 
 
-def bisect(rises: Callable[[np.ndarray], np.ndarray], low: Array | float, high: Array | float) -> np.ndarray:
+def bisect(rises: Callable[[np.ndarray], Array | float], low: Array | float, high: Array | float) -> np.ndarray:
     """Where each entry of a rising function reaches 0. It need not be continuous, as SciPy's must."""
     for _ in range(64):
-        middle = (low + high) / 2
+        middle = np.add(low, high) / 2
         reached = rises(middle) >= 0
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
     return np.asarray(high)

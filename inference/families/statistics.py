@@ -134,12 +134,12 @@ def times_log(count: Array, value: Array) -> Array:
         return count * xp.log(xp.where(count > 0, value, 1))
 
 
-def fade(weights: Array, factor: Array) -> np.ndarray:
+def fade(weights: Array, factor: Array | float) -> np.ndarray:
     faded = weights * factor
     return np.where(np.abs(faded) < FORGOTTEN, 0, faded)
 
 
-def placed(array: np.ndarray, shape: tuple[int, ...], *places: ArrayLike | range) -> np.ndarray:
+def placed(array: Array, shape: tuple[int, ...], *places: ArrayLike | range) -> np.ndarray:
     """Zeros of a larger shape, with the array at these positions along its leading axes."""
     larger = np.zeros(shape)
     larger[np.ix_(*(np.asarray(own, int) for own in places))] = array

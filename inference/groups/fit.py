@@ -181,7 +181,8 @@ class HiddenFit(NamedTuple):
                 [
                     f"The chains lie in different modes even after their {noun} labels are aligned (log likelihood at "
                     f"each chain's mean: {heights}), so their shares of the draws are not the modes' probabilities. "
-                    f"Compare the chains in draws_; choose another number of {noun}s, or say with beliefs which is which."
+                    f"Compare the chains in draws_; choose another number of {noun}s, "
+                    "or say with beliefs which is which."
                 ]
             )
         if n_started < n_modes:

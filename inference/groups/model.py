@@ -1,5 +1,6 @@
 """A model of rows that fall into groups: an assignment, and a family for each part of the columns."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -124,8 +125,8 @@ class GroupedModel(Model):
     def move(self, values: Sites, summary: Totals, noise: Noise) -> Sites:
         found = self.assignment.move(values, summary.counts, self._imagined(by_mle=False), noise)
         for part, statistics in self._free_parts(summary):
-            own = part.own(values)
-            found |= part.by_site(self._update(part, statistics, values, lambda p, own=own: p.move(own, noise)) or {})
+            step = operator.methodcaller("move", part.own(values), noise)
+            found |= part.by_site(self._update(part, statistics, values, step) or {})
         return {site: value for site, value in self.whole(found).items() if site not in self.fixed}
 
     def without_update(self, values: Sites, by_mle: bool) -> list[str]:

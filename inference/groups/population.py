@@ -138,7 +138,7 @@ class Population:
             own = self.fitted[i]
             if own.part.family.joint and np.ndim(draws) and isinstance(scorer := self.scorers[i], Conditioner):
                 return scorer.draw(x, components, rng)
-            return own.part.family.simulate(own.flat(), groups, x, rng)
+            return own.part.family.simulate(own.flat(), np.asarray(groups), x, rng)
 
         return self._filled(X, drawn)
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from pgm.core.constrained import MaskedDirichlet
-from pgm.core.records import Sites
+from pgm.core.records import Array, Sites
 
 from ..priors import log_prior
 from .model import GroupedModel
@@ -27,7 +27,7 @@ def swapped(model: GroupedModel, values: Sites, pair: tuple[int, int]) -> Sites:
     return {site: value[0] for site, value in moved.items()}
 
 
-def exchangeable(model: GroupedModel, known: np.ndarray | None, probes: list[Sites]) -> list[list[int]]:
+def exchangeable(model: GroupedModel, known: Array | None, probes: list[Sites]) -> list[list[int]]:
     """Groups of components that no known row, fixed value, structural zero or prior tells apart.
 
     Priors may be any distributions, so where their arguments do not settle it, their densities at ``probes`` do.

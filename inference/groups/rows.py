@@ -8,10 +8,9 @@ from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
-from scipy import sparse
 
 from pgm.core.records import Array, Sites
-from pgm.core.tables import Matrix, dense
+from pgm.core.tables import Matrix, dense, is_sparse
 
 from ..assignments.base import Marks
 from ..assignments.markov_chain import MARGIN, padded_length
@@ -100,6 +99,7 @@ class TrainingRows:
         for i, stack in enumerate(stacks):
             by_gaps[tuple(isinstance(cells, Cells) and cells.observed is not None for cells in stack.cells)].append(i)
         tallies, found = dict[int, Tally](), []
+        height = np.zeros(())
         for gaps, places in by_gaps.items():
             pairs = zip(model.parts, gaps, strict=True)
             terms = [None if part.is_idle else part.family.terms(part.in_use(values), own) for part, own in pairs]
@@ -107,16 +107,16 @@ class TrainingRows:
             tallies.update(zip(places, in_threads(tally_of, [stacks[i] for i in places]), strict=True))
             counts, sums, total = _sum(tallies[i][:3] for i in places)
             parts = zip(terms, sums, stacks[0].with_pinned, strict=True)
-            found.append((counts, [own.finished(s) if own and wide is None else s for own, s, wide in parts], total))
+            found.append((counts, [own.finished(s) if own and wide is None else s for own, s, wide in parts]))
+            height += np.asarray(total)
         if any(own.inexact for own in tallies.values()) or not _agree([tallies[i].seams for i in sorted(tallies)]):
             return None
-        counts, sums, total = _sum(found)
         with np.errstate(all="ignore"):
-            return float(total), totals_of(self.model, values, counts, sums)
+            return float(height), totals_of(self.model, values, *_sum(found))
 
     @functools.cached_property
     def _row_cost(self) -> int:
-        width = self.X.nnz // self.X.shape[0] + 1 if sparse.issparse(self.X) else self.X.shape[1]
+        width = self.X.nnz // self.X.shape[0] + 1 if is_sparse(self.X) else self.X.shape[1]
         return self.model.size * width
 
     @property

@@ -35,7 +35,7 @@ def by_draw(
             log_predictive, values, exact = evaluate(_Request.answer, block.marks.weight, request, some, block, uniform)
             if exact.all():
                 break
-        yield np.asarray(log_predictive)[: n_draws - start], np.moveaxis(values[: n_draws - start], -1, 1)
+        yield np.asarray(log_predictive)[: n_draws - start], np.moveaxis(np.asarray(values)[: n_draws - start], -1, 1)
 
 
 def best_path(model: GroupedModel, values: Sites, block: Block) -> np.ndarray:

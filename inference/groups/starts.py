@@ -38,7 +38,7 @@ def draw_starts(rows: TrainingRows, priors: Priors, count: int, rng: np.random.G
     is_settled, tried = all(x.size for x in own), set()
     for attempt in range(1 if anchored.all() else count):
         scatter = attempt % 2 == 1
-        centers = _seeds(points, weight, anchors, anchored, rng, 1 if scatter else 2 + int(np.log(size)))
+        centers = _seeds(points, weight, anchors, np.asarray(anchored), rng, 1 if scatter else 2 + int(np.log(size)))
         for _ in range(0 if scatter else _LLOYD_STEPS):
             members = (_distances(points, centers).argmin(1) == np.arange(size)[:, None]) * weight
             moves = members.any(1) & ~anchored
@@ -65,7 +65,8 @@ def draw_starts(rows: TrainingRows, priors: Priors, count: int, rng: np.random.G
 def _distinct(rows: TrainingRows, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Some rows, their labels with the number of groups for none, and their weights. The labelled ones all stay."""
     size, (weight, known, *_) = rows.model.size, rows.marks
-    labels, picks = np.full(len(weight), size) if known is None else np.where(known < 0, size, known), slice(None)
+    labels = np.full(len(weight), size) if known is None else np.where(known < 0, size, known)
+    picks: slice | np.ndarray = slice(None)
     if len(hidden := np.flatnonzero(labels == size)) > _MOST_ROWS:
         drawn = rng.choice(hidden, _MOST_ROWS, p=normalized(weight[hidden]))
         weight = np.where(labels == size, weight[hidden].sum() / _MOST_ROWS, weight)

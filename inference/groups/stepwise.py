@@ -99,7 +99,7 @@ class _Widening(NamedTuple):
         """``new``, with the entries of ``old`` in the columns that both have, over the last axes."""
         kept = np.isin(self.after.modelled, self.before.modelled)
         source, placed = np.searchsorted(self.before.modelled, self.after.modelled[kept]), np.array(new)
-        placed[(..., *np.ix_(*[kept] * n_axes))] = old[(..., *np.ix_(*[source] * n_axes))]
+        placed.T[np.ix_(*[kept] * n_axes)] = np.transpose(old)[np.ix_(*[source] * n_axes)]
         return placed
 
     def summary(self, summary: Totals, i: int) -> Totals:

@@ -34,7 +34,7 @@ def covariance_matrices(fit: Fit[Grouped]) -> np.ndarray:
     else:
         own = (part.family.marginal(draws)["scale"] ** 2).mean(0)[..., None] * np.eye(len(used))
     whole = np.zeros((size, len(part.columns), len(part.columns)))
-    whole[np.ix_(range(size), used, used)] = own
+    whole[np.ix_(np.arange(size), used, used)] = own
     return whole
 
 

@@ -1,6 +1,7 @@
 """The definition that the four grouped models share: their axes, their simulated data and their predictive rows."""
 
 import dataclasses
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, Self
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from pgm.core.errors import warn_ignored
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
+from pgm.core.settings import PointMethod
 from pgm.core.tables import Matrix, dense
 from pgm.core.targets import UNLABELLED
 from pgm.inference import (
@@ -51,6 +53,14 @@ class Grouped(GroupedModel, Definition):
     def inputs(self, data: Data) -> Data:
         return Data(self.block(data.X, self.marks(data)), None, data.weight)
 
+    def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        result = super().fit(problem, rng)
+        if isinstance(problem.settings, PointMethod):
+            return result
+        draws = {site: value for site, value in result.flat().items() if site not in self.fixed}
+        doubts = (part.family.doubts(part.own(draws), part.own(self.priors)) for part in self.active)
+        return result.saying([words for own in doubts for words in own])
+
     def warn_of_ignored(self, problem: Problem[Self]) -> None:
         modelled = {j for part in self.parts for j in part.modelled.tolist()}
         warn_ignored([name for j, name in enumerate(problem.encoding.schema.names) if j not in modelled])
@@ -75,10 +85,10 @@ class Grouped(GroupedModel, Definition):
     def axes(self, fit: Fit[Self]) -> Axes:
         schema, noun, classes = fit.encoding.schema, self.noun, fit.encoding.classes
         labels = np.arange(self.size) if classes is None else classes
-        axes = Axes(
-            {site: (noun, f"next_{noun}")[: own.ndim - 2] for site, own in fit.result.draws.items()}, {}, levels := {}
-        )
-        axes.coords.update(dict.fromkeys((noun, f"next_{noun}"), labels))
+        levels: dict[str, Sequence[Hashable]] = {}
+        dims = (noun, f"next_{noun}")
+        axes = Axes({site: dims[: own.ndim - 2] for site, own in fit.result.draws.items()}, {}, levels)
+        axes.coords.update(dict.fromkeys(dims, labels))
         for part in self.parts:
             names, family = [schema.names[j] for j in part.site_columns], part.family
             dim = f"{family.name}_feature" if part.sites[0].startswith(f"{family.name}_") else "feature"

@@ -10,7 +10,7 @@ from pgm.core.priors import base_support
 from pgm.core.records import Sites
 from pgm.core.settings import MLE, PointMethod
 from pgm.core.sources import Batch, InMemory
-from pgm.core.wording import Message
+from pgm.core.wording import Message, setting
 from pgm.inference import (
     Data,
     HiddenFit,
@@ -59,7 +59,8 @@ class Hidden(Grouped):
         """``data`` holds the rows of the source, or else a sample of them."""
         if self.size > max(n_rows := problem.digest.n_rows, problem.statistics.counts.sum()):
             raise InputError(
-                "There are more {noun}s ({size}) than rows (n_samples = {n_rows}). Lower {argument}, or pass more rows.",
+                "There are more {noun}s ({size}) than rows (n_samples = {n_rows}). "
+                "Lower {argument}, or pass more rows.",
                 cause="too few rows",
                 noun=self.noun,
                 size=self.size,
@@ -70,6 +71,7 @@ class Hidden(Grouped):
             p.family.moments(own).count.any() for p, own in zip(self.parts, problem.statistics.parts, strict=True)
         ):
             raise InputError(ALL_MISSING)
+        self._check_counts(problem)
         self.warn_of_ignored(problem)
         rows = TrainingRows(self, data.X, self.marks(data))
         expect = rows.expect if isinstance(problem.rows, Batch) else functools.partial(self._expect_all, problem)
@@ -77,6 +79,13 @@ class Hidden(Grouped):
         return fit.solve(
             problem.init, lambda starts: fit_generic(self, self.padded(data), problem.settings, starts, rng), rng
         )
+
+    def _check_counts(self, problem: Problem[Self]) -> None:
+        if problem.statistics.has_partial_counts:
+            raise InputError(
+                f"A row has a gap in some multinomial columns but not in all, which {problem.reader.owner} cannot "
+                "average over. Fill it, or leave all of the row's counts empty."
+            )
 
     def _expect_all(self, problem: Problem[Self], values: Sites) -> tuple[float, Totals]:
         return problem.rows.fold(lambda data: TrainingRows(self, data.X, self.marks(data)).expect(values), merge_all)
@@ -124,11 +133,11 @@ class Components(Hidden):
         check_sufficient(problem)
         if not isinstance(settings, PointMethod) or settings.solver != "auto":
             if isinstance(problem.rows, Batch):
-                what = "solver='generic'" if isinstance(settings, PointMethod) else f"method={settings.name!r}"
-                raise problem.refusal(f"{what}, which needs every row", Message("Use {@method='map'}"))
-            raise problem.refusal("samplers or solver='generic'", Message("Use {@method='map'} or 'mle'"))
-        if problem.statistics.has_partial_counts:
-            raise problem.refusal("gaps in multinomial columns", "Fill them")
+                asked = ("solver", "generic") if isinstance(settings, PointMethod) else ("method", settings.name)
+                reason = Message("{asked}, which needs every row", asked=setting(*asked))
+                raise problem.refusal(reason, Message("Use {@method='map'}"))
+            raise problem.refusal(Message("samplers or {@solver='generic'}"), Message("Use {@method='map'} or 'mle'"))
+        self._check_counts(problem)
         ones: Sites = {site: np.ones(prior.shape()) for site, prior in self.priors.items()}
         if sites := self.without_update(ones, isinstance(settings, MLE)):
             what = f"the prior or beliefs on {listing(sites)}, for which EM has no update"

@@ -39,7 +39,7 @@ def fields(
 
 
 def mean_field(model: Grouped, draws: Sites, data: Data, field: str) -> np.ndarray:
-    return normalized(sum(values.sum(0) for values in fields(model, draws, data, field)))
+    return np.asarray(normalized(np.asarray(sum(values.sum(0) for values in fields(model, draws, data, field)))))
 
 
 def whole_field(
@@ -129,7 +129,7 @@ def population_of(model: Grouped, draws: Sites, weights: Array) -> Population:
     return Population(fitted, weights, len(weights), model.constants, by_draw=True)
 
 
-def long_run(initial: np.ndarray, transition: np.ndarray) -> np.ndarray:
+def long_run(initial: Array, transition: Array) -> np.ndarray:
     """The share of time in each state, for any chain. A chance of standing still removes periods."""
     power = (transition + np.eye(transition.shape[-1])) / 2
     for _ in range(50):

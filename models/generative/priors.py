@@ -102,7 +102,7 @@ class Groups(NamedTuple):
         stated, family = self.stated, part.family
         spoken = {*stated.priors, *stated.fixed}.intersection(part.sites if self.compact else part.sites[:1])
         if self.compact:
-            has_meaning = is_blank or not isinstance(family, Gaussian) or idle.all()
+            has_meaning = is_blank or not isinstance(family, Gaussian) or bool(idle.all())
         else:
             has_meaning = family.belief is None or (family.is_table and not isinstance(stated.settings, MLE))
         ignored = () if spoken or has_meaning else tuple(np.flatnonzero(idle).tolist())

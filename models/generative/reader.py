@@ -168,7 +168,7 @@ class ClassReader(ColumnReader):
         return Data(densified(X) if self.gaussian.joint else X, labels, rows.weight)
 
     def collect(self, encoding: Encoding, data: Data) -> GroupStatistics:
-        size = np.size(encoding.classes)
+        size = encoding.n_classes
         found = self._collected(encoding, data, groups := np.where(data.y == UNLABELLED, size, data.y), size + 1)
         if not self.gaussian.joint:
             return found
@@ -182,7 +182,7 @@ class ClassReader(ColumnReader):
         return (data.y == UNLABELLED) | has_gaps
 
     def widened(self, statistics: GroupStatistics | ExpectedScatter, old: Encoding, new: Encoding) -> object:
-        return statistics.widened(self.parts(old), self.parts(new), Places.of(old, new), np.size(new.classes))
+        return statistics.widened(self.parts(old), self.parts(new), Places.of(old, new), new.n_classes)
 
     def settled(self, digest: Digest) -> None:
         check_classes(np.asarray(digest.encoding.classes))
@@ -198,7 +198,7 @@ class ClassReader(ColumnReader):
         told_apart = (priors | fixed).keys() - {"class_prob"} or any(
             getattr(own, "given", None) is not None for own in beliefs
         )
-        if not np.size(digest.encoding.classes) and not (told_apart and np.size(encoding.classes)):
+        if not digest.encoding.n_classes and not (told_apart and encoding.n_classes):
             raise InputError("Every label of the first batch is missing. Start the stream with some labelled rows.")
         return (
             encoding if encoding.families is None else with_believed_levels(encoding, beliefs, self.undecided(digest))

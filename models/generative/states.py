@@ -78,11 +78,10 @@ class StepReader(ColumnReader):
         shape = table.shape() if isinstance(table, dist.Distribution) else np.shape(np.array(table, dtype=object))
         if not shape or shape[-1] == len(levels) or schema.dtypes:
             return schema
-        if len(whole := [level for level in levels if isinstance(level, numbers.Real) and level % 1 == 0]) < len(
-            levels
-        ):
+        whole = np.array([level for level in levels if isinstance(level, numbers.Real) and level % 1 == 0], float)
+        if len(whole) < len(levels):
             return schema
-        if min(map(float, whole)) > 0 and max(map(float, whole)) < shape[-1]:  # as a die that never showed a six
+        if min(whole) > 0 and max(whole) < shape[-1]:  # as a die that never showed a six
             template = (
                 "The {size} columns of probs are taken as the symbols 0 to {last}, but {@X} has no 0. If they run "
                 "from 1, make {@X} a pandas category that lists them all."
@@ -127,7 +126,8 @@ class States(Hidden):
         if self.chain.stationary and connected_components(self.possible("transition"), connection="strong")[0] > 1:
             raise InputError(
                 Message(
-                    "{@stationary=True} needs transitions by which every state can reach every other. Use {@stationary=False}."
+                    "{@stationary=True} needs transitions by which every state can reach every other. "
+                    "Use {@stationary=False}."
                 )
             )
         result = super().fit(problem, rng)

@@ -13,6 +13,7 @@ from pgm.core.errors import InputError, warn
 from pgm.core.records import Sites
 from pgm.core.settings import MAP, MLE, PointMethod
 from pgm.core.sources import Batch, Gone, Partitioned
+from pgm.core.wording import Message
 from pgm.inference import EM, Ascent, Data, Result, fit_summarised, log_prior, merge_all, pin, run_em, take
 
 from .definition import Definition, Problem
@@ -170,7 +171,7 @@ class Conjugate(Definition):
         pending, earlier = problem.digest.pending, problem.earlier
         if pending and isinstance(problem.rows, Partitioned) and not isinstance(problem.settings, PointMethod):
             what = f"samplers beside rows with a missing label or a gap that needs EM ({pending:,} here)"
-            raise problem.refusal(what, "Use method='map', drop those rows")
+            raise problem.refusal(what, Message("Use {@method='map'}, drop those rows"))
         if not self.can_complete(problem):
             raise InputError(
                 "Rows with a missing label, or a gap that needs EM, can be summarised only under conjugate priors, "

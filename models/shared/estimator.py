@@ -31,6 +31,10 @@ class Encoding(Record):
     families: np.ndarray | None = None  # the name of each column's
     declared: tuple[Declared, ...] = ()  # those among them that are the user's own
 
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
 
 class Estimator(BaseEstimator):
     """The base of every estimator.

@@ -67,7 +67,7 @@ def _data_groups(fit: Fit[Definition], result: Result, data: Data, rng: np.rando
     observed = fit.model.observed(fit, data)
     size = sum(value.size for value in observed.values())
     fewer = thinned(result, _affordable(result.shape, size, 24, "the predictive draws"))
-    pointwise = {fit.model.likelihood_name: fit.model.pointwise(fit, data, result.flat())}
+    pointwise: Sites = {fit.model.likelihood_name: fit.model.pointwise(fit, data, result.flat())}
     groups = {
         "log_likelihood": by_chain(pointwise, result.shape),
         "observed_data": observed,

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pgm.core.schema import Schema
-from pgm.core.tables import Matrix, Table, dense
+from pgm.core.tables import Matrix, Table, dense, is_sparse
 from pgm.core.types import TableLike
 
 
@@ -13,7 +13,7 @@ def with_rows(schema: Schema, table: Table, X: Matrix, rows: np.ndarray, pieces:
     """The user's table with the gaps of some rows filled. Everything else stays as it was."""
     order = schema.match(table, "the model") if table.form == "frame" else np.arange(X.shape[1])
     values, filled = table.values.copy(), np.vstack([dense(piece) for piece in pieces])
-    if table.form == "sparse":
+    if is_sparse(values):
         coo = values.tocoo()
         gaps = np.isnan(coo.data)
         for j in np.unique(coo.col[gaps]):

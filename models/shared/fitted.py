@@ -1,6 +1,5 @@
 """What passes through a fit: what the user stated, and the fitted state."""
 
-from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pgm.core.beliefs import Belief, Claims
@@ -20,7 +19,7 @@ class Stated(NamedTuple):
 
     beliefs: tuple[Belief, ...]
     priors: Priors
-    fixed: Mapping[str, object]
+    fixed: dict[str, object]
     settings: Method
 
     def claims(self) -> Claims:

@@ -35,7 +35,7 @@ def training_columns(table: Table, schema: Schema, owner: str) -> Table:
     """The columns of a later batch that the stream began with, in their order and under their names."""
     order, chosen = schema.match(table, owner), copy.copy(table)
     if not np.array_equal(order, np.arange(len(table.names))):
-        chosen.values = table.values.iloc[:, order]
+        chosen.values = pd.DataFrame(table.values).iloc[:, order]
     chosen.names = schema.names
     return chosen
 

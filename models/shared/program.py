@@ -12,6 +12,7 @@ from pgm.core.beliefs import Belief, check_beliefs
 from pgm.core.errors import ConvergenceWarning, InputError, warn
 from pgm.core.precision import detached, in_float64
 from pgm.core.priors import Priors, site_mapping, site_value
+from pgm.core.records import Sites
 from pgm.core.settings import MAP, MLE, Method, PointMethod, settings_for
 from pgm.core.sources import InMemory, Rows, Source, source_of
 from pgm.core.tables import Matrix, Table
@@ -216,8 +217,8 @@ class ProgramEstimator(Estimator, Generic[D]):
             warn(Message("{@method='mle'} ignores beliefs and priors. Use {@method='map'} to take them into account."))
             stated = stated._replace(beliefs=(), priors={})
         model = self._model(survey, stated)
-        init = dict(settings.init or {}) if isinstance(settings, PointMethod) else {}
-        for site, value in init.items():
+        init: Sites = {}
+        for site, value in ((isinstance(settings, PointMethod) and settings.init) or {}).items():
             priors = model.site_priors(rows.whole)
             position(site, list(priors), "site")
             init[site] = site_value(f"init[{site!r}]", value, priors[site])

@@ -58,7 +58,7 @@ def samples(saved: Saved, n: int | None, asked: Conditions, reading: Reading, se
     else:
         asked.allow(model, "given", "evidence")
         labels, keywords = model._fitted.encoding.classes, {"evidence": evidence}
-        name = "component" if isinstance(model, pgm.GaussianMixture) else saved.roles.target or "label"
+        name = "component" if isinstance(model, pgm.GaussianMixture | pgm.Mixture) else saved.roles.target or "label"
     given = None if asked.given is None else label_among(asked.given, labels)
     X, drawn = model.sample(n, given, random_state=seed, **keywords)
     return side_by_side(pd.DataFrame(dense(X)), pd.DataFrame({name: drawn}))

@@ -22,6 +22,7 @@ ZOO = {
     "poisson-regression": Entry("PoissonRegression", "regressor", "a count, with rate ratios"),
     "regression-tree": Entry("DecisionTreeRegressor", "regressor", "a number, as readable rules"),
     "gaussian-mixture": Entry("GaussianMixture", "mixture", "clusters among rows of numbers"),
+    "mixture": Entry("Mixture", "mixture", "latent classes among rows of numbers, counts and labels"),
     "hmm": Entry("HiddenMarkovModel", "sequence", "hidden states behind sequences"),
     "bayesian-network": Entry("BayesianNetwork", "graph", "a directed graph of discrete columns"),
     "markov-random-field": Entry("MarkovRandomField", "graph", "an undirected graph of discrete columns"),

@@ -34,7 +34,7 @@ class ZeroSumRows(_Static, constraints.Constraint):
         return self.form
 
     def __call__(self, x: Array) -> Array:
-        balanced = abs(x.sum(-self.form)) <= 1e-6 * abs(x).sum(-self.form)
+        balanced = jnp.abs(x.sum(-self.form)) <= 1e-6 * jnp.abs(x).sum(-self.form)
         return balanced.all(tuple(range(1 - self.form, 0)))
 
     def feasible_like(self, prototype: Array) -> Array:
@@ -173,7 +173,7 @@ class _FromLogOdds(_Masked, Transform):
 
     def _inverse(self, y: Array) -> Array:
         first = jnp.where(self.allowed & (self.allowed.cumsum(-1) == 1), y, 0).sum(-1, keepdims=True)
-        return jnp.log((y / first)[(..., *self._free)])
+        return jnp.log(jnp.divide(y, first)[(..., *self._free)])
 
     def log_abs_det_jacobian(self, x: Array, y: Array, intermediates: Any = None) -> Array:
         return jnp.log(jnp.where(self.allowed, y, 1)).sum(tuple(range(-len(self.form[0]), 0)))

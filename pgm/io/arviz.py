@@ -5,7 +5,7 @@ ArviZ takes seconds to import, so each function imports it on demand.
 
 import contextlib
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from pgm.core.errors import plain
+from pgm.core.records import Array
 
 _WITHOUT_DRAWS = ("observed_data", "constant_data")
 
@@ -24,7 +25,7 @@ def _arviz() -> ModuleType:
     return arviz
 
 
-def coordinate(values: Sequence[object] | np.ndarray) -> np.ndarray:
+def coordinate(values: Iterable[object]) -> np.ndarray:
     """Labels as an array that netCDF can store: numbers if they all are, else text."""
     labels = [plain(value) for value in values]
     if all(isinstance(label, int | float) for label in labels):
@@ -33,9 +34,9 @@ def coordinate(values: Sequence[object] | np.ndarray) -> np.ndarray:
 
 
 def container(
-    groups: Mapping[str, Mapping[str, np.ndarray]],
+    groups: Mapping[str, Mapping[str, Array]],
     dims: Mapping[str, Sequence[str]],
-    coords: Mapping[str, Sequence[object] | np.ndarray],
+    coords: Mapping[str, Iterable[object]],
     attrs: Mapping[str, object],
 ) -> Any:
     """The installed ArviZ's own container.

@@ -78,12 +78,13 @@ class _Components(NamedTuple):
     def joint(self, axes: "Axes", places: tuple[tuple[Part, int], tuple[Part, int]]) -> None:
         part, both, angles = places[0][0], [i for _, i in places], np.linspace(0, 2 * np.pi, 60)
         x, y = map(self.column, part.modelled[both])
-        axes.scatter(*np.stack([x, y])[:, :: 1 + len(x) // _MOST_POINTS], s=6, color=GREY, lw=0)
+        every = 1 + len(x) // _MOST_POINTS
+        axes.scatter(x[::every], y[::every], s=6, color=GREY, lw=0)
         values = part.family.marginal(own := part.own(self.draws))
         if isinstance(part.family, Correlated):
             roots = np.linalg.cholesky(part.family.covariances(own)[..., both, :][..., both])
         else:
-            roots = values["scale"][..., both, None] * np.eye(2)
+            roots = np.asarray(values["scale"])[..., both, None] * np.eye(2)
         rings = values["mean"][..., both, None] + roots @ (_RADIUS * np.stack([np.cos(angles), np.sin(angles)]))
         for k, label in enumerate(self.labels):
             for ring in rings[:: -(-len(rings) // _OUTLINES), k]:
@@ -202,7 +203,7 @@ def _if_few(label: str, labels: list[str]) -> str:
 
 
 def _name_symbols(axes: "Axes", subject: Subject) -> None:
-    if 0 < len(symbols := subject.axes.coords.get("symbol", ())) <= 8:
+    if 0 < len(symbols := list(subject.axes.coords.get("symbol", ()))) <= 8:
         axes.set_yticks(range(len(symbols)), [short(symbol, 12) for symbol in symbols])
 
 

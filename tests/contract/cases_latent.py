@@ -21,6 +21,11 @@ CASES = [
         lambda: pgm.GaussianMixture(2, covariance_type="spherical", method="mle", random_state=0),
         unlabelled("length", "mass"),
     ),
+    Case(
+        "Mixture-mixed",
+        lambda: pgm.Mixture(2, families={"visits": "poisson"}, method=pgm.MAP(n_init=2), random_state=0),
+        unlabelled("length", "visits", "colour", "tagged"),
+    ),
     Case("GaussianDiscriminant-mcmc", lambda: pgm.GaussianDiscriminant(method=SHORT, random_state=0), numeric_table),
     Case("GaussianDiscriminant-tied", lambda: pgm.GaussianDiscriminant(covariance_type="tied"), gappy_table),
     Case(

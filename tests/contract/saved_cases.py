@@ -37,7 +37,13 @@ def numeric_response(n_rows=60):
 
 
 NARROW = [pgm.Between("length", 8, 14, strength=5)]
+HEAVY = pgm.Family(dist.StudentT, df=4, loc=dist.Normal(10, 5), scale=dist.HalfNormal(5))
 FURTHER = [
+    Case(
+        "NaiveBayes-families",
+        lambda: pgm.NaiveBayes(families={"length": HEAVY, "visits": "negative_binomial"}, random_state=0),
+        mixed_table,
+    ),
     Case("HiddenMarkovModel-gaussian", lambda: pgm.HiddenMarkovModel(2, method=pgm.MLE(n_init=1)), unlabelled("mass")),
     Case("NaiveBayes-zero", lambda: pgm.NaiveBayes(priors=with_a_zero(), method=pgm.MAP()), never_tagged),
     Case("GaussianDiscriminant-belief", lambda: pgm.GaussianDiscriminant(beliefs=NARROW), numeric_table),

@@ -42,6 +42,7 @@ ZOO = {
     pgm.NaiveBayes: ((), mixed_table),
     pgm.GaussianDiscriminant: ((), numeric_table),
     pgm.GaussianMixture: ((2,), two_levels),
+    pgm.Mixture: ((2,), two_levels),
     pgm.HiddenMarkovModel: ((2,), two_levels),
     pgm.BayesianNetwork: ((EDGES,), complete_nodes),
     pgm.MarkovRandomField: ((EDGES,), complete_nodes),

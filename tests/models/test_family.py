@@ -65,6 +65,22 @@ def test_the_estimates_of_each_class_are_those_of_scipy(name):
             assert model.params_[f"{family.name}_{argument}"][k, 0] == pytest.approx(value, rel=2e-4)
 
 
+@pytest.mark.parametrize("method", ["mle", "map"])
+def test_a_direction_beside_the_cut_is_found_on_its_side(method):
+    x = np.random.default_rng(1).vonmises(np.pi, 4, (120, 6))
+    model = pgm.NaiveBayes(families=WIND, method=method, random_state=0).fit(x, y)
+    expected = np.angle(np.exp(1j * x).reshape(2, 60, 6).sum(1))
+    np.testing.assert_allclose(model.params_["vonmises_loc"], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_an_estimate_is_found_in_any_unit(unit):
+    x = unit * scipy.stats.laplace(np.repeat([5, 100], 51)).rvs(random_state=0)
+    model = pgm.NaiveBayes(families=FITS["Laplace"][0], method="mle").fit(x[:, None], np.repeat([0, 1], 51))
+    found = np.hstack([model.params_["laplace_loc"], model.params_["laplace_scale"]])
+    np.testing.assert_allclose(found, [scipy.stats.laplace.fit(own) for own in x.reshape(2, 51)], rtol=2e-4)
+
+
 def test_gaps_weights_and_missing_labels_give_the_optimum_of_the_program():
     rows, labels = X.mask(rng.random(X.shape) < 0.15), np.where(np.arange(120) % 3, y, None)
     weight = np.arange(120) % 2 + 1
@@ -98,6 +114,13 @@ def test_the_posterior_is_that_of_quadrature(posterior):
         draws = model.draws_[site][..., 0, 0]
         error = draws.std() / model.diagnostics_["ess_bulk"] ** 0.5
         assert draws.mean() == pytest.approx(np.average(grid, weights=weight), abs=4 * error)
+
+
+def test_a_posterior_that_the_cut_divides_is_not_given_in_silence(posterior):
+    model, rows = posterior
+    turned = rows.assign(direction=(rows["direction"] - model.params_["vonmises_loc"][0, 0]) % (2 * np.pi) - np.pi)
+    with pytest.warns(pgm.ConvergenceWarning, match="'vonmises_loc' reach an end of its range"):
+        clone(model).fit(turned, y)
 
 
 @pytest.mark.arviz

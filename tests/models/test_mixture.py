@@ -262,10 +262,10 @@ def test_other_row_counts_compile_nothing():
 
 
 @pytest.mark.filterwarnings("ignore::pgm.InputWarning", "ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("estimator", [pgm.GaussianMixture(), pgm.GaussianDiscriminant()], ids=repr)
+@pytest.mark.parametrize("estimator", [pgm.GaussianMixture(), pgm.Mixture(), pgm.GaussianDiscriminant()], ids=repr)
 def test_scikit_learn_estimator_checks(estimator):
     reason = "it takes whatever has predict_proba and accepts sparse rows for a classifier of its own four labels"
     sparse_checks = ("check_estimator_sparse_array", "check_estimator_sparse_matrix")
-    exempt = dict.fromkeys(sparse_checks if isinstance(estimator, pgm.GaussianMixture) else (), reason)
+    exempt = dict.fromkeys(() if isinstance(estimator, pgm.GaussianDiscriminant) else sparse_checks, reason)
     results = check_estimator(estimator, expected_failed_checks=exempt, on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

@@ -1,0 +1,76 @@
+"""``pgm.Mixture`` over columns of several families, against a likelihood written out with SciPy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.optimize
+import scipy.stats
+from scipy.special import expit, logit
+
+import pgm
+
+rng = np.random.default_rng(0)
+Z = (rng.random(400) < 0.4).astype(int)
+X = pd.DataFrame(
+    {
+        "height": rng.normal(3.0 * Z, 1 + Z),
+        "visits": rng.poisson(2 + 5 * Z),
+        "smokes": rng.random(400) < 0.2 + 0.5 * Z,
+    }
+).astype({"smokes": "boolean"})
+X = X.mask(rng.random(X.shape) < 0.1)
+TABLE = X.astype(float).to_numpy()
+FAMILIES = {"visits": "poisson"}
+
+
+def joint(weight, mean, scale, rate, chance):
+    height, visits, smokes = TABLE.T[..., None]
+    cells = [
+        scipy.stats.norm(mean, scale).pdf(height),
+        scipy.stats.poisson(rate).pmf(visits),
+        scipy.stats.bernoulli(chance).pmf(smokes),
+    ]
+    return np.nanprod(cells, 0) * [1 - weight, weight]
+
+
+def test_the_estimate_is_the_maximum_of_the_likelihood_with_gaps_left_out():
+    def parameters(t):
+        return expit(t[0]), t[1:3], np.exp(t[3:5]), np.exp(t[5:7]), expit(t[7:])
+
+    start = [logit(0.4), 0, 3, 0, 0.7, 0.7, 2, -1, 1]
+    best = scipy.optimize.minimize(lambda t: -np.log(joint(*parameters(t)).sum(1)).sum(), start, jac="3-point")
+    model = pgm.Mixture(2, families=FAMILIES, method=pgm.MLE(tol=1e-13), random_state=0).fit(X)
+    expected = joint(*parameters(best.x))
+    np.testing.assert_allclose(model.predict_proba(X), expected / expected.sum(1, keepdims=True), atol=1e-5)
+    assert model.bic(X) == pytest.approx(2 * best.fun + 9 * np.log(400), abs=1e-6)
+
+
+def test_gibbs_draws_centre_on_the_mode_with_the_spread_of_the_counts():
+    mode = pgm.Mixture(2, families=FAMILIES, random_state=0).fit(X)
+    model = pgm.Mixture(2, families=FAMILIES, method="mcmc", random_state=0).fit(X)
+    rates = model.draws_["poisson_rate"].reshape(-1, 2)
+    if_labelled = np.sqrt(X["visits"].groupby(Z).mean() / X["visits"].groupby(Z).count()).to_numpy(float)
+    assert model.diagnostics_["solver"] == "gibbs"
+    np.testing.assert_allclose(rates.mean(0), mode.params_["poisson_rate"][:, 0], atol=0.05)
+    assert ((rates.std(0) > if_labelled) & (rates.std(0) < 1.5 * if_labelled)).all()
+
+
+def test_numbers_alone_give_the_gaussian_mixture():
+    rows = X[["height", "visits"]].astype(float)
+    general, gaussian = (kind(2, covariance_type="full", random_state=0) for kind in (pgm.Mixture, pgm.GaussianMixture))
+    np.testing.assert_allclose(general.fit(rows).score_samples(rows), gaussian.fit(rows).score_samples(rows), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["mle", "mcmc", pgm.MAP(solver="generic")])
+def test_a_gap_among_a_rows_counts_is_refused(method):
+    counts = np.random.default_rng(0).multinomial(20, np.array([[0.6, 0.3, 0.1], [0.1, 0.3, 0.6]])[Z]).astype(float)
+    counts[0, 1] = np.nan
+    with pytest.raises(pgm.InputError, match="gap in some multinomial columns"):
+        pgm.Mixture(2, families="multinomial", method=method).fit(counts)
+
+
+def test_a_row_without_any_counts_changes_nothing():
+    counts = np.random.default_rng(0).multinomial(20, np.array([[0.6, 0.3, 0.1], [0.1, 0.3, 0.6]])[Z]).astype(float)
+    model = pgm.Mixture(2, families="multinomial", method=pgm.MLE(tol=1e-12), random_state=0)
+    expected = model.fit(counts).score_samples(counts)
+    np.testing.assert_allclose(model.fit(np.vstack([counts, [np.nan] * 3])).score_samples(counts), expected, atol=1e-5)
