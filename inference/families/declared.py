@@ -98,13 +98,25 @@ class Declared(Numeric):
                 positions[name] = np.where(is_taken, tried, positions[name])
         return _best(self, self.weighted(clusters), priors, positions)
 
+    def angles(self, priors: Priors) -> list[str]:
+        """The parameters that range once round the circle, so that the two ends are one point."""
+        widths = {
+            name: getattr(prior.support, "upper_bound", np.nan) - getattr(prior.support, "lower_bound", np.nan)
+            for name, prior in priors.items()
+        }
+        return [name for name, width in widths.items() if self.is_circular and np.allclose(width, 2 * np.pi, 1e-3)]
+
+    def runaway(self, values: Sites, statistics: Weighted, priors: Priors, fixed: Sites) -> dict[str, np.ndarray]:
+        found = super().runaway(values, statistics, priors, fixed)
+        return {name: cells for name, cells in found.items() if name not in self.angles(priors)}
+
     def doubts(self, draws: Sites, priors: Priors) -> list[str]:
-        """A sampler cannot pass from one end of an angle's range to the other."""
+        """A sampler cannot pass from one end of an angle's range to the other. Only a vague posterior reaches both."""
         found = []
-        for name, own in draws.items() if self.is_circular else ():
-            low, high = (getattr(priors[name].support, end, np.nan) for end in ("lower_bound", "upper_bound"))
-            room = np.minimum(own - low, high - own).min(0)
-            if np.any(np.isclose(high - low, 2 * np.pi, 1e-3) & (room < 0.1 * own.std(0)) & (own.std(0) < 1)):
+        for name in draws.keys() & self.angles(priors):
+            support, spread = priors[name].support, draws[name].std(0)
+            room = np.minimum(draws[name] - support.lower_bound, support.upper_bound - draws[name]).min(0)
+            if np.any((room < 0.1 * spread) & (spread < 1)):
                 found.append(
                     f"The draws of {self.site(name)!r} reach an end of its range, and may miss the part of the "
                     "posterior beyond it. Turn the angles so that no group points that way."
