@@ -12,6 +12,7 @@ import numpy as np
 from pgm.core.precision import to_host
 from pgm.core.records import Array, namespace
 
+A = TypeVar("A", bound=Array)
 P = ParamSpec("P")
 S = TypeVar("S")
 T = TypeVar("T")
@@ -86,6 +87,15 @@ def logs_of(probs: Array) -> Array:
         return log_of(probs)
     with np.errstate(divide="ignore"):
         return np.log(probs)
+
+
+def log_sum(terms: A, axis: int = 0) -> A:
+    """``logsumexp``, with a gradient of 0 rather than NaN where every term is minus infinity."""
+    xp = namespace(terms)
+    top = (terms if xp is np else jax.lax.stop_gradient(terms)).max(axis, keepdims=True)
+    possible = top > -np.inf
+    total = xp.exp(terms - xp.where(possible, top, 0)).sum(axis, keepdims=True)
+    return (xp.log(xp.where(possible, total, 1)) + top).squeeze(axis)
 
 
 def add_by(values: Array, index: Array, size: int) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgm.core.records import Array, Record, Sites, namespace
 
-from ..either import WRITTEN_OUT, log_of
+from ..either import WRITTEN_OUT
 from ..families.base import NOBODY
 from ..families.categorical import normalized
 from ..families.moves import moved_table
@@ -114,11 +114,11 @@ class Assignment(Record):
         return self
 
 
-def choose(weights: Array, uniform: Array) -> Array:
+def choose(weights: Array, uniform: Array) -> jax.Array:
     """Inside a kernel: the position on the first axis that uniform numbers pick. A weight of 0 is never picked."""
     if len(weights) > WRITTEN_OUT:
         cumulative = weights.cumsum(0)
-        return ((cumulative > uniform * cumulative[-1]) & (weights > 0)).argmax(0)
+        return jnp.argmax((cumulative > uniform * cumulative[-1]) & (weights > 0), 0)
     running = list(itertools.accumulate(weights))
     return functools.reduce(jnp.add, ((total <= uniform * running[-1]).astype(int) for total in running))
 
@@ -128,11 +128,5 @@ def indicators(labels: Array, size: int, weight: Array) -> Array:
     return (labels == np.arange(size)[:, None]) * weight
 
 
-def log_sum(terms: Array, axis: int) -> Array:
-    """``logsumexp`` with a gradient of 0 rather than NaN where every term is minus infinity."""
-    peak = finite(jax.lax.stop_gradient(terms.max(axis, keepdims=True)))
-    return log_of(jnp.exp(terms - peak).sum(axis)) + peak.squeeze(axis)
-
-
-def finite(values: Array) -> Array:
+def finite(values: Array) -> jax.Array:
     return jnp.where(jnp.isfinite(values), values, 0)

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 
 from pgm.core.records import Array, namespace
 
-from ..either import log_of, needs_jax
+from ..either import log_of, log_sum, needs_jax
 from ..families.categorical import normalized
-from .base import Marks, choose, finite, log_sum
+from .base import Marks, choose, finite
 
 
 class Trellis(NamedTuple):

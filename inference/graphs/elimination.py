@@ -20,8 +20,9 @@ import numpy as np
 
 from pgm.core.records import Array, namespace
 
+from ..either import log_sum
 from .elimination_order import elimination_order, too_large
-from .factor_graph import GAP, A, FactorGraph
+from .factor_graph import GAP, FactorGraph
 
 NEVER, SOMETIMES, ALWAYS = 0, 1, 2  # in how many rows of a batch a variable is observed
 Status = tuple[int, ...]
@@ -113,15 +114,6 @@ def make_plan(
     entries = [math.prod(sizes[v] for v in bucket.scope) for bucket in buckets]
     cost = sum(entries) + len(constants)
     return Plan(graph, status, keep, constants, tuple(inputs), tuple(buckets), cost, max(entries))
-
-
-def log_sum(table: A) -> A:
-    """``logsumexp`` over the first axis, whose gradient is 0 rather than NaN where all terms are impossible."""
-    xp = namespace(table)
-    top = (table if xp is np else jax.lax.stop_gradient(table)).max(0)
-    possible = top > -np.inf
-    total = xp.exp(table - xp.where(possible, top, 0)).sum(0)
-    return xp.log(xp.where(possible, total, 1)) + top
 
 
 class _Semiring(NamedTuple):

@@ -13,9 +13,9 @@ from pgm.core.records import Array
 from pgm.core.wording import Message
 
 from ..blocks import pad, stream
-from ..either import logs_of
+from ..either import log_sum, logs_of
 from . import elimination
-from .elimination import Batch, Plan, log_sum, make_plan, pick_state, status_of
+from .elimination import Batch, Plan, make_plan, pick_state, status_of
 from .elimination_order import TooLargeError
 from .factor_graph import GAP, FactorGraph
 

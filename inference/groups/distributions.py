@@ -7,8 +7,9 @@ import numpyro.distributions as dist
 
 from pgm.core.records import Array, Sites
 
-from ..assignments.base import choose, log_sum
+from ..assignments.base import choose
 from ..assignments.markov import Trellis, forward_in_logs, simulate_path
+from ..either import log_sum
 from ..families.base import Cells
 from .model import Block, GroupedModel
 
