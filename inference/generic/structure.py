@@ -34,9 +34,10 @@ def site_graph(model: Model, data: Data, values: Sites) -> dict[str, SiteInfo]:
             sites[name] = SiteInfo(role, _kind(site["fn"]), shape, [])
         return {name: site["fn"].log_prob(site["value"]) for name, site in sampled.items()}
 
+    features = getattr(data.X, "features", data.X)  # a regression keeps them beside its offset
     for name, sources in dependencies(densities, jax.device_put(values | {"X": data.X, "y": data.y})).items():
         parents = sources - {name}
-        if name == "y" and "X" in parents and isinstance(data.X, np.ndarray):
+        if name == "y" and "X" in parents and isinstance(features, np.ndarray):
             sites["X"] = SiteInfo("known", "features", (), [])
         sites[name].parents.extend(sorted(parent for parent in parents if parent in sites))
     return sites
