@@ -1,10 +1,12 @@
 """Reference data, and the checks that many tests share."""
 
 import contextlib
+import itertools
 import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import jax
@@ -83,6 +85,24 @@ def counting_compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def python_calls(run):
+    """How many Python functions ``run`` calls, in its own thread and in those that it starts."""
+    calls = itertools.count()
+
+    def count(frame, event, argument):
+        if event == "call":
+            next(calls)
+
+    threading.setprofile(count)
+    sys.setprofile(count)
+    try:
+        run()
+    finally:
+        sys.setprofile(None)
+        threading.setprofile(None)
+    return next(calls)
 
 
 def run_python(*arguments, cwd=None):

@@ -1,6 +1,7 @@
 """Every program under every method gives the same kinds of result, and about the same answer."""
 
 import functools
+import warnings
 
 import numpy as np
 import numpyro.distributions as dist
@@ -55,13 +56,24 @@ ZOO = {
     pgm.CustomClassifier: ((Probit(),), two_classes),
 }
 
+INDEPENDENT_DRAWS = {
+    pgm.GaussianNB,
+    pgm.NaiveBayes,
+    pgm.GaussianDiscriminant,
+    pgm.BayesianNetwork,
+    pgm.LinearRegression,
+}
+
 
 @functools.cache
 def fitted(kind, method):
     arguments, data = ZOO[kind]
     X, y = data(N_ROWS)
     weak = {"coef": dist.Normal(0, 10)} if kind is pgm.CustomClassifier and method != "mle" else None
-    return kind(*arguments, method=METHODS[method], priors=weak, random_state=0).fit(X, y), X, y
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", pgm.ConvergenceWarning)
+        model = kind(*arguments, method=METHODS[method], priors=weak, random_state=0).fit(X, y)
+    return model, X, any(own.category is pgm.ConvergenceWarning for own in caught)
 
 
 def asked(model):
@@ -79,14 +91,23 @@ def test_the_zoo_has_every_public_program():
     assert {kind for kind in public if isinstance(kind, type) and issubclass(kind, ProgramEstimator)} == set(ZOO)
 
 
+@pytest.mark.parametrize(
+    "kind", [kind for kind in ZOO if "Custom" not in kind.__name__], ids=lambda kind: kind.__name__
+)
+def test_the_program_that_runs_stands_in_the_file_of_its_estimator(kind):
+    assert fitted(kind, "map")[0]._fitted.model.program.__module__ == kind.__module__
+
+
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")  # the runs are short
 @pytest.mark.parametrize("method", ["mle", "map", "mcmc", pytest.param("svi", marks=pytest.mark.long)])
 @pytest.mark.parametrize("kind", ZOO, ids=lambda kind: kind.__name__)
 def test_a_program_keeps_the_contract_under_each_method(kind, method, tmp_path):
-    model, X, _ = fitted(kind, method)
+    model, X, warned = fitted(kind, method)
     shape = {"mcmc": (2, 50), "svi": (1, 100)}.get(method, (1, 1))
     assert model.diagnostics_["method"] == method
-    assert model.converged_ is (not model.diagnostics_["problems"])
+    assert model.converged_ is not warned
+    if method != "svi":  # 100 draws are too few for a Markov chain, which needs 200 effective ones
+        assert model.converged_ is (method != "mcmc" or kind in INDEPENDENT_DRAWS)
     assert model.draws_.keys() == model.params_.keys() == fitted(kind, "map")[0].params_.keys()
     for site, value in model.params_.items():
         assert type(value) is type(model.draws_[site]) is np.ndarray

@@ -8,6 +8,7 @@ import pgm
 from pgm.inference import Marks, TrainingRows, log_prior
 from pgm.inference.families.base import Direct
 from tests.models.latent_checks import with_gaps
+from tests.support import counting_compilations
 
 pytestmark = pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
 
@@ -33,6 +34,19 @@ def test_compiled_kernels_take_the_steps_that_numpy_takes(model, data, monkeypat
     expected = model.fit(*data).draws_
     monkeypatch.setattr("pgm.inference.either._MOST_HOST_VALUES", 0)
     jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, rtol=1e-7), model.fit(*data).draws_, expected)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
+def test_one_rule_decides_whether_a_point_fit_compiles(kind, monkeypatch):
+    """No other test has 17 columns, so no kernel is there already, as the second fit shows."""
+    rows = with_gaps(np.random.default_rng(0).normal(size=(120, 17)), 0.02)
+    model = pgm.GaussianMixture(2, covariance_type=kind, method=pgm.MLE(max_iter=2, n_init=1), random_state=0)
+    with counting_compilations() as compiled:
+        model.fit(rows)
+        assert compiled == []
+        monkeypatch.setattr("pgm.inference.either._MOST_HOST_VALUES", 0)
+        model.fit(rows)
+    assert compiled
 
 
 @pytest.mark.parametrize("kind", ["full", "diag"])

@@ -1,7 +1,6 @@
 """Gaps drawn by each row's own plan, against enumeration."""
 
 import itertools
-import sys
 
 import jax
 import numpy as np
@@ -11,7 +10,7 @@ import pgm
 from pgm.inference import GAP, Noise, factor_graph, join_tables, logs_of, needs_inference
 from pgm.inference.graphs import row_circuits
 from pgm.inference.graphs.network_learning import relevant
-from tests.support import assert_moments, counting_compilations
+from tests.support import assert_moments, counting_compilations, python_calls
 
 # Node 0 is in five tables, which is more than one step adds.
 SIZES, SCOPES = (2, 3, 4, 2, 3, 2), ((0,), (0, 1), (0, 2), (2, 1, 3), (3, 0, 4), (4, 2, 0, 5))
@@ -78,16 +77,6 @@ def test_other_rows_gaps_and_priors_compile_nothing():
     with counting_compilations() as compiled:
         model.set_params(beliefs=[pgm.Proportions(0, {0: 0.3, 1: 0.7})]).fit(second)
     assert model.diagnostics_["solver"] == "gibbs" and not compiled
-
-
-def python_calls(run):
-    calls = itertools.count()
-    sys.setprofile(lambda frame, event, _: event == "call" and next(calls))
-    try:
-        run()
-    finally:
-        sys.setprofile(None)
-    return next(calls)
 
 
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")

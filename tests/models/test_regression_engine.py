@@ -1,7 +1,5 @@
 """The engine behind the regressions: its fast paths against the programs, and families that it has never met."""
 
-import sys
-
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -15,7 +13,7 @@ from pgm.inference.regression import posterior
 from pgm.inference.regression.responses.base import log_rate
 from pgm.models.discriminative.regression import BaseRegression, RegressionModel
 from pgm.models.discriminative.regressor import Regressor
-from tests.support import assert_same_posterior, counting_compilations, log_joint
+from tests.support import assert_same_posterior, counting_compilations, log_joint, python_calls
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 2)) * [1, 5] + [0, 20]
@@ -125,16 +123,6 @@ def test_the_energy_of_hmc_is_the_programs_density(case, monkeypatch):
     assert np.ptp(seen["potential"]) > 1
     assert np.ptp(seen["potential"] + np.array(joint)) < 1e-9
     np.testing.assert_allclose(seen["gradient"], seen["exact"], atol=1e-3)
-
-
-def python_calls(function):
-    calls = []
-    sys.setprofile(lambda frame, event, argument: calls.append(1) if event == "call" else None)
-    try:
-        function()
-    finally:
-        sys.setprofile(None)
-    return len(calls)
 
 
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
