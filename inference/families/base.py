@@ -187,7 +187,7 @@ class Clusters(NamedTuple):
 
     x: np.ndarray  # (rows, columns)
     members: np.ndarray  # (groups, rows), each row's weight in its group
-    known: np.ndarray  # the same for the rows whose group was given, and then a last line for the others
+    known: np.ndarray  # the same for the rows whose group is taken as known, and then a last line for the others
     mean: np.ndarray  # (groups, columns) of the family's ``coordinates``
     variance: np.ndarray
 
@@ -320,8 +320,10 @@ class Family(Density, Generic[S]):
         """For each group, whether it has shrunk onto a few rows, where the likelihood has no bound."""
         return np.zeros(len(values[self.parameters[-1]]), bool)
 
-    def runaway(self, values: Sites, statistics: S, priors: Priors, fixed: Sites) -> dict[str, np.ndarray]:
-        """For each parameter, the cells in which MLE tends to an end of its range that is no valid value."""
+    def runaway(
+        self, values: Sites, statistics: S, priors: Priors, fixed: Sites, by_mle: bool
+    ) -> dict[str, np.ndarray]:
+        """For each parameter, the cells in which the estimate tends to an end of its range that is no valid value."""
         return {}
 
     def doubts(self, draws: Sites, priors: Priors) -> list[str]:

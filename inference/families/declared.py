@@ -43,6 +43,8 @@ class Declared(Numeric):
         support, name = probe.support, declaration.distribution.__name__
         if probe.event_shape:
             raise InputError(f"{name} is a distribution of vectors, and a Family is one of single numbers.")
+        if probe.batch_shape:
+            raise InputError(f"Each argument of {name} must be for one column. Give each column its own Family.")
         if not all(map(np.array_equal, jax.tree.leaves(support), jax.tree.leaves(other.support))):
             raise InputError(f"The range of {name} depends on an argument that has a prior. Give that one a number.")
         inside = float(np.max(support.feasible_like(np.zeros(probe.batch_shape))))
@@ -67,12 +69,15 @@ class Declared(Numeric):
 
     def outside(self, x: np.ndarray) -> tuple[np.ndarray, str]:
         """Which cells have no finite density, and what the valid values are called."""
-        probe = _probe(self.declaration, 0.3)
+        probe, _ = probes = [_probe(self.declaration, at) for at in (0.3, -0.7)]
+        valid = "angles in radians from -pi to pi" if self.is_circular else called(probe.support)
         invalid = ~np.asarray(probe.support(x)) & ~np.isnan(x)
         for bound in (getattr(probe.support, end, None) for end in ("lower_bound", "upper_bound")):
             if bound is not None and self.continuous and np.any(at_end := x == np.asarray(bound)):
-                invalid |= at_end & ~np.isfinite(probe.log_prob(jnp.asarray(bound, float)))
-        return invalid, called(probe.support)
+                has_density = all(np.isfinite(own.log_prob(jnp.asarray(bound, float))).all() for own in probes)
+                invalid = np.where(at_end, not has_density, invalid)
+                valid += "" if has_density or not probe.support(bound) else f", but not {bound:g} itself"
+        return invalid, valid
 
     def default_hyperparameters(self, by_group: Moments, overall: Moments) -> dict[str, np.ndarray]:
         return {}
@@ -106,8 +111,10 @@ class Declared(Numeric):
         }
         return [name for name, width in widths.items() if self.is_circular and np.allclose(width, 2 * np.pi, 1e-3)]
 
-    def runaway(self, values: Sites, statistics: Weighted, priors: Priors, fixed: Sites) -> dict[str, np.ndarray]:
-        found = super().runaway(values, statistics, priors, fixed)
+    def runaway(
+        self, values: Sites, statistics: Weighted, priors: Priors, fixed: Sites, by_mle: bool
+    ) -> dict[str, np.ndarray]:
+        found = super().runaway(values, statistics, priors, fixed, by_mle)
         return {name: cells for name, cells in found.items() if name not in self.angles(priors)}
 
     def doubts(self, draws: Sites, priors: Priors) -> list[str]:

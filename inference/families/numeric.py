@@ -78,9 +78,10 @@ class Numeric(Family[Weighted]):
     ) -> Sites | None:
         return _climb(_Cellwise(self, statistics, priors, fixed, False), values)
 
-    def runaway(self, values: Sites, statistics: Weighted, priors: Priors, fixed: Sites) -> dict[str, np.ndarray]:
-        found = _flat_cells(_Cellwise(self, statistics, priors, fixed, False), values)
-        return {name: np.asarray(cells) for name, cells in found.items()}
+    def runaway(
+        self, values: Sites, statistics: Weighted, priors: Priors, fixed: Sites, by_mle: bool
+    ) -> dict[str, np.ndarray]:
+        return _flat_cells(_Cellwise(self, statistics, priors, fixed, not by_mle), values)
 
     def collapsed(self, values: Sites, statistics: Weighted, floor: np.ndarray) -> np.ndarray:
         """Its rows then have densities as high as under a Gaussian whose variance is at the floor."""
@@ -187,8 +188,8 @@ def _climb(objective: _Cellwise, values: Sites) -> Sites:
 def _flat_cells(objective: _Cellwise, values: Sites) -> Sites:
     position = objective.position(values)
     curvature = jnp.diagonal(objective.derivatives(position)[1], 0, -2, -1)
-    has_rows = (objective.rows.shares @ objective.rows.observed.T > _FLAT)[..., None]
-    flat = objective.pieces(objective.is_bounded() & ~(curvature > _FLAT) & has_rows)
+    is_estimated = objective.with_prior | (objective.rows.shares @ objective.rows.observed.T > _FLAT)[..., None]
+    flat = objective.pieces(objective.is_bounded() & ~(curvature > _FLAT) & is_estimated)
     return {name: jnp.any(own.reshape(*own.shape[:2], -1), -1) for name, own in flat.items()}
 
 

@@ -38,28 +38,33 @@ def grouped_em(model: GroupedModel, expect: Expect, by_mle: bool, floored: bool 
     return EM(height, lambda values, summary: model.maximize(values, summary, by_mle, floored))
 
 
-def collapsed_groups(model: GroupedModel, values: Sites, summary: Totals) -> np.ndarray:
+def collapsed_groups(model: GroupedModel, values: Sites, summary: Totals, by_mle: bool) -> np.ndarray:
+    """Conjugate priors keep a group from shrinking onto a few rows. A user's own need not."""
     found = np.zeros(model.size, bool)
     for part, statistics in zip(model.parts, summary.parts, strict=True):
         spreads = part.sites[: 1 if part.family.sufficient else None]
-        if not part.has_pins and set(spreads) - model.fixed.keys():
+        if (by_mle or not part.family.sufficient) and not part.has_pins and set(spreads) - model.fixed.keys():
             found |= part.family.collapsed(part.own(values), statistics, model.floor(part))
     return np.flatnonzero(found)
 
 
-def runaway_problems(model: GroupedModel, values: Sites, summary: Totals) -> list[str]:
-    sites = [
-        site
-        for part, own in zip(model.parts, summary.parts, strict=True)
-        if set(part.sites) - model.fixed.keys()
-        for found in [part.family.runaway(part.own(values), own, part.own(model.priors), part.own(model.fixed))]
-        for site, cells in part.by_site(found).items()
-        if cells[:, part.used if part.has_pins else slice(None)].any()
-    ]
-    template = (
-        "No maximum-likelihood estimate exists: {sites} tends to an end of its range, and is given near that end. "
-        "Use {@method='map'}, or a simpler family."
-    )
+def runaway_problems(model: GroupedModel, values: Sites, summary: Totals, by_mle: bool) -> list[str]:
+    sites = []
+    for part, own in zip(model.parts, summary.parts, strict=True):
+        if set(part.sites) - model.fixed.keys():
+            found = part.family.runaway(part.own(values), own, part.own(model.priors), part.own(model.fixed), by_mle)
+            used = part.used if part.has_pins else slice(None)
+            sites += [site for site, cells in part.by_site(found).items() if cells[:, used].any()]
+    if by_mle:
+        template = (
+            "No maximum-likelihood estimate exists: {sites} tends to an end of its range, and is given near that end. "
+            "Use {@method='map'}, or a simpler family."
+        )
+    else:
+        template = (
+            "The posterior has no mode inside the range of {sites}, which is given near an end. Some group may have "
+            "one value or none in a column. Use a prior that falls to 0 at that end, or {@method='mcmc'}."
+        )
     return [Message(template, sites=listing(sites))] if sites else []
 
 
@@ -190,8 +195,10 @@ class HiddenFit(NamedTuple):
         return result
 
     def _flaws(self, values: Sites, summary: Totals) -> list[str]:
-        if not (self.by_mle and len(collapsed_groups(self.model, values, summary))):
+        if not len(collapsed_groups(self.model, values, summary, self.by_mle)):
             return []
+        if not self.by_mle:
+            return [f"A {self.noun} collapsed onto too few distinct rows. Use a prior that keeps its spread from 0."]
         template = (
             "A {noun} collapsed onto too few distinct rows, and its variance reached the floor of 1e-10 of the "
             "column's. Use {@method='map'}, or fewer {noun}s."
@@ -201,10 +208,10 @@ class HiddenFit(NamedTuple):
     def _with_sizes(self, result: Result, summary: Totals) -> tuple[Result, Totals]:
         """Named, with each group's expected weight of rows, and a word on those that have none."""
         noun, values = self.noun, result.completed(self.model).estimate
-        problems = runaway_problems(self.model, values, summary) if self.by_mle else []
+        problems = runaway_problems(self.model, values, summary, self.by_mle)
         result, order = self._named(result)
         summary, notes = self.model.reordered(summary, order[0]), []
-        if self.by_mle and len(collapsed := collapsed_groups(self.model, result.estimate, summary)):
+        if self.by_mle and len(collapsed := collapsed_groups(self.model, result.estimate, summary, True)):
             notes.append(f"The variance is at its floor in {noun} {listing(collapsed)}.")
         sizes = np.vstack(list(summary.counts.values())).sum(0)
         if len(empty := np.flatnonzero(sizes < self.rows.marks.weight.min() * (_EMPTY if self.by_mle else 0.5))):

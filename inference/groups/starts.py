@@ -55,9 +55,11 @@ def draw_starts(rows: TrainingRows, priors: Priors, count: int, rng: np.random.G
             factor * np.where(within > 0, within, 1e-2).clip(min=1e-8) * spread**2,
         )
         start = model.assignment.start({site: model.allowed(site) for site in model.assignment.tables}, rng, scatter)
+        # Columns that take no part in k-means follow its clusters, if it had any points.
+        placed = np.vstack([members, 0 * weight]) if points.size and not scatter else known
         for part, low, high in zip(model.parts, edges, edges[1:], strict=False):
             x = X[:, part.site_columns]
-            clusters = Clusters(x, members, known, mean[:, low:high], variance[:, low:high])
+            clusters = Clusters(x, members, placed, mean[:, low:high], variance[:, low:high])
             start |= part.by_site(part.family.start(clusters, part.own(priors), rng))
         yield start
 

@@ -180,7 +180,7 @@ class Components(Hidden):
                 Message("This batch has probability 0 under the mixture. Check its values, or use {@method='map'}.")
             )
         problems = [_LAGGING] * state.is_lagging
-        if by_mle and len(collapsed := collapsed_groups(self, values, state.whole)):
+        if by_mle and len(collapsed := collapsed_groups(self, values, state.whole, by_mle)):
             problems += [
                 Message("The variance is at its floor in component {k}. Use {@method='map'}.", k=listing(collapsed))
             ]

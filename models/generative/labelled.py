@@ -254,9 +254,8 @@ class Labelled(Grouped, Conjugate):
             log_likelihood, summary = rows.expect(values)
             if settled is None:
                 return log_likelihood, summary
-            return float(log_likelihood + known + self.log_likelihood(problem.statistics, values)), summary.merge(
-                settled
-            )
+            log_likelihood += known + float(self.log_likelihood(problem.statistics, values))
+            return log_likelihood, summary.merge(settled)
 
         point = settings if isinstance(settings, PointMethod) else MAP(progress=False, tol=1e-4)
         best = run_em(grouped_em(self, expect, by_mle, self.is_floored), starts, point)[0]
@@ -265,7 +264,7 @@ class Labelled(Grouped, Conjugate):
             return judge_chains(sample_groups(rows, settled, [best.values], alone, settings, rng).completed(self), self)
         if by_mle and (self.is_floored or not self.is_sufficient):
             self.refuse_collapsed(problem, best.values, best.expected)
-        return best.result().saying(runaway_problems(self, best.values, best.expected) if by_mle else [])
+        return best.result().saying(runaway_problems(self, best.values, best.expected, by_mle))
 
     @property
     def is_floored(self) -> bool:
@@ -273,7 +272,7 @@ class Labelled(Grouped, Conjugate):
         return any(part.family.joint for part in self.parts)
 
     def refuse_collapsed(self, problem: Problem[Self], values: Sites, summary: Totals) -> None:
-        for k in collapsed_groups(self, values, summary)[:1]:
+        for k in collapsed_groups(self, values, summary, True)[:1]:
             raise no_estimate(f"some combination of the columns has no variance {self.where(problem, k)}")
 
     def where(self, problem: Problem[Self], k: int) -> str:

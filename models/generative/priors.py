@@ -14,7 +14,7 @@ from pgm.core.priors import Priors
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
 from pgm.core.settings import MLE
-from pgm.inference import Assignment, Bernoulli, Gaussian, Multinomial, Part, normalized
+from pgm.inference import Assignment, Bernoulli, Multinomial, Part, normalized
 
 from ..shared.fitted import Stated
 from .statistics import GroupStatistics
@@ -64,7 +64,8 @@ class Groups(NamedTuple):
                 huge = part.columns[~np.isfinite(moments.squares[0])]
                 raise too_large(f"column {listing(self.schema.names[j] for j in huge)}")
             variances[part.columns], constant = moments.positive_variance[0], np.asarray(moments.squares[0] == 0)
-            part = self._with_ignored(part, constant & ~np.isin(part.columns, [j for _, j in beliefs]), is_blank)
+            idle = np.asarray(moments.count[0] == 0) if self.compact and not part.family.continuous else constant
+            part = self._with_ignored(part, idle & ~np.isin(part.columns, [j for _, j in beliefs]), is_blank)
             if part.ignored:
                 constants[part.columns[list(part.ignored)]], pins = _at_constants(part, overall, len(self.labels))
                 pinned |= {} if self.compact else pins
@@ -102,7 +103,13 @@ class Groups(NamedTuple):
         stated, family = self.stated, part.family
         spoken = {*stated.priors, *stated.fixed}.intersection(part.sites if self.compact else part.sites[:1])
         if self.compact:
-            has_meaning = is_blank or not isinstance(family, Gaussian) or bool(idle.all())
+            has_meaning = is_blank or family.is_table or isinstance(family, Multinomial) or part.sites == ("rate",)
+            if idle.all() and not (spoken or has_meaning):
+                raise InputError(
+                    "Column {column!r} is constant or empty, and no column that varies has its family. Drop it.",
+                    cause="constant column",
+                    column=self.schema.names[part.columns[0]],
+                )
         else:
             has_meaning = family.belief is None or (family.is_table and not isinstance(stated.settings, MLE))
         ignored = () if spoken or has_meaning else tuple(np.flatnonzero(idle).tolist())
@@ -178,6 +185,8 @@ def _at_constants(part: Part, overall: Any, size: int) -> tuple[np.ndarray, Site
     family, ignored = part.family, ~part.is_used
     if isinstance(family, Multinomial):
         return np.zeros(len(part.ignored)), {}
+    if not family.sufficient and part.compact:
+        return np.where(overall.count > 0, overall.mean, np.nan)[0, ignored], {}
     values = family.at_constant(overall)
     constants = np.where(
         family.moments(overall).count > 0, family.best_guess(family.expected(values), ignored[None]), np.nan

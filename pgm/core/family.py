@@ -66,6 +66,7 @@ class Family(Record):
             raise InputError(
                 f"Give some argument of {distribution.__name__} a prior, or no group can differ from another."
             )
+        arguments = {k: np.array(v) if isinstance(v, list | tuple) else v for k, v in arguments.items()}
         vars(self).update(distribution=distribution, name=name or distribution.__name__.lower(), arguments=arguments)
 
     def __repr__(self) -> str:

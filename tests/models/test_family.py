@@ -209,6 +209,19 @@ def test_no_estimate_is_given_in_silence_where_the_likelihood_has_no_maximum():
         pgm.NaiveBayes(families=FITS["Laplace"][0], method="mle").fit(np.append(ANGLES[:60], [1.0] * 60)[:, None], y)
 
 
+@pytest.mark.parametrize("cell", [7.0, np.nan])
+def test_a_mode_at_a_scale_of_zero_is_not_given_in_silence(cell):
+    rows = np.append(ANGLES[:60], [cell] * 60)[:, None]
+    with pytest.warns(pgm.ConvergenceWarning, match="no mode inside the range of 'laplace_scale'"):
+        pgm.NaiveBayes(families=FITS["Laplace"][0]).fit(rows, y)
+
+
+def test_the_end_of_a_range_is_taken_where_it_has_a_density():
+    waits = np.arange(120)[:, None] % 4.0
+    model = pgm.NaiveBayes(families=pgm.Family(dist.Exponential, rate=SPREAD), method="mle").fit(waits, y)
+    np.testing.assert_allclose(model.params_["exponential_rate"], 1 / 1.5, rtol=1e-6)
+
+
 @pytest.mark.parametrize(("name", "value"), [("von Mises", 3.5), ("beta", 0.0), ("binomial", 11.0), ("binomial", 1.5)])
 def test_a_value_outside_the_range_is_refused_with_its_row_and_column(name, value):
     rows = pd.DataFrame({"x": [0.5 + 0.5 * (name == "binomial")] * 3 + [value]}, index=list("abcd"))
@@ -226,6 +239,7 @@ def test_a_value_outside_the_range_is_refused_with_its_row_and_column(name, valu
         (lambda: pgm.Family(dist.Normal, loc=WIDE, scale=WIDE), "scale of Normal takes positive numbers"),
         (lambda: pgm.Family(dist.Normal, loc=WIDE, scale=-1), "scale of Normal takes positive numbers"),
         (lambda: pgm.Family(dist.Normal, mean=WIDE), "Normal cannot be made .*'mean'"),
+        (lambda: pgm.Family(dist.Normal, loc=WIDE, scale=[1, 2]), "must be for one column"),
         (lambda: pgm.Family(dist.Uniform, low=-9, high=SPREAD), "range of Uniform depends on"),
         (lambda: pgm.Family(dist.Dirichlet, concentration=SPREAD.expand([2]).to_event(1)), "vectors"),
         (lambda: {"direction": WIND, "speed": pgm.Family(dist.Normal, name="vonmises", loc=WIDE)}, "name= of its own"),

@@ -74,3 +74,16 @@ def test_a_row_without_any_counts_changes_nothing():
     model = pgm.Mixture(2, families="multinomial", method=pgm.MLE(tol=1e-12), random_state=0)
     expected = model.fit(counts).score_samples(counts)
     np.testing.assert_allclose(model.fit(np.vstack([counts, [np.nan] * 3])).score_samples(counts), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("family", "cell"), [("gamma", 2.0), ("gamma", np.nan), ("poisson", np.nan)])
+def test_a_column_that_says_nothing_is_ignored_or_refused(family, cell):
+    rows = X[["height"]].assign(amount=np.random.default_rng(0).poisson(2 + 5 * Z) + 1)
+    expected = pgm.Mixture(2, families={"amount": family}, method="mle", random_state=0).fit(rows)
+    model = pgm.Mixture(2, families={"amount": family, "idle": family}, method="mle", random_state=0)
+    with pytest.warns(pgm.InputWarning, match="'idle' is constant or empty"):
+        model.fit(wider := rows.assign(idle=cell))
+    assert model.bic(wider) == pytest.approx(expected.bic(rows))
+    np.testing.assert_allclose(model.sample(3)[0]["idle"], cell)
+    with pytest.raises(pgm.InputError, match="'idle' is constant or empty, and no column that varies has its family"):
+        model.set_params(families={"idle": family}).fit(wider)
