@@ -394,9 +394,9 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
         return schema, statement.scopes(schema)
 
     def _check_merge(self, other: Self) -> None:
-        completed = all(own._past.expected is not None for own in (self, other))
+        completed = all(own._past().expected is not None for own in (self, other))
         if completed and any(
-            Nodes(own._fitted.model, own._past.statistics).is_symmetric(True) for own in (self, other)
+            Nodes(own._fitted.model, own._past().statistics).is_symmetric(True) for own in (self, other)
         ):
             raise InputError(
                 "Each network has named the states of its hidden nodes in its own way, so their counts cannot be "

@@ -43,6 +43,8 @@ class Declared(Numeric):
         support, name = probe.support, declaration.distribution.__name__
         if probe.event_shape:
             raise InputError(f"{name} is a distribution of vectors, and a Family is one of single numbers.")
+        if type(probe) in (dist.CategoricalProbs, dist.CategoricalLogits):
+            raise InputError("A Family is for numbers, not labels. Give the column the family 'categorical'.")
         if probe.batch_shape:
             raise InputError(f"Each argument of {name} must be for one column. Give each column its own Family.")
         if not all(map(np.array_equal, jax.tree.leaves(support), jax.tree.leaves(other.support))):

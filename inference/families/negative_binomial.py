@@ -20,6 +20,7 @@ from .roots import Frozen, bisect
 from .statistics import Moments
 
 _LIKE_POISSON = 1e6  # a shape that adds nothing to speak of to the variance
+_SPREAD = 1.25
 _LEVELS = (np.arange(60) + 0.5) / 60
 
 
@@ -39,8 +40,9 @@ class NegativeBinomial(Numeric):
         return scipy.stats.nbinom(shape, shape / (shape + values["mean"]))
 
     def default_hyperparameters(self, by_group: Moments, overall: Moments) -> dict[str, np.ndarray]:
-        # The shape's prior has a long tail towards the Poisson, and its mode keeps MAP's estimate finite.
-        own = {"center": np.where(overall.mean[0] > 0, overall.mean[0], 1), "spread": 2.0, "alpha": 0.4, "beta": 0.3}
+        # The mean's prior has its mode at the column's mean. The shape's has a long tail towards the Poisson.
+        center = np.where(overall.mean[0] > 0, overall.mean[0], 1) * np.exp(_SPREAD**2)
+        own = {"center": center, "spread": _SPREAD, "alpha": 0.4, "beta": 0.3}
         return {name: np.full(by_group.count.shape, value) for name, value in own.items()}
 
     def believed(self, belief: Between) -> dict[str, float]:

@@ -185,7 +185,7 @@ class GenerativeClassifier(Generative[L], Classifier[L], Merging[L]):
     @property
     def class_count_(self) -> np.ndarray:
         """The total weight of each class's labelled rows."""
-        return self._past.statistics.counts[:-1].copy()
+        return self._past().statistics.counts[:-1].copy()
 
     def _families(self) -> tuple[Families, Gaussian]:
         """Those that were asked for, and the one that the Gaussian columns have together."""

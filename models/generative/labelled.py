@@ -264,7 +264,8 @@ class Labelled(Grouped, Conjugate):
             return judge_chains(sample_groups(rows, settled, [best.values], alone, settings, rng).completed(self), self)
         if by_mle and (self.is_floored or not self.is_sufficient):
             self.refuse_collapsed(problem, best.values, best.expected)
-        return best.result().saying(runaway_problems(self, best.values, best.expected, by_mle))
+        problems = runaway_problems(self, best.values, best.expected, by_mle)
+        return best.result().saying(problems, sizes=best.expected.counts["class_prob"])
 
     @property
     def is_floored(self) -> bool:

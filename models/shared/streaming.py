@@ -78,7 +78,9 @@ class Streaming(ProgramEstimator[D]):
         return self._add(Batch(Rows.of(X, y, sample_weight)), self._reader(classes))
 
     def _add(self, batch: Source[Rows], reader: Reader) -> Self:
-        return self._advance(reader, batch, reader.survey(batch, self._past if self.__sklearn_is_fitted__() else None))
+        return self._advance(
+            reader, batch, reader.survey(batch, self._past() if self.__sklearn_is_fitted__() else None)
+        )
 
     def _advance(self, reader: Reader, source: Source[Rows], survey: Survey) -> Self:
         """While the rows give no estimate, as can happen under MLE, they are kept with a warning."""
@@ -98,7 +100,6 @@ class Streaming(ProgramEstimator[D]):
             self._state = Waiting(digest.encoding, digest, error.message)
         return self
 
-    @property
     def _past(self) -> Digest:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} has no rows yet. Call fit or partial_fit first.")
@@ -153,7 +154,7 @@ class Merging(Streaming[D]):
         self._check_merge(other)
         reader = self._reader()
         assert isinstance(reader, SummingReader)
-        return copy.copy(self)._advance(reader, Gone(), Survey(reader.merge(self._past, other._past), Gone()))
+        return copy.copy(self)._advance(reader, Gone(), Survey(reader.merge(self._past(), other._past()), Gone()))
 
     def _check_merge(self, other: Self) -> None:
         """Refuse two fits whose statistics mean different things, although their arguments are the same."""

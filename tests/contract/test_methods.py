@@ -106,6 +106,7 @@ def test_a_program_keeps_the_contract_under_each_method(kind, method, tmp_path):
     shape = {"mcmc": (2, 50), "svi": (1, 100)}.get(method, (1, 1))
     assert model.diagnostics_["method"] == method
     assert model.converged_ is not warned
+    assert "draws_" in dir(model)  # scikit-learn reads every property for this
     if method != "svi":  # 100 draws are too few for a Markov chain, which needs 200 effective ones
         assert model.converged_ is (method != "mcmc" or kind in INDEPENDENT_DRAWS)
     assert model.draws_.keys() == model.params_.keys() == fitted(kind, "map")[0].params_.keys()

@@ -240,6 +240,7 @@ def test_a_value_outside_the_range_is_refused_with_its_row_and_column(name, valu
         (lambda: pgm.Family(dist.Normal, loc=WIDE, scale=-1), "scale of Normal takes positive numbers"),
         (lambda: pgm.Family(dist.Normal, mean=WIDE), "Normal cannot be made .*'mean'"),
         (lambda: pgm.Family(dist.Normal, loc=WIDE, scale=[1, 2]), "must be for one column"),
+        (lambda: pgm.Family(dist.Categorical, probs=dist.Dirichlet(np.ones(3))), "the family 'categorical'"),
         (lambda: pgm.Family(dist.Uniform, low=-9, high=SPREAD), "range of Uniform depends on"),
         (lambda: pgm.Family(dist.Dirichlet, concentration=SPREAD.expand([2]).to_event(1)), "vectors"),
         (lambda: {"direction": WIND, "speed": pgm.Family(dist.Normal, name="vonmises", loc=WIDE)}, "name= of its own"),

@@ -43,7 +43,8 @@ def test_the_posterior_is_that_of_quadrature():
     x, labels = X[:50], GROUPS[:50]
     model = pgm.NaiveBayes(families=NAME, method=pgm.MCMC(800, 400, 2), random_state=0).fit(x, labels)
     mean, shape = np.meshgrid(np.geomspace(1, 12, 150), np.geomspace(0.1, 1e8, 600))
-    prior = scipy.stats.lognorm(2, scale=x.mean()).logpdf(mean) + scipy.stats.invgamma(0.4, scale=0.3).logpdf(shape)
+    prior = scipy.stats.lognorm(1.25, scale=x.mean() * np.exp(1.25**2)).logpdf(mean)
+    prior += scipy.stats.invgamma(0.4, scale=0.3).logpdf(shape)
     weight = scipy.special.softmax(counts(mean, shape).logpmf(x[:25, None]).sum(0) + prior + np.log(mean * shape))
     for name, grid in (("mean", mean), ("shape", shape)):
         draws = np.log(model.draws_[f"{NAME}_{name}"][..., 0, 0])
@@ -91,8 +92,13 @@ def test_a_class_of_zeros_and_a_constant_column_have_finite_estimates():
     x = np.column_stack([X[:, 0] * GROUPS, np.zeros(len(X))])
     with pytest.warns(pgm.InputWarning, match="Column 1 is constant"):
         model = pgm.NaiveBayes(families=NAME).fit(x, GROUPS)
-    assert model.params_[f"{NAME}_mean"][0, 0] < 0.01
+    assert model.params_[f"{NAME}_mean"][0, 0] < 0.1
     assert model.predict([[0, 0], [30, 0], [30, 2]]).tolist() == [0, 1, 1]
+
+
+def test_a_class_without_values_gets_the_mean_of_the_column():
+    model = pgm.NaiveBayes(families=NAME).fit(np.where(GROUPS[:, None], X, np.nan), GROUPS)
+    assert estimates(model)[0, 0] == pytest.approx(X[GROUPS == 1].mean(), rel=1e-5)
 
 
 def test_a_believed_range_holds_its_share_of_the_prior_predictive():
