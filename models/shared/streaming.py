@@ -78,9 +78,8 @@ class Streaming(ProgramEstimator[D]):
         return self._add(Batch(Rows.of(X, y, sample_weight)), self._reader(classes))
 
     def _add(self, batch: Source[Rows], reader: Reader) -> Self:
-        return self._advance(
-            reader, batch, reader.survey(batch, self._past() if self.__sklearn_is_fitted__() else None)
-        )
+        past = self._past() if self.__sklearn_is_fitted__() else None
+        return self._advance(reader, batch, reader.survey(batch, past))
 
     def _advance(self, reader: Reader, source: Source[Rows], survey: Survey) -> Self:
         """While the rows give no estimate, as can happen under MLE, they are kept with a warning."""
