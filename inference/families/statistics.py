@@ -223,8 +223,10 @@ def _complete_moments(data: Data, n_groups: int) -> Moments:
     heaviest[groups.take(rising)] = rising  # the last to be assigned stays
     anchor, (first, second) = np.array(X[heaviest], float, order="C"), np.zeros((2, n_groups, X.shape[1]))
     shares = _shares(groups, weight, n_groups)
+    by_column = np.asarray(X).strides[0] == X.itemsize and not sparse.issparse(shares)  # as a DataFrame lies in memory
     for rows in product_pieces(X.shape, 1 if sparse.issparse(shares) else n_groups):
-        own, deviation = shares[:, rows], anchor.take(groups[rows], 0, mode="clip")
+        own, at = shares[:, rows], groups[rows]
+        deviation = anchor.T.take(at, 1, mode="clip").T if by_column else anchor.take(at, 0, mode="clip")
         first += own @ np.subtract(X[rows], deviation, out=deviation)
         second += own @ np.square(deviation, out=deviation)
     return _about(anchor, shares.sum(1)[:, None], first, second)

@@ -61,7 +61,7 @@ def long_chain(method):
 def test_a_long_chain_with_scattered_gaps_has_its_exact_posterior():
     """Under uniform priors a gap between two zeros is 0 or 1 in proportion to their beta-binomial predictives."""
     rows = np.where(np.eye(25)[1::2] > 0, np.nan, 0)
-    model = long_chain(pgm.MCMC(500, 100)).fit(rows)
+    model = long_chain(pgm.MCMC(1500, 100)).fit(rows)
     assert model.diagnostics_["solver"] == "gibbs"
     weights = np.array([(12 / 13) ** 2, 1 / 13 / 2])
     zeros = np.array([13, 12])  # of the 14 pseudo-counts in the row for a parent in state 0
