@@ -320,9 +320,7 @@ class Family(Density, Generic[S]):
         """For each group, whether it has shrunk onto a few rows, where the likelihood has no bound."""
         return np.zeros(len(values[self.parameters[-1]]), bool)
 
-    def runaway(
-        self, values: Sites, statistics: S, priors: Priors, fixed: Sites, by_mle: bool
-    ) -> dict[str, np.ndarray]:
+    def runaway(self, values: Sites, statistics: S, priors: Priors, fixed: Sites, by_mle: bool) -> Sites:
         """For each parameter, the cells in which the estimate tends to an end of its range that is no valid value."""
         return {}
 

@@ -113,9 +113,7 @@ class Declared(Numeric):
         }
         return [name for name, width in widths.items() if self.is_circular and np.allclose(width, 2 * np.pi, 1e-3)]
 
-    def runaway(
-        self, values: Sites, statistics: Weighted, priors: Priors, fixed: Sites, by_mle: bool
-    ) -> dict[str, np.ndarray]:
+    def runaway(self, values: Sites, statistics: Weighted, priors: Priors, fixed: Sites, by_mle: bool) -> Sites:
         found = super().runaway(values, statistics, priors, fixed, by_mle)
         return {name: cells for name, cells in found.items() if name not in self.angles(priors)}
 

@@ -78,9 +78,7 @@ class Numeric(Family[Weighted]):
     ) -> Sites | None:
         return _climb(_Cellwise(self, statistics, priors, fixed, False), values)
 
-    def runaway(
-        self, values: Sites, statistics: Weighted, priors: Priors, fixed: Sites, by_mle: bool
-    ) -> dict[str, np.ndarray]:
+    def runaway(self, values: Sites, statistics: Weighted, priors: Priors, fixed: Sites, by_mle: bool) -> Sites:
         return _flat_cells(_Cellwise(self, statistics, priors, fixed, not by_mle), values)
 
     def collapsed(self, values: Sites, statistics: Weighted, floor: np.ndarray) -> np.ndarray:
