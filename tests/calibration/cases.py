@@ -64,7 +64,7 @@ NAIVE_BAYES = {
     ),
     "nb-known-mean": Case("gaps", pgm.GaussianNB(fixed={"mean": [[1, 2], [3, 4]]}), TWO_GAUSSIANS),
     "nb-unlabelled": gibbs(
-        "all seven families; unlabelled rows; gaps",
+        "seven families; unlabelled rows; gaps",
         pgm.NaiveBayes(families=FAMILIES),
         Classes(EVERY_FAMILY, 10, n_known=5, n_blank=1, n_partial=2),
     ),

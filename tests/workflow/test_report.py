@@ -161,7 +161,8 @@ def test_hundreds_of_parameters_make_a_page_of_bounded_size(page_of):
     X = pd.DataFrame(rng.normal(size=(90, 200))).join(pd.DataFrame(rng.choice(list("ab"), (90, 6))), rsuffix="c")
     y = np.arange(90) % 3
     page = page_of(pgm.NaiveBayes(method=pgm.MCMC(50), random_state=0).fit(X, y), X, y)
-    assert "even sample of the 1,239 parameters" in page.text and "and 5 more" in page.text
+    assert "even sample of the 1,239 parameters" in page.text
+    assert "and 5 more" in page.images[0].decode()
     assert len(page.source) < 1_000_000
 
 
