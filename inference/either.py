@@ -76,15 +76,10 @@ def map_leading(function: Callable[[S], T], stacked: S) -> T:
     return jax.tree.map(lambda *parts: xp.stack(parts), *found)
 
 
-def log_of(probs: Array) -> jax.Array:
+def log_of(probs: Array) -> Array:
     """The logarithm, with a gradient of 0 rather than NaN at a structural zero."""
-    return jnp.where(probs > 0, jnp.log(jnp.where(probs > 0, probs, 1)), -jnp.inf)
-
-
-def logs_of(probs: Array) -> Array:
-    """``log_of``, in the library of its argument."""
-    if namespace(probs) is not np:
-        return log_of(probs)
+    if namespace(probs) is jnp:
+        return jnp.where(probs > 0, jnp.log(jnp.where(probs > 0, probs, 1)), -jnp.inf)
     with np.errstate(divide="ignore"):
         return np.log(probs)
 

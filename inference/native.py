@@ -7,7 +7,7 @@ to copy the array in every iteration. Its arguments may not be constants of the 
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,8 @@ import numpy as np
 from pgm.core.records import Array
 
 from .undocumented import native as native
+
+T = TypeVar("T")
 
 RUN = 8  # entries that one iteration handles together, which spreads the loop's own cost
 
@@ -58,7 +60,7 @@ def put_bit(bits: Array, i: Array, value: Array) -> jax.Array:
     return put(bits, i >> 3, get(bits, i >> 3) & ~(1 << (i & 7)) | value.astype(int) << (i & 7))
 
 
-def choose(condition: Array, first: Any, second: Any) -> Any:
+def select(condition: Array, first: T, second: T) -> T:
     """One of two small pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)
 

@@ -43,7 +43,7 @@ from pgm.inference import (
     factor_graph,
     fit_generic,
     join_tables,
-    logs_of,
+    log_of,
     needs_inference,
     times_log,
 )
@@ -78,7 +78,7 @@ class NetworkModel(GraphDefinition, Conjugate):
         probs = [numpyro.sample(site, self.priors[site]) for site in self.sites]  # Dirichlet, unless stated otherwise
         with numpyro.plate("row", len(X.codes)):
             # The product of one cell from each table. X.status says which nodes have gaps to sum over.
-            product = GraphRows(self.graph, logs_of(join_tables(probs)), X.status, self.limit)
+            product = GraphRows(self.graph, log_of(join_tables(probs)), X.status, self.limit)
             numpyro.sample("nodes", product, obs=X.codes)
 
     @property
@@ -90,10 +90,10 @@ class NetworkModel(GraphDefinition, Conjugate):
         return dict(zip(self.sites, self.scopes, strict=True))
 
     def logs(self, values: Sites, leading: int = 0) -> Array:
-        return logs_of(self._joined(values, leading))
+        return log_of(self._joined(values, leading))
 
     def predictive(self, fit: Fit[Self]) -> TableSets:
-        return TableSets(self.graph, np.asarray(logs_of(self._mixture(fit))), self.limit)
+        return TableSets(self.graph, np.asarray(log_of(self._mixture(fit))), self.limit)
 
     def factors(self, fit: Fit[Self]) -> list[np.ndarray]:
         return self.graph.split(self._mixture(fit).mean(0))

@@ -37,7 +37,7 @@ from pgm.inference import (
     factor_graph,
     join_tables,
     lattice_graph,
-    logs_of,
+    log_of,
     shares_of,
 )
 from pgm.io.networks import read_network
@@ -211,7 +211,7 @@ class MarkovRandomField(GraphicalModel[FieldModel]):
                 raise refusal(
                     "factors", f"The factor over {scope} has a negative weight. For log weights, pass log=True."
                 )
-        field = cls(scopes, log_potentials=tables if log else list(map(logs_of, tables)), **arguments)
+        field = cls(scopes, log_potentials=tables if log else list(map(log_of, tables)), **arguments)
         field._stated_values()
         return field
 

@@ -36,6 +36,10 @@ class Marks(NamedTuple):
         assert self.first is not None
         return self.first
 
+    @property
+    def scored(self) -> Array:
+        return self.weight if self.counted is None else self.counted
+
     def padded(self, size: int) -> "Marks":
         """Up to ``size`` rows, each a sequence of its own."""
 

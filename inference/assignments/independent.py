@@ -4,7 +4,7 @@ import numpy as np
 
 from pgm.core.records import Array, Sites, namespace
 
-from ..either import logs_of
+from ..either import log_of
 from ..noise import Noise
 from .base import Assignment, Marks, Shared, choose, indicators
 
@@ -34,6 +34,6 @@ class Independent(Assignment):
 
     def _odds(self, values: Sites, log_density: Array, marks: Marks) -> tuple[Array, Array]:
         """Of each group against the row's most probable one, and the log joint density of that one."""
-        log_joint = marks.allowing(log_density + logs_of(values[self.site])[:, None])
+        log_joint = marks.allowing(log_density + log_of(values[self.site])[:, None])
         peak = log_joint.max(0)
         return namespace(peak).exp(log_joint - peak), peak

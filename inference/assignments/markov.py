@@ -26,9 +26,8 @@ class Trellis(NamedTuple):
     @classmethod
     def of(cls, initial: Array, transition: Array, log_density: Array, marks: Marks) -> "Trellis":
         """Without the states that a step is known not to have, and with a log density of 0 for padding."""
-        assert marks.first is not None
         log_emission = namespace(log_density, marks.weight).where(marks.weight > 0, marks.allowing(log_density), 0)
-        return cls(initial, transition, log_emission, marks.first)
+        return cls(initial, transition, log_emission, marks.starts)
 
     @property
     def last(self) -> Array:

@@ -50,8 +50,7 @@ class MarkovChain(Assignment):
         return Trellis.of(self.initial(values), values["transition"], log_density, marks)
 
     def smooth(self, values: Sites, log_density: Array, marks: Marks) -> Smoothed:
-        weight = marks.weight if marks.counted is None else marks.counted
-        return (smooth_in_logs if self.in_logs else smooth)(self.trellis(values, log_density, marks), weight)
+        return (smooth_in_logs if self.in_logs else smooth)(self.trellis(values, log_density, marks), marks.scored)
 
     def path(
         self, values: Sites, log_density: Array, marks: Marks, uniform: Array
@@ -62,13 +61,12 @@ class MarkovChain(Assignment):
 
     def expect(self, values: Sites, log_density: Array, marks: Marks) -> Shared:
         found, seams = self.smooth(values, log_density, marks), None
-        weight = marks.weight if marks.counted is None else marks.counted
         if marks.counted is not None:
             ends = np.array([MARGIN - 1, -MARGIN - 1])
-            seams = namespace(weight).stack([found.filtered[:, ends].T, normalized(found.backward[:, ends].T)], 1)
-        shares = found.smoothed * weight
+            seams = namespace(marks.weight).stack([found.filtered[:, ends].T, normalized(found.backward[:, ends].T)], 1)
+        shares = found.smoothed * marks.scored
         counts = {"initial": (shares * marks.starts).sum(1), "transition": found.moves}
-        return Shared(shares, counts, (found.log_predictive * weight).sum(), found.exact, seams)
+        return Shared(shares, counts, (found.log_predictive * marks.scored).sum(), found.exact, seams)
 
     def draw(self, values: Sites, log_density: Array, marks: Marks, noise: Noise) -> Shared:
         path, _, exact = self.path(values, log_density, marks, noise.random(marks.weight.shape))

@@ -62,9 +62,8 @@ def _loops(function: Callable[..., T]) -> Callable[..., T]:
 
     @functools.wraps(function)
     def kernel(trellis: Trellis, *others: Array) -> T:
-        return (
-            native(function, trellis, *others) if len(trellis.transition) <= WRITTEN_OUT else function(trellis, *others)
-        )
+        is_few = len(trellis.transition) <= WRITTEN_OUT
+        return native(function, trellis, *others) if is_few else function(trellis, *others)
 
     return needs_jax(kernel)
 

@@ -17,7 +17,7 @@ from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import dense
 
-from ..either import add_by, log_of, logs_of
+from ..either import add_by, log_of
 from ..noise import Noise
 from .base import Cells, Clusters, Density, Family, Generator, Posterior, Scorer, Sums
 from .moves import moved_table
@@ -93,9 +93,7 @@ class Categorical(Family[Counts]):
         return log_of(values["probs"].T[x[:, 0, 0].astype(int)])[..., None]
 
     def log_density(self, values: Sites, cells: Cells) -> Array:
-        return cells.seen(
-            namespace(cells.x, values["probs"]).take(logs_of(values["probs"]), cells.x[0].astype(int), -1)
-        )
+        return cells.seen(namespace(cells.x, values["probs"]).take(log_of(values["probs"]), cells.x[0].astype(int), -1))
 
     def scorer(self, values: Sites) -> Scorer:
         return Scorer(self, values, cost=len(values["probs"]))

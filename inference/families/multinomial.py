@@ -19,7 +19,7 @@ from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import Matrix
 
 from ..blocks import bucket
-from ..either import add_by, logs_of
+from ..either import add_by, log_of
 from ..noise import Noise
 from .base import Density, Scorer, Sums
 from .categorical import Categorical, DirichletTable, normalized
@@ -142,7 +142,7 @@ class Multinomial(Categorical):
         probs, n_rows = values["probs"], len(cells.totals)
         unseen = cells.gaps.times(probs, n_rows)
         log_observed = namespace(unseen).log1p(-unseen)
-        return cells.log_orderings + cells.counts.times(logs_of(probs), n_rows) - cells.totals * log_observed
+        return cells.log_orderings + cells.counts.times(log_of(probs), n_rows) - cells.totals * log_observed
 
     def sums(self, values: Sites, cells: Any, shares: Array, noise: Noise | None = None) -> Sums:
         entries, n_rows = cells.counts, len(cells.totals)

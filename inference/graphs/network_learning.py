@@ -12,7 +12,7 @@ import numpy as np
 from pgm.core.records import Array
 
 from ..blocks import pad, stream
-from ..either import logs_of
+from ..either import log_of
 from .elimination import Batch, expected_counts, tally
 from .factor_graph import GAP, FactorGraph
 from .queries import block_items, plans_for, runner
@@ -62,7 +62,7 @@ def expectation(
         groups.append((functools.partial(_of_block, run, own, weighed, relevant(graph, own)), len(padded), size))
 
     def expect(values: Array) -> Counted:
-        logs, total, counts = logs_of(values), 0.0, np.zeros(graph.n_values)
+        logs, total, counts = log_of(values), 0.0, np.zeros(graph.n_values)
         for of_block, n_rows, size in groups:
             for log_likelihood, expected in stream(functools.partial(of_block, logs), n_rows, size):
                 total, counts = total + log_likelihood, counts + expected

@@ -13,7 +13,7 @@ from pgm.core.records import Array
 from pgm.core.wording import Message
 
 from ..blocks import pad, stream
-from ..either import log_sum, logs_of
+from ..either import log_of, log_sum
 from . import elimination
 from .elimination import Batch, Plan, make_plan, pick_state, status_of
 from .elimination_order import TooLargeError
@@ -208,7 +208,7 @@ class TableSets(NamedTuple):
         if probs is None:
             return np.asarray(self._map(elimination.log_joint, plan, self.logs, codes, items))
         joint, (rows, picks, total) = self._map(elimination.linear_joint, plan, probs, codes, items), items
-        logs = np.asarray(logs_of(joint))
+        logs = np.asarray(log_of(joint))
         if len(lost := np.flatnonzero(joint.reshape(-1, len(rows)).sum(0) < _TINY)):
             redone = _Items(rows[lost], picks[lost], total * len(lost) // len(rows))
             logs[..., lost] = self._log_joint(plan, None, codes, redone)

@@ -30,12 +30,14 @@ _EMPTY = 1e-3  # of the lightest row's weight
 _SEARCH = MAP(max_iter=300, tol=1e-4, progress=False)
 
 
-def grouped_em(model: GroupedModel, expect: Expect, by_mle: bool, floored: bool = True) -> EM[Totals]:
+def grouped_em(
+    model: GroupedModel, expect: Expect, by_mle: bool, floored: bool = True, held: Sequence[str] = ()
+) -> EM[Totals]:
     def height(values: Sites) -> tuple[float, Totals]:
         log_likelihood, summary = expect(values)
         return log_likelihood + (0.0 if by_mle else log_prior(model, values)), summary
 
-    return EM(height, lambda values, summary: model.maximize(values, summary, by_mle, floored))
+    return EM(height, lambda values, summary: model.maximize(values, summary, by_mle, floored, held))
 
 
 def collapsed_groups(model: GroupedModel, values: Sites, summary: Totals, by_mle: bool) -> np.ndarray:
@@ -99,16 +101,12 @@ class HiddenFit(NamedTuple):
         first, *others = draw_starts(self.rows, own, count, rng)
         return [start | self.model.fixed for start in (first | init, *others)]
 
-    def lacking(self, values: Sites) -> list[str]:
-        """The sites for which EM has no step."""
-        return self.model.without_update(values, self.by_mle)
-
     def solve(
         self, init: Sites, generic: Callable[[Starts], Result], rng: np.random.Generator
     ) -> tuple[Result, Totals | None]:
         """The result, and for a point estimate the E step there. ``generic`` runs the program's own solver."""
         model, settings, starts = self.model, self.settings, self.starts(init, rng)
-        lacking = self.lacking(starts[0])
+        lacking = model.without_update(starts[0], self.by_mle)
         fast = settings.solver == "auto" and not lacking
         if fast and isinstance(settings, PointMethod):
             best = self._climb(model, starts, settings, bool(init))[0]
@@ -133,9 +131,14 @@ class HiddenFit(NamedTuple):
         return grouped_em(self.model, self.expect, self.by_mle).expect(values)[0]
 
     def _climb(
-        self, model: GroupedModel, starts: list[Sites], settings: PointMethod, keep_first: bool
+        self,
+        model: GroupedModel,
+        starts: list[Sites],
+        settings: PointMethod,
+        keep_first: bool,
+        held: Sequence[str] = (),
     ) -> list[Ascent[Totals]]:
-        em = grouped_em(model, self.expect, self.by_mle)
+        em = grouped_em(model, self.expect, self.by_mle, held=held)
         alike = self._alike(starts[:2])  # the second is uneven, so that it shows any prior that is
         named = [best_naming(model, start, alike, self._objective) for start in starts[keep_first:]]
         runs = run_em(em, starts[:keep_first] + named, settings, self._flaws)
@@ -148,7 +151,7 @@ class HiddenFit(NamedTuple):
         """The distinct optima that rival the best, best first."""
         model = self.model
         stand_in = model.replace(priors=model.priors | {site: self.weak[site] for site in lacking})
-        runs = self._climb(stand_in, starts, _SEARCH, False)
+        runs = self._climb(stand_in, starts, _SEARCH, False, stand_in.without_update(starts[0], self.by_mle))
         sound = [run for run in runs if not self._flaws(run.values, run.expected)] or runs[:1]
         optima, heights = [run.values for run in sound], np.array([run.trace[-1] for run in sound])
         alike = self._alike(optima[:1])

@@ -8,11 +8,12 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.constrained import MaskedDirichlet
+from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import Matrix
 
 from ..assignments.base import Assignment, Marks
-from ..families.base import VARIANCE_FLOOR, Pick, Posterior
+from ..families.base import VARIANCE_FLOOR, Posterior
 from ..families.categorical import allowed_cells
 from ..families.multivariate import Scatter
 from ..families.statistics import merge_all
@@ -111,13 +112,19 @@ class GroupedModel(Model):
 
     # The one M step, and the one move of a Gibbs sweep.
 
-    def maximize(self, values: Sites, summary: Totals, by_mle: bool, floored: bool = True) -> Sites:
-        """Under MLE, variances may be ``floored``."""
+    def maximize(
+        self, values: Sites, summary: Totals, by_mle: bool, floored: bool = True, held: Sequence[str] = ()
+    ) -> Sites:
+        """Under MLE, variances may be ``floored``. The parts of the ``held`` sites keep their values."""
         found = self.assignment.maximize(values, summary.counts, self._imagined(by_mle))
         with np.errstate(all="ignore"):
-            for part, statistics in self._free_parts(summary):
+            for part, statistics in self._free_parts(summary, held):
+                family, stated = part.family, (statistics, *self._stated(part, values))
                 try:
-                    found |= part.by_site(self._updated(part, statistics, values, by_mle, floored) or {})
+                    if by_mle:
+                        found |= _stepped(part, family.maximize(*stated, self.floor(part) if floored else None))
+                    else:
+                        found |= _stepped(part, family.update(*stated, operator.methodcaller("mode")))
                 except np.linalg.LinAlgError:
                     found |= {site: values[site] * np.nan for site in part.sites}
         return self.whole(values | found)
@@ -126,7 +133,7 @@ class GroupedModel(Model):
         found = self.assignment.move(values, summary.counts, self._imagined(by_mle=False), noise)
         for part, statistics in self._free_parts(summary):
             step = operator.methodcaller("move", part.own(values), noise)
-            found |= part.by_site(self._update(part, statistics, values, step) or {})
+            found |= _stepped(part, part.family.update(statistics, *self._stated(part, values), step))
         return {site: value for site, value in self.whole(found).items() if site not in self.fixed}
 
     def without_update(self, values: Sites, by_mle: bool) -> list[str]:
@@ -134,10 +141,8 @@ class GroupedModel(Model):
         tables = () if by_mle else self.assignment.tables
         sites = [site for site in tables if not isinstance(self.priors[site], dist.Dirichlet | MaskedDirichlet)]
         for part in self.parts:
-            priors, fixed, own = part.own(self.priors), part.own(self.fixed), part.own(values)
-            if len(fixed) < len(part.sites) and not part.family.can_update(
-                priors, fixed, own, self.no_rows(part), by_mle
-            ):
+            is_free = set(part.sites) - self.fixed.keys()
+            if is_free and not part.family.can_update(*self._stated(part, values), self.no_rows(part), by_mle):
                 sites += part.sites
         return [site for site in sites if site not in self.fixed]
 
@@ -175,14 +180,14 @@ class GroupedModel(Model):
         free = [site for site in self.assignment.tables if site not in self.fixed]
         return {site: np.zeros(()) if by_mle else self.priors[site].concentration for site in free}
 
-    def _free_parts(self, summary: Totals) -> list[tuple[Part, Any]]:
-        return [pair for pair in zip(self.parts, summary.parts, strict=True) if set(pair[0].sites) - self.fixed.keys()]
+    def _free_parts(self, summary: Totals, held: Sequence[str] = ()) -> list[tuple[Part, Any]]:
+        pairs = zip(self.parts, summary.parts, strict=True)
+        return [(part, own) for part, own in pairs if set(part.sites).difference(self.fixed, held)]
 
-    def _updated(self, part: Part, statistics: object, values: Sites, by_mle: bool, floored: bool) -> Sites | None:
-        if not by_mle:
-            return self._update(part, statistics, values, lambda posterior: posterior.mode())
-        stated = part.own(self.priors), part.own(self.fixed), part.own(values)
-        return part.family.maximize(statistics, *stated, self.floor(part) if floored else None)
+    def _stated(self, part: Part, values: Sites) -> tuple[Priors, Sites, Sites]:
+        return part.own(self.priors), part.own(self.fixed), part.own(values)
 
-    def _update(self, part: Part, statistics: object, values: Sites, pick: Pick) -> Sites | None:
-        return part.family.update(statistics, part.own(self.priors), part.own(self.fixed), part.own(values), pick)
+
+def _stepped(part: Part, found: Sites | None) -> Sites:
+    assert found is not None, f"{part.sites} have no update, and belong to the generic solvers"
+    return part.by_site(found)

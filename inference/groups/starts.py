@@ -50,10 +50,8 @@ def draw_starts(rows: TrainingRows, priors: Priors, count: int, rng: np.random.G
         members = (np.where(labels < size, labels, nearest) == np.arange(size)[:, None]) * weight
         within = weight @ (points - centers[nearest]) ** 2 / weight.sum()
         factor = np.exp(rng.uniform(-1, 1.5, (size, 1))) if scatter else np.ones((size, 1))
-        mean, variance = (
-            center + centers * spread,
-            factor * np.where(within > 0, within, 1e-2).clip(min=1e-8) * spread**2,
-        )
+        mean = center + centers * spread
+        variance = factor * np.where(within > 0, within, 1e-2).clip(min=1e-8) * spread**2
         start = model.assignment.start({site: model.allowed(site) for site in model.assignment.tables}, rng, scatter)
         # Columns that take no part in k-means follow its clusters, if it had any points.
         placed = np.vstack([members, 0 * weight]) if points.size and not scatter else known

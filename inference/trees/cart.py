@@ -18,7 +18,7 @@ from pgm.core.records import Array
 
 from ..blocks import bucket, in_threads
 from ..either import is_small
-from ..native import RUN, capacity, choose, copy_range, get, get_bit, native, put, put_bit
+from ..native import RUN, capacity, copy_range, get, get_bit, native, put, put_bit, select
 from .splits import (
     GAP,
     ClassRuns,
@@ -258,7 +258,7 @@ def _visit(criterion: Criterion, problem: _Problem, first: Array, progress: _Pro
     none = Split._make((-jnp.inf, LEAF, 0, 0, 0.0, False, False))
     best, levels = fori_loop(0, splittable * problem.n_columns, search, (none, space.levels))
     splits = (best.column != LEAF) & (best.gain + criterion.tie(node) >= limits.min_decrease)
-    best = choose(splits, best, none)
+    best = select(splits, best, none)
     below, above = row_of(get(cells, best.last)), row_of(get(cells, best.last + 1))
     gaps_left, goes_left, space = _mark(
         problem, cells, node, number, best, progress.goes_left, space._replace(levels=levels)

@@ -12,7 +12,7 @@ from jax.lax import fori_loop, while_loop
 
 from pgm.core.records import Array, Record
 
-from ..native import RUN, choose, gather, get, get_run, merge_sort, put, running_sum
+from ..native import RUN, gather, get, get_run, merge_sort, put, running_sum, select
 
 Pair = tuple[Array, Array]
 Triple = tuple[Array, Array, Array]
@@ -226,7 +226,7 @@ class Search(NamedTuple):
             return i + RUN, jax.tree.map(lambda array: array[..., -1], lefts), found
 
         def scan(side: Array, best: Split) -> Split:
-            left = choose(side == 1, gaps, nothing)
+            left = select(side == 1, gaps, nothing)
             start: tuple[Array, Tally, Triple] = (
                 self.start,
                 left,
@@ -237,7 +237,7 @@ class Search(NamedTuple):
             split = Split._make(
                 (gain, self.column, last, left.size + last + 1 - self.start, weight, has_gaps, side == 1)
             )
-            return choose((gain > best.gain + tie) | lower, split, best)
+            return select((gain > best.gain + tie) | lower, split, best)
 
         return fori_loop(0, wanted * (1 + has_gaps), scan, best)
 
@@ -254,7 +254,7 @@ class Search(NamedTuple):
         def count(i: Array, state: tuple[Array, Tally, Tally]) -> tuple[Array, Tally, Tally]:
             n_levels, running, tallies = state
             new = (i == self.start) | (self.rank_at(i) != self.rank_at(jnp.maximum(i - 1, 0)))
-            running = choose(new, nothing, running).plus(self.tally_at(i))
+            running = select(new, nothing, running).plus(self.tally_at(i))
             return n_levels + new, running, jax.tree.map(lambda a, b: put(a, n_levels + new - 1, b), tallies, running)
 
         stop = jnp.where(wanted, self.stop, self.start)
@@ -267,11 +267,11 @@ class Search(NamedTuple):
 
         def consider(best: Split, left: Tally, code: Array) -> Split:
             split = Split._make((self.gain(left), self.column, code, left.size, left.weight, has_gaps, False))
-            return choose(split.gain > best.gain + tie, split, best)
+            return select(split.gain > best.gain + tie, split, best)
 
         def try_mask(mask: Array, best: Split) -> Split:
             def add(i: Array, left: Tally) -> Tally:
-                return left.plus(choose(mask >> i & 1, level(i), nothing))
+                return left.plus(select(mask >> i & 1, level(i), nothing))
 
             return consider(best, fori_loop(0, n_levels, add, nothing), mask)
 

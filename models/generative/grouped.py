@@ -93,17 +93,11 @@ class Grouped(GroupedModel, Definition):
             names, family = [schema.names[j] for j in part.site_columns], part.family
             dim = f"{family.name}_feature" if part.sites[0].startswith(f"{family.name}_") else "feature"
             if type(family) is Categorical:
-                dim, names = (
-                    "symbol" if part.sites == ("probs",) else f"level_{names[0]}",
-                    [*schema.levels[part.columns[0]]],
-                )
+                dim = "symbol" if part.sites == ("probs",) else f"level_{names[0]}"
+                names = list(schema.levels[part.columns[0]])
             axes.coords.update(dict.fromkeys((dim, "other_feature")[: 1 + family.joint], names))
             for name, site in zip(family.parameters, part.sites, strict=True):
-                own = (
-                    *(noun,) * (name not in family.shared),
-                    dim,
-                    "other_feature" if family.joint else f"{site}_entry",
-                )
+                own = (noun, dim, "other_feature" if family.joint else f"{site}_entry")[name in family.shared :]
                 axes.dims[site] = own[: fit.result.draws[site].ndim - 2]
         for part, terms, variables in self._variables(fit):
             if isinstance(part.family, Multinomial):

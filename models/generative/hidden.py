@@ -67,11 +67,9 @@ class Hidden(Grouped):
                 n_rows=n_rows,
                 argument=f"n_{self.noun}s",
             )
-        if not any(
-            p.family.moments(own).count.any() for p, own in zip(self.parts, problem.statistics.parts, strict=True)
-        ):
+        pairs = zip(self.parts, problem.statistics.parts, strict=True)
+        if not any(part.family.moments(own).count.any() for part, own in pairs):
             raise InputError(ALL_MISSING)
-        self._check_counts(problem)
         self.warn_of_ignored(problem)
         rows = TrainingRows(self, data.X, self.marks(data))
         expect = rows.expect if isinstance(problem.rows, Batch) else functools.partial(self._expect_all, problem)
@@ -79,13 +77,6 @@ class Hidden(Grouped):
         return fit.solve(
             problem.init, lambda starts: fit_generic(self, self.padded(data), problem.settings, starts, rng), rng
         )
-
-    def _check_counts(self, problem: Problem[Self]) -> None:
-        if problem.statistics.has_partial_counts:
-            raise InputError(
-                f"A row has a gap in some multinomial columns but not in all, which {problem.reader.owner} cannot "
-                "average over. Fill it, or leave all of the row's counts empty."
-            )
 
     def _expect_all(self, problem: Problem[Self], values: Sites) -> tuple[float, Totals]:
         return problem.rows.fold(lambda data: TrainingRows(self, data.X, self.marks(data)).expect(values), merge_all)
@@ -105,6 +96,11 @@ class Components(Hidden):
         return super().fit(problem, rng)
 
     def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        if problem.statistics.has_partial_counts:
+            raise InputError(
+                f"A row has a gap in some multinomial columns but not in all, which {problem.reader.owner} cannot "
+                "average over. Fill it, or leave all of the row's counts empty."
+            )
         if problem.earlier is not None:
             return self._stepped(problem, problem.earlier)
         data, settings = sample_rows(problem.rows, rng), problem.settings
@@ -137,7 +133,6 @@ class Components(Hidden):
                 reason = Message("{asked}, which needs every row", asked=setting(*asked))
                 raise problem.refusal(reason, Message("Use {@method='map'}"))
             raise problem.refusal(Message("samplers or {@solver='generic'}"), Message("Use {@method='map'} or 'mle'"))
-        self._check_counts(problem)
         ones: Sites = {site: np.ones(prior.shape()) for site, prior in self.priors.items()}
         if sites := self.without_update(ones, isinstance(settings, MLE)):
             what = f"the prior or beliefs on {listing(sites)}, for which EM has no update"

@@ -1,5 +1,6 @@
 """What the draws of a hidden Markov model say about sequences: likelihoods, states, gaps and what comes next."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -39,7 +40,7 @@ def fields(
 
 
 def mean_field(model: Grouped, draws: Sites, data: Data, field: str) -> np.ndarray:
-    return np.asarray(normalized(np.asarray(sum(values.sum(0) for values in fields(model, draws, data, field)))))
+    return np.asarray(normalized(functools.reduce(np.add, (own.sum(0) for own in fields(model, draws, data, field)))))
 
 
 def whole_field(

@@ -1,6 +1,7 @@
 """Whatever the user passes as sequences, seen as one table of steps."""
 
 import dataclasses
+import itertools
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -46,21 +47,12 @@ class Sequences:
     def rows(self) -> Rows:
         return Rows(self.table, self.marks, self.weight)
 
-    @property
-    def starts(self) -> np.ndarray:
-        return np.flatnonzero(self.marks[:, 0])
-
-    @property
-    def ends(self) -> np.ndarray:
-        """The last step of each sequence."""
-        return np.append(self.starts[1:], len(self.marks)) - 1
-
     def as_given(self, table: Any) -> Any:
         """A table with a row for each step, in the form in which the sequences came."""
         rows = getattr(table, "iloc", table)
         rows = getattr(rows[:, 0], "iloc", rows[:, 0]) if self.is_flat else rows
-        pieces = [rows[start : end + 1] for start, end in zip(self.starts, self.ends, strict=True)]
-        return pieces if self.is_list else rows[:]
+        edges = [*np.flatnonzero(self.marks[:, 0]), len(self.marks)]
+        return [rows[start:end] for start, end in itertools.pairwise(edges)] if self.is_list else rows[:]
 
 
 def step_name(marks: np.ndarray, row: int) -> str:

@@ -57,11 +57,9 @@ class StepReader(ColumnReader):
         if self.families == "categorical" and (width := len(rows.table.names)) > 1:
             raise InputError(Message("Categorical emissions take one column of symbols, but {@X} has {n}.", n=width))
         encoding = super().columns(rows, past, is_whole)
-        return (
-            encoding.replace(schema=self._with_alphabet(encoding.schema))
-            if self.families == "categorical"
-            else encoding
-        )
+        if self.families != "categorical":
+            return encoding
+        return encoding.replace(schema=self._with_alphabet(encoding.schema))
 
     def encode(self, encoding: Encoding, rows: Rows) -> Data:
         return Data(densified(self._matrix(encoding, rows.table, unseen="refuse")), rows.y, rows.weight)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pgm
-from pgm.inference import GAP, Noise, factor_graph, join_tables, logs_of, needs_inference
+from pgm.inference import GAP, Noise, factor_graph, join_tables, log_of, needs_inference
 from pgm.inference.graphs import row_circuits
 from pgm.inference.graphs.network_learning import relevant
 from tests.support import assert_moments, counting_compilations, python_calls
@@ -42,7 +42,7 @@ def test_every_pattern_of_gaps_is_completed_exactly(log_factor, most_narrow, mon
     codes = np.tile(codes[:, needs_inference(GRAPH, codes)], 2)
     tables, places = random_tables(rng), rng.permutation(GRAPH.n_values + 5)[5:]
     logs = np.full(GRAPH.n_values + 5, np.nan)
-    logs[places] = logs_of(join_tables(tables)) + log_factor
+    logs[places] = log_of(join_tables(tables)) + log_factor
     with jax.enable_x64(True):
         circuit = jax.device_put(row_circuits.circuit_of(GRAPH, codes, 10**6, places, len(logs)))
         found = np.array(jax.lax.map(lambda i: circuit.counts(logs, Noise(np.uint64(0), i)), np.arange(N)))
