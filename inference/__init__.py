@@ -48,6 +48,7 @@ from .groups.starts import draw_starts
 from .groups.stepwise import Stepwise
 from .groups.sweep import can_sweep, sample_groups
 from .model import Data, Model, free_cells, pin
+from .multilevel.design import GroupTerm, Multilevel, MultilevelRows
 from .noise import Noise, random_keys
 from .priors import log_prior
 from .regression.collinearity import dependent_columns
@@ -58,6 +59,7 @@ from .regression.mode import WIDE, Mode, check_hessian_fits, find_mode
 from .regression.perceptron import AdamState, Perceptron
 from .regression.posterior import sample_glm
 from .regression.responses import RESPONSES, Response
+from .regression.responses.links import LINKS, linked, unlinked
 from .regression.row_factor import RowFactor, joined_factor, scatter_factor
 from .regression.row_order import RowOrder
 from .result import Result

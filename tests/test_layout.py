@@ -20,6 +20,7 @@ LAYERS = {
         "solvers families",
         "generic assignments",
         "groups graphs regression trees smo",
+        "multilevel",
     ],
     "pgm.models": ["shared", "generative discriminative graphs", "*", "boosting", "saving"],
 }

@@ -1,15 +1,17 @@
 """A response family: a distribution whose location is a linear predictor."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 from numpyro.distributions import Distribution
 
 from pgm.core.priors import Priors
-from pgm.core.records import Array, Record, Sites
+from pgm.core.records import Array, Record, Sites, namespace
 
 from ...families.statistics import Moments
 from ...noise import random_keys
@@ -18,19 +20,55 @@ from ...noise import random_keys
 class Response(Record):
     """A subclass writes ``distribution``. Any other method that it overrides must agree with that.
 
-    ``known`` holds the auxiliary sites' values for ``log_prob`` and its derivatives, whose predictors have shape
-    (..., outputs, rows).
+    A *predictor* has shape (..., outputs, rows); only several classes have more than one output. ``distribution``,
+    ``mean`` and ``draw`` take its ``location``. Auxiliary values broadcast against (..., rows). ``known`` holds them
+    for ``log_prob`` and its derivatives.
     """
 
     known: Sites = dataclasses.field(default_factory=dict)
+    link: str = "identity"
 
-    domain: ClassVar[str] = "real"  # one of the schema's, or "class"
+    links: ClassVar[tuple[str, ...]] = ()  # those that it takes beside its default
+    auxiliary: ClassVar[Mapping[str, str]] = {}  # each parameter that may have a formula, to that formula's link
+    domain: ClassVar[str] = "real"  # "real", "positive", "proportion", "count", "successes" or "class"
     least_squares: ClassVar[bool] = False  # whether the rows' mean and scatter say all that they can
     closed_form: ClassVar[bool] = False  # whether ``log_prob`` and its derivatives also run under NumPy
 
     def distribution(self, predictor: Array, auxiliary: Sites) -> Distribution:
         """Of each row's response. Above two classes, the predictor's last axis has one logit for each."""
         raise NotImplementedError
+
+    def with_link(self, link: str) -> "Response":
+        return self.replace(link=link)
+
+    def location(self, predictor: Array) -> Array:
+        """A predictor in the form that ``distribution`` takes."""
+        return predictor[..., 0, :]
+
+    def log_density(self, predictor: Array, y: Array, auxiliary: Sites) -> Array:
+        """Of each row, with all constants. Shape (..., rows)."""
+        return self.log_kernel(predictor, y, auxiliary) + self.log_constant(y, auxiliary)
+
+    def log_kernel(self, predictor: Array, y: Array, auxiliary: Sites) -> Array:
+        """``log_density`` without ``log_constant``."""
+        return self.distribution(self.location(predictor), auxiliary).log_prob(y)
+
+    def log_constant(self, y: Array, auxiliary: Sites) -> Array | float:
+        """A part of the log density that no parameter changes."""
+        return 0.0
+
+    def mean(self, predictor: Array, auxiliary: Sites) -> Array:
+        """Of two classes, the probability of the second; of more, that of each on a last axis."""
+        return namespace(predictor).asarray(self.distribution(predictor, auxiliary).mean)
+
+    def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:
+        return np.asarray(self.distribution(predictor, auxiliary).sample(random_keys(rng, 1)[0]))
+
+    # For the default priors, and for starting values.
+
+    def scale_columns(self, y: np.ndarray, offset: np.ndarray, known: Sites) -> np.ndarray:
+        """The columns whose moments ``predictor_scale`` takes. Under a log link, ``y`` and the exposure."""
+        return np.column_stack([y, np.exp(offset)] if self.link == "log" else [y - offset])
 
     def predictor_scale(self, response: Moments, centered: bool) -> tuple[float, float]:
         """The predictor's centre and unit for the default priors, from the moments of ``y`` and any exposure."""
@@ -40,21 +78,23 @@ class Response(Record):
         """The default prior of each further site."""
         return {}
 
+    def typical(self, unit: float) -> dict[str, float]:
+        """A value of each auxiliary parameter at which a search may begin."""
+        return {site: float(prior.mean) for site, prior in self.auxiliary_priors(unit).items()}
+
     def runaway(self, columns: str) -> str:
         """Why the likelihood has no maximum. ``columns`` is empty if only the intercept runs away."""
         return f"The fit improves without end as the coefficient of {columns or 'the intercept'} grows"
 
-    def mean(self, predictor: np.ndarray, auxiliary: Sites) -> np.ndarray:
-        return np.asarray(self.distribution(predictor, auxiliary).mean)
-
-    def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:
-        return np.asarray(self.distribution(predictor, auxiliary).sample(random_keys(rng, 1)[0]))
+    def open_sides(self, y: np.ndarray, known: Sites) -> tuple[np.ndarray, np.ndarray]:
+        """The rows whose likelihood keeps rising as their predictor falls, and those for which it does as it grows."""
+        return np.zeros(len(y), bool), np.zeros(len(y), bool)
 
     # For Newton's method and HMC. These defaults serve a family with one output.
 
     def log_prob(self, predictor: Array, y: Array) -> Array:
         """Shape (..., rows), up to a term that is free of the predictor."""
-        return self.distribution(predictor[..., 0, :], self.known).log_prob(y)
+        return self.log_kernel(predictor, y, self.known)
 
     def residual(self, predictor: Array, y: Array) -> Array:
         """The derivative of ``log_prob``, with the predictor's shape."""
@@ -70,3 +110,8 @@ def log_rate(response: Moments) -> float:
     """Of counts for each unit of exposure, with half a count added so that it is finite."""
     count, *exposure = response.total[0]
     return float(np.log((count + 0.5) / (exposure[0] if exposure else response.count[0, 0])))
+
+
+def concentration_prior() -> Distribution:
+    """For a shape or a precision, which has no units and may lie anywhere from 0.05 to thousands."""
+    return dist.LogNormal(np.array(2.5), np.array(2.5))

@@ -8,15 +8,21 @@ from pgm.core.records import Array, Sites, namespace
 
 from ...families.statistics import Moments
 from .base import Response, log_rate
+from .links import special
 
-_LARGEST_MEAN = 1e18  # NumPy's limit; a prior draw can go beyond it
+LARGEST_MEAN = 1e18  # NumPy's limit; a prior draw can go beyond it
 
 
-class PoissonLog(Response):
-    domain, closed_form = "count", True
+class OfCounts(Response):
+    """A family of counts whose mean is exp(predictor)."""
 
-    def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:
-        return dist.Poisson(jnp.exp(predictor))
+    link: str = "log"
+
+    domain = "count"
+
+    @np.errstate(over="ignore")
+    def mean(self, predictor: Array, auxiliary: Sites) -> Array:
+        return namespace(predictor).exp(predictor)
 
     def predictor_scale(self, response: Moments, centered: bool) -> tuple[float, float]:
         return log_rate(response), 1.0
@@ -25,19 +31,29 @@ class PoissonLog(Response):
         where = f"Every count is 0 in a group of rows that {columns} sets apart" if columns else "Every count is 0"
         return f"{where}: the fit improves without end as their rate falls"
 
-    def mean(self, predictor: np.ndarray, auxiliary: Sites) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return np.exp(predictor)
+    def open_sides(self, y: np.ndarray, known: Sites) -> tuple[np.ndarray, np.ndarray]:
+        return y == 0, np.zeros(len(y), bool)
+
+
+class PoissonLog(OfCounts):
+    closed_form = True
+
+    def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:
+        return dist.Poisson(jnp.exp(predictor))
+
+    def log_kernel(self, predictor: Array, y: Array, auxiliary: Sites) -> Array:
+        """As a deviance, which stays small and accurate for large counts."""
+        xp = namespace(predictor, y)
+        gap = predictor[..., 0, :] - xp.log(xp.maximum(y, 1))
+        return y * gap - xp.maximum(y, 1) * xp.expm1(gap)
+
+    def log_constant(self, y: Array, auxiliary: Sites) -> Array | float:
+        xp = namespace(y)
+        return y * xp.log(xp.maximum(y, 1)) - xp.maximum(y, 1) - special(y).gammaln(y + 1.0)
 
     def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:
         # JAX's own sampler works in float32, and has the wrong variance for large means.
-        return rng.poisson(np.minimum(self.mean(predictor, auxiliary), _LARGEST_MEAN))
-
-    def log_prob(self, predictor: Array, y: Array) -> Array:
-        """As a deviance, which stays small and accurate for large counts."""
-        xp = namespace(predictor)
-        gap = predictor[..., 0, :] - xp.log(xp.maximum(y, 1))
-        return y * gap - xp.maximum(y, 1) * xp.expm1(gap)
+        return rng.poisson(np.minimum(self.mean(predictor, auxiliary), LARGEST_MEAN))
 
     def residual(self, predictor: Array, y: Array) -> Array:
         return y.astype(predictor.dtype) - namespace(predictor).exp(predictor)

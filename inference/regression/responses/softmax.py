@@ -1,21 +1,39 @@
 """Three or more classes: y ~ Categorical(logits = predictor)."""
 
+from typing import ClassVar
+
 import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.records import Array, Sites, namespace
 
 from .bernoulli import BernoulliLogit
+from .links import special
 
 
 class Softmax(BernoulliLogit):
-    """The outputs of ``log_prob`` and its derivatives are log odds against class 0."""
+    """The outputs of a predictor are log odds against class 0."""
+
+    links: ClassVar[tuple[str, ...]] = ()
 
     def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:
         return dist.CategoricalLogits(predictor)
 
-    def log_prob(self, predictor: Array, y: Array) -> Array:
+    def location(self, predictor: Array) -> Array:
+        xp = namespace(predictor)
+        return xp.concatenate([xp.zeros_like(predictor[..., :1, :]), predictor], -2).mT
+
+    def log_kernel(self, predictor: Array, y: Array, auxiliary: Sites) -> Array:
         return (_chosen(predictor, y) * predictor).sum(-2) - _log_total(predictor)[..., 0, :]
+
+    def mean(self, predictor: Array, auxiliary: Sites) -> Array:
+        return special(predictor).softmax(predictor, axis=-1)
+
+    def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:
+        return np.asarray((predictor + rng.gumbel(size=predictor.shape)).argmax(-1))
+
+    def log_prob(self, predictor: Array, y: Array) -> Array:
+        return self.log_kernel(predictor, y, {})
 
     def residual(self, predictor: Array, y: Array) -> Array:
         return _chosen(predictor, y) - _probs(predictor)

@@ -1,0 +1,1 @@
+"""Regressions with group effects: their arrays, likelihoods and posteriors."""
