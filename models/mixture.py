@@ -18,6 +18,7 @@ from pgm.core.arguments import Seed, check_choice, check_count
 from pgm.core.beliefs import Between, Prevalence, Proportions
 from pgm.core.errors import InputError
 from pgm.core.partitions import in_memory
+from pgm.core.row_wise import answered
 from pgm.core.targets import read_rows
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
 from pgm.inference import Block, Emission, Independent, log_of
@@ -140,7 +141,8 @@ class BaseMixture(Generative[MixtureModel], Streaming[MixtureModel]):
         -------
         float
         """
-        scores, _, weight = read_rows(in_memory(self.score_samples(X))[:, None], None, in_memory(sample_weight))
+        values, sample_weight = answered(self.score_samples, X, sample_weight=sample_weight)
+        scores, _, weight = read_rows(values[:, None], None, sample_weight)
         return float(np.average(scores.column(0), weights=weight))
 
     def aic(self, X: TableLike) -> float:

@@ -22,7 +22,7 @@ from pgm.core.arguments import Seed, check_choice, check_count, check_number, ge
 from pgm.core.errors import InputError, too_large
 from pgm.core.precision import detached, in_float64
 from pgm.core.records import Record
-from pgm.core.row_wise import row_wise
+from pgm.core.row_wise import answered, row_wise
 from pgm.core.schema import Schema
 from pgm.core.tables import Table
 from pgm.core.types import TableLike, VectorLike
@@ -395,7 +395,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseTree):
         -------
         float
         """
-        return r_squared(self.predict(X), y, sample_weight)
+        return r_squared(*answered(self.predict, X, y=y, sample_weight=sample_weight))
 
 
 def _row_count(name: str, value: object, least: int, n_rows: int) -> int:

@@ -12,10 +12,9 @@ from sklearn.metrics import r2_score
 
 from pgm.core.arguments import Seed, check_choice, check_count, tails
 from pgm.core.memory import check_fits
-from pgm.core.partitions import in_memory
 from pgm.core.precision import in_float64
 from pgm.core.records import Array, Sites
-from pgm.core.row_wise import row_wise
+from pgm.core.row_wise import answered, row_wise
 from pgm.core.sources import Rows
 from pgm.core.targets import read_numbers, read_rows, require_target
 from pgm.core.types import TableLike, VectorLike
@@ -127,7 +126,7 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
         -------
         float
         """
-        return r_squared(self.predict(X), y, sample_weight)
+        return r_squared(*answered(self.predict, X, y=y, sample_weight=sample_weight))
 
     def _means(self, rows: Rows) -> np.ndarray:
         return self._by_row(rows, self._fitted.result.flat(), None, lambda means: np.asarray(means).mean(1))
@@ -174,7 +173,7 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
 
 def r_squared(predicted: np.ndarray, y: VectorLike, sample_weight: VectorLike | None) -> float:
     """With ``y`` and the weights read as ``fit`` reads them."""
-    table, target, weight = read_rows(in_memory(predicted)[:, None], in_memory(y), in_memory(sample_weight))
+    table, target, weight = read_rows(predicted[:, None], y, sample_weight)
     return r2_score(read_numbers("y", require_target(target, "score"), table), table.values[:, 0], sample_weight=weight)
 
 

@@ -20,7 +20,8 @@ from pgm.core.types import TableLike
 from pgm.inference import Result, Scopes
 from pgm.io.drawing import Drawing
 from pgm.io.networks import Network, write_network
-from pgm.io.paths import PathLike, replacing
+from pgm.io.paths import PathLike
+from pgm.io.pictures import write_picture
 
 from ..shared.definition import Problem
 from ..shared.estimator import Encoding
@@ -383,7 +384,7 @@ class GraphicalModel(ProgramEstimator[G]):
         evidence, do, **sampling
             As for :meth:`marginals`.
         path : str or Path, optional
-            A file to which it is also written.
+            A file to which it is also written: PNG, PDF, JPEG or EPS if its suffix says so, and otherwise SVG.
 
         Returns
         -------
@@ -392,8 +393,7 @@ class GraphicalModel(ProgramEstimator[G]):
         """
         drawing = self._question(evidence, do, **sampling).drawing()
         if path is not None:
-            with replacing(path) as file:
-                file.write(drawing.encode())
+            write_picture(drawing, path)
         return drawing
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, str]:

@@ -129,11 +129,11 @@ def free_columns(table: Table | None, nodes: Sequence[Hashable]) -> tuple[Hashab
 
 
 def node_at(schema: Schema, node: object) -> int:
-    try:
-        return schema.names.index(plain(node))
-    except ValueError:
+    """Files hold only text, so 1 also finds the node "1"."""
+    if (found := _code_of(schema.names, plain(node))) is None:
         template = "Unknown node {column!r}. The nodes are {valid}."
-        raise InputError(template, cause="unknown name", column=node, valid=listing(schema.names, 40)) from None
+        raise InputError(template, cause="unknown name", column=node, valid=listing(schema.names, 40))
+    return found
 
 
 def nodes_at(schema: Schema, nodes: object) -> tuple[int, ...]:
@@ -241,7 +241,7 @@ def conditional_frame(schema: Schema, scope: tuple[int, ...], table: np.ndarray)
 
 def _columns(nodes: tuple[Hashable, ...], table: Table, quiet: bool = False, skip: int | None = None) -> dict[int, int]:
     """Node position to column position."""
-    if table.form != "frame" and not (len(table.names) <= len(nodes) and set(table.names) <= set(nodes)):
+    if table.form != "frame" and not (set(map(str, table.names)) <= set(map(str, nodes))):
         if len(table.names) != len(nodes):
             raise InputError(
                 "{argument} has {n} unnamed columns for {wanted} nodes. Pass a DataFrame whose columns are named "
@@ -260,6 +260,9 @@ def _columns(nodes: tuple[Hashable, ...], table: Table, quiet: bool = False, ski
         return {j: j for j in range(len(nodes)) if j != skip}
     found = {name: j for j, name in enumerate(table.names)}
     columns = {j: found.pop(node) for j, node in enumerate(nodes) if node in found}
+    as_text = {str(name): name for name in found}
+    alike = {j: as_text[str(node)] for j, node in enumerate(nodes) if j not in columns and str(node) in as_text}
+    columns = dict(sorted((columns | {j: found.pop(name) for j, name in alike.items()}).items()))
     if not columns:
         template = "No column of {argument} ({names}) is a node. The nodes are {nodes}."
         raise InputError(template, cause="no node", argument="X", names=listing(table.names), nodes=listing(nodes, 40))

@@ -13,10 +13,9 @@ from sklearn.metrics import accuracy_score
 from pgm.core.arguments import tails
 from pgm.core.errors import InputError, listing
 from pgm.core.memory import check_fits
-from pgm.core.partitions import in_memory
 from pgm.core.precision import in_float64
 from pgm.core.records import Array
-from pgm.core.row_wise import row_wise
+from pgm.core.row_wise import answered, row_wise
 from pgm.core.tables import Matrix, Table
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import block_rows, map_rows
@@ -190,7 +189,7 @@ class Classifier(ClassifierMixin, Memberships[D]):
         -------
         float
         """
-        y, guess, sample_weight = in_memory(y), in_memory(self.predict(X)), in_memory(sample_weight)
+        guess, y, sample_weight = answered(self.predict, X, y=y, sample_weight=sample_weight)
         try:
             return accuracy_score(y, guess, sample_weight=sample_weight)
         except (ValueError, TypeError) as error:

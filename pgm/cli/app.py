@@ -141,7 +141,7 @@ def query(
     approximate: flags.Approximate = False,
     samples: Annotated[int | None, flag("--samples", "N", "How many samples --approximate takes.")] = None,
     seed: flags.Seed = None,
-    drawing: Annotated[Path | None, flag("--draw", "FILE.svg", "Also draw the graph with its marginals.")] = None,
+    drawing: Annotated[Path | None, flag("--draw", "FILE", "Also draw the marginals, as .svg, .png or .pdf.")] = None,
     output: flags.Output = None,
     force: flags.Force = False,
     settings: flags.NetworkSettings = None,
@@ -234,11 +234,13 @@ def demo(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command, and exit with its status."""
+    from .cache import trim
     from .messages import speaking_to_the_user
 
     # The command owns its process, so unlike the library it may keep compiled kernels between runs.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "pgm" / "jax"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache)) == str(cache):
+        trim(cache)
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace", line_buffering=True)

@@ -6,6 +6,7 @@ partitions again for each pass unless they were persisted, and redoes the work o
 
 import functools
 import itertools
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 _FAN_IN = 8  # results that one task merges
 _MOST_WARNINGS = 10
+_UNORDERED = re.compile("diskshuffle-|p2pshuffle-|hashjoinp2p-")
 
 
 class Chunk(NamedTuple):
@@ -93,6 +95,12 @@ class Partitions:
         count = self.X.npartitions
         if values is None or np.isscalar(values):
             return [values] * count
+        if _shuffles(values) != _shuffles(self.X):
+            template = (
+                "Dask orders the rows of a shuffle or merge anew each time that it computes them, and {argument} does "
+                "not come from the same one as {@X}. Take both as columns of one Dask frame, or persist() it first."
+            )
+            raise InputError(template, cause="unmatched rows", argument=name)
         if not is_dask(values):
             values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
         elif values.npartitions == count and not _known_to_differ(values, self.X):
@@ -113,6 +121,18 @@ class Partitions:
 
 def in_memory(vector: Any) -> Any:
     return _compute(vector) if is_dask(vector) else vector
+
+
+def has_no_fixed_order(collection: Any) -> bool:
+    return bool(_shuffles(collection))
+
+
+def _shuffles(collection: Any) -> set[str]:
+    """The steps whose rows arrive in any order. A frame that is then sorted by its index has an order again."""
+    if not is_dask(collection) or getattr(collection, "known_divisions", False):
+        return set()
+    keys = _delayed_parts(collection)[0].dask
+    return {key[0] for key in keys if isinstance(key, tuple) and _UNORDERED.match(str(key[0]))}
 
 
 def in_partition(function: Callable[[Chunk], T], chunk: Chunk) -> T:

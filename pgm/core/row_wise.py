@@ -3,13 +3,15 @@
 import copy
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from .partitions import Chunk, Partitions, in_partition, is_array
+from .errors import warn
+from .partitions import Chunk, Partitions, has_no_fixed_order, in_memory, in_partition, is_array
 from .precision import in_float64
 from .tables import is_dask
 
@@ -30,9 +32,30 @@ def row_wise(method: Callable[P, T]) -> Callable[P, T]:
         arguments = inspect.signature(method).bind(*args, **kwargs).arguments
         estimator = copy.copy(arguments.pop("self"))  # a later fit must not change the answer
         partitions = Partitions(arguments.pop("X"), **{k: arguments.pop(k) for k in _PER_ROW if k in arguments})
+        if has_no_fixed_order(partitions.X):
+            warn(
+                "Dask orders the rows of a shuffle or merge anew each time that it computes them, so these answers "
+                "may not line up with the rows of X. Call persist() on the frame first."
+            )
         return _lazily(functools.partial(_answer, dispatch, estimator, arguments), partitions)
 
     return dispatch
+
+
+def answered(answer: Callable[..., Any], X: Any, **beside: Any) -> tuple[Any, ...]:
+    """The answers for ``X``, then each vector beside it, in memory. One pass of Dask gives all, so their rows match."""
+    if not is_dask(X):
+        return answer(X), *map(in_memory, beside.values())
+
+    def visit(chunk: Chunk) -> list[list[Any]]:
+        return [[answer(chunk.X), *chunk.beside.values()]]
+
+    def joined(parts: tuple[Any, ...]) -> Any:
+        if isinstance(parts[0], pd.Series):
+            return pd.concat(parts, ignore_index=True)
+        return np.concatenate(parts) if np.ndim(parts[0]) else parts[0]
+
+    return tuple(map(joined, zip(*Partitions(X, **beside).reduce(visit, operator.add), strict=True)))
 
 
 def _answer(method: Callable[..., Any], estimator: Any, arguments: dict[str, Any], chunk: Chunk) -> Any:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import pgm
+from pgm.cli.cache import trim
 from pgm.cli.zoo import ZOO
 from pgm.models import Estimator
 from tests.cli.running import attempt, refusal, run
@@ -192,3 +193,11 @@ def test_a_training_table_with_both_decimal_marks_settles_neither(birds):
     run("fit gaussian-nb mixed.csv --target kind -o m.npz")
     Path("new.csv").write_text("mass;wing\n1.250;3,5\n")
     assert "two ways" in refusal("predict m.npz new.csv")
+
+
+def test_the_cache_keeps_the_newest_kernels_that_fit_its_bound(tmp_path):
+    for age, name in enumerate("abc"):
+        (path := tmp_path / f"{name}-cache").write_bytes(bytes(10))
+        os.utime(path, (1000 - age, 1000 - age))
+    trim(tmp_path, most=25)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a-cache", "b-cache"]

@@ -244,3 +244,43 @@ def test_dask_tells_two_fits_apart_and_hands_a_fitted_model_back_whole():
     assert dask.base.tokenize(up) != dask.base.tokenize(down)
     returned, _ = dask.compute(up, da.ones(2), scheduler="synchronous")
     np.testing.assert_allclose(returned.predict([[2]]), [2])
+
+
+@pytest.fixture(params=["shuffle", "merge"])
+def reordered(request):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"key": rng.integers(40, size=600), "x": rng.normal(size=600), "w": rng.gamma(2, size=600)})
+    frame["y"] = 3 * frame.x + rng.normal(size=600)
+    frame = frame.assign(high=frame.y > 0)
+    whole = dd.from_pandas(frame, npartitions=12)
+    if request.param == "shuffle":
+        return frame, whole.shuffle("key")
+    return frame, whole.merge(dd.from_pandas(pd.DataFrame({"key": range(40)}), npartitions=8), broadcast=False)
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (pgm.LinearRegression(), "y"),
+        (pgm.GaussianNB(), "high"),
+        (pgm.GaussianMixture(1), "y"),
+    ],
+    ids=lambda own: type(own).__name__,
+)
+def test_a_score_after_a_shuffle_is_the_score_in_memory(reordered, model, target):
+    frame, shuffled = reordered
+    expected = model.fit(frame[["x"]], frame[target]).score(frame[["x"]], frame[target], frame.w)
+    assert model.score(shuffled[["x"]], shuffled[target], shuffled.w) == pytest.approx(expected)
+
+
+def test_rows_of_a_shuffle_are_not_paired_with_those_of_another_computation(reordered):
+    frame, shuffled = reordered
+    model = pgm.LinearRegression().fit(shuffled[["x"]], shuffled.y)
+    assert model.coef_ == pytest.approx(pgm.LinearRegression().fit(frame[["x"]], frame.y).coef_)
+    for y in (shuffled.y.compute(), shuffled.y.to_dask_array()):
+        with pytest.raises(pgm.InputError, match="persist"):
+            model.score(shuffled[["x"]], y)
+    with pytest.warns(pgm.InputWarning, match="persist"):
+        model.predict(shuffled[["x"]])
+    kept = shuffled.persist()
+    assert model.score(kept[["x"]], kept.y.compute()) == pytest.approx(model.score(frame[["x"]], frame.y))

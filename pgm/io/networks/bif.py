@@ -21,12 +21,17 @@ from .content import (
     whole,
     with_text_names,
 )
-from .tokens import Tokens
+from .tokens import Token, Tokens
 
 _WORD = r'(?:[^\s{}()\[\],;|"/]|/(?![/*]))++'
 _TOKEN = re.compile(
     rf'(?P<skip>\s+|//[^\n]*|/\*.*?\*/)|(?P<mark>[{{}}()\[\],;|])|"(?P<text>[^"]*)"|(?P<word>{_WORD})', re.DOTALL
 )
+_STATEMENT = re.compile(
+    r"property |type discrete |variable \S+ \{|probability \("
+    r"|(?:table|default|\([^()]*\))(?: [-+]?[0-9.]\S*| ,)+(?: ;|$)"
+)
+SIGN = re.compile(r"^[ \t]*probability\s*\([^(){}]*\)\s*\{", re.MULTILINE | re.IGNORECASE)
 
 
 class _Entry(NamedTuple):
@@ -36,22 +41,27 @@ class _Entry(NamedTuple):
 
 
 def read(source: str, normalize: bool) -> Network[str]:
-    tokens, builder, blocks = Tokens(source, _TOKEN), Builder[str](normalize), []
-    while not tokens.done:
+    tokens, builder, blocks, is_in_network = Tokens(source, _TOKEN), Builder[str](normalize), [], False
+    while True:
+        while is_in_network and tokens.accept("property"):
+            _property(tokens)
+        _skip_free_text(tokens)
         line = tokens.line
         if tokens.accept("network"):
             while not tokens.accept("{"):
                 tokens.name("'{'")
-            while not tokens.accept("}"):
-                tokens.expect("property")
-                _property(tokens)
+            is_in_network = True
         elif tokens.accept("variable"):
             node = tokens.name()
             builder.declare(node, _states(tokens, node), line)
         elif tokens.accept("probability"):
             blocks.append((*_probability(tokens), line))
-        elif not tokens.accept(";"):
-            tokens.refuse("'network', 'variable' or 'probability'")
+        elif is_in_network and tokens.accept("}"):
+            is_in_network = False
+        elif tokens.done and not is_in_network:
+            break
+        else:
+            tokens.refuse("'}'" if tokens.done else "'network', 'variable' or 'probability'")
     for scope, entries, line in blocks:
         _define(builder, scope, entries, line)
     return builder.finish()
@@ -71,12 +81,39 @@ def write(named: Network[Name]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _skip_free_text(tokens: Tokens) -> None:
+    """Text between blocks has no braces. A block's heading is what comes just before the next one."""
+    *before, last = tokens.ahead("{}")
+    words = _spelling(before)
+    if last.text != "{":
+        count = 0 if words[:1] in (["variable"], ["probability"]) else len(words)
+    elif words[-2:-1] == ["variable"] and words[-1] != ")":
+        count = len(words) - 2
+    else:
+        heading = ["probability", "("] if words[-1:] == [")"] else ["network"]
+        starts = [i for i in range(len(words)) if words[i : i + len(heading)] == heading]
+        count = max(starts, default=sum(token.line < last.line for token in before[:-1]))
+    for _ in range(count):
+        if "{" in (token := tokens.take()).text:
+            fail(token.line, "a quotation mark between the blocks is not closed.")
+
+
 def _property(tokens: Tokens) -> list[str]:
-    """The words of a property. One that lacks its semicolon ends with its line, and so hides nothing after it."""
-    line, words = tokens.line, []
-    while not tokens.accept(";") and tokens.line == line and not tokens.at("}"):
-        words.append(tokens.take("';'").text)
+    """The words of a property. One that lacks its semicolon ends where a line begins another statement."""
+    coming, words, depth = tokens.ahead(";"), [], 0
+    spelling = _spelling(coming)
+    for i, token in enumerate(coming[:-1]):
+        depth += (spelling[i] == "{") - (spelling[i] == "}")
+        if depth < 0 or (i and token.line > coming[i - 1].line and _STATEMENT.match(" ".join(spelling[i : i + 200]))):
+            break
+        words.append(tokens.take().text)
+    tokens.accept(";")
     return " ".join(words).replace("=", " ").split()
+
+
+def _spelling(tokens: list[Token]) -> list[str]:
+    """In lower case. What is in quotes is never a keyword or a mark."""
+    return ['"' if token.kind == "text" else token.text.lower() for token in tokens]
 
 
 def _names(tokens: Tokens, closing: str) -> list[str]:

@@ -71,6 +71,8 @@ def _parse(source: str, normalize: bool) -> Network:
         if root.tag not in ("bif", "smile"):
             fail(root.line, f"the root element is <{root.tag}>, and neither XMLBIF's <BIF> nor XDSL's <smile>.")
         return (xmlbif if root.tag == "bif" else xdsl).read(root, normalize)
+    if bif.SIGN.search(source):  # any text may come first
+        return bif.read(source, normalize)
     if found[1].lower() not in _READERS:
         what = "this is not the start of" if source.strip() else "the file is empty, and so not"
         fail(source.count("\n", 0, found.end()) + 1, f"{what} a BIF, XMLBIF, Hugin NET, XDSL or UAI network.")

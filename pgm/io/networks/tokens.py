@@ -1,6 +1,8 @@
 """A cursor over the words and marks of a text file, which knows their lines."""
 
+import itertools
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
@@ -18,7 +20,11 @@ class Tokens:
 
     def __init__(self, source: str, pattern: re.Pattern[str]) -> None:
         self._rest = _scan(source, pattern)
-        self.next = next(self._rest)
+        self._seen = deque([next(self._rest)])
+
+    @property
+    def next(self) -> Token:
+        return self._seen[0]
 
     @property
     def line(self) -> int:
@@ -31,8 +37,22 @@ class Tokens:
     def take(self, wanted: str = "more") -> Token:
         if self.done:
             self.refuse(wanted)
-        token, self.next = self.next, next(self._rest)
-        return token
+        if len(self._seen) == 1:
+            self._seen.append(next(self._rest))
+        return self._seen.popleft()
+
+    def ahead(self, marks: str) -> list[Token]:
+        """The coming tokens up to one of these marks or the end, and that too. None is taken."""
+
+        def is_last(token: Token) -> bool:
+            return token.kind == "end" or (token.kind == "mark" and token.text in marks)
+
+        found = list(itertools.takewhile(lambda token: not is_last(token), self._seen))
+        if len(found) < len(self._seen):
+            return [*found, self._seen[len(found)]]
+        while not is_last(self._seen[-1]):
+            self._seen.append(next(self._rest))
+        return list(self._seen)
 
     def at(self, text: str) -> bool:
         """Whether this mark or keyword comes next. Keywords may be in any case."""

@@ -4,12 +4,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from pgm.core.errors import listing
+from pgm.core.errors import listing, warn
 from pgm.core.graphs import faulty_row, parents_first
+from pgm.core.wording import Message
 
 from .content import IDENTIFIER, Builder, Name, Network, fail, spelled, unsupported, whole, with_text_names
 from .elements import Element, add, document
 
+_KNOWN_AGRUM = "aGrUM 3.3."
 _PARTS = {"cpt": ("probabilities",), "deterministic": ("resultingstates",), "noisymax": ("strengths", "parameters")}
 
 
@@ -17,6 +19,8 @@ def read(root: Element, normalize: bool) -> Network[str]:
     root.allow("nodes", "properties", "extensions", "observationcost", "cases")
     nodes, builder = root.one("nodes"), Builder[str](normalize)
     nodes.allow(*_PARTS)
+    writers = [own.attributes.get("app", "") for part in root.all("extensions") for own in part.all("genie")]
+    agrum = next((name for name in writers if "agrum" in name.lower()), None)
     for element in nodes.children:
         element.allow("state", "parents", "property", *_PARTS[element.tag])
         if "dynamic" in element.attributes:
@@ -28,6 +32,8 @@ def read(root: Element, normalize: bool) -> Network[str]:
         shape, entries = builder.reserve(scope, element.line), element.one(_PARTS[element.tag][-1])
         if element.tag == "cpt":
             table = builder.shaped(node, entries.numbers(), shape, entries.line)
+            if agrum and len(shape) > 2:
+                table = _as_agrum_meant(node, table, agrum)
         elif element.tag == "deterministic":
             table = _deterministic(node, entries, builder.states[node], shape)
         else:
@@ -63,6 +69,17 @@ def _id(element: Element) -> str:
     if "id" not in element.attributes:
         fail(element.line, f"<{element.tag}> has no id.")
     return element.attributes["id"]
+
+
+def _as_agrum_meant(node: str, table: np.ndarray, writer: str) -> np.ndarray:
+    """aGrUM lets the first parent vary fastest, where the format has the last."""
+    if not writer.startswith(_KNOWN_AGRUM):
+        template = (
+            "{writer} wrote this file, so the table of node {column!r} is read with its first parent varying fastest, "
+            "as {known}x writes it. Compare it with the original, or save the network as BIF."
+        )
+        warn(Message(template, "parent order", column=node, writer=writer, known=_KNOWN_AGRUM))
+    return np.moveaxis(table.reshape(*table.shape[-2::-1], -1).T, 0, -1)
 
 
 def _deterministic(node: str, entries: Element, states: tuple[str, ...], shape: tuple[int, ...]) -> np.ndarray:

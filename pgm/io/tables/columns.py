@@ -41,6 +41,10 @@ _OTHER_MARK = (
     ", which is no number where the decimal mark is {mark!r}. Correct it, or pass {@categorical=} if the column holds "
     "labels."
 )
+_LIKE_A_CODE = (
+    ", and is read as numbers, which forget how they were written. Pass {@categorical=} if they are codes, or "
+    "{@numeric=} if they are numbers."
+)
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -64,8 +68,7 @@ class Columns:
         digits = _digits(text)
         is_number = fits(digits, ANY_NUMBER)
         if is_number.all() and (len(digits) or not len(text)):
-            is_code = fits(digits, "(?:0[0-9]+|[0-9]{16,})").any() and fits(digits, "[0-9]+").all()
-            return self.categorical(j) if is_code else self._numbers(j, digits)
+            return self._numbers_or_codes(j, digits)
         words, numbers = text[digits.index[~is_number]], digits[is_number]
         if len(numbers) and (len(numbers) >= len(words) or numbers.nunique() > words.nunique()):
             raise self._refusal(j, words, "mixed types", _AMONG_NUMBERS)
@@ -115,6 +118,23 @@ class Columns:
             value = values.get(cell, _TRUTHS.get(cell.lower()))
             found[cell] = by_value[value] if value in by_value else self._alike(j, cell, written)
         return self._spread(j, pd.Series([found[cell] for cell in text], text.index, dtype=object), object)
+
+    def _numbers_or_codes(self, j: int, digits: pd.Series) -> pd.Series:
+        """Codes show in digits that a number would lose. One sign of them is a doubt, and two settle it."""
+        if fits(digits, "(?:0[0-9]+|[0-9]{16,})").any() and fits(digits, "[0-9]+").all():
+            return self.categorical(j)
+        if self._stores_fractions(j) or not fits(digits, "[0-9]+(?:[.,][0-9]+|E[0-9]+)?").all():
+            return self._numbers(j, digits)
+        distinct = digits.drop_duplicates()
+        zero_ended = distinct[fits(distinct, "[0-9]+[.,][0-9]+0")]
+        twins = zero_ended[zero_ended.str.replace("([.,][0-9]+?)0+$", r"\1", regex=True).isin(distinct)]
+        padded = distinct[fits(distinct, "0[0-9].*|[0-9]{2,}E[0-9]+")]
+        if len(twins) and len(padded):
+            return self.categorical(j)
+        numbers = self._numbers(j, digits)
+        if len(doubtful := twins if len(twins) else padded):
+            warn(self._about(j, doubtful, "codes", _LIKE_A_CODE))
+        return numbers
 
     def _stored_categories(self, j: int) -> pd.Series:
         """Parquet's own, less any that the user says is a gap."""
@@ -214,11 +234,14 @@ class Columns:
         return values.astype(dtype).reindex(self.sheet.columns[j].index)
 
     def _refusal(self, j: int, cells: pd.Series, cause: str, fault: str, **facts: object) -> InputError:
+        return InputError(self._about(j, cells, cause, fault, **facts))
+
+    def _about(self, j: int, cells: pd.Series, cause: str, fault: str, **facts: object) -> Message:
         """Of the first of these cells. ``fault`` ends the template, and may offer three of the keywords."""
         name, cell = self.sheet.names[j], cells.iloc[0]
         facts |= {"gaps": [cell], "numeric": [name], "categorical": [name]}
         template = "Column {column!r} has {cell!r} on line {row}" + fault
-        return InputError(template, cause=cause, column=name, row=cells.index[0], cell=cell[:60], **facts)
+        return Message(template, cause, column=name, row=cells.index[0], cell=cell[:60], **facts)
 
 
 def _are_words(text: pd.Series) -> bool:

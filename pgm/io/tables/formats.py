@@ -17,6 +17,7 @@ from pgm.core.wording import Message
 
 from ..text import decode_text, unzipped
 from .header import Row, sheet_of_rows
+from .numbers import is_number
 from .options import Options
 from .sheet import Sheet, tidy
 from .workbooks import workbook_rows
@@ -61,7 +62,7 @@ def _delimited(text: str, options: Options) -> Sheet:
     separator = options.separator
     if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's way to name it
         separator, text = separator or hint[1], text[hint.end() :]
-    separator = separator or _likely_separator(text[:200_000])
+    separator = separator or _likely_separator(text[:200_000], options)
     sheet = sheet_of_rows(list(_split(text, separator, strict=True)), options, same_length=True)
     sheet.usual_mark = {",": ".", " ": ".", _ONE_COLUMN: ".", ";": ","}.get(separator)
     return sheet
@@ -80,7 +81,7 @@ def _split(text: str, separator: str, strict: bool) -> Iterator[Row]:
             raise InputError(template, cause="open quotation", row=line) from error
 
 
-def _likely_separator(text: str) -> str:
+def _likely_separator(text: str, options: Options) -> str:
     """The one that gives the most lines the same number of cells."""
     if re.fullmatch(
         r"[^,;|\t\r\n]*(?:[\r\n]++(?:[+-]?[0-9]++(?:,[0-9]++)?|NA|\?))+\s*", text.strip()[:2000].rstrip(",-")
@@ -92,7 +93,26 @@ def _likely_separator(text: str) -> str:
         return max((n for width, n in Counter(len(row.cells) for row in rows).items() if width > 1), default=0)
 
     best = max(_SEPARATORS, key=agreement)
-    return best if agreement(best) else ","
+    return best if agreement(best) else " " if _are_spaces_between(text, options) else ","
+
+
+def _are_spaces_between(text: str, options: Options) -> bool:
+    """In a file with no other separator, spaces may part the columns, or the words and digits of a single one."""
+    lines = "\n".join(line.strip() for line in text.splitlines()[:200])
+    rows = [row for row in _split(lines, " ", strict=False) if not row.is_blank]
+    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 0
+    header = next((row for row in reversed(rows[:-1]) if not any(map(is_number, row.filled))), None)
+    body = [row for row in rows if header is None or row.line > header.line]
+    is_named = options.header_line == 0 or (header is not None and len(header.cells) in (width, max(width - 1, 2)))
+    if width < 2 or not is_named or not body or any(len(row.cells) != width for row in body):
+        return False
+    are_numbers = [is_number(cell) for row in body for cell in row.text if cell not in options.gap_marks]
+    if not any(are_numbers):
+        return False
+    if all(are_numbers) and not all(is_number(" ".join(row.text)) for row in body):
+        return True
+    fault = "could be one cell, or {width} between spaces. Pass {@separator=','} for one, or {@separator=' '}."
+    raise body[0].refusal("separator", fault, argument="separator", width=width)
 
 
 def _parquet(content: bytes) -> pd.DataFrame:

@@ -1,8 +1,7 @@
 """Where the table is among a file's rows: titles above it, its header, and rows that are not data."""
 
-import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ _SUMMARY = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|mea
 class Row(NamedTuple):
     line: int
     cells: Sequence[object]
+    merged: Sequence[tuple[str, int, int]] = ()  # a workbook's merged cells, with their first and last column
 
     @property
     def is_blank(self) -> bool:
@@ -68,11 +68,13 @@ def sheet_of_rows(rows: list[Row], options: Options, same_length: bool = False) 
     names = Row(header.line, header.padded(width)).text
     used = [j for j in range(width) if names[j] or not Row(0, cells[:, j].tolist()).is_blank]
     _check_ends(body, options)
+    _check_merged([header, *body], used)
     lines = pd.Index([row.line for row in body])
     return Sheet(
         [names[j] or f"#{i}" for i, j in enumerate(used, 1)],
         [pd.Series(cells[:, j], lines, dtype=object) for j in used],
         header_line=header.line,
+        is_cut=last < filled[-1].line,
     )
 
 
@@ -189,9 +191,22 @@ def _check_ends(body: list[Row], options: Options) -> None:
         )
         keep = option("first_line", first.line)
         raise first.refusal("header", fault, first_line=first.line + 1, header_line=first.line, keep=keep)
-    if options.last_line is None and len(body) > 3 and (_is_footer(last, body[:-1]) or _is_sum(last, body[:-1])):
-        fault = "looks like totals or a note. Pass {@last_line=} to leave it out, or {keep} if it is data."
-        raise last.refusal("footer", fault, last_line=last.line - 1, keep=option("last_line", last.line))
+    if options.last_line is None and len(body) > 3 and _is_footer(last, body[:-1]):
+        raise InputError(footer(last))
+
+
+def footer(row: Row) -> Message:
+    template = "Line {shown} looks like totals or a note. Pass {@last_line=} to leave it out, or {keep} if it is data."
+    keep = option("last_line", row.line)
+    return Message(template, "footer", row=row.line, shown=str(row), last_line=row.line - 1, keep=keep)
+
+
+def _check_merged(rows: list[Row], used: list[int]) -> None:
+    for row in rows:
+        for name, first, last in row.merged:
+            if sum(first <= j <= last for j in used) > 1:
+                fault = "has the merged cell {cell}, which covers several columns. Unmerge it, and fill in each cell."
+                raise row.refusal("merged cell", fault, cell=name)
 
 
 def _odd_cells(row: Row, below: list[Row], options: Options) -> int:
@@ -215,29 +230,3 @@ def _is_footer(row: Row, above: list[Row]) -> bool:
         return False
     j = row.text.index(word)
     return all(other.cells[j : j + 1] != row.cells[j : j + 1] for other in above)
-
-
-def _is_sum(row: Row, above: list[Row]) -> bool:
-    """Each of its numbers is the sum of those above, which is no accident if they are many."""
-    totals = {j: _plain_number(cell) for j, cell in enumerate(row.cells) if _plain_number(cell)}
-    for j, total in totals.items():
-        if not _add_up_to(total, (_plain_number(other.cells[j]) for other in above if j < len(other.cells))):
-            return False
-    return bool(totals)
-
-
-def _add_up_to(total: float, terms: Iterable[float]) -> bool:
-    """In an ordinary table the first few terms already exceed it."""
-    count, so_far = 0, 0.0
-    for term in filter(None, terms):
-        count, so_far = count + 1, so_far + term
-        if term < 0 or so_far > 2 * total:
-            return False
-    return count >= 5 and math.isclose(so_far, total, rel_tol=1e-6)
-
-
-def _plain_number(cell: object) -> float:
-    try:
-        return float(cell) if isinstance(cell, str | int | float) and math.isfinite(float(cell)) else 0.0
-    except (ValueError, OverflowError):
-        return 0.0

@@ -16,6 +16,7 @@ from .features import doubt_about
 from .formats import parse
 from .options import Options
 from .sheet import Sheet
+from .totals import check_totals
 
 Expected = Mapping[Hashable, Sequence[Hashable] | None]  # a model's column to its levels, or to None for numbers
 Names = str | Iterable[str]
@@ -131,7 +132,8 @@ def typed_frame(
             columns[name] = reader.infer(j)
             if doubt := doubt_about(str(name), columns[name], options):
                 doubts[name] = doubt
-    return pd.DataFrame(columns), doubts
+    check_totals(frame := pd.DataFrame(columns), sheet, options)
+    return frame, doubts
 
 
 def _named(sheet: Sheet, options: Options, expected: Expected, only: Collection[int] | None) -> dict[Hashable, int]:

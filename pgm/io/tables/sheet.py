@@ -25,6 +25,7 @@ class Sheet:
     names: list[str]
     columns: list[pd.Series]
     header_line: int | None = None
+    is_cut: bool = False  # whether lines below the table were left out
     usual_mark: str | None = "."  # the decimal mark that goes with the file's format or separator
     marks_read: set[str] = dataclasses.field(default_factory=set)  # those that settled a column of this file
     training_marks: frozenset[str] = frozenset()  # the same of a model's training table, if a comma is among them

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from openpyxl.cell import Cell
     from openpyxl.worksheet.worksheet import Worksheet
 
+_MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=[\"']([A-Z]+[0-9]+:[A-Z]+[0-9]+)")
+
 
 def workbook_rows(content: bytes, options: Options) -> list[Row]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -37,7 +39,24 @@ def workbook_rows(content: bytes, options: Options) -> list[Row]:
                 row=i + 1,
                 cell=cells[i][j].coordinate,
             )
-    return [Row(line, [_shown(cell) for cell in row]) for line, row in enumerate(cells, 1)]
+    return _unmerged([[_shown(cell) for cell in row] for row in cells], sheets[name])
+
+
+def _unmerged(values: list[list[object]], sheet: "Worksheet") -> list[Row]:
+    """A cell that is merged down a column holds for each of its rows, unless the row is otherwise blank."""
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as source:  # a sheet that is read as a stream does not list its merged cells
+        names = [name.decode() for name in _MERGED.findall(source.read())]
+    merged: list[list[tuple[str, int, int]]] = [[] for _ in values]
+    for name in names:
+        left, top, right, bottom = (end - 1 for end in range_boundaries(name))
+        for i in range(top, min(bottom + 1, len(values))):
+            merged[i].append((name, left, right))
+            if left < len(values[top]) and not Row(0, values[i]).is_blank:
+                values[i] += [""] * (left + 1 - len(values[i]))
+                values[i][left] = values[top][left]
+    return [Row(line, *own) for line, own in enumerate(zip(values, merged, strict=True), 1)]
 
 
 def _sheets(content: bytes, calculated: bool) -> dict[str, "Worksheet"]:
