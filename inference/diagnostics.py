@@ -104,10 +104,11 @@ def judge_chains(result: Result, model: Model, *, exact: bool = False) -> Result
             template = "There are too few effective draws: {ess:.0f} for {site!r}, below {limit}. Raise {@num_samples}."
             problems.append(Message(template, ess=ess.min(), site=cells[np.argmin(ess)][0], limit=limit))
     if divergences:
-        problems.append(
-            f"{divergences} of {n_chains * n_draws} transitions diverged, so part of the posterior may be "
-            "missing. Use firmer priors, or reparametrise the model."
+        template = (
+            "{n} of {total} transitions diverged, so part of the posterior may be missing. Raise {@target_accept} "
+            "toward 1, use firmer priors, or reparametrise the model."
         )
+        problems.append(Message(template, n=divergences, total=n_chains * n_draws))
     return result.saying([] if exact else problems, divergences=divergences, **figures)
 
 

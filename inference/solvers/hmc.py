@@ -19,7 +19,7 @@ from ..noise import Noise
 from .chains import Chain, MarkovKernel, run_chains
 
 _TURN = np.pi / 2
-_TARGET_ACCEPTANCE = 0.85
+_TARGET_ACCEPT = 0.85
 _MOST_STEPS = 64
 _DIVERGENT = 1000  # an error in energy
 _SHORTENING = 4  # of the step, after a divergence
@@ -51,6 +51,7 @@ class Hmc(MarkovKernel[HmcState]):
     origin: Array
     basis: Array
     adapt_until: Array
+    target_accept: float = _TARGET_ACCEPT
 
     def init(self, z: np.ndarray, log_step: float) -> HmcState:
         """An infinite potential accepts the first proposal, which saves compiling a kernel for the start."""
@@ -77,7 +78,9 @@ class Hmc(MarkovKernel[HmcState]):
         accept = error < noise.standard_exponential(error.shape)
 
         rate = jnp.where(iteration < self.adapt_until, 2 / (iteration + 5.0) ** 0.7, 0)
-        surplus = jnp.exp(-jnp.maximum(error, 0)).mean() - _TARGET_ACCEPTANCE
+        surplus = jnp.exp(-jnp.maximum(error, 0)).mean() - self.target_accept
+        # Near 1 every surplus is small, and would hardly move the step.
+        surplus = jnp.maximum(surplus * jnp.maximum((1 - _TARGET_ACCEPT) / (1 - self.target_accept), 1), -1)
         potential, energy = jnp.where(accept, potential, before), jnp.where(accept, proposed, energy)
         return HmcState(
             jnp.where(accept[:, None], z, state.z),
@@ -96,7 +99,9 @@ def run_hmc(target: Target, basis: np.ndarray, settings: MCMC, rng: np.random.Ge
     The target's mode is at 0, and ``basis`` takes standard normal numbers to its Laplace approximation.
     """
     num_warmup, origin = _WARMUP if settings.num_warmup is None else settings.num_warmup, np.zeros(basis.shape[1])
-    kernel = Hmc(jax.device_put(target), origin, basis, np.array(num_warmup))
+    kernel = Hmc(
+        jax.device_put(target), origin, basis, np.array(num_warmup), float(settings.target_accept or _TARGET_ACCEPT)
+    )
     chain = Chain(kernel, kernel.init(rng.standard_normal((settings.num_chains, len(basis))), np.log(_TURN / 3)), rng)
     with progress_bar(settings.progress, num_warmup + settings.num_samples, "HMC") as bar:
         warm = run_chains([chain], num_warmup, bar)
@@ -107,7 +112,7 @@ def run_hmc(target: Target, basis: np.ndarray, settings: MCMC, rng: np.random.Ge
             mean, factor = _moments(pilot.reshape(-1, len(basis)))
             origin, basis = mean @ basis, factor.T @ basis
             z = scipy.linalg.solve_triangular(factor, (pilot[-1] - mean).T, lower=True).T
-            kernel = Hmc(kernel.target, origin, basis, np.array(_SECOND_WARMUP))
+            kernel = kernel.replace(origin=origin, basis=basis, adapt_until=np.array(_SECOND_WARMUP))
             chain = Chain(kernel, kernel.init(z, float(chain.state.log_step)), rng)
             run_chains([chain], _SECOND_WARMUP, bar, keep=False)
         records = run_chains([chain], settings.num_samples, bar)

@@ -17,6 +17,7 @@ from ..undocumented import hmc_start, quick_jit
 from .chains import Chain, MarkovKernel, run_chains
 from .frame import Frame, Potential, differentiated
 
+_TARGET_ACCEPT = 0.9
 _DENSE_MASS_LIMIT = 32  # above this, a warm-up is too short to estimate a covariance
 
 
@@ -26,13 +27,14 @@ class Nuts(MarkovKernel[HMCState]):
     objective: Potential
     frame: Frame
     num_warmup: int
+    target_accept: float
 
     def prepared(
         self, z: Array, potential: Array, gradient: Array, key: Array
     ) -> tuple[HMCState, Callable[[HMCState], HMCState]]:
         """NumPyro's first state and its transition, which is configured by making that state."""
         start, sample = hmc(functools.partial(self.frame.potential, self.objective), algo="NUTS")
-        options = {"dense_mass": len(z) <= _DENSE_MASS_LIMIT, "target_accept_prob": 0.9, "rng_key": key}
+        options = {"dense_mass": len(z) <= _DENSE_MASS_LIMIT, "target_accept_prob": self.target_accept, "rng_key": key}
         return start(hmc_start(z, potential, gradient), self.num_warmup, 0.5, **options), sample
 
     def step(self, state: HMCState, noise: Noise, iteration: jax.Array) -> HMCState:
@@ -59,9 +61,10 @@ def run_nuts(
 ) -> dict[str, np.ndarray]:
     """A chain in each frame, from ``start`` in its coordinates. It gives "position" and ArviZ's statistics."""
     num_warmup = 1000 if settings.num_warmup is None else settings.num_warmup
+    target_accept = float(settings.target_accept or _TARGET_ACCEPT)
     chains = []
     for frame, own_rng in zip(frames, rng.spawn(settings.num_chains), strict=True):
-        kernel, z = Nuts(objective, frame, num_warmup), start(frame, own_rng)
+        kernel, z = Nuts(objective, frame, num_warmup, target_accept), start(frame, own_rng)
         value, gradient = to_host(differentiated(objective, frame.position(z)))
         idle = frame.idle * z
         point = z, value + idle @ idle / 2, frame.gradient(gradient) + idle

@@ -18,6 +18,7 @@ _WORDS = {
     "random_state": "--seed",
     "n": "--rows",
     "steps": "--forecast",
+    "target_accept": "target_accept (--set target_accept=0.99)",
     **dict.fromkeys(("prob", "predict_interval", "query_interval"), "--interval"),
     **{name: f"--{name.replace('_', '-')}" for name in READING},
     **{name: f"{name} (--set {name}=N)" for name in LIMITS},

@@ -107,6 +107,9 @@ class MCMC(Method):
         Iterations spent on tuning and then discarded. Each sampler has its own default.
     num_chains : int
         Number of chains.
+    target_accept : float, optional
+        The mean acceptance probability to which NUTS (by default 0.9) and HMC (0.85) tune their steps. Nearer to 1
+        the steps are shorter, and fewer diverge. Gibbs sampling and exact draws have no steps to tune.
     solver, progress
         As for :class:`MLE`. The generic solver is NUTS.
 
@@ -120,6 +123,8 @@ class MCMC(Method):
     num_samples: int = 1000
     num_warmup: int | None = None
     num_chains: int = 4
+    _: dataclasses.KW_ONLY
+    target_accept: float | None = None
 
     name = "mcmc"
 
@@ -129,6 +134,8 @@ class MCMC(Method):
         check_count("num_chains", self.num_chains)
         if self.num_warmup is not None:
             check_count("num_warmup", self.num_warmup, least=0)
+        if self.target_accept is not None:
+            check_number("target_accept", self.target_accept, above=0, below=1)
 
 
 class SVI(Method):
