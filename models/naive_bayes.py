@@ -27,6 +27,7 @@ from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, Table
 from pgm.inference import Block, Gaussian, Multinomial, block_rows, log_of, log_sum, map_rows
 
 from .generative.estimator import GenerativeClassifier
+from .generative.gaussians import site_draws
 from .generative.labelled import Labelled
 from .generative.priors import BERNOULLI
 from .generative.reader import Families
@@ -80,12 +81,12 @@ class BaseNaiveBayes(GenerativeClassifier[NaiveBayesModel]):
     @property
     def theta_(self) -> np.ndarray:
         """The means of the Gaussian columns, shape (classes, columns)."""
-        return self._gaussian("mean").mean(0)
+        return site_draws(self._fitted, "mean").mean(0)
 
     @property
     def var_(self) -> np.ndarray:
         """The variances of the Gaussian columns, shape (classes, columns)."""
-        return (self._gaussian("scale") ** 2).mean(0)
+        return (site_draws(self._fitted, "scale") ** 2).mean(0)
 
     @in_float64
     def explain(self, X: TableLike, given: Hashable = None, against: Hashable = None) -> pd.DataFrame:
@@ -123,11 +124,6 @@ class BaseNaiveBayes(GenerativeClassifier[NaiveBayesModel]):
         names = unique_names([*fit.encoding.schema.names, "(prior)", "(dependence)"])[: terms.shape[2]]
         by_class = pd.MultiIndex.from_product([table.index.to_flat_index(), classes[shown]], names=["row", "class"])
         return pd.DataFrame(odds, index=table.index if len(shown) == 1 else by_class, columns=list(names))
-
-    def _gaussian(self, site: str) -> np.ndarray:
-        if site not in (draws := self._fitted.result.flat()):
-            raise AttributeError("The model has no Gaussian column.")
-        return np.asarray(draws[site])
 
 
 class NaiveBayes(BaseNaiveBayes):

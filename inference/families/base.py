@@ -198,6 +198,7 @@ class Family(Density, Generic[S]):
     name: ClassVar[str]
     domain: ClassVar[str]  # the schema's name for the values it allows
     parameters: ClassVar[tuple[str, ...]]  # in the order they are drawn
+    location: ClassVar[str | None] = None  # the parameter that is the mean, or the probability of each level
     belief: ClassVar[type[Between | Proportions] | None] = Between
     continuous: ClassVar[bool] = False  # whether a likelihood is unbounded without variance
     sufficient: ClassVar[bool] = True  # whether the statistics hold all that the rows say
@@ -331,8 +332,8 @@ class Family(Density, Generic[S]):
     # Telling groups apart.
 
     def coordinates(self, x: np.ndarray) -> np.ndarray:
-        """The rows as points for k-means, of the same shape; or without columns, if distance means nothing."""
-        return np.asarray(self.features(x))[:, : x.shape[1]]
+        """The rows as points for k-means. A table has none, or k-means would split the rows by a coin."""
+        return x[:, :0] if self.is_table else np.asarray(self.features(x))[:, : x.shape[1]]
 
     def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
         raise NotImplementedError
@@ -353,7 +354,7 @@ class Family(Density, Generic[S]):
 
     def expected(self, values: Sites) -> np.ndarray:
         """The mean of each column, or the probability of each level."""
-        return self.frozen(values).mean()
+        return self.frozen(values).mean() if self.location is None else np.asarray(values[self.location])
 
     def average(self, expected: np.ndarray) -> np.ndarray:
         """The predictive mean, from ``expected`` under each draw."""

@@ -82,6 +82,7 @@ class Categorical(Family[Counts]):
     name = "categorical"
     domain = "category"
     parameters = ("probs",)
+    location = "probs"
     belief = Proportions
     is_table = True
     filler = 0.0
@@ -129,9 +130,6 @@ class Categorical(Family[Counts]):
     def mle(self, statistics: Counts, fixed: Sites) -> Sites | None:
         return {"probs": normalized(statistics.counts)} | fixed
 
-    def coordinates(self, x: np.ndarray) -> np.ndarray:
-        return x[:, :0]
-
     def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
         """The margins, shaken, with the counts of any rows whose group is known."""
         x, (size, _) = clusters.x, clusters.known.shape
@@ -142,9 +140,6 @@ class Categorical(Family[Counts]):
     def position(self, values: Sites, variance: np.ndarray) -> np.ndarray:
         probs = values["probs"]
         return np.concatenate([probs @ np.linspace(0, 1, self.n_levels)[:, None], probs], -1)
-
-    def expected(self, values: Sites) -> np.ndarray:
-        return np.asarray(values["probs"])
 
     def best_guess(self, expected: np.ndarray, x: np.ndarray) -> np.ndarray:
         return expected.argmax(1)[:, None]
@@ -159,6 +154,7 @@ class Bernoulli(Family[Moments]):
     name = "bernoulli"
     domain = "binary"
     parameters = ("probs",)
+    location = "probs"
     belief = Proportions
     is_table = True
 
@@ -189,10 +185,6 @@ class Bernoulli(Family[Moments]):
     def mle(self, statistics: Moments, fixed: Sites) -> Sites:
         return {"probs": statistics.mean.clip(0, 1)} | fixed
 
-    def coordinates(self, x: np.ndarray) -> np.ndarray:
-        """None, or k-means would split the rows by a coin."""
-        return x[:, :0]
-
     def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
         counts = np.stack([clusters.known @ (clusters.x == value) for value in (0, 1)], -1)
         noise = normalized((counts.sum(0) + 1) * rng.gamma(1, size=counts[:-1].shape))
@@ -200,9 +192,6 @@ class Bernoulli(Family[Moments]):
 
     def frozen(self, values: Sites) -> Frozen:
         return scipy.stats.bernoulli(values["probs"])
-
-    def expected(self, values: Sites) -> np.ndarray:
-        return np.asarray(values["probs"])
 
     def best_guess(self, expected: np.ndarray, x: np.ndarray) -> np.ndarray:
         return expected > 0.5

@@ -55,6 +55,7 @@ class Gaussian(Family[Moments]):
     name = "gaussian"
     domain = "real"
     parameters: ClassVar[tuple[str, ...]] = ("scale", "mean")
+    location = "mean"
     continuous = True
 
     def site(self, parameter: str) -> str:
@@ -167,9 +168,6 @@ class Gaussian(Family[Moments]):
 
     def frozen(self, values: Sites) -> Frozen:
         return scipy.stats.norm(values["mean"], values["scale"])
-
-    def expected(self, values: Sites) -> np.ndarray:
-        return np.asarray(values["mean"])
 
     def _is_linked(self, prior: dist.Distribution) -> bool:
         return type(prior) is NormalGivenScale and prior.parent == self.site("scale")

@@ -28,6 +28,7 @@ class NegativeBinomial(Numeric):
     name = "negative_binomial"
     domain = "count"
     parameters = ("shape", "mean")
+    location = "mean"
 
     def distribution(self, values: Sites) -> dist.Distribution:
         return dist.NegativeBinomial2(values["mean"], values["shape"], validate_args=False)
@@ -81,6 +82,3 @@ class NegativeBinomial(Numeric):
 
     def at_constant(self, overall: Moments) -> Sites:
         return {"shape": np.full(overall.mean.shape, _LIKE_POISSON), "mean": overall.mean.clip(min=1e-12)}
-
-    def expected(self, values: Sites) -> np.ndarray:
-        return np.asarray(values["mean"])

@@ -46,10 +46,7 @@ class Numeric(Family[Weighted]):
     """A subclass gives ``distribution``, its priors, and ``guess``, for which it gets its columns' ``Moments``."""
 
     sufficient = False
-
-    @property
-    def is_circular(self) -> bool:
-        return False
+    is_circular = False
 
     def guess(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
         """Rough values for each cluster."""

@@ -44,6 +44,7 @@ class Poisson(Family[Moments]):
     name = "poisson"
     domain = "count"
     parameters = ("rate",)
+    location = "rate"
 
     def distribution(self, values: Sites) -> dist.Distribution:
         return dist.Poisson(values["rate"], validate_args=False)
@@ -84,9 +85,6 @@ class Poisson(Family[Moments]):
 
     def start(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
         return {"rate": clusters.mean.clip(min=0) + 0.05 * np.sqrt(clusters.variance)}  # EM cannot leave a rate of 0
-
-    def expected(self, values: Sites) -> np.ndarray:
-        return np.asarray(values["rate"])
 
 
 class GammaRate(Posterior):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgm.core.errors import listing
-from pgm.inference import Correlated, Gaussian, Part, Spherical
+from pgm.inference import Correlated, Gaussian, Part, Spherical, placed
 
 from ..shared.fitted import Fit
 from .grouped import Grouped
@@ -33,22 +33,17 @@ def covariance_matrices(fit: Fit[Grouped]) -> np.ndarray:
         own = part.family.covariances(draws).mean(0)
     else:
         own = (part.family.marginal(draws)["scale"] ** 2).mean(0)[..., None] * np.eye(len(used))
-    whole = np.zeros((size, len(part.columns), len(part.columns)))
-    whole[np.ix_(np.arange(size), used, used)] = own
-    return whole
+    return placed(own, (size, len(part.columns), len(part.columns)), range(size), used, used)
 
 
 def covariances(fit: Fit[Grouped]) -> np.ndarray:
     """One matrix if it is tied, and the variances if they are diagonal or spherical."""
-    part = _gaussian_part(fit)
+    part, size = _gaussian_part(fit), fit.model.size
+    used = part.is_used
     if part.family.joint:
         return covariance_matrices(fit)[0 if part.family.shared else ...]
     variances = (site_draws(fit, "scale") ** 2).mean(0)
-    if variances.ndim == 1:
-        return variances
-    whole = np.zeros((fit.model.size, len(part.columns)))
-    whole[:, part.used] = variances
-    return whole
+    return variances if variances.ndim == 1 else placed(variances, (size, len(used)), range(size), np.flatnonzero(used))
 
 
 def _gaussian_part(fit: Fit[Grouped]) -> Part:

@@ -110,9 +110,7 @@ class Labelled(Grouped, Conjugate):
         return self.closed_form(problem.statistics, None if isinstance(problem.settings, MLE) else _mode)
 
     def predictive(self, fit: Fit[Self]) -> Population:
-        if self.is_coupled(fit):
-            return super().predictive(fit)
-        return self.by_class(fit)
+        return super().predictive(fit) if self.is_coupled(fit) else self.by_class(fit)
 
     def by_class(self, fit: Fit[Self]) -> Population:
         """With each part's parameters integrated out on their own, in closed form where there is one."""
@@ -191,11 +189,9 @@ class Labelled(Grouped, Conjugate):
     def can_complete(self, problem: Problem[Self]) -> bool:
         if problem.statistics.has_partial_counts or not self.is_sufficient:
             return False
+        pick: Pick | None = None if isinstance(problem.settings, MLE) else lambda _: {}
         with np.errstate(all="ignore"):
-            return (
-                self.closed_form(problem.statistics, None if isinstance(problem.settings, MLE) else lambda _: {})
-                is not None
-            )
+            return self.closed_form(problem.statistics, pick) is not None
 
     def expectation(self, data: Data, once: bool) -> Expect:
         rows, classes = TrainingRows(self, data.X, self.marks(data)), np.arange(self.size)

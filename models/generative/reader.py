@@ -13,7 +13,7 @@ from pgm.core.schema import Schema, locate
 from pgm.core.sources import Rows
 from pgm.core.tables import Matrix, Table, dense
 from pgm.core.targets import UNLABELLED, check_classes, encode_labels, learn_classes, require_target
-from pgm.inference import FAMILIES, Categorical, Data, Declared, Family, GapTotals, Gaussian, Multinomial, Part, Scatter
+from pgm.inference import FAMILIES, Categorical, Data, Declared, GapTotals, Gaussian, Multinomial, Part, Scatter
 
 from ..shared.design import densified
 from ..shared.estimator import Encoding
@@ -76,25 +76,14 @@ class ColumnReader(SummingReader):
         names = np.full(len(schema.names), "gaussian") if encoding.families is None else encoding.families
         declared = {own.name: own for own in encoding.declared}
         for name in FAMILIES | declared:
-            if not len(columns := np.flatnonzero(names == name)):
-                continue
-            if name in declared:
-                family: Family[Any] = declared[name]
-            elif name == "categorical":
-                sizes = {j: len(schema.levels[j]) for j in columns.tolist()}
-                parts += [
-                    Part(Categorical(n), np.array([j]), (f"probs_{schema.names[j]}",)) for j, n in sizes.items() if n
-                ]
-                continue
-            else:
-                family = (
-                    self.gaussian
-                    if name == "gaussian"
-                    else Multinomial(len(columns))
-                    if name == "multinomial"
-                    else FAMILIES[name]()
-                )
-            parts.append(Part(family, columns, tuple(map(family.site, family.parameters))))
+            columns = np.flatnonzero(names == name)
+            if name == "categorical" and name not in declared:
+                sizes = {j: len(schema.levels[j]) for j in columns.tolist() if schema.levels[j]}
+                parts += [Part(Categorical(n), np.array([j]), (f"probs_{schema.names[j]}",)) for j, n in sizes.items()]
+            elif len(columns):
+                made = {"gaussian": self.gaussian, "multinomial": Multinomial(len(columns))} | declared
+                family = made.get(name) or FAMILIES[name]()
+                parts.append(Part(family, columns, tuple(map(family.site, family.parameters))))
         return parts
 
     def _encoding(self, table: Table, known: dict[Hashable, str], classes: np.ndarray | None) -> Encoding:

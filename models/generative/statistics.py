@@ -32,10 +32,10 @@ class GroupStatistics(Statistics):
     scatter: Scatter | None = None  # of correlated columns, in the labelled rows without a gap
 
     def merge(self, other: "GroupStatistics") -> "GroupStatistics":
-        return GroupStatistics(*map(merge_all, self._fields, other._fields))
+        return GroupStatistics(**{name: merge_all(own, getattr(other, name)) for name, own in vars(self).items()})
 
     def faded(self, factor: float) -> "GroupStatistics":
-        return GroupStatistics(*merge_all(self._fields, None, factor))
+        return GroupStatistics(**merge_all(vars(self), None, factor))
 
     @property
     def has_unlabelled(self) -> bool:
@@ -62,10 +62,6 @@ class GroupStatistics(Statistics):
             totals = totals.regrouped(groups, n_groups).replace(column=moved[totals.column])
         scatter = self.scatter and _moved_scatter(self.scatter, places, n_classes)
         return GroupStatistics(placed(self.counts, (n_groups,), groups), tuple(found), totals, scatter)
-
-    @property
-    def _fields(self) -> tuple[object, ...]:
-        return self.counts, self.parts, self.gaps, self.scatter
 
 
 class ExpectedScatter(Statistics):
