@@ -105,6 +105,11 @@ class Declared(Numeric):
                 positions[name] = np.where(is_taken, tried, positions[name])
         return _best(self, self.weighted(clusters), priors, positions)
 
+    def at_constant(self, overall: Moments) -> Sites:
+        """Any valid values, since only an empty column is ignored."""
+        stated = {name: unwrap(self.declaration.arguments[name]) for name in self.parameters}
+        return {k: np.asarray(p.support.feasible_like(np.zeros(overall.mean.shape))) for k, p in stated.items()}
+
     def angles(self, priors: Priors) -> list[str]:
         """The parameters that range once round the circle, so that the two ends are one point."""
         widths = {

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Hashable, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax
 import numpy as np
@@ -78,7 +78,7 @@ class Grouped(GroupedModel, Definition):
         fitted = Fitted.of(part, draws, self.size)
         if not isinstance(part.family, Multinomial):
             return fitted
-        counts = self._collected(posed, part)
+        counts = posed.statistics.terms
         totals = ratio(counts.counts.sum(1), counts.rows)
         return fitted._replace(total=np.resize(totals[: max(len(totals) - 1, 1)], self.size))
 
@@ -161,16 +161,13 @@ class Grouped(GroupedModel, Definition):
         draws |= {site: np.broadcast_to(value, (1, n, *value.shape)) for site, value in self.fixed.items()}
         return Result.of("prior", draws).completed(self).flat()
 
-    def _collected(self, posed: Posed[Self], part: Part) -> Any:
-        return posed.statistics.parts[self.parts.index(part)]
-
     def _variables(self, posed: Posed[Self]) -> list[tuple[Part, np.ndarray, tuple[str, ...]]]:
         """The observed variables of each part in use: one a column, or one for a multinomial's frequent terms."""
         taken, found = {"y", "row", "chain", "draw", self.likelihood_name, *self.reserved, *self.priors}, []
         for part in self.active:
             names, terms = [str(posed.encoding.schema.names[j]) for j in part.modelled], np.empty(0, int)
             if isinstance(part.family, Multinomial):
-                counts = self._collected(posed, part).counts[: self.size].sum(0)[part.used]
+                counts = posed.statistics.terms.counts[: self.size].sum(0)[part.used]
                 names, terms = ["counts"], np.argsort(-counts, kind="stable")[:_CHECKED_TERMS]
             found.append((part, terms, tuple(map(str, unique_names(names, taken)))))
             taken.update(found[-1][2])

@@ -14,6 +14,7 @@ from pgm.core.wording import Message, setting
 from pgm.inference import (
     Data,
     HiddenFit,
+    Moments,
     Result,
     Stepwise,
     Totals,
@@ -29,6 +30,8 @@ from ..shared.definition import Problem, remembered
 from ..shared.fitted import Fit
 from .checks import ALL_MISSING, check_sufficient
 from .grouped import Grouped
+from .reader import ColumnReader
+from .statistics import GroupStatistics
 
 _ROWS_A_COLUMN = 4  # that a component needs, if its spread is to take in new rows
 _ROUGH = MLE(max_iter=3, progress=False)
@@ -67,8 +70,7 @@ class Hidden(Grouped):
                 n_rows=n_rows,
                 argument=f"n_{self.noun}s",
             )
-        pairs = zip(self.parts, problem.statistics.parts, strict=True)
-        if not any(part.family.moments(own).count.any() for part, own in pairs):
+        if not any(moments.count.any() for _, moments in _column_moments(problem, problem.statistics)):
             raise InputError(ALL_MISSING)
         self.warn_of_ignored(problem)
         rows = TrainingRows(self, data.X, self.marks(data))
@@ -137,6 +139,11 @@ class Components(Hidden):
         if sites := self.without_update(ones, isinstance(settings, MLE)):
             what = f"the prior or beliefs on {listing(sites)}, for which EM has no update"
             raise problem.refusal(what, "Use conjugate priors")
+        if problem.earlier is not None and len(problem.earlier.model.parts) != len(self.parts):
+            raise InputError(
+                "Every column of some family was constant or empty in the first batch, and one now varies. Start the "
+                "stream from a batch in which it does, or call fit."
+            )
         if problem.earlier is not None and _architecture(problem.earlier.model) != _architecture(self):
             raise InputError("n_components or covariance_type has changed since the last batch. Call fit.")
 
@@ -156,9 +163,10 @@ class Components(Hidden):
         settings = problem.settings
         assert isinstance(settings, PointMethod) and isinstance(problem.rows, Batch)
         data, known, mean = problem.rows.block, *np.zeros((2, len(self.constants)))
-        for part, before, now in zip(self.parts, earlier.statistics.parts, problem.statistics.parts, strict=True):
-            known[part.columns] = part.family.moments(before).count[0] / earlier.statistics.counts[0]
-            mean[part.columns] = part.family.moments(now).mean[0]
+        for columns, moments in _column_moments(problem, earlier.statistics):
+            known[columns] = moments.count[0] / earlier.statistics.counts[0]
+        for columns, moments in _column_moments(problem, problem.statistics):
+            mean[columns] = moments.mean[0]
         state = remembered(earlier, problem.reader.owner).for_columns(earlier.model, self, known, mean)
         state = state.replace(values=state.values | self.fixed)
         is_alike = all(old.ignored == new.ignored for old, new in zip(earlier.model.parts, self.parts, strict=True))
@@ -189,6 +197,13 @@ class Components(Hidden):
 
     def _has_few_rows(self, state: Stepwise, batch: Data) -> np.ndarray:
         return state.sizes < _ROWS_A_COLUMN * sum(len(part.modelled) for part in self.parts) * batch.weight.mean()
+
+
+def _column_moments(problem: Problem[Grouped], statistics: GroupStatistics) -> list[tuple[np.ndarray, Moments]]:
+    """For the columns of each family, even one that the model leaves out."""
+    assert isinstance(problem.reader, ColumnReader)
+    pairs = zip(problem.reader.parts(problem.encoding), statistics.parts, strict=True)
+    return [(part.columns, part.family.moments(own)) for part, own in pairs]
 
 
 def _architecture(model: Grouped) -> object:

@@ -28,7 +28,8 @@ class Groups(NamedTuple):
     """The classes, components or states for which priors are to be made.
 
     With ``compact``, sites leave the ignored columns out. With ``by_margins``, a table of levels has one imagined row
-    in all, spread like the column; otherwise it has one for each cell.
+    in all, spread like the column; otherwise it has one for each cell. The ``whole`` sites cover every column of their
+    family, be it empty.
     """
 
     assignment: Assignment
@@ -39,6 +40,7 @@ class Groups(NamedTuple):
     claims: Claims
     compact: bool = True
     by_margins: bool = False
+    whole: tuple[str, ...] = ()
 
     def weights_prior(self, if_ruled_out: str) -> Priors:
         """Of the probabilities of the groups. ``if_ruled_out`` is the template of that refusal."""
@@ -64,11 +66,14 @@ class Groups(NamedTuple):
                 huge = part.columns[~np.isfinite(moments.squares[0])]
                 raise too_large(f"column {listing(self.schema.names[j] for j in huge)}")
             variances[part.columns], constant = moments.positive_variance[0], np.asarray(moments.squares[0] == 0)
-            idle = np.asarray(moments.count[0] == 0) if self.compact and not part.family.continuous else constant
+            takes_constants = not part.family.continuous if self.compact else part.family.belief is None
+            idle = np.asarray(moments.count[0] == 0) if takes_constants else constant
             part = self._with_ignored(part, idle & ~np.isin(part.columns, [j for _, j in beliefs]), is_blank)
             if part.ignored:
                 constants[part.columns[list(part.ignored)]], pins = _at_constants(part, overall, len(self.labels))
                 pinned |= {} if self.compact else pins
+            if self.compact and part.is_idle:
+                continue
             marked.append(part)
             hyperparameters = self._weak(part, part.of_sites(collected), part.of_sites(overall))
             believed = np.zeros((len(self.labels), len(part.site_columns)), bool)
@@ -103,15 +108,9 @@ class Groups(NamedTuple):
         stated, family = self.stated, part.family
         spoken = {*stated.priors, *stated.fixed}.intersection(part.sites if self.compact else part.sites[:1])
         if self.compact:
-            has_meaning = is_blank or family.is_table or isinstance(family, Multinomial) or part.sites == ("rate",)
-            if idle.all() and not (spoken or has_meaning):
-                raise InputError(
-                    "Column {column!r} is constant or empty, and no column that varies has its family. Drop it.",
-                    cause="constant column",
-                    column=self.schema.names[part.columns[0]],
-                )
+            has_meaning = is_blank or family.is_table or part.sites[0] in self.whole
         else:
-            has_meaning = family.belief is None or (family.is_table and not isinstance(stated.settings, MLE))
+            has_meaning = family.is_table and not isinstance(stated.settings, MLE)
         ignored = () if spoken or has_meaning else tuple(np.flatnonzero(idle).tolist())
         return part.replace(ignored=ignored, compact=self.compact)
 

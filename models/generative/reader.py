@@ -1,5 +1,6 @@
 """Reading a table for a grouped model: a family for each column, and the statistics of each class."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any, TypeAlias
 
@@ -42,7 +43,13 @@ class ColumnReader(SummingReader):
 
     def columns(self, rows: Rows, past: Digest | None, is_whole: bool) -> Encoding:
         """A stream keeps the levels of its first batch."""
-        return past.encoding if past else self._encoding(rows.table, {}, self.classes)
+        if past is None:
+            return self._encoding(rows.table, {}, self.classes)
+        schema, families = past.encoding.schema, past.encoding.families
+        if families is not None and not np.array_equal(self._names(schema), families):
+            template = "{argument} has changed since the last batch. Call fit."
+            raise InputError(template, cause="different arguments", argument="families")
+        return past.encoding
 
     def encode(self, encoding: Encoding, rows: Rows) -> Data:
         X = self._matrix(encoding, rows.table)
@@ -90,24 +97,25 @@ class ColumnReader(SummingReader):
         """Earlier rows have settled the ``known`` domains."""
         declared: dict[str, Declared] = {}
         if self.families is not None and not isinstance(self.families, Mapping):
-            name, domain = _chosen("families", self.families, declared)
-            schema, names = Schema.learn(table, domain), np.full(len(table.names), name)
+            schema = Schema.learn(table, _domain("families", self.families, declared))
         else:
-            chosen = {
-                column: _chosen(f"families[{column!r}]", own, declared) for column, own in (self.families or {}).items()
-            }
-            schema = Schema.learn(table, known | {column: domain for column, (_, domain) in chosen.items()})
-            by_type = np.select(
-                [schema.domains == "binary", schema.domains == "category"], ["bernoulli", "categorical"], "gaussian"
-            )
-            names = by_type.astype(object)
-            names[locate(chosen, table.names)] = [name for name, _ in chosen.values()]
+            chosen = self.families or {}
+            domains = {column: _domain(f"families[{column!r}]", own, declared) for column, own in chosen.items()}
+            schema = Schema.learn(table, known | domains)
+            by_name = Counter(own.name for own in chosen.values() if isinstance(own, Declaration))
             for name in declared.keys() & FAMILIES.keys():
-                if (names == name).sum() > sum(
-                    isinstance(own, Declaration) and own.name == name for own in (self.families or {}).values()
-                ):
+                if (self._names(schema) == name).sum() > by_name[name]:
                     raise _name_taken(name)
-        return Encoding(schema, classes, families=names.astype(str), declared=tuple(declared.values()))
+        return Encoding(schema, classes, families=self._names(schema), declared=tuple(declared.values()))
+
+    def _names(self, schema: Schema) -> np.ndarray:
+        """Of each column's family."""
+        if self.families is not None and not isinstance(self.families, Mapping):
+            return np.full(len(schema.names), getattr(self.families, "name", self.families))
+        by_type = [schema.domains == "binary", schema.domains == "category"]
+        names, chosen = np.select(by_type, ["bernoulli", "categorical"], "gaussian").astype(object), self.families or {}
+        names[locate(chosen, schema.names)] = [getattr(own, "name", own) for own in chosen.values()]
+        return names.astype(str)
 
     def _matrix(self, encoding: Encoding, table: Table, unseen: str = "warn") -> Matrix:
         X = encoding.schema.encode(table, owner=self.owner, unseen=unseen)
@@ -194,16 +202,16 @@ class ClassReader(ColumnReader):
         )
 
 
-def _chosen(argument: str, family: object, declared: dict[str, Declared]) -> tuple[str, str]:
-    """A family's name and domain. A user's own is added to ``declared``."""
+def _domain(argument: str, family: object, declared: dict[str, Declared]) -> str:
+    """That of a family. A user's own is added to ``declared``."""
     if isinstance(family, Declaration):
         if family.name not in declared:
             declared[family.name] = Declared.of(family)
         elif not is_same(declared[family.name].declaration, detached(family)):
             raise _name_taken(family.name)
-        return family.name, declared[family.name].domain
+        return declared[family.name].domain
     check_choice(argument, family, FAMILIES)
-    return str(family), FAMILIES[str(family)].domain
+    return FAMILIES[str(family)].domain
 
 
 def _name_taken(name: str) -> InputError:

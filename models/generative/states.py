@@ -168,7 +168,7 @@ def chain_arguments(
     if isinstance(own, dist.Dirichlet) and np.shape(own.concentration) in (allowed.shape, allowed.shape[1:]):
         masked = dirichlet(np.array(own.concentration, float) * allowed)
         stated = stated._replace(priors=stated.priors | {"transition": masked})
-    groups = Groups(chain, np.arange(chain.size), "state", digest.encoding.schema, stated, claims)
+    groups = Groups(chain, np.arange(chain.size), "state", digest.encoding.schema, stated, claims, whole=("rate",))
     return groups.model_arguments(parts, digest.statistics, tables)
 
 

@@ -16,6 +16,7 @@ from pgm.inference import (
     Part,
     Scatter,
     Statistics,
+    TermCounts,
     merge_all,
     placed,
 )
@@ -40,6 +41,11 @@ class GroupStatistics(Statistics):
     @property
     def has_unlabelled(self) -> bool:
         return bool(self.counts[-1] > 0)
+
+    @property
+    def terms(self) -> TermCounts:
+        """Those of the multinomial columns."""
+        return next(own for own in self.parts if isinstance(own, TermCounts))
 
     @property
     def has_partial_counts(self) -> bool:

@@ -265,3 +265,14 @@ def test_what_needs_sufficient_statistics_is_refused_with_the_reason():
             call()
     with pytest.raises(pgm.InputError, match="state its priors in the Family"):
         model.set_params(beliefs=[pgm.Between("direction", 0, 1)]).fit(X, y)
+
+
+@pytest.mark.parametrize("method", ["mle", "map"])
+def test_a_column_without_any_value_says_nothing_about_the_class(method):
+    family = pgm.Family(dist.Laplace, loc=dist.Normal(0, 10), scale=dist.HalfNormal(10))
+    rows = pd.DataFrame({"x": [-1, 0, 1, 1, 2, 3], "empty": np.nan})
+    labels, query = [0, 0, 0, 1, 1, 1], pd.DataFrame({"x": [0.5], "empty": [4.0]})
+    with pytest.warns(pgm.InputWarning, match="'empty' is constant or empty"):
+        model = pgm.NaiveBayes(families={"empty": family}, method=method).fit(rows, labels)
+    expected = pgm.NaiveBayes(method=method).fit(rows[["x"]], labels).predict_proba(query)
+    np.testing.assert_allclose(model.predict_proba(query), expected, atol=1e-6)

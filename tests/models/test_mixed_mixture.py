@@ -77,7 +77,7 @@ def test_a_row_without_any_counts_changes_nothing():
 
 
 @pytest.mark.parametrize(("family", "cell"), [("gamma", 2.0), ("gamma", np.nan), ("poisson", np.nan)])
-def test_a_column_that_says_nothing_is_ignored_or_refused(family, cell):
+def test_a_column_that_says_nothing_is_ignored(family, cell):
     rows = X[["height"]].assign(amount=np.random.default_rng(0).poisson(2 + 5 * Z) + 1)
     expected = pgm.Mixture(2, families={"amount": family}, method="mle", random_state=0).fit(rows)
     model = pgm.Mixture(2, families={"amount": family, "idle": family}, method="mle", random_state=0)
@@ -85,5 +85,20 @@ def test_a_column_that_says_nothing_is_ignored_or_refused(family, cell):
         model.fit(wider := rows.assign(idle=cell))
     assert model.bic(wider) == pytest.approx(expected.bic(rows))
     np.testing.assert_allclose(model.sample(3)[0]["idle"], cell)
-    with pytest.raises(pgm.InputError, match="'idle' is constant or empty, and no column that varies has its family"):
+    expected = pgm.Mixture(2, method="mle", random_state=0).fit(rows)
+    with pytest.warns(pgm.InputWarning, match="'idle' is constant or empty"):
         model.set_params(families={"idle": family}).fit(wider)
+    assert model.bic(wider) == pytest.approx(expected.bic(rows))
+    np.testing.assert_allclose(model.sample(3)[0]["idle"], cell)
+
+
+def test_a_stream_goes_on_beside_an_idle_family_and_says_what_has_changed():
+    rows, families = X[["height", "visits"]].assign(idle=2.0), FAMILIES | {"idle": "gamma"}
+    expected = pgm.Mixture(2, families=FAMILIES, random_state=0).partial_fit(X[["height", "visits"]]).partial_fit(rows)
+    with pytest.warns(pgm.InputWarning, match="'idle' is constant or empty"):
+        model = pgm.Mixture(2, families=families, random_state=0).partial_fit(rows).partial_fit(rows)
+    np.testing.assert_allclose(model.weights_, expected.weights_, atol=1e-4)
+    with pytest.raises(pgm.InputError, match="constant or empty in the first batch, and one now varies"):
+        model.partial_fit(rows.assign(idle=3.0))
+    with pytest.raises(pgm.InputError, match="families has changed since the last batch"):
+        model.set_params(families={"idle": "gamma"}).partial_fit(rows)
