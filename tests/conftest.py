@@ -15,3 +15,9 @@ for name, value in {
 
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """Compiling is most of the quick tests' time, so they get plainer machine code. The long ones get the users'."""
+    if config.option.markexpr != "long" and jax.__version_info__ < (0, 11):  # later ones lack the first flag
+        os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1"

@@ -1,5 +1,6 @@
 """Network files as other programs write them, names that are keywords or numbers, and pictures."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -57,7 +58,8 @@ def chain(names, states):
 @pytest.mark.parametrize("suffix", [".bif", ".xml", ".net", ".xdsl"])
 def test_names_that_are_keywords_come_back(tmp_path, suffix):
     network = chain(KEYWORDS, {name: [name, KEYWORDS[i - 1]] for i, name in enumerate(KEYWORDS)})
-    network.write(tmp_path / f"copy{suffix}")
+    with pytest.warns(pgm.InputWarning, match="keyword of BIF") if suffix == ".bif" else contextlib.nullcontext():
+        network.write(tmp_path / f"copy{suffix}")
     copy = pgm.BayesianNetwork.read(tmp_path / f"copy{suffix}")
     for name in KEYWORDS:
         pd.testing.assert_frame_equal(copy.table(name), network.table(name))

@@ -1,12 +1,14 @@
 """BIF, in the dialects of bnlearn, JavaBayes and aGrUM."""
 
+import itertools
 import re
 from typing import NamedTuple
 
 import numpy as np
 
-from pgm.core.errors import listing
+from pgm.core.errors import listing, warn
 from pgm.core.graphs import row_name
+from pgm.core.wording import Message
 
 from .content import (
     Builder,
@@ -31,6 +33,7 @@ _STATEMENT = re.compile(
     r"property |type discrete |variable \S+ \{|probability \("
     r"|(?:table|default|\([^()]*\))(?: [-+]?[0-9.]\S*| ,)+(?: ;|$)"
 )
+_KEYWORDS = {"network", "variable", "probability", "property", "type", "discrete", "table", "default"}
 SIGN = re.compile(r"^[ \t]*probability\s*\([^(){}]*\)\s*\{", re.MULTILINE | re.IGNORECASE)
 
 
@@ -69,6 +72,9 @@ def read(source: str, normalize: bool) -> Network[str]:
 
 def write(named: Network[Name]) -> str:
     network = with_text_names(named, "BIF", _WORD, _WORD)
+    if reserved := _KEYWORDS.intersection(itertools.chain(network.states, *network.states.values())):
+        template = "{names} is a keyword of BIF. pgm reads it back, but pyAgrum does not: give that XMLBIF (.xml)."
+        warn(Message(template, "format", names=listing(sorted(reserved))))
     lines = ["network unknown {", "}"]
     for node, states in network.states.items():
         lines += [f"variable {node} {{", f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};", "}"]
