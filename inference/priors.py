@@ -26,8 +26,8 @@ def log_odds_term(prior: dist.Distribution, value: Array) -> jax.Array:
     return jnp.log(jnp.where(getattr(support, "allowed", True), value, 1))
 
 
-@quick_jit
-def _log_prior(model: Model, values: Sites) -> jax.Array:
+def prior_density(model: Model, values: Sites) -> jax.Array:
+    """``log_prior`` within a kernel, for a model whose ``priors`` hold no fixed site."""
     total = jnp.zeros(())
     for site, prior in model.priors.items():
         prior, value = prior.given(values[prior.parent]) if isinstance(prior, Conditional) else prior, values[site]
@@ -39,3 +39,6 @@ def _log_prior(model: Model, values: Sites) -> jax.Array:
         free = jnp.isnan(model.pinned[site]) if site in model.pinned else None
         total += sum(term.sum(where=free if term.shape == value.shape else None) for term in terms)
     return total
+
+
+_log_prior = quick_jit(prior_density)

@@ -1,0 +1,202 @@
+"""The free numbers of a point fit, and the sites and marginal likelihood's parameters that they stand for.
+
+An intercept's coordinate lies at the centre of its columns, and a group term's columns are whitened, so no origin
+matters. Under MLE a term's coordinates are its root's own entries, of either sign: a variance of 0 or a correlation
+of 1 is then an ordinary smooth maximum. Any other site is unconstrained by NumPyro's transform for its range.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.distributions import constraints
+from numpyro.distributions.transforms import biject_to
+
+from pgm.core.precision import to_host
+from pgm.core.priors import base_support
+from pgm.core.records import Array, Record, Sites
+
+from ..model import Model, free_cells, pin
+from ..priors import prior_density
+from ..regression.responses.links import linked
+from ..undocumented import quick_jit
+from .design import GroupTerm, Multilevel
+
+_RANGES = {"log": constraints.positive, "logit": constraints.unit_interval}
+
+
+class Linear(Record):
+    """A linear predictor, whose channel is measured from ``baseline``. Its constant is the site ``level``, if any."""
+
+    coef: str
+    level: str
+    center: Array
+    baseline: float
+
+    def anchor(self, sites: Sites) -> Array:
+        """What takes the constant from the columns' origin to their centre."""
+        anchor = sites[self.coef] @ self.center - self.baseline
+        return -anchor if self.level == "cutpoints" else anchor
+
+
+class Decoded(NamedTuple):
+    parameters: Array
+    log_prior: Array
+    sites: Sites
+
+
+class Coordinates(Record):
+    """``places`` says where each site's unconstrained entries lie in the position, with -1 for those that are held.
+
+    ``channels`` has a ``Linear``, or a site with its link. ``terms`` have no rows. A term's columns times its
+    ``bases`` are white. Where its effects' site is among the ``places``, that stands for its whitened root.
+    """
+
+    stated: Model
+    ranges: dict[str, constraints.Constraint]
+    places: dict[str, np.ndarray]
+    channels: list[Linear]
+    scalars: tuple[tuple[str, str], ...]
+    terms: list[GroupTerm]
+    bases: list[np.ndarray]
+
+    @classmethod
+    def of(
+        cls,
+        model: Multilevel,
+        channels: list[Linear],
+        terms: list[GroupTerm],
+        bases: list[np.ndarray],
+        with_priors: bool,
+    ) -> "Coordinates":
+        priors = {site: prior for site, prior in model.priors.items() if site not in model.fixed}
+        scalars = tuple((site, link) for site, link in model.family.auxiliary.items() if site in priors)
+        ranges = {site: base_support(prior) if with_priors else constraints.real for site, prior in priors.items()}
+        free = {site: free_cells(model, site, prior.shape()) for site, prior in priors.items()}
+        if not with_priors:
+            ranges |= {site: _RANGES[link] for site, link in scalars} | {"cutpoints": constraints.ordered_vector}
+            for term in filter(lambda own: own.has_correlation, terms):
+                ranges |= {term.sd_site: constraints.positive, term.cholesky_site: constraints.corr_cholesky}
+                if all(site in free and free[site].all() for site in (term.sd_site, term.cholesky_site)):
+                    free[term.effects_site] = np.tril(free.pop(term.cholesky_site))
+                    ranges[term.effects_site] = constraints.real
+                    del free[term.sd_site]
+        for term in terms:
+            if term.cholesky_site in free:
+                free[term.cholesky_site] = free[term.cholesky_site][..., *np.tril_indices(term.width, -1)]
+        ends = np.cumsum([0, *(own.sum() for own in free.values())])
+        places = {
+            site: np.where(own, start + own.cumsum().reshape(own.shape) - 1, -1)
+            for start, (site, own) in zip(ends, free.items(), strict=False)
+        }
+        stated = Model(
+            priors=priors if with_priors else {},
+            fixed=model.fixed,
+            pinned=model.pinned,
+            probabilities=model.probabilities,
+        )
+        return cls(stated, {site: ranges[site] for site in places}, places, channels, scalars, terms, bases)
+
+    @property
+    def size(self) -> int:
+        return sum(int((own >= 0).sum()) for own in self.places.values())
+
+    def mask(self, sites: list[str]) -> np.ndarray:
+        """Which coordinates belong to these sites."""
+        return np.isin(np.arange(self.size), [i for site in sites for i in np.ravel(self.places.get(site, ()))])
+
+    def is_plain(self, site: str) -> bool:
+        """Whether a site's entries are free, with no bounds."""
+        return site in self.ranges and self.ranges[site] in (constraints.real, constraints.real_vector)
+
+    def _is_centered(self, channel: Linear) -> bool:
+        is_unbounded = self.is_plain(channel.level) or self.ranges.get(channel.level) is constraints.ordered_vector
+        return is_unbounded and channel.level not in self.stated.pinned
+
+    def decode(self, position: Array) -> Decoded:
+        padded, pinned = jnp.append(position, 0), self.stated.pinned
+        sites = {site: biject_to(self.ranges[site])(padded[own]) for site, own in self.places.items()}
+        sites = {site: pin(value, pinned.get(site)) for site, value in sites.items()} | self.stated.fixed
+        linear, cutpoints = [], []
+        for channel in self.channels:
+            anchor, level = channel.anchor(sites), sites.get(channel.level, 0.0)
+            if self._is_centered(channel):
+                sites[channel.level] = level - anchor
+            else:
+                level = level + anchor
+            if channel.level == "cutpoints":
+                cutpoints, level = [level], 0.0
+            linear.append(jnp.concatenate([jnp.asarray(level)[..., None], sites[channel.coef]], -1))
+        scalars = [linked(link, sites[site]) for site, link in self.scalars]
+        roots, log_prior = [], prior_density(self.stated, sites)
+        for term, basis in zip(self.terms, self.bases, strict=True):
+            if term.effects_site in sites:
+                roots.append(sites.pop(term.effects_site))
+                sites[term.sd_site], sites[term.cholesky_site] = _spreads(basis @ roots[-1])
+            else:
+                roots.append(jnp.linalg.inv(basis) @ term.root(sites))
+                log_prior += self._log_scale_term(term, sites)
+                sites[term.sd_site] = abs(sites[term.sd_site])
+        parameters = jnp.concatenate([own.ravel() for own in (*linear, *scalars, *cutpoints, *roots)])
+        return Decoded(parameters, log_prior, sites)
+
+    def _log_scale_term(self, term: GroupTerm, sites: Sites) -> Array | float:
+        """What makes the prior a density over log standard deviations, and over correlations in any order."""
+        total: Array | float = 0.0
+        if term.sd_site in self.stated.priors:
+            total += jnp.log(jnp.where(self.places[term.sd_site] < 0, 1, sites[term.sd_site])).sum()
+        if term.cholesky_site in self.stated.priors:
+            diagonal = sites[term.cholesky_site].diagonal(0, -2, -1)[..., :-1]
+            total -= (jnp.log(diagonal) * np.arange(term.width - 1, 0, -1)).sum()
+        return total
+
+    def encode(self, sites: Sites) -> np.ndarray:
+        """The position of some values. One that lies outside its range starts within it."""
+        sites = {site: pin(value, self.stated.pinned.get(site)) for site, value in (sites | self.stated.fixed).items()}
+        for channel in filter(self._is_centered, self.channels):
+            sites[channel.level] = sites[channel.level] + channel.anchor(sites)
+        for term, basis in zip(self.terms, self.bases, strict=True):
+            if term.effects_site in self.places:
+                sites[term.effects_site] = np.linalg.qr(np.linalg.solve(basis, term.root(sites)).mT, "r").mT
+        position = np.zeros(self.size + 1)
+        for site, own in to_host(_unconstrained(self.ranges, {site: sites[site] for site in self.places})).items():
+            position[self.places[site]] = own
+        return position[:-1]
+
+
+def _spreads(root: Array) -> tuple[jax.Array, jax.Array]:
+    """The standard deviations and the correlations' Cholesky factor. Effects that are 0 are uncorrelated."""
+    sd = jnp.linalg.norm(root, axis=-1)
+    rows = jnp.concatenate([root / jnp.where(sd > 0, sd, 1)[..., None], (sd == 0)[..., None] * np.eye(len(sd.T))], -1)
+    factor = jnp.linalg.qr(rows.mT, "r").mT
+    return sd, factor * jnp.where(factor.diagonal(0, -2, -1) < 0, -1, 1)[..., None, :]
+
+
+@quick_jit
+def _unconstrained(ranges: dict[str, constraints.Constraint], sites: Sites) -> Sites:
+    return {site: biject_to(ranges[site]).inv(value) for site, value in sites.items()}
+
+
+@quick_jit
+def linearized(coordinates: Coordinates, position: Array) -> tuple[Decoded, Decoded]:
+    """What a position stands for, and the derivatives of that on a last axis."""
+    return coordinates.decode(position), jax.jacfwd(coordinates.decode)(position)
+
+
+@quick_jit
+def bending(coordinates: Coordinates, position: Array, slope: Array, by_covariance: list[Array]) -> jax.Array:
+    """The curvature that the prior and the coordinates add to the likelihood's information.
+
+    ``slope`` is the likelihood's in the channels' parameters, and ``by_covariance`` that in each term's covariance.
+    """
+
+    def tangent(at: Array) -> Array:
+        parameters, total, _ = coordinates.decode(at)
+        total, start = total + parameters[: len(slope)] @ slope, len(slope)
+        for own in by_covariance:
+            root, start = parameters[start : start + own.size].reshape(own.shape), start + own.size
+            total += (own @ root * root).sum()
+        return total
+
+    return -jax.jacfwd(jax.jacfwd(tangent))(position)
