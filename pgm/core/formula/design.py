@@ -88,6 +88,8 @@ class FormulaDesign:
         A call's text to its centre, knots or recurrence.
     fills : dict
         A variable's text to the training means of its components, which stand in for a gap or an unknown level.
+    spreads : dict
+        A column's name to its standard deviation, which sets the step over which a slope is taken.
     marked : tuple or None
         The columns whose gaps have a feature. ``None`` if gaps are refused.
     groupings : tuple of Grouping
@@ -100,6 +102,7 @@ class FormulaDesign:
     labels: Schema | None
     learned: Mapping[str, Learned]
     fills: Mapping[str, np.ndarray]
+    spreads: Mapping[str, float]
     marked: tuple[Hashable, ...] | None
     groupings: tuple[Grouping, ...]
 
@@ -125,18 +128,19 @@ class FormulaDesign:
             read = positions_in(table, columns_in(*expansion.variables))
             marked = tuple(table.names[j] for j in read if table.column(j).isna().any())
         groupings = tuple(Grouping.learn(table, named_in(table, group.columns)) for group in expansion.groups)
-        blank, learned = cls(formula, dot, schema, labels, {}, {}, marked, groupings), dict[str, Learned]()
-        values = blank._values(table, None, learned, weight)[0]
+        blank, learned = cls(formula, dot, schema, labels, {}, {}, {}, marked, groupings), dict[str, Learned]()
+        cells, values, _ = blank._values(table, None, learned, weight)
         if formula.left is not None and any(map(_learns, nodes_in(formula.left))):
             _computed_response(formula.left, table, learned, weight)
         fills = {written(node): _means(values[node], blank._levels(node), weight) for node in expansion.variables}
-        design = dataclasses.replace(blank, learned=learned, fills=fills)
+        spreads = {column: _spread(x, weight) for column, x in cells.columns.items()}
+        design = dataclasses.replace(blank, learned=learned, fills=fills, spreads=spreads)
         design._review()
         return design
 
     def apply(self, table: Table, gaps: str | None = None, groups: bool = True) -> Matrices:
         """``gaps`` is the advice if one is refused. Without ``groups``, every row is a new group of its own."""
-        n_rows, (values, offset) = len(table), self._values(table, gaps, dict(self.learned))
+        n_rows, (_, values, offset) = len(table), self._values(table, gaps, dict(self.learned))
         features = self._features.matrix(values, self.fills, n_rows)
         if self.marked:
             features = np.column_stack([features, selected(table, self.marked).values.isna().to_numpy(float)])
@@ -195,6 +199,11 @@ class FormulaDesign:
         return found
 
     @property
+    def compared(self) -> tuple[str, ...]:
+        """The columns within a comparison, of which the terms are step functions."""
+        return columns_in(*(part for node in self._variables for part in nodes_in(node) if is_comparison(part)))
+
+    @property
     def is_indicator(self) -> np.ndarray:
         return np.pad(self._features.is_indicator, (0, len(self.marked or ())), constant_values=True)
 
@@ -220,6 +229,7 @@ class FormulaDesign:
             "labels": _schema_values(self.labels),
             "learned": self.learned,
             "fills": self.fills,
+            "spreads": self.spreads,
             "marked": self.marked,
             "groupings": [{"columns": one.columns, "levels": one.levels, "codes": one.codes} for one in self.groupings],
         }
@@ -229,7 +239,7 @@ class FormulaDesign:
         """The formula is read and checked anew, since a file may hold any text."""
         schema, labels = (values[name] and Schema(**values[name]) for name in ("schema", "labels"))
         groupings = tuple(Grouping(**grouping) for grouping in values["groupings"])
-        learned = values["learned"], values["fills"], values["marked"]
+        learned = values["learned"], values["fills"], values["spreads"], values["marked"]
         design = cls(parse(values["formula"]), values["dot"], schema, labels, *learned, groupings)
         design._check_names()
         return design
@@ -268,8 +278,8 @@ class FormulaDesign:
 
     def _values(
         self, table: Table, gaps: str | None, learned: dict[str, Learned], weight: np.ndarray | None = None
-    ) -> tuple[dict[Node, np.ndarray], np.ndarray | None]:
-        """Each variable's numbers or codes, and the offset."""
+    ) -> tuple[Cells, dict[Node, np.ndarray], np.ndarray | None]:
+        """The columns, each variable's numbers or codes, and the offset."""
         advice, offsets = (gaps or _GAP_ADVICE) if self.marked is None else None, self._expansion.offsets
         cells = Cells(table, encoded(self.schema, table, advice), learned, weight)
         codes = encoded(self.labels, table, advice)
@@ -282,7 +292,7 @@ class FormulaDesign:
             node: codes[columns_in(node)[0]] if is_call(node, "C") else cells.values(node)
             for node in self._expansion.variables
         }
-        return values, np.sum([cells.values(node) for node in offsets], axis=0) if offsets else None
+        return cells, values, np.sum([cells.values(node) for node in offsets], axis=0) if offsets else None
 
     def _review(self) -> None:
         self._check_names()
@@ -321,6 +331,13 @@ def _means(values: np.ndarray, levels: tuple[Hashable, ...] | None, weight: np.n
     known = ~np.isnan(values[:, 0])
     shares = weight[known] / weight[known].sum()
     return np.bincount(values[known, 0].astype(int), shares, len(levels)) if levels else shares @ values[known]
+
+
+@np.errstate(over="ignore")
+def _spread(x: np.ndarray, weight: np.ndarray) -> float:
+    """Of a constant column, its size."""
+    center = _means(x, None, weight).item()
+    return float(np.sqrt(_means((x - center) ** 2, None, weight).item())) or abs(center) or 1.0
 
 
 def _reference(node: Node, levels: tuple[Hashable, ...] | None) -> int:
