@@ -2,6 +2,7 @@
 
 from .assignments.base import Assignment, Marks
 from .assignments.independent import Independent
+from .assignments.logit import Logit
 from .assignments.markov import stationary_distribution
 from .assignments.markov_chain import MarkovChain, padded_length
 from .blocks import block_rows, bucket, map_rows, pad, pad_data, sample_rows, stream, take

@@ -1,5 +1,6 @@
 """What an assignment offers. It never knows what the families are, only each row's log density in each group."""
 
+import dataclasses
 import functools
 import itertools
 from typing import NamedTuple
@@ -8,13 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pgm.core.priors import Priors
 from pgm.core.records import Array, Record, Sites, namespace
+from pgm.core.tables import Matrix
 
 from ..either import WRITTEN_OUT
 from ..families.base import NOBODY
 from ..families.categorical import normalized
 from ..families.moves import moved_table
+from ..families.statistics import ratio
 from ..noise import Noise
+from .logit import COVARIATES, Logit
 
 
 class Marks(NamedTuple):
@@ -24,6 +29,7 @@ class Marks(NamedTuple):
     known: Array | None = None  # each row's group or -1, unless none is known
     first: Array | None = None  # whether a sequence begins at the row
     counted: Array | None = None  # the weights, without those of rows that only give their neighbours context
+    covariates: Array | None = None  # (covariates, rows), as the assignment reads them
 
     @property
     def labelled(self) -> Array:
@@ -60,20 +66,36 @@ class Shared(NamedTuple):
     """The rows, shared out among the groups or drawn into them."""
 
     shares: Array  # (groups, rows), weighted
-    counts: Sites  # for each of the assignment's tables
+    counts: Sites  # for each of the assignment's tables, and row by row for its coefficients
     log_likelihood: Array | None = None
     exact: Array | bool = True  # false if underflow may have changed anything
     seams: Array | None = None  # by which neighbouring pieces of a sequence are checked against each other
 
 
 class Assignment(Record):
-    """Tables of probabilities, which are sites, choose one of ``size`` groups for each row."""
+    """Tables of probabilities, which are sites, choose one of ``size`` groups for each row.
+
+    With a ``logit``, the last table moves with each row's covariates.
+    """
 
     size: int
+    logit: Logit | None = dataclasses.field(default=None, kw_only=True)
 
     @property
     def tables(self) -> tuple[str, ...]:
         raise NotImplementedError
+
+    @property
+    def sites(self) -> tuple[str, ...]:
+        return (*self.tables, self.logit.site) if self.logit else self.tables
+
+    def marked(self, marks: Marks, X: Matrix) -> Marks:
+        """With the covariates of these rows."""
+        return marks._replace(covariates=self.logit.read(X)) if self.logit else marks
+
+    def sizes(self, counts: Sites) -> np.ndarray:
+        """The weight of the rows in each group."""
+        return np.vstack([own for site, own in counts.items() if site in ("initial", *self.tables)]).sum(0)
 
     def expect(self, values: Sites, log_density: Array, marks: Marks) -> Shared:
         """The E step, from log densities of shape (groups, rows)."""
@@ -87,27 +109,47 @@ class Assignment(Record):
         """A group for each row under each draw, whatever the rows' values, shape (draws, rows)."""
         raise NotImplementedError
 
-    def maximize(self, values: Sites, counts: Sites, imagined: Sites) -> Sites:
-        """The M step of the tables that have ``imagined`` counts. A row without any counts keeps its values."""
-        totals = {site: counts[site] + own for site, own in imagined.items()}
-        return {
+    def maximize(self, values: Sites, counts: Sites, imagined: Sites, priors: Priors) -> Sites:
+        """The M step of the sites that have ``imagined`` counts. A row of a table without any keeps its values.
+
+        For coefficients, ``imagined`` says which are free. ``priors`` is empty under MLE.
+        """
+        totals = {site: counts[site] + imagined[site] for site in self._plain(imagined)}
+        found = {
             site: namespace(own).where(own.sum(-1, keepdims=True) > NOBODY, normalized(own), values[site])
             for site, own in totals.items()
         }
+        if self.logit:
+            found |= self.logit.maximize(values, counts, imagined, priors.get(self.logit.site))
+        return found
 
-    def move(self, values: Sites, counts: Sites, imagined: Sites, noise: Noise) -> Sites:
-        """A step of those tables within their posterior."""
-        return {site: moved_table(values[site], counts[site] + own, noise) for site, own in imagined.items()}
+    def move(self, values: Sites, counts: Sites, imagined: Sites, priors: Priors, noise: Noise) -> Sites:
+        """A step of those sites within their posterior."""
+        found: Sites = {
+            site: moved_table(values[site], counts[site] + imagined[site], noise) for site in self._plain(imagined)
+        }
+        if self.logit:
+            found |= self.logit.move(values, counts, imagined, priors[self.logit.site], noise)
+        return found
+
+    def score(self, values: Sites, counts: Sites) -> Sites:
+        """The gradient of the counts' log likelihood in each site."""
+        found = {site: ratio(counts[site], values[site]) for site in self.tables}
+        return found | self.logit.score(values, counts) if self.logit else found
 
     def start(self, allowed: Sites, rng: np.random.Generator, scatter: bool) -> Sites:
-        """Even tables over the allowed cells, or with ``scatter`` uneven ones."""
-        return {
+        """Even tables over the allowed cells, or with ``scatter`` uneven ones. No covariate has an effect."""
+        found = {
             site: normalized(own * (rng.gamma(4, size=own.shape) if scatter else 1.0)) for site, own in allowed.items()
         }
+        if self.logit:
+            found[self.logit.site] = np.zeros((*found[self.logit.table].shape, len(self.logit.columns)))
+        return found
 
     def renamed(self, tables: Sites, order: np.ndarray) -> Sites:
-        """Draws of shape (sample, ...), with group ``order[sample, k]`` renamed ``k``."""
-        return {site: value[np.arange(len(order))[:, None], order] for site, value in tables.items()}
+        """Draws or counts of shape (sample, ...), with group ``order[sample, k]`` renamed ``k``."""
+        samples = np.arange(len(order))[:, None]
+        return {site: own if site == COVARIATES else own[samples, order] for site, own in tables.items()}
 
     def position(self, values: Sites) -> Array:
         """A number that helps to tell the groups apart, shape (..., groups)."""
@@ -116,6 +158,17 @@ class Assignment(Record):
     def carefully(self) -> "Assignment":
         """The same, by arithmetic that is always ``exact``."""
         return self
+
+    def _plain(self, free: Sites) -> list[str]:
+        """The free tables that no covariate moves."""
+        return [site for site in self.tables[: -1 if self.logit else None] if site in free]
+
+    def _counts(self, last: Array, marks: Marks) -> Sites:
+        """From the last table's counts, which under a logit have an axis for the row."""
+        if not self.logit:
+            return {self.tables[-1]: last}
+        assert marks.covariates is not None
+        return {self.logit.table: last.sum(-1), self.logit.site: last, COVARIATES: marks.covariates}
 
 
 def choose(weights: Array, uniform: Array) -> jax.Array:

@@ -5,7 +5,8 @@ a sequence begins. These recursions are in logs, so they never underflow, and th
 structural zeros. The faster, scaled ones are in ``scaled``.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +17,12 @@ from ..either import log_of, log_sum, needs_jax
 from ..families.categorical import normalized
 from .base import Marks, choose, finite
 
+T = TypeVar("T")
+
 
 class Trellis(NamedTuple):
     initial: Array  # (states,)
-    transition: Array  # (states, states), from row to column
+    transition: Array  # (states, states), from row to column; or (states, states, steps), out of each step
     log_emission: Array  # (states, steps)
     first: Array  # (steps,)
 
@@ -40,23 +43,45 @@ class Smoothed(NamedTuple):
     log_predictive: Array  # log p(x[t] | earlier steps); minus infinity where the data are impossible
     filtered: Array  # p(state[t] | steps up to t)
     smoothed: Array  # p(state[t] | all steps)
-    moves: Array  # the expected weighted count of each transition
+    moves: Array  # the expected weighted count of each transition, in the shape of the trellis's
     log_held_out: Array  # log p(x[t] | all other steps)
     backward: Array  # the density of the later steps given each state, up to a factor
     exact: Array | bool = True  # false if underflow may have changed anything
 
 
+def entering(transition: Array) -> Array:
+    """The transitions into each step."""
+    return transition if transition.ndim == 2 else jnp.roll(transition, 1, 2)
+
+
+def pairs(leaving: Array, arriving: Array, ndim: int) -> Array:
+    """The products of each step's entries with the next step's: their sums, or if ``ndim`` is 3 step by step."""
+    if ndim == 2:
+        return leaving[:, :-1] @ arriving[:, 1:].T
+    return leaving[:, None] * namespace(arriving).pad(arriving[:, 1:], ((0, 0), (0, 1)))
+
+
+def _scan(
+    step: Callable[..., tuple[Array, T]], start: Array, table: Array, *inputs: Array, reverse: bool = False
+) -> T:
+    """The outputs of ``step(carried, table, *inputs)``, where each step may have its own table."""
+    if table.ndim == 2:
+        return jax.lax.scan(lambda carried, own: step(carried, table, *own), start, inputs, reverse=reverse)[1]
+    inputs = (jnp.moveaxis(table, 2, 0), *inputs)
+    return jax.lax.scan(lambda carried, own: step(carried, *own), start, inputs, reverse=reverse)[1]
+
+
 def forward_in_logs(trellis: Trellis) -> tuple[Array, Array]:
     """The log probability of each state given the earlier steps, and of each step given those."""
-    log_initial, log_transition = log_of(trellis.initial), log_of(trellis.transition)
+    log_initial = log_of(trellis.initial)
 
-    def step(ahead: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, tuple[Array, Array]]:
-        predicted = jnp.where(inputs[1], log_initial, ahead)
-        joint = predicted + inputs[0]
+    def step(ahead: Array, log_transition: Array, log_emission: Array, first: Array) -> tuple[Array, tuple[Array, Array]]:
+        predicted = jnp.where(first, log_initial, ahead)
+        joint = predicted + log_emission
         total = log_sum(joint, 0)
         return log_sum((joint - finite(total))[:, None] + log_transition, 0), (predicted, total)
 
-    return jax.lax.scan(step, log_initial, (trellis.log_emission.T, trellis.first))[1]
+    return _scan(step, log_initial, log_of(trellis.transition), trellis.log_emission.T, trellis.first)
 
 
 @needs_jax
@@ -64,39 +89,39 @@ def viterbi(trellis: Trellis) -> Array:
     """The most probable path. Of equally probable states it takes the lowest."""
     log_initial, log_transition = log_of(trellis.initial), log_of(trellis.transition)
 
-    def climb(ahead: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, jax.Array]:
-        best = jnp.where(inputs[1], log_initial, ahead) + inputs[0]
+    def climb(ahead: Array, log_transition: Array, log_emission: Array, first: Array) -> tuple[Array, Array]:
+        best = jnp.where(first, log_initial, ahead) + log_emission
         best -= finite(best.max())
         return (best[:, None] + log_transition).max(0), best
 
-    def descend(later: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, jax.Array]:
-        state = jnp.argmax(inputs[0] + jnp.where(inputs[1], 0, log_transition[:, later]))
+    def descend(later: Array, log_transition: Array, best: Array, last: Array) -> tuple[Array, Array]:
+        state = jnp.argmax(best + jnp.where(last, 0, log_transition[:, later]))
         return state, state
 
-    scores = jax.lax.scan(climb, log_initial, (trellis.log_emission.T, trellis.first))[1]
-    return jax.lax.scan(descend, jnp.zeros((), int), (scores, trellis.last), reverse=True)[1]
+    scores = _scan(climb, log_initial, log_transition, trellis.log_emission.T, trellis.first)
+    return _scan(descend, jnp.zeros((), int), log_transition, scores, trellis.last, reverse=True)
 
 
 @needs_jax
 def draw_path_in_logs(trellis: Trellis, uniform: Array) -> tuple[Array, Array]:
     """Forward filtering and backward sampling: a path, and each step's log predictive density."""
-    (predicted, log_predictive), into = forward_in_logs(trellis), log_of(trellis.transition).T
+    predicted, log_predictive = forward_in_logs(trellis)
 
-    def step(later: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, jax.Array]:
-        logs = inputs[0] + jnp.where(inputs[1], 0, into[later])
-        state = choose(jnp.exp(logs - logs.max()), inputs[2])
+    def step(later: Array, log_transition: Array, filtered: Array, last: Array, uniform: Array) -> tuple[Array, Array]:
+        logs = filtered + jnp.where(last, 0, log_transition[:, later])
+        state = choose(jnp.exp(logs - logs.max()), uniform)
         return state, state
 
     inputs = (predicted + trellis.log_emission.T, trellis.last, uniform)
-    return jax.lax.scan(step, jnp.zeros((), int), inputs, reverse=True)[1], log_predictive
+    return _scan(step, jnp.zeros((), int), log_of(trellis.transition), *inputs, reverse=True), log_predictive
 
 
 def simulate_path(initial: Array, transition: Array, first: Array, uniform: Array) -> Array:
-    def step(earlier: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, jax.Array]:
-        state = choose(jnp.where(inputs[0], initial, jnp.asarray(transition)[earlier]), inputs[1])
+    def step(earlier: Array, transition: Array, first: Array, uniform: Array) -> tuple[Array, Array]:
+        state = choose(jnp.where(first, initial, jnp.asarray(transition)[earlier]), uniform)
         return state, state
 
-    return jax.lax.scan(step, jnp.zeros((), int), (first, uniform))[1]
+    return _scan(step, jnp.zeros((), int), entering(transition), first, uniform)
 
 
 def stationary_distribution(transition: Array) -> Array:
@@ -145,16 +170,18 @@ def smooth_in_logs(trellis: Trellis, weight: Array) -> Smoothed:
     predicted, log_predictive = forward_in_logs(trellis)
     surprise, log_transition = trellis.log_emission.T - finite(log_predictive)[:, None], log_of(trellis.transition)
 
-    def step(behind: jax.Array, inputs: tuple[Array, ...]) -> tuple[jax.Array, jax.Array]:
-        backward = jnp.where(inputs[1], 0, behind)
-        return log_sum(log_transition + backward + inputs[0], 1), backward
+    def step(behind: Array, log_transition: Array, surprise: Array, last: Array) -> tuple[Array, Array]:
+        backward = jnp.where(last, 0, behind)
+        return log_sum(log_transition + backward + surprise, 1), backward
 
-    backward = jax.lax.scan(step, jnp.zeros(len(log_transition)), (surprise, trellis.last), reverse=True)[1]
+    start = jnp.zeros(len(log_transition))
+    backward = _scan(step, start, entering(log_transition), surprise, trellis.last, reverse=True)
     filtered = predicted + surprise
-    arriving = surprise + backward + log_of(jnp.where(trellis.first, 0, weight))[:, None]
-    moves = jax.lax.map(
-        lambda pair: jnp.exp(pair[0][:, None] + pair[1] + arriving[1:]).sum(0), (filtered[:-1].T, log_transition)
-    )
+    arriving = jnp.roll(surprise + backward + log_of(jnp.where(trellis.first, 0, weight))[:, None], -1, 0).T
+    if log_transition.ndim == 2:
+        moves = jax.lax.map(lambda own: jnp.exp(own[0] + own[1][:, None] + arriving).sum(1), (filtered.T, log_transition))
+    else:
+        moves = jnp.exp(filtered.T[:, None] + log_transition + arriving)
     log_held_out = log_predictive - log_sum(predicted + backward, 1)
     smoothed = normalized(jnp.exp(filtered + backward))
     return Smoothed(log_predictive, jnp.exp(filtered).T, smoothed.T, moves, log_held_out, jnp.exp(backward).T)

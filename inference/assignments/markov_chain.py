@@ -4,10 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 
 from ..blocks import bucket, pad
 from ..families.categorical import normalized
+from ..families.statistics import ratio
 from ..noise import Noise
 from .base import Assignment, Marks, Shared, indicators
 from .markov import (
@@ -15,6 +17,7 @@ from .markov import (
     Trellis,
     draw_path_in_logs,
     improve_stationary,
+    pairs,
     simulate_path,
     smooth_in_logs,
     stationary_distribution,
@@ -26,6 +29,7 @@ _ODD = 8  # added to a round length, as rows that are a power of two apart compe
 _SIMULATED_STEPS = 100_000  # in one call
 
 _paths = jax.jit(jax.vmap(simulate_path, (0, 0, None, 0)))
+
 
 
 def padded_length(n_steps: int) -> int:
@@ -46,8 +50,15 @@ class MarkovChain(Assignment):
     def initial(self, values: Sites) -> Array:
         return stationary_distribution(values["transition"]) if self.stationary else values["initial"]
 
+    def transition(self, values: Sites, marks: Marks) -> Array:
+        """Shape (..., states, states), and under a logit a last axis for the step that is left."""
+        if not self.logit or marks.covariates is None:
+            return values["transition"]
+        log_probs = self.logit.log_probs(values, marks.covariates)
+        return namespace(log_probs).exp(log_probs)
+
     def trellis(self, values: Sites, log_density: Array, marks: Marks) -> Trellis:
-        return Trellis.of(self.initial(values), values["transition"], log_density, marks)
+        return Trellis.of(self.initial(values), self.transition(values, marks), log_density, marks)
 
     def smooth(self, values: Sites, log_density: Array, marks: Marks) -> Smoothed:
         return (smooth_in_logs if self.in_logs else smooth)(self.trellis(values, log_density, marks), marks.scored)
@@ -65,39 +76,48 @@ class MarkovChain(Assignment):
             ends = np.array([MARGIN - 1, -MARGIN - 1])
             seams = namespace(marks.weight).stack([found.filtered[:, ends].T, normalized(found.backward[:, ends].T)], 1)
         shares = found.smoothed * marks.scored
-        counts = {"initial": (shares * marks.starts).sum(1), "transition": found.moves}
+        counts = {"initial": (shares * marks.starts).sum(1)} | self._counts(found.moves, marks)
         return Shared(shares, counts, (found.log_predictive * marks.scored).sum(), found.exact, seams)
 
     def draw(self, values: Sites, log_density: Array, marks: Marks, noise: Noise) -> Shared:
         path, _, exact = self.path(values, log_density, marks, noise.random(marks.weight.shape))
         shares = indicators(path, self.size, marks.weight)
-        moves = shares[:, :-1] @ jnp.where(marks.starts, 0, shares)[:, 1:].T
-        return Shared(shares, {"initial": (shares * marks.starts).sum(1), "transition": moves}, exact=exact)
+        moves = pairs(shares, jnp.where(marks.starts, 0, shares), 3 if self.logit else 2)
+        return Shared(shares, {"initial": (shares * marks.starts).sum(1)} | self._counts(moves, marks), exact=exact)
 
     def simulate(self, draws: Sites, marks: Marks, rng: np.random.Generator) -> np.ndarray:
-        initial, transition, n_steps = draws["initial"], draws["transition"], len(marks.weight)
-        first = pad(np.asarray(marks.first), padded_length(n_steps))
-        size, states = int(np.clip(_SIMULATED_STEPS // len(first), 1, 128)), np.empty((len(initial), n_steps), np.int64)
-        for start in range(0, len(initial), size):
-            own = slice(start, start + size)
-            paths = _paths(pad(initial[own], size), pad(transition[own], size), first, rng.random((size, len(first))))
-            states[own] = np.asarray(paths)[: len(initial) - start, :n_steps]
+        n_draws, n_steps = len(draws["initial"]), len(marks.weight)
+        length = padded_length(n_steps)
+        marks = jax.tree.map(lambda own: pad(own.T, length).T, marks)
+        size, states = int(np.clip(_SIMULATED_STEPS // length, 1, 128)), np.empty((n_draws, n_steps), np.int64)
+        for start in range(0, n_draws, size):
+            some = {site: pad(draws[site][start : start + size], size) for site in ("initial", *self.sites)}
+            paths = _paths(some["initial"], self.transition(some, marks), marks.first, rng.random((size, length)))
+            states[start : start + size] = np.asarray(paths)[: n_draws - start, :n_steps]
         return states
 
-    def maximize(self, values: Sites, counts: Sites, imagined: Sites) -> Sites:
+    def maximize(self, values: Sites, counts: Sites, imagined: Sites, priors: Priors) -> Sites:
         if not (self.stationary and imagined):
-            return super().maximize(values, counts, imagined)
+            return super().maximize(values, counts, imagined, priors)
         moves = counts["transition"] + imagined["transition"]
         return {"transition": improve_stationary(values["transition"], moves, counts["initial"])}
 
-    def move(self, values: Sites, counts: Sites, imagined: Sites, noise: Noise) -> Sites:
-        found = super().move(values, counts, imagined, noise)
+    def move(self, values: Sites, counts: Sites, imagined: Sites, priors: Priors, noise: Noise) -> Sites:
+        found = super().move(values, counts, imagined, priors, noise)
         if not (self.stationary and found):
             return found
         starts = counts["initial"]  # the move ignored the first states, so a Metropolis step follows
         odds = jnp.where(starts > 0, self.initial(found) / self.initial(values), 1)
         accepted = -noise.standard_exponential() < (starts * jnp.log(odds)).sum()
         return {"transition": jnp.where(accepted, found["transition"], values["transition"])}
+
+    def score(self, values: Sites, counts: Sites) -> Sites:
+        found = super().score(values, counts)
+        if not self.stationary:
+            return found
+        shares = stationary_distribution(values["transition"])  # its derivative is by the chain's fundamental matrix
+        slope = np.linalg.solve(np.eye(self.size) - values["transition"] + shares, ratio(counts["initial"], shares))
+        return {"transition": found["transition"] + np.outer(shares, slope)}
 
     def start(self, allowed: Sites, rng: np.random.Generator, scatter: bool) -> Sites:
         """States tend to last."""
@@ -106,8 +126,8 @@ class MarkovChain(Assignment):
 
     def renamed(self, tables: Sites, order: np.ndarray) -> Sites:
         moved = super().renamed(tables, order)
-        if "transition" in moved:
-            moved["transition"] = np.take_along_axis(np.asarray(moved["transition"]), order[:, None], 2)
+        for site in moved.keys() & set(self.sites) - {"initial"}:
+            moved[site] = moved[site].swapaxes(1, 2)[np.arange(len(order))[:, None], order].swapaxes(1, 2)
         return moved
 
     def position(self, values: Sites) -> Array:

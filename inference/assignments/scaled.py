@@ -16,7 +16,7 @@ from pgm.core.records import Array, namespace
 from ..either import WRITTEN_OUT, add_columns, needs_jax
 from ..native import get, native, put
 from .base import choose
-from .markov import Smoothed, Trellis
+from .markov import Smoothed, Trellis, entering, pairs
 
 T = TypeVar("T")
 Messages = tuple[jax.Array, jax.Array]  # the one that arrives at a step, and the array that keeps each step's
@@ -32,7 +32,7 @@ def smooth(trellis: Trellis, weight: Array) -> Smoothed:
     total, later = add_columns(predicted * emission), emission * backward
     both = add_columns(predicted * later)
     filtered, arriving, log_predictive = predicted * emission * (1 / total), later * (1 / both), xp.log(total) + peak
-    moves = trellis.transition * (filtered[:, :-1] @ (arriving * xp.where(trellis.first, 0, weight))[:, 1:].T)
+    moves = trellis.transition * pairs(filtered, arriving * xp.where(trellis.first, 0, weight), trellis.transition.ndim)
     log_held_out = xp.log(both / add_columns(predicted * backward)) + peak
     exact = _is_exact(trellis, predicted, total) & (backward.min() > _SAFE)
     return Smoothed(log_predictive, filtered, predicted * arriving, moves, log_held_out, backward, exact)
@@ -68,10 +68,14 @@ def _loops(function: Callable[..., T]) -> Callable[..., T]:
     return needs_jax(kernel)
 
 
+def _out_of(trellis: Trellis, t: jax.Array) -> Array:
+    return trellis.transition if trellis.transition.ndim == 2 else get(trellis.transition, t, 2)
+
+
 def _forward_step(trellis: Trellis, t: jax.Array, messages: Messages) -> Messages:
     message = jnp.where(get(trellis.first, t), trellis.initial, messages[0])
     joint = (message * get(trellis.log_emission, t, 1))[:, None]
-    ahead = jnp.divide(add_columns(joint * trellis.transition), add_columns(joint))
+    ahead = jnp.divide(add_columns(joint * _out_of(trellis, t)), add_columns(joint))
     return ahead, put(messages[1], t, message, 1)
 
 
@@ -84,7 +88,7 @@ def _start(emission: Array) -> Messages:
 def _both_ways(trellis: Trellis) -> tuple[Array, Array]:
     """The backward recursion is the forward one, reversed. In one loop, each works while the other waits."""
     n_steps, start = len(trellis.first), _start(trellis.log_emission)
-    reverse = Trellis(jnp.ones(()), trellis.transition.T, trellis.log_emission, trellis.last)
+    reverse = Trellis(jnp.ones(()), entering(trellis.transition).swapaxes(0, 1), trellis.log_emission, trellis.last)
 
     def step(t: jax.Array, both: tuple[Messages, Messages]) -> tuple[Messages, Messages]:
         return _forward_step(trellis, t, both[0]), _forward_step(reverse, n_steps - 1 - t, both[1])
@@ -101,6 +105,7 @@ def _filter_and_draw(trellis: Trellis, uniform: Array) -> tuple[Array, Array]:
     def draw(i: jax.Array, state: Messages) -> Messages:
         t, (into, path) = n_steps - 1 - i, state
         own = choose(get(predicted, t, 1) * get(emission, t, 1) * into, get(uniform, t))
-        return jnp.where(get(trellis.first, t), 1, get(trellis.transition, own, 1)), put(path, t, own)
+        into = get(_out_of(trellis, jnp.maximum(t - 1, 0)), own, 1)
+        return jnp.where(get(trellis.first, t), 1, into), put(path, t, own)
 
     return predicted, jax.lax.fori_loop(0, n_steps, draw, (jnp.ones(len(emission)), jnp.zeros(n_steps, int)))[1]

@@ -78,6 +78,7 @@ class HiddenMarkov(dist.Distribution):
         return jnp.vectorize(of_table, signature="(t,d)->()")(value)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        first, keys = jnp.tile(jnp.asarray(self.marks.first), int(np.prod(sample_shape))), jax.random.split(key)
-        path = simulate_path(self.initial, self.transition, first, jax.random.uniform(keys[0], first.shape))
-        return self.emission.sample(keys[1], path).reshape(self.shape(sample_shape))
+        first, second = jax.random.split(key)
+        uniform = jax.random.uniform(first, (int(np.prod(sample_shape)), len(self.marks.weight)))
+        paths = jax.vmap(lambda own: simulate_path(self.initial, self.transition, self.marks.starts, own))(uniform)
+        return self.emission.sample(second, paths.ravel()).reshape(self.shape(sample_shape))

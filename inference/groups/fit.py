@@ -216,7 +216,7 @@ class HiddenFit(NamedTuple):
         summary, notes = self.model.reordered(summary, order[0]), []
         if self.by_mle and len(collapsed := collapsed_groups(self.model, result.estimate, summary, True)):
             notes.append(f"The variance is at its floor in {noun} {listing(collapsed)}.")
-        sizes = np.vstack(list(summary.counts.values())).sum(0)
+        sizes = self.model.assignment.sizes(summary.counts)
         if len(empty := np.flatnonzero(sizes < self.rows.marks.weight.min() * (_EMPTY if self.by_mle else 0.5))):
             words = f"No rows fall in {noun} {listing(empty)}, so the data say nothing of it. Use fewer {noun}s."
             (problems if self.by_mle else notes).append(words)

@@ -71,6 +71,11 @@ class GroupedModel(Model):
     def is_sufficient(self) -> bool:
         return all(part.family.sufficient for part in self.parts)
 
+    @property
+    def is_additive(self) -> bool:
+        """Whether blocks of rows reduce to ``Totals`` that merge."""
+        return self.is_sufficient and not self.assignment.logit
+
     def bare(self, carefully: bool = False) -> "GroupedModel":
         """Its structure alone, so that a kernel which needs no priors serves them all."""
         assignment = self.assignment.carefully() if carefully else self.assignment
@@ -78,6 +83,7 @@ class GroupedModel(Model):
 
     def block(self, X: Matrix, marks: Marks, for_sums: bool = False) -> Block:
         cells = tuple(None if part.is_idle else part.family.cells(part.read(X)) for part in self.parts)
+        marks = self.assignment.marked(marks, X)
         if not for_sums:
             return Block(cells, marks)
         return Block(cells, marks, tuple(p.family.cells(X[:, p.columns]) if p.has_pins else None for p in self.parts))
@@ -116,7 +122,7 @@ class GroupedModel(Model):
         self, values: Sites, summary: Totals, by_mle: bool, floored: bool = True, held: Sequence[str] = ()
     ) -> Sites:
         """Under MLE, variances may be ``floored``. The parts of the ``held`` sites keep their values."""
-        found = self.assignment.maximize(values, summary.counts, self._imagined(by_mle))
+        found = self.assignment.maximize(values, summary.counts, self.imagined(by_mle), {} if by_mle else self.priors)
         with np.errstate(all="ignore"):
             for part, statistics in self._free_parts(summary, held):
                 family, stated = part.family, (statistics, *self._stated(part, values))
@@ -130,7 +136,7 @@ class GroupedModel(Model):
         return self.whole(values | found)
 
     def move(self, values: Sites, summary: Totals, noise: Noise) -> Sites:
-        found = self.assignment.move(values, summary.counts, self._imagined(by_mle=False), noise)
+        found = self.assignment.move(values, summary.counts, self.imagined(by_mle=False), self.priors, noise)
         for part, statistics in self._free_parts(summary):
             step = operator.methodcaller("move", part.own(values), noise)
             found |= _stepped(part, part.family.update(statistics, *self._stated(part, values), step))
@@ -140,6 +146,8 @@ class GroupedModel(Model):
         """The free sites for which EM has no step. ``values`` only give the shapes."""
         tables = () if by_mle else self.assignment.tables
         sites = [site for site in tables if not isinstance(self.priors[site], dist.Dirichlet | MaskedDirichlet)]
+        if (logit := self.assignment.logit) and not (by_mle or logit.can_update(self.priors[logit.site])):
+            sites.append(logit.site)
         for part in self.parts:
             is_free = set(part.sites) - self.fixed.keys()
             if is_free and not part.family.can_update(*self._stated(part, values), self.no_rows(part), by_mle):
@@ -159,7 +167,7 @@ class GroupedModel(Model):
     def renamed(self, draws: Sites, order: np.ndarray) -> Sites:
         """Draws of shape (sample, ...) with group ``order[sample, k]`` renamed ``k``."""
         shared = {site for part in self.parts for site in part.by_site(dict.fromkeys(part.family.shared))}
-        tables = {site: draws[site] for site in draws.keys() & {"initial", *self.assignment.tables}}
+        tables = {site: draws[site] for site in draws.keys() & {"initial", *self.assignment.sites}}
         moved = {
             site: value if site in shared else value[np.arange(len(order))[:, None], order]
             for site, value in draws.items()
@@ -175,10 +183,14 @@ class GroupedModel(Model):
             {site: own[0] for site, own in counts.items()}, tuple(own.reordered(order) for own in summary.parts)
         )
 
-    def _imagined(self, by_mle: bool) -> Sites:
-        """The pseudo-counts of the assignment's free tables."""
+    def imagined(self, by_mle: bool) -> Sites:
+        """The pseudo-counts of the assignment's free tables, and which of its coefficients are free."""
         free = [site for site in self.assignment.tables if site not in self.fixed]
-        return {site: np.zeros(()) if by_mle else self.priors[site].concentration for site in free}
+        found = {site: np.zeros(()) if by_mle else self.priors[site].concentration for site in free}
+        if (logit := self.assignment.logit) and logit.site not in self.fixed:
+            pinned = self.pinned.get(logit.site, np.full((), np.nan))
+            found[logit.site] = namespace(pinned).isnan(pinned)
+        return found
 
     def _free_parts(self, summary: Totals, held: Sequence[str] = ()) -> list[tuple[Part, Any]]:
         pairs = zip(self.parts, summary.parts, strict=True)

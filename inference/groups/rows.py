@@ -121,7 +121,7 @@ class TrainingRows:
 
     @property
     def _is_long(self) -> bool:
-        return self.marks.first is not None and self.X.shape[0] > _ROWS_A_CALL and self.model.is_sufficient
+        return self.marks.first is not None and self.X.shape[0] > _ROWS_A_CALL and self.model.is_additive
 
     @functools.cached_property
     def _stacks(self) -> list[Block]:
@@ -130,7 +130,7 @@ class TrainingRows:
         gappy = self._gappy_correlated()  # each such row has a matrix of its own
         if is_small(len(rows) * self._row_cost * (self.X.shape[1] if gappy.any() else 1)):
             return [_stacked(self._block(rows, self._padded_size(len(rows))))]
-        if not self.model.is_sufficient:
+        if not self.model.is_additive:
             return [jax.device_put(_stacked(self._block(rows, self._padded_size(len(rows)))))]
         if self.marks.first is not None:
             return jax.device_put([_stacked(self._block(own, padded_length(len(own)))) for own in self._sequences()])
