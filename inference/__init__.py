@@ -39,8 +39,9 @@ from .graphs.network_learning import distinct_rows, expectation, needs_inference
 from .graphs.queries import TableSets, shares_of
 from .graphs.structure_search import FamilyScore, Rules, chow_liu, mutual_information, search_with_gaps, tabu_search
 from .groups.distributions import Emission, HiddenMarkov, Mixture
-from .groups.fit import HiddenFit, collapsed_groups, grouped_em, runaway_problems
+from .groups.fit import HiddenFit, collapsed_groups, runaway_problems
 from .groups.model import Block, GroupedModel, Totals
+from .groups.optima import grouped_em
 from .groups.parts import Part
 from .groups.population import Fitted, Population
 from .groups.rows import TrainingRows

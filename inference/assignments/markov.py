@@ -61,9 +61,7 @@ def pairs(leaving: Array, arriving: Array, ndim: int) -> Array:
     return leaving[:, None] * namespace(arriving).pad(arriving[:, 1:], ((0, 0), (0, 1)))
 
 
-def _scan(
-    step: Callable[..., tuple[Array, T]], start: Array, table: Array, *inputs: Array, reverse: bool = False
-) -> T:
+def _scan(step: Callable[..., tuple[Array, T]], start: Array, table: Array, *inputs: Array, reverse: bool = False) -> T:
     """The outputs of ``step(carried, table, *inputs)``, where each step may have its own table."""
     if table.ndim == 2:
         return jax.lax.scan(lambda carried, own: step(carried, table, *own), start, inputs, reverse=reverse)[1]
@@ -75,7 +73,9 @@ def forward_in_logs(trellis: Trellis) -> tuple[Array, Array]:
     """The log probability of each state given the earlier steps, and of each step given those."""
     log_initial = log_of(trellis.initial)
 
-    def step(ahead: Array, log_transition: Array, log_emission: Array, first: Array) -> tuple[Array, tuple[Array, Array]]:
+    def step(
+        ahead: Array, log_transition: Array, log_emission: Array, first: Array
+    ) -> tuple[Array, tuple[Array, Array]]:
         predicted = jnp.where(first, log_initial, ahead)
         joint = predicted + log_emission
         total = log_sum(joint, 0)
@@ -179,7 +179,9 @@ def smooth_in_logs(trellis: Trellis, weight: Array) -> Smoothed:
     filtered = predicted + surprise
     arriving = jnp.roll(surprise + backward + log_of(jnp.where(trellis.first, 0, weight))[:, None], -1, 0).T
     if log_transition.ndim == 2:
-        moves = jax.lax.map(lambda own: jnp.exp(own[0] + own[1][:, None] + arriving).sum(1), (filtered.T, log_transition))
+        moves = jax.lax.map(
+            lambda own: jnp.exp(own[0] + own[1][:, None] + arriving).sum(1), (filtered.T, log_transition)
+        )
     else:
         moves = jnp.exp(filtered.T[:, None] + log_transition + arriving)
     log_held_out = log_predictive - log_sum(predicted + backward, 1)

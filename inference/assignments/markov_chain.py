@@ -31,7 +31,6 @@ _SIMULATED_STEPS = 100_000  # in one call
 _paths = jax.jit(jax.vmap(simulate_path, (0, 0, None, 0)))
 
 
-
 def padded_length(n_steps: int) -> int:
     """As ``bucket``, from a lower size: a recursion pays for every step of padding in turn."""
     return (128 if n_steps <= 128 else bucket(n_steps)) + _ODD

@@ -83,6 +83,11 @@ class TrainingRows:
         assert found is not None
         return found
 
+    def whole(self, least: int = 0) -> Block:
+        """All rows as one block, which is padded no further than ``least`` if that holds them."""
+        n_rows = self.X.shape[0]
+        return self._block(np.arange(n_rows), least if n_rows <= least else self._padded_size(n_rows))
+
     def repeated(self) -> Block:
         """All rows as one block, each as often as its weight says, since every copy has its own group."""
         weight, first, rows = self.marks.weight.astype(int), self.marks.first, np.arange(self.X.shape[0])
@@ -115,7 +120,8 @@ class TrainingRows:
             return float(height), totals_of(self.model, values, *_sum(found))
 
     @functools.cached_property
-    def _row_cost(self) -> int:
+    def row_cost(self) -> int:
+        """The values that an E step works on for each row."""
         width = self.X.nnz // self.X.shape[0] + 1 if is_sparse(self.X) else self.X.shape[1]
         return self.model.size * width
 
@@ -128,15 +134,15 @@ class TrainingRows:
         """Each is one call, with its blocks along a first axis. Rows that do not reduce to sums stay together."""
         rows = np.arange(self.X.shape[0])
         gappy = self._gappy_correlated()  # each such row has a matrix of its own
-        if is_small(len(rows) * self._row_cost * (self.X.shape[1] if gappy.any() else 1)):
-            return [_stacked(self._block(rows, self._padded_size(len(rows))))]
+        if is_small(len(rows) * self.row_cost * (self.X.shape[1] if gappy.any() else 1)):
+            return [_stacked(self.whole())]
         if not self.model.is_additive:
-            return [jax.device_put(_stacked(self._block(rows, self._padded_size(len(rows)))))]
+            return [jax.device_put(_stacked(self.whole()))]
         if self.marks.first is not None:
             return jax.device_put([_stacked(self._block(own, padded_length(len(own)))) for own in self._sequences()])
-        size = min(block_rows(8 * self._row_cost), bucket(len(rows)))
+        size = min(block_rows(8 * self.row_cost), bucket(len(rows)))
         if any(not isinstance(cells, Cells | None) for cells in self._block(rows[:1], 1).cells):
-            size, gappy = min(block_rows(self._row_cost), bucket(len(rows))), np.ones(len(rows), bool)
+            size, gappy = min(block_rows(self.row_cost), bucket(len(rows))), np.ones(len(rows), bool)
             apart = rows
         else:  # sorted, so that a block has few patterns of gaps
             apart = rows[gappy][np.argsort(gap_patterns(dense(self.X[rows[gappy]]))[1], kind="stable")]

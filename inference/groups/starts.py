@@ -13,7 +13,7 @@ from ..families.categorical import normalized
 from ..families.statistics import collect_moments
 from .rows import TrainingRows
 
-_MOST_ROWS = 10_000
+MOST_ROWS = 10_000
 _LLOYD_STEPS = 10
 
 
@@ -24,7 +24,7 @@ def draw_starts(rows: TrainingRows, priors: Priors, count: int, rng: np.random.G
     repeated or weighted. A group that has labelled rows stays at their mean.
     """
     model, size = rows.model, rows.model.size
-    X, labels, weight = _distinct(rows, rng)
+    X, labels, weight = distinct_rows(rows, rng)
     own = [part.family.coordinates(X[:, part.site_columns]) for part in model.parts]
     points, edges = np.hstack(own), np.cumsum([0, *(x.shape[1] for x in own)])
     known = (labels == np.arange(size + 1)[:, None]) * weight
@@ -62,14 +62,16 @@ def draw_starts(rows: TrainingRows, priors: Priors, count: int, rng: np.random.G
         yield start
 
 
-def _distinct(rows: TrainingRows, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def distinct_rows(
+    rows: TrainingRows, rng: np.random.Generator, most: int = MOST_ROWS
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Some rows, their labels with the number of groups for none, and their weights. The labelled ones all stay."""
     size, (weight, known, *_) = rows.model.size, rows.marks
     labels = np.full(len(weight), size) if known is None else np.where(known < 0, size, known)
     picks: slice | np.ndarray = slice(None)
-    if len(hidden := np.flatnonzero(labels == size)) > _MOST_ROWS:
-        drawn = rng.choice(hidden, _MOST_ROWS, p=normalized(weight[hidden]))
-        weight = np.where(labels == size, weight[hidden].sum() / _MOST_ROWS, weight)
+    if len(hidden := np.flatnonzero(labels == size)) > most:
+        drawn = rng.choice(hidden, most, p=normalized(weight[hidden]))
+        weight = np.where(labels == size, weight[hidden].sum() / most, weight)
         picks = np.append(drawn, np.flatnonzero(labels < size))
     table = np.column_stack([np.nan_to_num(dense(rows.X[picks]), nan=np.inf), labels[picks]])
     table, copies = np.unique(table, axis=0, return_inverse=True)

@@ -69,26 +69,34 @@ def run_em(
     starts: Iterable[Sites],
     settings: PointMethod,
     flaws: Callable[[Sites, Expected], list[str]] = lambda values, expected: [],
+    search: Callable[[list[EMState[Expected]]], list[Sites]] = lambda trials: [],
 ) -> list[Ascent[Expected]]:
     """Climb from each start, and return the finished runs, best first.
 
     Every start gets a short trial, and the most promising go on until ``settings.tol`` or ``settings.max_iter``
     stops them. A run with ``flaws``, the reasons why it is no proper estimate, ranks below all without.
+    ``search`` sees where the trials ended, and may give better starts to take their place.
     """
     max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
 
     def faults(run: Run[EMState[Expected]]) -> list[str]:
         return [_breakdown(run.n_iter)] * run.stuck + flaws(run.state.values, run.state.expected)
 
-    with progress_bar(settings.progress, None, "EM") as bar:
+    def trials(starts: Iterable[Sites]) -> list[Run[EMState[Expected]]]:
         runs = [drive(em, begin(em.init(start)), min(_TRIAL_ITER, max_iter), tol, bar) for start in starts]
-        if not (runs := [run for run in runs if np.isfinite(run.state.height)]):
+        return sorted(
+            (run for run in runs if np.isfinite(run.state.height)),
+            key=lambda run: (bool(faults(run)), -run.state.height),
+        )
+
+    with progress_bar(settings.progress, None, "EM") as bar:
+        if not (runs := trials(starts)):
             raise InputError(
                 "The data have probability zero at every starting value that was tried. Check the data against "
                 "the model's fixed values and structural zeros, or give other starting values with init."
             )
         finished: list[tuple[Run[EMState[Expected]], list[str]]] = []
-        for run in sorted(runs, key=lambda run: (bool(faults(run)), -run.state.height)):
+        for run in trials(search([run.state for run in runs])) or runs:
             # A run that has already stopped costs nothing, so it takes no finalist's place.
             busy = sum(not found and other.n_iter > _TRIAL_ITER for other, found in finished)
             if run.has_stopped(tol) or busy < _FINALISTS:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pgm.core.errors import InputError, collecting_warnings, listing
+from pgm.core.errors import InputError, collecting_warnings, listing, warn
 from pgm.core.priors import base_support
 from pgm.core.records import Sites
 from pgm.core.settings import MLE, PointMethod
@@ -13,6 +13,7 @@ from pgm.core.sources import Batch, InMemory
 from pgm.core.wording import Message, setting
 from pgm.inference import (
     Data,
+    Gaussian,
     HiddenFit,
     Moments,
     Result,
@@ -34,6 +35,7 @@ from .reader import ColumnReader
 from .statistics import GroupStatistics
 
 _ROWS_A_COLUMN = 4  # that a component needs, if its spread is to take in new rows
+_GLANCE = 64
 _ROUGH = MLE(max_iter=3, progress=False)
 _LAGGING = (
     "The stream has not settled: recent rows favour other values than the estimate. Add more rows; or, if they are "
@@ -73,12 +75,29 @@ class Hidden(Grouped):
         if not any(moments.count.any() for _, moments in _column_moments(problem, problem.statistics)):
             raise InputError(ALL_MISSING)
         self.warn_of_ignored(problem)
+        if self.size > 1:
+            self._warn_of_two_values(problem, data)
         rows = TrainingRows(self, data.X, self.marks(data))
         expect = rows.expect if isinstance(problem.rows, Batch) else functools.partial(self._expect_all, problem)
         fit = HiddenFit(rows, expect, self.weak, problem.settings, self.noun)
         return fit.solve(
             problem.init, lambda starts: fit_generic(self, self.padded(data), problem.settings, starts, rng), rng
         )
+
+    def _warn_of_two_values(self, problem: Problem[Self], data: Data) -> None:
+        """A group that takes one of a column's two values has no variance there, which beats any real structure."""
+        spreads = [part for part in self.active if isinstance(part.family, Gaussian) and part.sites[0] not in self.fixed]
+        columns = [j for part in spreads for j in part.modelled if _has_two_values(data.X[:, j])]
+        if columns:
+            template = (
+                "Column {columns} has only two values but is modelled as Gaussian, so the {noun}s may do no more than "
+                "follow it. Drop it, or give it a family that suits it: {way_out}."
+            )
+            names = [problem.encoding.schema.names[j] for j in columns]
+            kind = "HiddenMarkovModel" if self.noun == "state" else "Mixture"
+            way_out = f"pgm.{kind}(families={ {names[0]: 'categorical'} })"
+            facts = {"column": names[0], "columns": listing(names), "noun": self.noun, "way_out": way_out}
+            warn(Message(template, "two values", **facts))
 
     def _expect_all(self, problem: Problem[Self], values: Sites) -> tuple[float, Totals]:
         return problem.rows.fold(lambda data: TrainingRows(self, data.X, self.marks(data)).expect(values), merge_all)
@@ -123,7 +142,7 @@ class Components(Hidden):
 
     def _remembering(self, problem: Problem[Self], data: Data, rng: np.random.Generator) -> Result:
         result, summary = self.solve_rows(problem, data, rng)
-        return result.keeping(Stepwise.start(result.estimate, summary)) if summary and self.is_sufficient else result
+        return result.keeping(Stepwise.start(result.estimate, summary)) if summary and self.is_additive else result
 
     def _check_in_parts(self, problem: Problem[Self]) -> None:
         """Refuse what EM on summaries of the rows cannot do."""
@@ -204,6 +223,11 @@ def _column_moments(problem: Problem[Grouped], statistics: GroupStatistics) -> l
     assert isinstance(problem.reader, ColumnReader)
     pairs = zip(problem.reader.parts(problem.encoding), statistics.parts, strict=True)
     return [(part.columns, part.family.moments(own)) for part, own in pairs]
+
+
+def _has_two_values(x: np.ndarray) -> bool:
+    """The first rows settle it for nearly every column."""
+    return len(np.unique(x[:_GLANCE])) <= 3 and len(np.unique(x[~np.isnan(x)])) == 2
 
 
 def _architecture(model: Grouped) -> object:
