@@ -16,12 +16,14 @@ from numpy.typing import ArrayLike
 
 from pgm.core.arguments import Seed, check_choice, check_count
 from pgm.core.beliefs import Between, Duration, Proportions
+from pgm.core.errors import InputError
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
+from pgm.core.wording import Message
 from pgm.inference import Block, Emission, HiddenMarkov, MarkovChain, stationary_distribution
 
 from .generative import gaussians
 from .generative.hmm_methods import SequenceEstimator
-from .generative.reader import FamilyLike
+from .generative.reader import Families, FamilyLike
 from .generative.states import States, StepReader, chain_arguments
 from .shared.fitted import Stated
 from .shared.readers import Survey
@@ -52,6 +54,12 @@ class HiddenMarkovModel(SequenceEstimator):
     emission : str or Family
         The family of every column, as in :class:`NaiveBayes`, but not "multinomial". Categorical emissions take one
         column of symbols.
+    families : str, Family or dict, optional
+        In place of ``emission``: as in :class:`NaiveBayes`, whose sites the columns then have. Those that it does
+        not name go by their type, so ``{}`` reads every column so.
+    sequence : column name, optional
+        The column or index level that names each row's sequence. Sequences may be interleaved, each in the order of
+        its steps, and answers come in the order of the rows.
     covariance_type : {"diag", "full"}
         For Gaussian emissions.
     stationary : bool
@@ -60,7 +68,7 @@ class HiddenMarkovModel(SequenceEstimator):
     allowed_transitions : array of shape (n_states, n_states), optional
         False or 0 where the row's state cannot be followed by the column's.
     method : {"map", "mle", "mcmc", "svi"} or a settings object
-        Point estimates come from Baum-Welch, with ten starts by default, and draws from Gibbs sampling.
+        Point estimates come from Baum-Welch, from many starts by default, and draws from Gibbs sampling.
     beliefs : sequence of Between, Proportions and Duration
         ``given`` is a state's number.
     priors, fixed : dict, optional
@@ -84,6 +92,8 @@ class HiddenMarkovModel(SequenceEstimator):
         n_states: int = 2,
         *,
         emission: FamilyLike = "gaussian",
+        families: Families = None,
+        sequence: Hashable = None,
         covariance_type: str = "diag",
         stationary: bool = False,
         allowed_transitions: ArrayLike | None = None,
@@ -95,6 +105,8 @@ class HiddenMarkovModel(SequenceEstimator):
     ) -> None:
         self.n_states = n_states
         self.emission = emission
+        self.families = families
+        self.sequence = sequence
         self.covariance_type = covariance_type
         self.stationary = stationary
         self.allowed_transitions = allowed_transitions
@@ -127,7 +139,7 @@ class HiddenMarkovModel(SequenceEstimator):
     @property
     def lambdas_(self) -> np.ndarray:
         """The rates of Poisson emissions, shape (states, columns)."""
-        return gaussians.site_draws(self._fitted, "rate").mean(0)
+        return gaussians.site_draws(self._fitted, "poisson_rate" if "poisson_rate" in self.params_ else "rate").mean(0)
 
     @property
     def emissionprob_(self) -> np.ndarray:
@@ -144,9 +156,11 @@ class HiddenMarkovModel(SequenceEstimator):
         check_choice("covariance_type", self.covariance_type, ("diag", "full"))
         stated = (getattr(self.method, "init", None), self.priors, self.fixed)
         table = next((own["probs"] for own in stated[::-1] if isinstance(own, Mapping) and "probs" in own), None)
-        return StepReader(
-            type(self).__name__, 0.0, self.emission, gaussians.GAUSSIANS[self.covariance_type], probs=table
-        )
+        if self.families is not None and self.emission != "gaussian":
+            raise InputError(Message("{@emission} and {@families} both say what the columns are. Keep one."))
+        families = self.emission if self.families is None else self.families
+        gaussian = gaussians.GAUSSIANS[self.covariance_type]
+        return StepReader(type(self).__name__, 0.0, families, gaussian, is_emission=self.families is None, probs=table)
 
     def _model(self, survey: Survey, stated: Stated) -> MarkovModel:
         check_choice("stationary", self.stationary, (False, True))

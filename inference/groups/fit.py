@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.core.errors import ConvergenceWarning, listing, warn
+from pgm.core.errors import listing, warn
 from pgm.core.priors import Priors
 from pgm.core.records import Sites
 from pgm.core.settings import MCMC, MLE, Method, PointMethod
@@ -116,7 +116,7 @@ class HiddenFit(NamedTuple):
             n_init=200,
             noun=self.noun,
         )
-        warn(doubt, ConvergenceWarning)
+        warn(doubt, UserWarning)  # the run itself has converged
         return result.saying(notes=[doubt])
 
     def _named(self, result: Result) -> tuple[Result, np.ndarray]:

@@ -86,7 +86,9 @@ class Hidden(Grouped):
 
     def _warn_of_two_values(self, problem: Problem[Self], data: Data) -> None:
         """A group that takes one of a column's two values has no variance there, which beats any real structure."""
-        spreads = [part for part in self.active if isinstance(part.family, Gaussian) and part.sites[0] not in self.fixed]
+        spreads = [
+            part for part in self.active if isinstance(part.family, Gaussian) and part.sites[0] not in self.fixed
+        ]
         columns = [j for part in spreads for j in part.modelled if _has_two_values(data.X[:, j])]
         if columns:
             template = (

@@ -11,6 +11,7 @@ from pgm.core.arguments import Seed, check_count, position, tails
 from pgm.core.errors import warn
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
+from pgm.core.schema import Schema
 from pgm.core.settings import MAP
 from pgm.core.sources import InMemory
 from pgm.core.types import TableLike, VectorLike
@@ -22,9 +23,10 @@ from ..shared.filling import with_rows
 from ..shared.program import ProgramEstimator
 from . import hmm_states
 from .estimator import profile_table
+from .hmm_forecasts import Outlook, dated, joined, outlooks
 from .hmm_states import mean_field, some_draws, whole_field
-from .sequences import Sequences, SequencesLike, StatesLike, read_evidence, read_sequences
-from .states import States
+from .sequences import Sequences, SequencesLike, StatesLike, ages, read_evidence, read_sequences
+from .states import States, StepReader
 
 if TYPE_CHECKING:
     import xarray
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 class SequenceEstimator(ProgramEstimator[States]):
     n_states: int
+    sequence: Hashable
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -59,13 +62,15 @@ class SequenceEstimator(ProgramEstimator[States]):
         states : array of shape (steps,) or a list with one for each sequence, optional
             The states that are known, with None, NaN or -1 elsewhere. A state that appears keeps its number.
         sample_weight : array of shape (sequences,), optional
-            A weight of 2 equals a repeated sequence, and 0 an absent one.
+            A weight of 2 equals a repeated sequence, and 0 an absent one. Sequences come in the order of their first
+            rows; under ``sequence``, a Series is read by their names.
 
         Returns
         -------
         self
         """
-        own = read_sequences(X, y, lengths, states, sample_weight, check_count("n_states", self.n_states))
+        size = check_count("n_states", self.n_states)
+        own = read_sequences(X, y, lengths, states, sample_weight, size, self.sequence)
         if isinstance(X, list | tuple) and not own.is_list and len(own.table) < len(own.table.names):
             warn(
                 f"X is a list of lists of one length, and is read as {len(own.table)} steps of "
@@ -103,7 +108,10 @@ class SequenceEstimator(ProgramEstimator[States]):
         -------
         ndarray of shape (steps,)
         """
-        return hmm_states.log_predictive(self._fitted.model, self._draws, self._sequences(X, None, lengths)[1])
+        model, (own, data) = self._fitted.model, self._sequences(X, None, lengths)
+        scores = hmm_states.log_predictive(model, self._draws, data)[own.answering(model.lags)]
+        scores[own.order[ages(own.marks) < model.lags]] = 0
+        return scores
 
     def aic(self, X: SequencesLike, *, lengths: VectorLike | None = None) -> float:
         """Akaike's criterion of a point estimate.
@@ -120,6 +128,7 @@ class SequenceEstimator(ProgramEstimator[States]):
         """
         return self._fitted.model.criterion(self._fitted, self.score(X, lengths=lengths), 2)
 
+    @in_float64
     def bic(self, X: SequencesLike, *, lengths: VectorLike | None = None) -> float:
         """The Bayesian information criterion of a point estimate, with a step as an observation.
 
@@ -133,7 +142,7 @@ class SequenceEstimator(ProgramEstimator[States]):
         float
             Lower is better.
         """
-        scores = self.score_samples(X, lengths=lengths)
+        scores = hmm_states.log_predictive(self._fitted.model, self._draws, self._sequences(X, None, lengths)[1])
         return self._fitted.model.criterion(self._fitted, scores.sum(), np.log(len(scores)))
 
     @in_float64
@@ -149,9 +158,9 @@ class SequenceEstimator(ProgramEstimator[States]):
         -------
         ndarray of shape (steps,)
         """
-        model, data, values = self._fitted.model, self._sequences(X, None, lengths, states)[1], self.params_
+        model, (data, steps), values = self._fitted.model, self._steps(X, lengths, states), self.params_
         whole_field(model, {site: value[None] for site, value in values.items()}, data, "log_predictive")
-        return best_path(model, {**values}, model.inputs(data).X)[: len(data.X)]
+        return best_path(model, {**values}, model.inputs(data).X)[steps]
 
     @in_float64
     def predict_proba(
@@ -168,7 +177,8 @@ class SequenceEstimator(ProgramEstimator[States]):
         -------
         ndarray of shape (steps, states)
         """
-        return mean_field(self._fitted.model, self._draws, self._sequences(X, None, lengths, states)[1], "smoothed")
+        data, steps = self._steps(X, lengths, states)
+        return mean_field(self._fitted.model, self._draws, data, "smoothed")[steps]
 
     @in_float64
     def filter(self, X: SequencesLike, *, lengths: VectorLike | None = None, states: StatesLike = None) -> np.ndarray:
@@ -183,7 +193,8 @@ class SequenceEstimator(ProgramEstimator[States]):
         -------
         ndarray of shape (steps, states)
         """
-        return mean_field(self._fitted.model, self._draws, self._sequences(X, None, lengths, states)[1], "filtered")
+        data, steps = self._steps(X, lengths, states)
+        return mean_field(self._fitted.model, self._draws, data, "filtered")[steps]
 
     @in_float64
     def predict_draws(
@@ -204,8 +215,9 @@ class SequenceEstimator(ProgramEstimator[States]):
         import xarray
 
         fit, (own, data) = self._posterior("predict_draws"), self._sequences(X, None, lengths, states)
-        draws = whole_field(fit.model, self._draws, data, "smoothed").reshape(*fit.result.shape, len(data.X), -1)
-        coords = {"row": own.table.index.to_flat_index().to_numpy(), "state": np.arange(fit.model.size)}
+        draws = whole_field(fit.model, self._draws, data, "smoothed")[:, own.answering(fit.model.lags)]
+        draws = draws.reshape(*fit.result.shape, *draws.shape[1:])
+        coords = {"row": own.source.index.to_flat_index().to_numpy(), "state": np.arange(fit.model.size)}
         return xarray.DataArray(draws, coords, ("chain", "draw", "row", "state"), "probability")
 
     @in_float64
@@ -226,9 +238,9 @@ class SequenceEstimator(ProgramEstimator[States]):
         low, high : ndarray of shape (steps, states)
         """
         model, levels = self._posterior("predict_interval").model, tails(prob)
-        draws = whole_field(model, self._draws, self._sequences(X, None, lengths, states)[1], "smoothed")
-        ends = quantiles(np.moveaxis(draws, 0, 2), levels)
-        return ends[..., 0].copy(), ends[..., 1].copy()
+        data, steps = self._steps(X, lengths, states)
+        ends = quantiles(np.moveaxis(whole_field(model, self._draws, data, "smoothed"), 0, 2), levels)
+        return ends[steps, :, 0], ends[steps, :, 1]
 
     @in_float64
     def sample_states(
@@ -254,9 +266,9 @@ class SequenceEstimator(ProgramEstimator[States]):
         -------
         ndarray of shape (n, steps)
         """
-        fit, rng, data = self._fitted, self._rng(random_state), self._sequences(X, None, lengths, states)[1]
+        fit, rng, (data, steps) = self._fitted, self._rng(random_state), self._steps(X, lengths, states)
         draws = some_draws(self._draws, rng.integers(fit.result.n_draws, size=check_count("n", n)))
-        return whole_field(fit.model, draws, data, "path", rng)
+        return whole_field(fit.model, draws, data, "path", rng)[:, steps]
 
     @in_float64
     def forecast(
@@ -284,9 +296,76 @@ class SequenceEstimator(ProgramEstimator[States]):
             The ``mean`` and the equal-tailed interval ``low`` to ``high``, which includes the noise of the
             observation and, after MCMC, the parameters' uncertainty. Categorical emissions have a column for each
             symbol's probability instead. The index is ``step``, from 1, with ``sequence`` before it if there are
-            several and ``feature`` after it if there are several.
+            several and ``feature`` after it if there are several; among other columns, a categorical one has the
+            features ``column[level]``, whose ``mean`` is a probability. A regular index of dates goes on in ``date``.
         """
-        return self._forecast(self._sequences(X, None, lengths, states)[1], check_count("steps", steps), prob)
+        (own, data), schema, levels = (
+            self._sequences(X, None, lengths, states),
+            self._fitted.encoding.schema,
+            tails(prob),
+        )
+        return joined(dated([outlook.table(schema, levels) for outlook in self._outlooks(data, steps)], own), own.names)
+
+    @in_float64
+    def forecast_states(
+        self,
+        X: SequencesLike,
+        steps: int,
+        *,
+        lengths: VectorLike | None = None,
+        states: StatesLike = None,
+    ) -> pd.DataFrame:
+        """The state probabilities of the steps after each sequence ends, as a mean over draws.
+
+        Parameters
+        ----------
+        X, steps, lengths, states
+            As for :meth:`forecast`.
+
+        Returns
+        -------
+        DataFrame
+            A column for each state. The index is ``step``, with ``sequence`` before it if there are several.
+        """
+        own, data = self._sequences(X, None, lengths, states)
+        return joined([outlook.state_table() for outlook in self._outlooks(data, steps)], own.names)
+
+    @in_float64
+    def durations(self, prob: float = 0.9) -> pd.DataFrame:
+        """How many steps a stay in each state lasts on average.
+
+        Parameters
+        ----------
+        prob : float
+            The mass of a posterior's interval.
+
+        Returns
+        -------
+        DataFrame
+            A row for each state, with the ``estimate``: infinite if it is never left. A posterior gives its median,
+            as it may have no mean, and the interval ``low`` to ``high``.
+        """
+        with np.errstate(divide="ignore"):
+            draws = 1 / (self._draws["transition"] * (1 - np.eye(self._fitted.model.size))).sum(-1)
+        return self._by_state(np.median(draws, 0), draws, prob)
+
+    @in_float64
+    def stationary_distribution(self, prob: float = 0.9) -> pd.DataFrame:
+        """The share of time that the chain spends in each state in the long run.
+
+        Parameters
+        ----------
+        prob : float
+            The mass of a posterior's interval.
+
+        Returns
+        -------
+        DataFrame
+            A row for each state, with the ``estimate``. A posterior gives its mean, and the interval ``low`` to
+            ``high``. If some states cannot reach each other, the shares are those reached from ``initial``.
+        """
+        draws = hmm_states.long_run(self._draws["initial"], self._draws["transition"])
+        return self._by_state(draws.mean(0), draws, prob)
 
     @in_float64
     def sample(
@@ -327,7 +406,7 @@ class SequenceEstimator(ProgramEstimator[States]):
             )
         else:
             X, path = hmm_states.simulate_given(fit.model, draws, read_evidence(evidence, fit.encoding.schema, n), rng)
-        return fit.encoding.schema.decode(X), path
+        return self._decoded(X, fit.encoding.schema), path
 
     @in_float64
     def impute(
@@ -356,15 +435,18 @@ class SequenceEstimator(ProgramEstimator[States]):
             In the form of ``X``; a list if ``draws`` is given.
         """
         fit, rng, (own, data) = self._fitted, self._rng(random_state), self._sequences(X, None, lengths)
-        rows, tables = np.flatnonzero(np.isnan(data.X).any(1)), []
+        schema, tables, encoded = fit.encoding.schema, [], self._reader().steps(fit.encoding, own.rows)
+        gaps = np.flatnonzero(np.isnan(encoded[:, : len(schema.names)]).any(1))
+        rows, ranks = np.sort(own.order[gaps]), np.argsort(own.order[gaps])
+        steps, filled = own.answering(fit.model.lags)[own.order[gaps]], encoded[gaps]
         for pick in [None] if draws is None else rng.integers(fit.result.n_draws, size=check_count("draws", draws)):
-            if not len(rows):
-                filled = data.X[:0]
-            elif pick is None:
-                filled = hmm_states.best_guess(fit.model, self._draws, data, rows)
-            else:
-                filled = hmm_states.random_guess(fit.model, some_draws(self._draws, [pick]), data, rows, rng)
-            tables.append(own.as_given(with_rows(fit.encoding.schema, own.table, data.X, rows, [filled])))
+            if len(gaps) and pick is None:
+                filled = hmm_states.best_guess(fit.model, self._draws, data, encoded[gaps], steps)
+            elif len(gaps):
+                values = some_draws(self._draws, [pick])
+                filled = hmm_states.random_guess(fit.model, values, data, encoded[gaps], steps, rng)
+            known = encoded[own.places, : len(schema.names)]
+            tables.append(own.as_given(with_rows(schema, own.source, known, rows, [filled[ranks]])))
         return tables[0] if draws is None else tables
 
     @in_float64
@@ -413,7 +495,7 @@ class SequenceEstimator(ProgramEstimator[States]):
             A function of no arguments.
         """
         size = self._fitted.model.size if self.__sklearn_is_fitted__() else check_count("n_states", self.n_states)
-        return self._bound(read_sequences(X, y, lengths, states, None, size).rows)
+        return self._bound(read_sequences(X, y, lengths, states, None, size, self.sequence).rows)
 
     @in_float64
     def to_arviz(
@@ -473,11 +555,14 @@ class SequenceEstimator(ProgramEstimator[States]):
         X : sequence of n steps
         states : ndarray of shape (n,)
         """
-        own, rng = read_sequences(X, y, lengths), self._rng(random_state)
+        own, rng = read_sequences(X, y, lengths, sequence=self.sequence), self._rng(random_state)
         problem = self._posed(InMemory(own.rows), MAP())
         draws = problem.model.draw_prior(problem, problem.data, 1, rng)
         rows, path = hmm_states.simulate(problem.model, draws, check_count("n", n), rng)
-        return problem.encoding.schema.decode(rows), path
+        return self._decoded(rows, problem.encoding.schema), path
+
+    def _reader(self, classes: VectorLike | None = None) -> StepReader:
+        raise NotImplementedError
 
     @property
     def _draws(self) -> Sites:
@@ -488,11 +573,25 @@ class SequenceEstimator(ProgramEstimator[States]):
         every = slice(None, None, -(-self._fitted.result.n_draws // n_draws))
         return mean_field(self._fitted.model, some_draws(self._draws, every), data, "smoothed")
 
+    def _outlooks(self, data: Data, steps: int) -> list[Outlook]:
+        return outlooks(self._fitted.model, self._draws, data, check_count("steps", steps))
+
     def _forecast(self, data: Data, steps: int, prob: float) -> pd.DataFrame:
-        model, schema, last = self._fitted.model, self._fitted.encoding.schema, np.roll(data.y[:, 0] == 1, -1)
-        current = np.concatenate([some[:, last] for some in hmm_states.fields(model, self._draws, data, "filtered")])
-        tables = [hmm_states.forecast(model, self._draws, schema, own, steps, prob) for own in current.swapaxes(0, 1)]
-        return tables[0] if len(tables) == 1 else pd.concat(dict(enumerate(tables)), names=["sequence"])
+        """After one sequence."""
+        return self._outlooks(data, steps)[0].table(self._fitted.encoding.schema, tails(prob))
+
+    def _by_state(self, estimate: np.ndarray, draws: np.ndarray, prob: float) -> pd.DataFrame:
+        table, levels = pd.DataFrame({"estimate": estimate}).rename_axis("state"), tails(prob)
+        if self._fitted.is_posterior:
+            table["low"], table["high"] = np.quantile(draws, levels, 0, method="inverted_cdf")
+        return table
+
+    def _decoded(self, X: np.ndarray, schema: Schema) -> TableLike:
+        """One sequence in the training data's form, which under ``sequence`` is named 0."""
+        table = schema.decode(X[:, : len(schema.names)])
+        if self.sequence is not None and isinstance(table, pd.DataFrame):
+            table.insert(0, self.sequence, 0)
+        return table
 
     def _only(self, state: int) -> np.ndarray:
         return np.eye(size := self._fitted.model.size)[position(state, range(size), "state")]
@@ -500,8 +599,13 @@ class SequenceEstimator(ProgramEstimator[States]):
     def _sequences(
         self, X: SequencesLike, y: VectorLike | None, lengths: VectorLike | None, states: StatesLike = None
     ) -> tuple[Sequences, Data]:
-        own = read_sequences(X, y, lengths, states, None, self._fitted.model.size)
+        own = read_sequences(X, y, lengths, states, None, self._fitted.model.size, self.sequence)
         return own, self._reader().encode(self._fitted.encoding, own.rows)
+
+    def _steps(self, X: SequencesLike, lengths: VectorLike | None, states: StatesLike) -> tuple[Data, np.ndarray]:
+        """The modelled steps, and the one that answers for each of the user's rows."""
+        own, data = self._sequences(X, None, lengths, states)
+        return data, own.answering(self._fitted.model.lags)
 
     def _read(self, X: SequencesLike, y: VectorLike | None = None) -> Data:
         return self._sequences(X, y, None)[1]

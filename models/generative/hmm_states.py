@@ -1,22 +1,17 @@
-"""What the draws of a hidden Markov model say about sequences: likelihoods, states, gaps and what comes next."""
+"""What the draws of a hidden Markov model say about sequences: likelihoods, states and gaps."""
 
 import functools
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
-from pgm.core.arguments import tails
 from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
 from pgm.core.records import Array, Sites
-from pgm.core.schema import Schema
 from pgm.inference import Data, Fitted, MarkovChain, Marks, Population, by_draw, normalized
 
 from .grouped import Grouped
 from .sequences import read_sequences, step_name
-
-_QUANTILE_DRAWS = 500  # an interval mixes this many exact distributions, so more would move it little
 
 
 def some_draws(draws: Sites, picks: np.ndarray | slice | list[int]) -> Sites:
@@ -64,31 +59,6 @@ def log_predictive(model: Grouped, draws: Sites, data: Data) -> np.ndarray:
         return np.where(total > -np.inf, np.diff(total, prepend=np.log(n_draws)), -np.inf)
 
 
-def forecast(
-    model: Grouped, draws: Sites, schema: Schema, current: np.ndarray, steps: int, prob: float
-) -> pd.DataFrame:
-    """From the state probabilities at a sequence's last step, shape (draws, states)."""
-    part, levels = model.parts[0], tails(prob)
-    family, values = part.family, Fitted.of(part, draws, model.size).flat()
-    check_fits(2 * steps * current.size, f"{steps} steps", "Ask for fewer.")
-    ahead = np.empty((steps, *current.shape))
-    for step in range(steps):
-        ahead[step] = current = np.einsum("si,sij->sj", current, draws["transition"])
-    index = pd.RangeIndex(1, steps + 1, name="step")
-    mean = family.typical(ahead.reshape(steps, -1) @ family.expected(values) / len(current))
-    if family.domain == "category":
-        return pd.DataFrame(mean, index, list(schema.levels[0]))
-
-    every = slice(None, None, -(-len(current) // _QUANTILE_DRAWS))
-    weights = np.asarray(normalized(ahead[:, every].reshape(steps, -1)))
-    ends = family.quantiles(Fitted.of(part, some_draws(draws, every), model.size).flat(), weights, levels)
-    table = np.tile(model.constants[:, None], (steps, 1, 3))
-    table[:, part.modelled] = np.dstack([mean, *ends])
-    if len(schema.names) > 1:
-        index = pd.MultiIndex.from_product([index, pd.Index(list(schema.names))], names=["step", "feature"])
-    return pd.DataFrame(table.reshape(-1, 3), index, ["mean", "low", "high"])
-
-
 def simulate(model: Grouped, draws: Sites, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """One sequence under draws of length 1: its encoded rows and its states."""
     check_fits(4 * n * len(model.constants), f"{n} steps", "Ask for fewer at a time.")
@@ -108,20 +78,22 @@ def simulate_given(
     return _filled(model, values, X, path, rng), path
 
 
-def best_guess(model: Grouped, draws: Sites, data: Data, rows: np.ndarray) -> np.ndarray:
-    """Some rows with their gaps filled, given every step of their sequence."""
+def best_guess(model: Grouped, draws: Sites, data: Data, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The rows ``X`` with their gaps filled, in the states that all the data give to the steps ``rows``."""
     n_draws = len(draws["transition"])
     draws = some_draws(draws, slice(None, None, -(-n_draws // int(np.clip(1e7 // (len(rows) * model.size), 1, 1000)))))
     shares = np.concatenate([own[:, rows] for own in fields(model, draws, data, "smoothed")]).swapaxes(0, 1)
     population = population_of(model, draws, shares[0])
     size = max(1, 2_000_000 // (shares[0].size * len(model.constants)))
     pieces = [slice(start, start + size) for start in range(0, len(rows), size)]
-    return np.vstack([population.best_guess(data.X[rows[own]], shares[own] / shares.shape[1]) for own in pieces])
+    return np.vstack([population.best_guess(X[own], shares[own] / shares.shape[1]) for own in pieces])
 
 
-def random_guess(model: Grouped, values: Sites, data: Data, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Some rows with their gaps filled from one path, under draws of length 1."""
-    return _filled(model, values, data.X[rows], whole_field(model, values, data, "path", rng)[0, rows], rng)
+def random_guess(
+    model: Grouped, values: Sites, data: Data, X: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The same from one path, under draws of length 1."""
+    return _filled(model, values, X, whole_field(model, values, data, "path", rng)[0, rows], rng)
 
 
 def population_of(model: Grouped, draws: Sites, weights: Array) -> Population:

@@ -3,24 +3,31 @@
 import dataclasses
 import itertools
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgm.core.errors import InputError, plain
+from pgm.core.arguments import invalid
+from pgm.core.errors import InputError, listing, plain, warn
 from pgm.core.memory import check_fits
 from pgm.core.schema import Schema, locate
 from pgm.core.sources import Rows
-from pgm.core.tables import Table, from_polars, is_dask, is_polars
+from pgm.core.tables import Table, dense, from_polars, is_dask, is_polars
 from pgm.core.targets import UNLABELLED, vector
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
 
 SequencesLike: TypeAlias = TableLike | Sequence[TableLike]
 StatesLike: TypeAlias = VectorLike | Sequence[VectorLike | None] | None
+
+
+_ONE_SEQUENCE = (
+    "{@X} has an index of several levels, but is read as one sequence. If the level {level!r} tells sequences apart, "
+    "make the model with {@sequence=}; if not, pass lengths=[len(X)]."
+)
 
 
 @dataclasses.dataclass
@@ -35,6 +42,12 @@ class Sequences:
         The weight of each step's sequence.
     is_list, is_flat : bool
         Whether the user passed a list of sequences, and whether these had only one axis.
+    names : Index
+        Of the sequences: their identifiers, or else their numbers.
+    source : Table
+        The user's rows in their own order, with any column of identifiers.
+    order : ndarray of int, shape (steps,)
+        The position of each step in ``source``.
     """
 
     table: Table
@@ -42,22 +55,46 @@ class Sequences:
     weight: np.ndarray
     is_list: bool
     is_flat: bool
+    names: pd.Index
+    source: Table
+    order: np.ndarray
 
     @property
     def rows(self) -> Rows:
         return Rows(self.table, self.marks, self.weight)
 
+    @property
+    def spans(self) -> list[slice]:
+        edges = [*np.flatnonzero(self.marks[:, 0]), len(self.marks)]
+        return [slice(*pair) for pair in itertools.pairwise(edges)]
+
+    @property
+    def places(self) -> np.ndarray:
+        """The step that each of the user's rows is."""
+        return np.argsort(self.order, kind="stable")
+
+    def answering(self, lags: int) -> np.ndarray:
+        """For each of the user's rows, the modelled step that answers for it: its own, or its sequence's first."""
+        is_modelled = ages(self.marks) >= lags
+        return (is_modelled.cumsum() - is_modelled)[self.places]
+
     def as_given(self, table: Any) -> Any:
-        """A table with a row for each step, in the form in which the sequences came."""
+        """A table with a row for each of the user's, in the form in which the sequences came."""
         rows = getattr(table, "iloc", table)
         rows = getattr(rows[:, 0], "iloc", rows[:, 0]) if self.is_flat else rows
-        edges = [*np.flatnonzero(self.marks[:, 0]), len(self.marks)]
-        return [rows[start:end] for start, end in itertools.pairwise(edges)] if self.is_list else rows[:]
+        return [rows[span] for span in self.spans] if self.is_list else rows[:]
 
 
-def step_name(marks: np.ndarray, row: int) -> str:
+def ages(marks: np.ndarray) -> np.ndarray:
+    """How many steps of its sequence come before each."""
+    steps = np.arange(len(marks))
+    return steps - np.maximum.accumulate(steps * marks[:, 0])
+
+
+def step_name(marks: np.ndarray, row: int, skipped: int = 0) -> str:
+    """``marks`` lack the first ``skipped`` steps of each sequence."""
     starts = np.flatnonzero(marks[: row + 1, 0])
-    return f"step {row - starts[-1]}" + (f" of sequence {len(starts) - 1}" if marks[1:, 0].any() else "")
+    return f"step {row - starts[-1] + skipped}" + (f" of sequence {len(starts) - 1}" if marks[1:, 0].any() else "")
 
 
 def read_sequences(
@@ -67,8 +104,9 @@ def read_sequences(
     states: StatesLike = None,
     sample_weight: VectorLike | None = None,
     n_states: int = 0,
+    sequence: Hashable = None,
 ) -> Sequences:
-    """Rows with ``lengths``, or a list of sequences. Sequences of weight 0 are dropped."""
+    """Rows with ``lengths`` or a ``sequence`` column, or a list of sequences. Sequences of weight 0 are dropped."""
     if y is not None:
         raise InputError(
             "A hidden Markov model takes no y. Pass the lengths of the sequences as lengths=..., and known "
@@ -77,20 +115,70 @@ def read_sequences(
     if is_list := _is_list(X):
         if lengths is not None:
             raise InputError("X is a list of sequences, which have their own lengths. Leave lengths out.")
-        table, lengths, is_flat = _joined(X)
+        source, lengths, is_flat = _joined(X)
     else:
         columns, is_flat = _as_columns(X)
-        table = Table(columns)
-        lengths = np.array([len(table)]) if lengths is None else _checked_lengths(lengths, len(table))
+        source = Table(columns)
+        lengths = None if lengths is None else _checked_lengths(lengths, len(source))
+    if (is_named := has_identifier(source, sequence)) and source.form != "frame":
+        source = Table(pd.DataFrame(dense(source.values)))
+    table, order, lengths, names = _grouped(source, sequence, lengths)
     marks = np.tile([0, UNLABELLED], (len(table), 1))
     marks[lengths.cumsum() - lengths, 0] = 1
     if states is not None:
-        marks[:, 1] = _known_states(states, table, marks, lengths, n_states)
-    weight = np.repeat(_weights(sample_weight, len(lengths)), lengths)
-    if not weight.all():
-        table.keep_rows(weight > 0)
-        marks, weight = marks[weight > 0], weight[weight > 0]
-    return Sequences(table, marks, weight, is_list, is_flat)
+        marks[:, 1] = _known_states(states, source, order, marks, lengths, n_states)
+    by_sequence = _weights(sample_weight, names, is_named)
+    if not (weight := np.repeat(by_sequence, lengths)).all():
+        table.keep_rows(kept := weight > 0)
+        marks, weight, order, names = marks[kept], weight[kept], order[kept], names[by_sequence > 0]
+    return Sequences(table, marks, weight, is_list, is_flat, names, source, order)
+
+
+def has_identifier(table: Table, sequence: Hashable) -> bool:
+    if not isinstance(sequence, Hashable):
+        raise invalid("sequence", "the name of one column or index level", sequence)
+    return sequence is not None and sequence in (*table.names, *table.index.names)
+
+
+def _grouped(
+    table: Table, sequence: Hashable, lengths: np.ndarray | None
+) -> tuple[Table, np.ndarray, np.ndarray, pd.Index]:
+    """The rows sequence by sequence, without their identifiers; where each was; and the lengths and names."""
+    if has_identifier(table, sequence):
+        codes, names = _identified(table, sequence)
+        order, found = np.argsort(codes, kind="stable"), np.bincount(codes)
+        if lengths is not None and not np.array_equal(codes, np.repeat(np.arange(len(lengths)), lengths)):
+            template = "{argument} names other sequences than those of lengths, or of the list. Pass one table alone."
+            raise InputError(template, cause="two kinds of sequence", argument="sequence")
+        return Table(table.values.iloc[order].drop(columns=[sequence], errors="ignore")), order, found, names
+    if lengths is None and sequence is not None:
+        raise InputError(
+            "{@X} has no column or index level {column!r} to name its sequences. It has {names}. For one sequence, "
+            "pass lengths=[len(X)].",
+            cause="missing column",
+            column=sequence,
+            names=listing([*table.names, *(name for name in table.index.names if name is not None)]),
+        )
+    if lengths is None and table.index.nlevels > 1 and table.index.unique(0).size > 1:
+        level = table.index.names[0]
+        warn(Message(_ONE_SEQUENCE, "one sequence", level=level or 0, sequence=level or "<a name for that level>"))
+    lengths = np.array([len(table)]) if lengths is None else lengths
+    return table, np.arange(len(table)), lengths, pd.RangeIndex(len(lengths))
+
+
+def _identified(table: Table, sequence: Hashable) -> tuple[np.ndarray, pd.Index]:
+    """Each row's sequence, numbered by first appearance, and their names."""
+    is_column = sequence in table.names
+    identifiers = table.column(table.names.index(sequence)) if is_column else table.index.get_level_values(sequence)
+    codes, names = pd.factorize(identifiers)
+    if (codes < 0).any():
+        raise InputError(
+            "Column {column!r} names the sequences, but has a missing value in {row}. Fill it in, or drop the row.",
+            cause="missing value",
+            column=sequence,
+            row=table.row_name(int(codes.argmin())),
+        )
+    return codes, pd.Index(names)
 
 
 def read_evidence(evidence: object, schema: Schema, n_steps: int) -> np.ndarray:
@@ -166,7 +254,9 @@ def _checked_lengths(lengths: object, n_rows: int) -> np.ndarray:
     return array.astype(int)
 
 
-def _known_states(states: Any, table: Table, marks: np.ndarray, lengths: np.ndarray, n_states: int) -> np.ndarray:
+def _known_states(
+    states: Any, table: Table, order: np.ndarray, marks: np.ndarray, lengths: np.ndarray, n_states: int
+) -> np.ndarray:
     if isinstance(states, list | tuple) and any(np.ndim(own) for own in states):
         if len(states) != len(lengths) or any(
             own is not None and np.shape(own) != (n,) for own, n in zip(states, lengths, strict=True)
@@ -175,7 +265,8 @@ def _known_states(states: Any, table: Table, marks: np.ndarray, lengths: np.ndar
         states = [
             state for own, n in zip(states, lengths, strict=True) for state in ([None] * n if own is None else own)
         ]
-    codes, seen = pd.factorize(vector("states", states, table))
+        order = np.arange(len(order))
+    codes, seen = pd.factorize(vector("states", states, table).iloc[order])
     for code, state in enumerate(seen):
         if not isinstance(state, numbers.Real) or state not in range(-1, n_states):
             raise InputError(
@@ -185,7 +276,13 @@ def _known_states(states: Any, table: Table, marks: np.ndarray, lengths: np.ndar
     return np.array([*seen, UNLABELLED], dtype=int)[codes]
 
 
-def _weights(sample_weight: object, n_sequences: int) -> np.ndarray:
+def _weights(sample_weight: object, names: pd.Index, is_named: bool) -> np.ndarray:
+    """Named sequences are found by name in a Series, and else come in the order of their first rows."""
+    n_sequences = len(names)
+    if isinstance(sample_weight, pd.Series) and len(sample_weight) == n_sequences and is_named:
+        if not names.isin(sample_weight.index).all():
+            raise InputError("sample_weight is a Series, whose index must then hold the name of each sequence.")
+        sample_weight = sample_weight.loc[names]
     try:
         weight = np.ones(n_sequences) if sample_weight is None else np.array(sample_weight, dtype=float)
     except (TypeError, ValueError) as error:
@@ -196,7 +293,9 @@ def _weights(sample_weight: object, n_sequences: int) -> np.ndarray:
         )
     if not (valid := np.isfinite(weight) & (weight >= 0)).all():
         i = int(np.argmin(valid))
-        raise InputError(f"sample_weight is {weight[i]:g} for sequence {i}, but must be finite and not negative.")
+        raise InputError(
+            f"sample_weight is {weight[i]:g} for sequence {plain(names[i])!r}, but must be finite and not negative."
+        )
     if not weight.any():
         raise InputError("Every sample weight is zero, so there are no sequences to fit.")
     return weight

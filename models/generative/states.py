@@ -21,6 +21,7 @@ from pgm.core.sources import Rows
 from pgm.core.wording import Message
 from pgm.inference import (
     FAMILIES,
+    Categorical,
     Data,
     MarkovChain,
     Marks,
@@ -47,26 +48,38 @@ _BARE_SITES = ("poisson", "categorical")  # emissions whose sites have the names
 
 
 class StepReader(ColumnReader):
-    """The ``y`` of its rows and data holds ``Sequences.marks``. ``probs`` is any stated table of symbols."""
+    """The ``y`` of its rows and data holds ``Sequences.marks``.
 
+    If ``families`` ``is_emission``, the sites have hmmlearn's names, and ``probs`` is any stated table of symbols.
+    """
+
+    is_emission: bool = True
     probs: Any = None
 
     def columns(self, rows: Rows, past: Digest | None, is_whole: bool) -> Encoding:
-        if not isinstance(self.families, Declaration):
+        if self.is_emission and not isinstance(self.families, Declaration):
             check_choice("emission", self.families, [name for name in FAMILIES if name != "multinomial"])
-        if self.families == "categorical" and (width := len(rows.table.names)) > 1:
-            raise InputError(Message("Categorical emissions take one column of symbols, but {@X} has {n}.", n=width))
         encoding = super().columns(rows, past, is_whole)
-        if self.families != "categorical":
+        if "multinomial" in np.asarray(encoding.families):
+            template = "{argument} has 'multinomial', which a hidden Markov model does not take. Use 'poisson'."
+            raise InputError(template, cause="invalid argument", argument="families")
+        if not (self.is_emission and self.families == "categorical"):
             return encoding
+        if (width := len(rows.table.names)) > 1:
+            template = "Categorical emissions take one column of symbols, but {@X} has {n}. Use {@families=}."
+            raise InputError(Message(template, n=width, families="categorical"))
         return encoding.replace(schema=self._with_alphabet(encoding.schema))
 
+    def steps(self, encoding: Encoding, rows: Rows) -> np.ndarray:
+        """Every row, encoded."""
+        return densified(self._matrix(encoding, rows.table, unseen="refuse"))
+
     def encode(self, encoding: Encoding, rows: Rows) -> Data:
-        return Data(densified(self._matrix(encoding, rows.table, unseen="refuse")), rows.y, rows.weight)
+        return Data(self.steps(encoding, rows), rows.y, rows.weight)
 
     def parts(self, encoding: Encoding) -> list[Part]:
-        (part,) = super().parts(encoding)
-        return [part.replace(sites=part.family.parameters) if self.families in _BARE_SITES else part]
+        is_bare = self.is_emission and self.families in _BARE_SITES
+        return [part.replace(sites=part.family.parameters) if is_bare else part for part in super().parts(encoding)]
 
     def _with_alphabet(self, schema: Schema) -> Schema:
         """A table of ``probs`` over integer symbols has a column for each from 0, whether or not the data do."""
@@ -89,7 +102,9 @@ class StepReader(ColumnReader):
 
 
 class States(Hidden):
-    """Its draws have "initial" even where that is no site."""
+    """Its draws have "initial" even where that is no site. Its data lack each sequence's first ``lags`` steps."""
+
+    lags: int = 0
 
     noun = "state"
     likelihood_name = "step"
@@ -137,15 +152,17 @@ class States(Hidden):
 
     def _check_zeros(self, data: Data) -> None:
         """Any tables that are positive wherever they may be show which data the zeros rule out."""
-        tables = [*self.chain.tables, *(site for part in self.parts for site in part.sites if site == "probs")]
+        parts = tuple(part for part in self.parts if type(part.family) is Categorical)
+        tables = [*self.chain.tables, *(part.sites[0] for part in parts)]
         if all(self.possible(site).all() for site in tables):
             return
         values: Sites = {site: normalized(self.possible(site) * 1.0)[None] for site in tables}
-        model = self.replace(assignment=self.chain.carefully(), parts=self.parts if "probs" in values else ())
+        model = self.replace(assignment=self.chain.carefully().replace(logit=None), parts=parts)
         scores = hmm_states.log_predictive(model, values, data)
         if np.isinf(scores).any():
+            step = step_name(data.y, int(np.isinf(scores).argmax()), self.lags)
             raise InputError(
-                f"The data or known states at {step_name(data.y, int(np.isinf(scores).argmax()))} need a transition "
+                f"The data or known states at {step} need a transition "
                 "or emission that was given probability 0. A zero is structural: correct the data, or allow it."
             )
 

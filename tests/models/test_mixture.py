@@ -209,6 +209,7 @@ def test_default_priors_follow_the_units():
 
 
 @pytest.mark.parametrize("kind", ["full", "diag"])
+@pytest.mark.filterwarnings("ignore:Column 0 has only two values")
 def test_more_components_than_distinct_rows_give_a_finite_fit_that_says_so(kind):
     X = np.repeat([[1.0], [4.0]], 10, 0)
     with pytest.warns(pgm.ConvergenceWarning, match="collapsed"):
