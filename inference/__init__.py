@@ -51,7 +51,8 @@ from .groups.stepwise import Stepwise
 from .groups.sweep import can_sweep, sample_groups
 from .model import Data, Model, free_cells, pin
 from .multilevel.design import GroupTerm, Multilevel, MultilevelRows
-from .multilevel.point import Uncertainty, fit_marginal
+from .multilevel.point import fit_marginal
+from .multilevel.uncertainty import Uncertainty
 from .noise import Noise, random_keys
 from .priors import log_prior
 from .regression.collinearity import dependent_columns

@@ -49,8 +49,8 @@ class Decoded(NamedTuple):
 class Coordinates(Record):
     """``places`` says where each site's unconstrained entries lie in the position, with -1 for those that are held.
 
-    ``channels`` has a ``Linear``, or a site with its link. ``terms`` have no rows. A term's columns times its
-    ``bases`` are white. Where its effects' site is among the ``places``, that stands for its whitened root.
+    ``scalars`` has auxiliary sites with their links, and the ``terms`` have no rows. A term's columns are its
+    white ones times its ``factors``. Where its effects' site is among the ``places``, that stands for its white root.
     """
 
     stated: Model
@@ -59,7 +59,7 @@ class Coordinates(Record):
     channels: list[Linear]
     scalars: tuple[tuple[str, str], ...]
     terms: list[GroupTerm]
-    bases: list[np.ndarray]
+    factors: list[np.ndarray]
 
     @classmethod
     def of(
@@ -67,7 +67,7 @@ class Coordinates(Record):
         model: Multilevel,
         channels: list[Linear],
         terms: list[GroupTerm],
-        bases: list[np.ndarray],
+        factors: list[np.ndarray],
         with_priors: bool,
     ) -> "Coordinates":
         priors = {site: prior for site, prior in model.priors.items() if site not in model.fixed}
@@ -96,7 +96,7 @@ class Coordinates(Record):
             pinned=model.pinned,
             probabilities=model.probabilities,
         )
-        return cls(stated, {site: ranges[site] for site in places}, places, channels, scalars, terms, bases)
+        return cls(stated, {site: ranges[site] for site in places}, places, channels, scalars, terms, factors)
 
     @property
     def size(self) -> int:
@@ -130,12 +130,11 @@ class Coordinates(Record):
             linear.append(jnp.concatenate([jnp.asarray(level)[..., None], sites[channel.coef]], -1))
         scalars = [linked(link, sites[site]) for site, link in self.scalars]
         roots, log_prior = [], prior_density(self.stated, sites)
-        for term, basis in zip(self.terms, self.bases, strict=True):
+        for term, factor in zip(self.terms, self.factors, strict=True):
             if term.effects_site in sites:
-                roots.append(sites.pop(term.effects_site))
-                sites[term.sd_site], sites[term.cholesky_site] = _spreads(basis @ roots[-1])
+                roots.append(sites[term.effects_site])
             else:
-                roots.append(jnp.linalg.inv(basis) @ term.root(sites))
+                roots.append(factor @ term.root(sites))
                 log_prior += self._log_scale_term(term, sites)
                 sites[term.sd_site] = abs(sites[term.sd_site])
         parameters = jnp.concatenate([own.ravel() for own in (*linear, *scalars, *cutpoints, *roots)])
@@ -156,21 +155,42 @@ class Coordinates(Record):
         sites = {site: pin(value, self.stated.pinned.get(site)) for site, value in (sites | self.stated.fixed).items()}
         for channel in filter(self._is_centered, self.channels):
             sites[channel.level] = sites[channel.level] + channel.anchor(sites)
-        for term, basis in zip(self.terms, self.bases, strict=True):
+        for term, factor in zip(self.terms, self.factors, strict=True):
             if term.effects_site in self.places:
-                sites[term.effects_site] = np.linalg.qr(np.linalg.solve(basis, term.root(sites)).mT, "r").mT
+                sites[term.effects_site] = np.linalg.qr((factor @ term.root(sites)).mT, "r").mT
         position = np.zeros(self.size + 1)
         for site, own in to_host(_unconstrained(self.ranges, {site: sites[site] for site in self.places})).items():
             position[self.places[site]] = own
         return position[:-1]
 
 
-def _spreads(root: Array) -> tuple[jax.Array, jax.Array]:
-    """The standard deviations and the correlations' Cholesky factor. Effects that are 0 are uncorrelated."""
-    sd = jnp.linalg.norm(root, axis=-1)
-    rows = jnp.concatenate([root / jnp.where(sd > 0, sd, 1)[..., None], (sd == 0)[..., None] * np.eye(len(sd.T))], -1)
-    factor = jnp.linalg.qr(rows.mT, "r").mT
-    return sd, factor * jnp.where(factor.diagonal(0, -2, -1) < 0, -1, 1)[..., None, :]
+class Chart:
+    """The coordinates' values and derivatives on the host."""
+
+    def __init__(self, coordinates: Coordinates) -> None:
+        self._coordinates = jax.device_put(coordinates)
+        shapes = jax.eval_shape(Coordinates.decode, coordinates, np.zeros(coordinates.size))
+        self._zeros = jax.tree.map(lambda own: np.zeros(own.shape), shapes)
+
+    def decode(self, position: np.ndarray) -> Decoded:
+        return to_host(_pulled_back(self._coordinates, position, self._zeros)[0])
+
+    def gradient(self, position: np.ndarray, slope: np.ndarray, with_prior: bool = True) -> np.ndarray:
+        """Of a function with this slope in the parameters."""
+        return self._pull(position, self._zeros._replace(parameters=slope, log_prior=np.array(1.0 * with_prior)))
+
+    def jacobian(self, position: np.ndarray) -> np.ndarray:
+        """Of the parameters."""
+        return np.array([self.gradient(position, own, False) for own in np.eye(len(self._zeros.parameters))])
+
+    def site_jacobian(self, position: np.ndarray, site: str) -> np.ndarray:
+        """With the site's shape, and a last axis for the coordinates."""
+        zeros, shape = self._zeros, self._zeros.sites[site].shape
+        entries = (zeros.sites | {site: own.reshape(shape)} for own in np.eye(zeros.sites[site].size))
+        return np.reshape([self._pull(position, zeros._replace(sites=own)) for own in entries], (*shape, len(position)))
+
+    def _pull(self, position: np.ndarray, weights: Decoded) -> np.ndarray:
+        return np.asarray(_pulled_back(self._coordinates, position, weights)[1])
 
 
 @quick_jit
@@ -179,24 +199,10 @@ def _unconstrained(ranges: dict[str, constraints.Constraint], sites: Sites) -> S
 
 
 @quick_jit
-def linearized(coordinates: Coordinates, position: Array) -> tuple[Decoded, Decoded]:
-    """What a position stands for, and the derivatives of that on a last axis."""
-    return coordinates.decode(position), jax.jacfwd(coordinates.decode)(position)
+def _pulled_back(coordinates: Coordinates, position: Array, weights: Decoded) -> tuple[Decoded, jax.Array]:
+    """What a position stands for, and the gradient of its sum with these weights.
 
-
-@quick_jit
-def bending(coordinates: Coordinates, position: Array, slope: Array, by_covariance: list[Array]) -> jax.Array:
-    """The curvature that the prior and the coordinates add to the likelihood's information.
-
-    ``slope`` is the likelihood's in the channels' parameters, and ``by_covariance`` that in each term's covariance.
+    All derivatives come from this one kernel, since a prior takes longer to compile than a small fit takes to run.
     """
-
-    def tangent(at: Array) -> Array:
-        parameters, total, _ = coordinates.decode(at)
-        total, start = total + parameters[: len(slope)] @ slope, len(slope)
-        for own in by_covariance:
-            root, start = parameters[start : start + own.size].reshape(own.shape), start + own.size
-            total += (own @ root * root).sum()
-        return total
-
-    return -jax.jacfwd(jax.jacfwd(tangent))(position)
+    decoded, pull = jax.vjp(coordinates.decode, position)
+    return decoded, pull(weights)[0]

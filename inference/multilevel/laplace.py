@@ -63,12 +63,16 @@ class Marginal(NamedTuple):
         ends = np.cumsum([0, *map(len, self.designs), *roots]).tolist()
         return list(map(slice, ends, ends[1:]))
 
+    @property
+    def root_parts(self) -> list[slice]:
+        return self.parts[len(self.designs) :]
+
     def linear(self, parameters: np.ndarray) -> list[np.ndarray]:
         """The channels without offsets or effects."""
         return [parameters[part] @ design for part, design in zip(self.parts, self.designs, strict=False)]
 
     def stacked_roots(self, parameters: np.ndarray) -> list[np.ndarray]:
-        terms = zip(self.pattern.terms, self.parts[len(self.designs) :], strict=True)
+        terms = zip(self.pattern.terms, self.root_parts, strict=True)
         return [parameters[part].reshape(-1, len(term.values), len(term.values)) for term, part in terms]
 
     def roots(self, parameters: np.ndarray) -> list[np.ndarray]:
@@ -210,7 +214,7 @@ class Marginal(NamedTuple):
 
     def _root_designs(self, roots: list[np.ndarray], mode: Mode) -> list[tuple[int, slice, np.ndarray]]:
         """For each root's entries, the working columns whose products are their average information."""
-        pieces, n_outputs, parts = [], self.pattern.n_outputs, self.parts[len(self.designs) :]
+        pieces, n_outputs, parts = [], self.pattern.n_outputs, self.root_parts
         for s, sums in enumerate(self.pattern.gather(mode.rows.slope)):
             index, values, _ = self.pattern.terms[s]
             q = len(values)

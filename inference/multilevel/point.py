@@ -1,7 +1,5 @@
 """MLE, REML and MAP of a regression with its group effects integrated out, and their standard errors."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from pgm.core.errors import InputError
@@ -16,9 +14,10 @@ from ..solvers.driver import Run, begin, drive
 from ..solvers.quasi_newton import Climb, QuasiNewton, whitening
 from .design import Multilevel
 from .surface import Point, Surface
+from .uncertainty import estimates
 
-_MAX_ITER, _TOL = 300, 1e-9
-_ENOUGH = 1e-6  # a gain this small counts as converged once rounding stops the line search
+_MAX_ITER = 300
+_TOL = 1e-6  # a last Newton step then leaves about its square
 _ZERO = 2e-4  # standard errors within which a root's entry is 0
 _FLAT = 1e-4  # an eigenvalue of the scaled Hessian that differences cannot tell from 0
 _STUCK = Message(
@@ -27,21 +26,6 @@ _STUCK = Message(
 )
 
 Entry = tuple[str, int]  # a site, and a position in its flattened value
-
-
-class Uncertainty(NamedTuple):
-    """What a point fit knows beside its estimate.
-
-    ``covariance`` is over all entries of the ``sites``, flattened in that order. It is 0 for an entry that was held,
-    and NaN for one at the end of its range. ``effect_variances`` holds each level's covariance given the
-    estimates, shape (..., levels, q, q).
-    """
-
-    log_likelihood: float
-    n_parameters: int
-    sites: dict[str, tuple[int, ...]]
-    covariance: np.ndarray
-    effect_variances: Sites
 
 
 @np.errstate(all="ignore")  # the line search backs away from an overflow
@@ -60,21 +44,16 @@ def fit_marginal(
     with progress_bar(settings.progress, None, "Laplace") as bar:
         runs = (drive(solver, begin(solver.init(_first_point(surface, own))), max_iter, tol, bar) for own in starts)
         run = max(runs, key=lambda own: own.state.height)
-    state, trace, _ = run
-    has_converged = bool(state.left < max(tol, _ENOUGH))
-    runaway = _moving(surface, state.point, state.step) if not has_converged and _runs_away(run) else []
-    problems = [] if has_converged or runaway else [_STUCK if run.stuck else out_of_iterations(max_iter)]
-    hessian = state.measured if has_converged and state.measured is not None else surface.curvature(state.point)
-    point, at_end = _finished(surface, state, hessian) if has_converged else (state.point, np.zeros(len(hessian), bool))
-    covariance, flat = _covariance(surface, point, hessian, ~at_end, model.family.least_squares)
-    modes, variances = _effects(model, data, surface, point)
-    shapes = {site: prior.shape() for site, prior in model.priors.items()}
-    uncertainty = Uncertainty(
-        point.likelihood.value, len(hessian), shapes, _of_sites(surface, point, covariance, shapes), variances
-    )
-    values = {site: point.decoded.sites[site] for site in shapes if site not in model.fixed} | modes
-    figures = {"trace": np.array(trace), "n_iter": run.n_iter, "runaway": runaway, "flat": flat * has_converged}
-    is_exact = model.family.least_squares or not data.X.groups
+    state, is_exact = run.state, model.family.least_squares or not data.X.groups
+    runaway = _collapsed(surface, state.point) or (_moving(surface, state.point, state.step) if _runs_away(run) else [])
+    if not runaway and state.measured is not None and state.left < max(tol, _TOL):
+        point, hessian, inside = _finished(surface, state, state.measured)
+        problems, flat = [], _flat(surface, point, hessian, inside)
+    else:
+        point, hessian, inside = state.point, surface.curvature(state.point), np.full(len(state.step), True)
+        problems, flat = [] if runaway else [_STUCK if run.stuck else out_of_iterations(max_iter)], []
+    values, uncertainty = estimates(model, data.X.groups, surface, point, hessian, inside)
+    figures = {"trace": np.array(run.trace), "n_iter": run.n_iter, "runaway": runaway, "flat": flat}
     return Result.point("newton" if is_exact else "laplace", values, problems, **figures).replace(
         statistics=uncertainty
     )
@@ -104,6 +83,20 @@ def _runs_away(run: Run[Climb[Point]]) -> bool:
     return run.state.runs_away or (run.stuck and run.state.reach > 0.3 and run.state.drift == 0)
 
 
+def _collapsed(surface: Surface, point: Point) -> list[Entry]:
+    """The entries of sigma, if it has shrunk until rounding stopped it: some rows are then fitted exactly."""
+    density, coordinates = surface.marginal.rows.density, surface.coordinates
+    if "sigma" not in density.auxiliary:
+        return []
+    channel = density.n_outputs + density.auxiliary.index("sigma")
+    spreads = [abs(root).max() for root in surface.marginal.stacked_roots(point.parameters)]
+    least = max(1e-14 * (surface.unit + abs(coordinates.channels[0].baseline)), 1e-7 * max(spreads, default=0))
+    if point.likelihood.mode.channels[channel].min() > np.log(least):
+        return []
+    own = coordinates.mask(["sigma", "sigma_coef", "sigma_intercept"])
+    return _moving(surface, point, point.position * own)
+
+
 def _moving(surface: Surface, point: Point, step: np.ndarray) -> list[Entry]:
     """The entries that account for a step."""
     sizes = np.array([surface.reach(point, own) for own in np.diag(step)])
@@ -116,73 +109,27 @@ def _moving(surface: Surface, point: Point, step: np.ndarray) -> list[Entry]:
     return [(site, int(i)) for site, own in found.items() for i in np.flatnonzero(own)]
 
 
-def _finished(surface: Surface, state: Climb[Point], hessian: np.ndarray) -> tuple[Point, np.ndarray]:
-    """The point after the last step, and the entries of roots that are put on 0 there."""
+def _finished(surface: Surface, state: Climb[Point], hessian: np.ndarray) -> tuple[Point, np.ndarray, np.ndarray]:
+    """The point after the last step, its curvature, and the coordinates other than roots' entries that are put on 0."""
     coordinates, position = surface.coordinates, state.point.position + state.step
     signed = [site for term in coordinates.terms for site in (term.sd_site, term.effects_site)]
     at_end = coordinates.mask(list(filter(coordinates.is_plain, signed)))
     at_end &= position**2 * abs(hessian.diagonal()) < _ZERO**2
     point = surface.at(np.where(at_end, 0, position), state.point)
-    if point is None or point.height < state.height - _ENOUGH - 1e-12 * abs(state.height):
-        return state.point, np.zeros_like(at_end)
-    return point, at_end & (hessian.diagonal() >= 0)
-
-
-def _covariance(
-    surface: Surface, point: Point, hessian: np.ndarray, inside: np.ndarray, is_gaussian: bool
-) -> tuple[np.ndarray, list[Entry]]:
-    """Of the coordinates, and the entries along which the objective is flat."""
-    coordinates, exact = surface.coordinates, np.ix_(surface.exact, surface.exact)
+    if point is None or point.height < state.height - _TOL - 1e-12 * abs(state.height):
+        return state.point, hessian, np.ones_like(at_end)
     if surface.exact.any():
-        hessian = hessian.copy()
-        hessian[exact] = np.add(*surface.closed_form(point))[exact]
-    covariance = _inverse(hessian, inside)
-    linear = coordinates.mask([site for own in coordinates.channels for site in (own.coef, own.level)])
-    if is_gaussian and coordinates.terms:  # as in lme4, the coefficients hold the other parameters at their estimates
-        own = coordinates.mask(["coef", "intercept"])
-        covariance = np.where(own | own[:, None], _inverse(hessian, own), covariance)
-    spreads = inside & ~linear
+        hessian = np.where(surface.exact & surface.exact[:, None], np.add(*surface.closed_form(point)), hessian)
+    return point, hessian, ~at_end
+
+
+def _flat(surface: Surface, point: Point, hessian: np.ndarray, inside: np.ndarray) -> list[Entry]:
+    """The variances and auxiliary parameters along which the likelihood is flat."""
+    coordinates = surface.coordinates
+    spreads = inside & ~coordinates.mask([site for own in coordinates.channels for site in (own.coef, own.level)])
     axes, eigenvalues = whitening(hessian[np.ix_(spreads, spreads)])
     if coordinates.stated.priors or eigenvalues.min(initial=1) > _FLAT:
-        return covariance, []
+        return []
     step = np.zeros(len(hessian))
     step[spreads] = axes[:, 0]
-    return covariance, _moving(surface, point, step)
-
-
-def _inverse(hessian: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    axes, inverse = whitening(hessian[np.ix_(kept, kept)])[0], np.zeros_like(hessian)
-    inverse[np.ix_(kept, kept)] = axes @ axes.T
-    return inverse
-
-
-def _of_sites(surface: Surface, point: Point, covariance: np.ndarray, shapes: dict[str, tuple[int, ...]]) -> np.ndarray:
-    """By the delta method, which does not hold for a variance of 0 or for singular correlations."""
-    coordinates, sites, slopes = surface.coordinates, point.decoded.sites, dict(point.derivatives.sites)
-    for term in coordinates.terms:
-        sd, cholesky = term.sd_site, term.cholesky_site
-        is_zero = sites[sd] == 0
-        is_estimated = term.effects_site in coordinates.places or coordinates.places.get(sd, -1) >= 0
-        slopes[sd] = np.where((is_zero & is_estimated)[..., None], np.nan, slopes[sd])
-        if term.effects_site in coordinates.places:
-            is_singular = (is_zero | (sites[cholesky].diagonal(0, -2, -1) < 1e-12)).any(-1)
-            slopes[cholesky] = np.where(is_singular[..., None, None, None], np.nan, slopes[cholesky])
-    jacobian = np.concatenate([slopes[site].reshape(sites[site].size, len(covariance)) for site in shapes])
-    return jacobian @ covariance @ jacobian.T
-
-
-def _effects(model: Multilevel, data: Data, surface: Surface, point: Point) -> tuple[Sites, Sites]:
-    """The conditional modes and variances in the user's units. A level without rows keeps those of the population."""
-    modes: Sites = {}
-    variances: Sites = {}
-    for s, (term, root) in enumerate(zip(data.X.groups, surface.marginal.stacked_roots(point.parameters), strict=True)):
-        root, has_rows = surface.coordinates.bases[s] @ root, np.bincount(term.index, minlength=term.n_levels) > 0
-        mode = np.zeros((len(root), term.n_levels, term.width))
-        variance = np.broadcast_to(np.eye(term.width), (*mode.shape, term.width)).copy()
-        mode[:, has_rows] = point.likelihood.mode.effects[s].reshape(-1, *root.shape[:2]).swapaxes(0, 1)
-        blocks = point.likelihood.variances[s].reshape(-1, *root.shape[:2], *root.shape[:2])
-        variance[:, has_rows] = np.einsum("lkakb->klab", blocks)
-        output = slice(None) if model.outputs else 0
-        modes[term.effects_site] = (mode @ root.mT)[output]
-        variances[term.effects_site] = (root[:, None] @ variance @ root.mT[:, None])[output]
-    return modes, variances
+    return _moving(surface, point, step)

@@ -1,16 +1,17 @@
 """A model's marginal posterior or likelihood, as the optimiser sees it."""
 
+import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from pgm.core.precision import to_host
 from pgm.core.records import Array
 
 from ..model import Data
 from ..solvers.quasi_newton import absolute, whitening
 from .cholesky import Pattern, Term
-from .coordinates import Coordinates, Decoded, Linear, bending, linearized
+from .coordinates import Chart, Coordinates, Decoded, Linear
 from .design import GroupTerm, Multilevel
 from .laplace import Evaluation, Marginal
 from .rows import Density, Rows
@@ -18,21 +19,22 @@ from .rows import Density, Rows
 _NUDGE = 1e-4  # standard errors, for a difference of gradients
 
 
-class Point(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Point:
     position: np.ndarray
     height: float
     gradient: np.ndarray
     decoded: Decoded
-    derivatives: Decoded
     likelihood: Evaluation
+    chart: Chart
 
     @property
     def parameters(self) -> np.ndarray:
         return np.asarray(self.decoded.parameters)
 
-    @property
+    @functools.cached_property
     def jacobian(self) -> np.ndarray:
-        return np.asarray(self.derivatives.parameters)
+        return self.chart.jacobian(self.position)
 
 
 class Surface(NamedTuple):
@@ -40,6 +42,7 @@ class Surface(NamedTuple):
 
     marginal: Marginal
     coordinates: Coordinates
+    chart: Chart
     unit: float
     exact: np.ndarray
 
@@ -62,23 +65,23 @@ class Surface(NamedTuple):
             offsets.append(0.0 if own.offset is None else own.offset)
         terms = [_whitened(term, weight) for term in X.groups]
         stubs = [term.replace(index=None, values=np.empty((0, term.width)), n_levels=0) for term in X.groups]
-        pattern, bases = Pattern.of([own for own, _ in terms], n_outputs), [basis for _, basis in terms]
-        coordinates = Coordinates.of(model, channels, stubs, bases, with_priors)
+        pattern, factors = Pattern.of([own for own, _ in terms], n_outputs), [factor for _, factor in terms]
+        coordinates = Coordinates.of(model, channels, stubs, factors, with_priors)
         scalars = [site for site, _ in coordinates.scalars]
         n_constants = len(scalars) + (model.priors[level].shape()[-1] if level == "cutpoints" else 0)
         designs, offsets = designs + [np.ones((1, len(y)))] * n_constants, offsets + [0.0] * n_constants
         fixed = {site: np.broadcast_to(model.fixed[site], len(y)) for site in family.auxiliary if site in model.fixed}
         rows = Rows.of(Density(family, n_outputs, (*X.auxiliary, *scalars)), Data(fixed | X.known, y, weight))
         linear = coordinates.mask(["coef", "intercept"])
-        marginal = Marginal(rows, designs, offsets, pattern)
+        marginal, chart = Marginal(rows, designs, offsets, pattern), Chart(coordinates)
         if reml and linear.any():
-            jacobian = np.asarray(linearized(coordinates, np.zeros(len(linear)))[1].parameters)
+            jacobian = chart.jacobian(np.zeros(len(linear)))
             marginal = marginal._replace(restricted=jacobian[marginal.parts[0], linear].T @ designs[0])
         exact = np.ones_like(linear) if not (X.groups or reml) else linear & family.least_squares
-        return cls(marginal, coordinates, unit, exact)
+        return cls(marginal, coordinates, chart, unit, exact)
 
     def at(self, position: np.ndarray, near: Point | None) -> Point | None:
-        decoded, derivatives = to_host(linearized(self.coordinates, position))
+        decoded = self.chart.decode(position)
         if not np.isfinite(decoded.log_prior):
             return None
         try:
@@ -88,9 +91,9 @@ class Surface(NamedTuple):
         if found is None:
             return None
         height = found.value + float(decoded.log_prior)
-        gradient = found.gradient @ derivatives.parameters + derivatives.log_prior
+        gradient = self.chart.gradient(position, found.gradient)
         is_finite = np.isfinite(height) and np.isfinite(gradient).all()
-        return Point(position, height, gradient, decoded, derivatives, found) if is_finite else None
+        return Point(position, height, gradient, decoded, found, self.chart) if is_finite else None
 
     def rough_curvature(self, point: Point) -> np.ndarray:
         information, bend = self.closed_form(point)
@@ -98,13 +101,23 @@ class Surface(NamedTuple):
 
     def closed_form(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
         """The likelihood's information, and what the prior and the coordinates add to it."""
-        marginal, gradient = self.marginal, point.likelihood.gradient
-        pairs = zip(marginal.stacked_roots(gradient), marginal.stacked_roots(point.parameters), strict=True)
-        by_covariance = [slope @ np.linalg.pinv(root) / 2 for slope, root in pairs]
-        slope = gradient[: marginal.parts[len(marginal.designs) - 1].stop]
-        bend = np.asarray(bending(self.coordinates, point.position, slope, by_covariance))
-        information = point.jacobian.T @ marginal.information(point.parameters, point.likelihood.mode) @ point.jacobian
-        return np.nan_to_num(information), np.nan_to_num(bend)
+        marginal, jacobian, slope = self.marginal, point.jacobian, point.likelihood.gradient
+        information = np.nan_to_num(
+            jacobian.T @ marginal.information(point.parameters, point.likelihood.mode) @ jacobian
+        )
+        is_plain = self.coordinates.mask(list(filter(self.coordinates.is_plain, self.coordinates.places)))
+        errors = np.nan_to_num(abs(information.diagonal()) ** -0.5, posinf=self.unit)
+        nudges = _NUDGE * np.where(is_plain, errors, 0.01)
+        changes = [point.gradient - self.chart.gradient(point.position + own, slope) for own in np.diag(nudges)]
+        bend = np.reshape(changes, information.shape) / nudges[:, None]
+        # The likelihood is a function of each root's square, which bends too.
+        for part, root, own in zip(
+            marginal.root_parts, *map(marginal.stacked_roots, (point.parameters, slope)), strict=True
+        ):
+            changed = jacobian[part].reshape(*root.shape, len(nudges))
+            pushed = np.einsum("kac,kcbj->kabj", own @ np.linalg.pinv(root), changed)
+            bend -= np.tensordot(changed, pushed, ((0, 1, 2), (0, 1, 2)))
+        return information, np.nan_to_num(bend + bend.T) / 2
 
     def curvature(self, point: Point) -> np.ndarray:
         """Without a closed form, from differences of the gradient along axes that the rough curvature whitens."""
@@ -147,11 +160,11 @@ def _centered(features: Array, weight: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _whitened(term: GroupTerm, weight: np.ndarray) -> tuple[Term, np.ndarray]:
-    """The term over its levels that have rows, with its columns times a basis. Only correlated ones are mixed."""
+    """The term over its levels that have rows, with white columns, and the factor that takes them to its own."""
     values = np.asarray(term.values)
     factor = np.linalg.qr(values * np.sqrt(weight / weight.sum())[:, None], "r")
     sizes = np.linalg.norm(factor, axis=0)
     is_mixed = term.correlated and len(factor) == len(sizes) and (abs(factor.diagonal()) > 1e-13 * sizes).all()
-    basis = np.linalg.inv(factor if is_mixed else np.diag(np.where(sizes > 0, sizes, 1)))
+    factor = factor if is_mixed else np.diag(np.where(sizes > 0, sizes, 1))
     numbers = np.cumsum(np.bincount(term.index) > 0)
-    return Term(numbers[term.index] - 1, basis.T @ values.T, int(numbers[-1])), basis
+    return Term(numbers[term.index] - 1, np.linalg.inv(factor).T @ values.T, int(numbers[-1])), factor

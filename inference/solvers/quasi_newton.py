@@ -11,6 +11,7 @@ import numpy as np
 _NEAR = 1e-6  # a gain below which the Hessian is measured
 _LONG, _SHORT = 0.1, 0.01  # reaches
 _RADIUS = 3.0  # the reach that any step may have; after a long step, that many times as much
+_MOST_SETBACKS = 4  # steps that had to be cut, after which the rough curvature is trusted no more
 _SADDLE = -1e-3  # an eigenvalue of the scaled Hessian that no error of measurement explains
 
 
@@ -52,6 +53,7 @@ class Climb(NamedTuple, Generic[P]):
     measured: np.ndarray | None = None
     drift: float = np.inf
     idle_steps: int = 0
+    setbacks: int = 0
 
     @property
     def height(self) -> float:
@@ -82,16 +84,18 @@ class QuasiNewton(NamedTuple, Generic[P]):
         if (found := self._search(state)) is None:
             return None if state.drift == 0 else self._measured(state)
         point, share = found
-        reach = share * state.reach
-        metric = self.surface.rough_curvature(point) if reach > _LONG else state.metric
-        if reach <= _LONG and state.gain > _NEAR * 1e-6:  # a smaller change of the gradient is mostly rounding
+        reach, metric = share * state.reach, state.metric
+        setbacks = state.setbacks + (reach < 0.6 * min(state.reach, state.radius))
+        if reach > _LONG:
+            metric = (self.surface.rough_curvature if setbacks < _MOST_SETBACKS else self.surface.curvature)(point)
+        elif state.gain > _NEAR**2:  # a smaller change of the gradient is mostly rounding
             metric = _updated(metric, share * state.step, state.point.gradient - point.gradient)
         later = self._aimed(point, metric, _RADIUS * max(reach, 1))
         later = later._replace(measured=state.measured, drift=state.drift + reach)
         if later.gain < _NEAR and later.drift >= _SHORT:
             later = self._measured(later)
         is_idle = later.gain < _NEAR and later.reach > max(_SHORT, 0.75 * state.reach)
-        return later._replace(idle_steps=state.idle_steps + 1 if is_idle else 0)
+        return later._replace(idle_steps=state.idle_steps + 1 if is_idle else 0, setbacks=setbacks)
 
     def _search(self, state: Climb[P]) -> tuple[P, float] | None:
         """A higher point along the step, and the share of the step that leads there."""
