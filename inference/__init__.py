@@ -6,7 +6,7 @@ from .assignments.logit import Logit
 from .assignments.markov import stationary_distribution
 from .assignments.markov_chain import MarkovChain, padded_length
 from .blocks import block_rows, bucket, map_rows, pad, pad_data, sample_rows, stream, take
-from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, flag_stuck, judge_chains
+from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, all_moved, constant_cells, flag_stuck, judge_chains
 from .either import log_of, log_sum
 from .families.base import Family, Posterior
 from .families.catalogue import FAMILIES
@@ -24,9 +24,11 @@ from .families.gaussian import Gaussian, Spherical
 from .families.multinomial import GapTotals, Multinomial, TermCounts
 from .families.multivariate import Scatter, diagonal
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log
+from .generic.indices import Stray, find_stray
 from .generic.objective import layout_of, walk
-from .generic.optimize import Starts
-from .generic.predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate
+from .generic.optimize import Starts, find_optimum
+from .generic.predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate, site_log_prob
+from .generic.scales import judge_scales
 from .generic.solvers import fit_generic
 from .generic.structure import site_graph
 from .generic.summarised import fit_summarised

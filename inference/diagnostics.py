@@ -10,6 +10,7 @@ import numpy as np
 from numpyro.diagnostics import effective_sample_size, gelman_rubin
 from scipy.special import ndtri
 
+from pgm.core.records import Array
 from pgm.core.wording import Message
 
 from .blocks import in_threads
@@ -18,6 +19,7 @@ from .result import Result
 
 R_HAT_LIMIT = 1.01
 ESS_A_CHAIN = 100
+_ROUNDING = 1e-14
 _EXACT_SAMPLE = 64  # parameters examined when the draws are independent by construction
 
 
@@ -26,7 +28,23 @@ def never_moved(draws: np.ndarray) -> np.ndarray:
     return (draws == draws[:, :1]).all(1).any(0)
 
 
-def rank_statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
+def all_moved(result: Result) -> bool:
+    """Whether every chain moved in all its coordinates, as they do together in NUTS and SVI.
+
+    An entry of a site that stands still is then no stuck chain, but a constant, or a function with steps.
+    """
+    if result.diagnostics["solver"] not in ("nuts", "svi"):
+        return False
+    moved = [(own != own[:, :1]).reshape(len(own), -1).any(1) for own in result.draws.values()]
+    return bool(np.any(moved, 0).all())
+
+
+def constant_cells(draws: Array) -> np.ndarray:
+    """The entries of a site that are the same in all draws, but for rounding, as on a correlation's diagonal."""
+    return np.asarray(np.ptp(draws, (0, 1)) <= _ROUNDING * abs(draws[0, 0]))
+
+
+def rank_statistics(draws: np.ndarray, moved: bool = False) -> dict[str, np.ndarray]:
     """R-hat, bulk ESS and tail ESS for draws of shape (chain, draw, parameter), with at least 4 draws."""
     half = draws.shape[1] // 2
     split = np.moveaxis(np.concatenate([draws[:, :half], draws[:, -half:]]), 2, 0)
@@ -48,11 +66,16 @@ def rank_statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
             "ess_bulk": ess(bulk),
             "ess_tail": np.fmin(ess(rows <= low), ess(rows <= high)),
         }
-    return flag_stuck(figures, draws)
+    return flag_stuck(figures, draws, moved)
 
 
-def flag_stuck(figures: dict[str, np.ndarray], draws: np.ndarray) -> dict[str, np.ndarray]:
-    """A chain that never moved has no effective draws, whatever its autocorrelation says."""
+def flag_stuck(figures: dict[str, np.ndarray], draws: np.ndarray, moved: bool = False) -> dict[str, np.ndarray]:
+    """A chain that never moved has no effective draws, whatever its autocorrelation says.
+
+    If all are known to have ``moved``, an entry with few values is left. Without tails, its bulk stands for them.
+    """
+    if moved:
+        return figures | {"ess_tail": np.where(np.isnan(figures["ess_tail"]), figures["ess_bulk"], figures["ess_tail"])}
     failed = {"r_hat": np.inf, "ess_bulk": 0.0, "ess_tail": 0.0, "mcse_mean": np.nan}
     stuck = never_moved(draws)
     return {name: np.where(stuck, failed[name], value) for name, value in figures.items()}
@@ -62,10 +85,13 @@ def judge_chains(result: Result, model: Model, *, exact: bool = False) -> Result
     """Add the worst R-hat and ESS, and a problem for each that fails. Exact draws cannot fail."""
     n_chains, n_draws = result.shape
     divergences = int(np.sum(result.sample_stats.get("diverging", 0)))
+    moved = all_moved(result)
     cells = [
         (site, cell)
         for site, value in result.draws.items()
-        for cell in np.flatnonzero(free_cells(model, site, value.shape[2:]))
+        for cell in np.flatnonzero(
+            free_cells(model, site, value.shape[2:]) & (~constant_cells(value) if moved else True)
+        )
     ]
     if exact:
         cells = cells[:: max(1, len(cells) // _EXACT_SAMPLE)]
@@ -78,7 +104,9 @@ def judge_chains(result: Result, model: Model, *, exact: bool = False) -> Result
 
     columns = {site: value.reshape(n_chains, n_draws, -1) for site, value in result.draws.items()}
     groups = [cells[start : start + 16] for start in range(0, len(cells), 16)]
-    parts = list(in_threads(lambda group: rank_statistics(np.dstack([columns[s][..., i] for s, i in group])), groups))
+    parts = list(
+        in_threads(lambda own: rank_statistics(np.dstack([columns[s][..., i] for s, i in own]), moved), groups)
+    )
     r_hat, bulk, tail = (np.concatenate([part[name] for part in parts]) for name in parts[0])
     figures: dict[str, Any] = {
         "r_hat": float(r_hat.max()),

@@ -84,5 +84,7 @@ class Result(Record):
 
 def out_of_iterations(max_iter: int) -> str:
     return Message(
-        "The optimiser had not converged after max_iter={limit} iterations. Raise {@max_iter}.", limit=max_iter
+        "The optimiser had not converged after max_iter={limit} iterations. Raise {@max_iter}.",
+        "out of iterations",
+        limit=max_iter,
     )

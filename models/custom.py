@@ -7,17 +7,38 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 
 from pgm.core.arguments import Seed, invalid
 from pgm.core.beliefs import Belief, Effect
-from pgm.core.errors import InputError
+from pgm.core.errors import InputError, collecting_warnings, plain
 from pgm.core.precision import detached, to_host
 from pgm.core.priors import Priors, unwrap
 from pgm.core.records import Array, Sites
-from pgm.core.sources import Rows
+from pgm.core.settings import MAP, Method
+from pgm.core.sources import Rows, Source
+from pgm.core.tables import Matrix, Table
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
 from pgm.core.wording import Message, Row
-from pgm.inference import Data, Model, Result, is_latent, is_observed, layout_of, log_likelihood, run, take, walk
+from pgm.inference import (
+    Data,
+    Model,
+    Result,
+    Stray,
+    block_rows,
+    find_optimum,
+    find_stray,
+    is_latent,
+    is_observed,
+    judge_scales,
+    layout_of,
+    log_likelihood,
+    pad,
+    run,
+    site_log_prob,
+    take,
+    walk,
+)
 from pgm.io.codec import encode
 
 from .discriminative.effects import feature_meant, state_effect
@@ -27,7 +48,7 @@ from .shared.classifier import Classifier, Scores
 from .shared.definition import Axes, Problem
 from .shared.fitted import Fit, Stated
 from .shared.program import ProgramEstimator
-from .shared.readers import Survey
+from .shared.readers import Reader, Survey
 
 
 class CustomModel(ResponseModel):
@@ -58,7 +79,10 @@ class CustomModel(ResponseModel):
         elif (weight != 1).any() and not any(value.shape[:1] == weight.shape for value in probe.observed.values()):
             template = "{argument} needs an observed site with one entry a row, and the program has none."
             raise InputError(template, cause="idle argument", argument="sample_weight")
-        return super().solve(problem, rng)
+        if not isinstance(problem.settings, MAP):
+            return super().solve(problem, rng)
+        optimum = find_optimum(self, problem.data, problem.settings, self.starts(problem), rng)
+        return judge_scales(optimum, probe.priors).result()
 
     def observed(self, fit: Fit[Self], data: Data) -> Sites:
         return to_host(_observed_values(self, data, {site: value[0] for site, value in fit.result.flat().items()}))
@@ -153,10 +177,26 @@ class CustomEstimator(ReadsFeatures, ProgramEstimator[CustomModel]):
         }
         return CustomModel.of(model.replace(**arguments), bool(self._response))
 
+    def _problem(self, reader: Reader, source: Source[Rows], survey: Survey, settings: Method) -> Problem[CustomModel]:
+        problem = super()._problem(reader, source, survey, settings)
+        assert source.whole is not None
+        _check_indices(problem.model.own, problem.data, source.whole.table.index)
+        return problem
+
     def _read(self, X: TableLike, y: VectorLike | None = None) -> Data:
         data = super()._read(X, y)
         _read_program(self._fitted.model.own, data)
+        _check_indices(self._fitted.model.own, data, Table(X).index)
         return data
+
+    def _encoded(self, table: Table) -> Matrix:
+        X, fit = super()._encoded(table), self._fitted
+        values, size = {site: own[0] for site, own in fit.result.flat().items()}, block_rows(X.shape[1])
+        for start in range(0, len(table), size):
+            rows = slice(start, start + size)
+            stray = find_stray(_response_parameters, (fit.model, values, pad(X[rows], size)), size)
+            _refuse_stray(stray, table.index[rows])
+        return X
 
 
 class CustomRegressor(Regressor[CustomModel], CustomEstimator):
@@ -185,6 +225,8 @@ class CustomRegressor(Regressor[CustomModel], CustomEstimator):
     def _by_row(
         self, rows: Rows, draws: Sites, rng: np.random.Generator | None, finish: Callable[[Array], np.ndarray]
     ) -> np.ndarray:
+        with collecting_warnings():  # they come again when the rows are read for the answer
+            self._encoded(rows.table)
         try:
             values = super()._by_row(rows, draws, rng, finish)
         except NotImplementedError:
@@ -273,6 +315,31 @@ def _read_program(model: Model, data: Data) -> tuple[Priors, set[str]]:
             )
     steady = {site for site in order if _same(priors[site], other_priors[site]) and _can_save(priors[site])}
     return {site: priors[site] for site in order}, steady
+
+
+def _check_indices(model: Model, data: Data, index: pd.Index) -> None:
+    arguments = (model, data, to_host(_probe(model, data, 0.3)).latent)
+    _refuse_stray(find_stray(_log_densities, arguments, len(index)), index)
+
+
+def _refuse_stray(stray: Stray | None, index: pd.Index) -> None:
+    if stray is not None:
+        raise InputError(
+            "The program reads index {value}{where} of an array whose indices are 0 to {last}. Number the groups from "
+            "0, and give their plate an entry for each.",
+            cause="out of range",
+            value=stray.index,
+            where="" if stray.row is None else Message(" for {row}", row=Row(plain(index[stray.row]))),
+            last=stray.size - 1,
+        )
+
+
+def _log_densities(model: Model, data: Data, values: Sites) -> list[Array]:
+    return [site_log_prob(site) for site in run(model, data, values).values() if site["type"] == "sample"][::-1]
+
+
+def _response_parameters(model: Model, values: Sites, X: jax.Array) -> list[Array]:
+    return jax.tree.leaves(response_distribution(model, values, X))
 
 
 def _same(first: object, second: object) -> bool:

@@ -1,7 +1,7 @@
 """Any program as a function of one unconstrained vector, for the generic back-ends."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from pgm.core.errors import InputError
 from pgm.core.precision import to_host
 from pgm.core.records import Array, Record, Sites
 
+from ..blocks import pad
 from ..model import Data, Model
 from ..priors import log_odds_term
 from ..solvers.frame import differentiated
@@ -21,6 +22,8 @@ from .predictive import Site, Trace, is_latent, is_observed, map_draws, site_log
 
 Choose = Callable[[str, Transform, tuple[int, ...]], Array]
 Layout = tuple[tuple[str, tuple[int, ...]], ...]
+
+_AT_ONCE = 32
 
 
 class Objective(Record):
@@ -40,7 +43,9 @@ class Objective(Record):
         return cls(jax.device_put(model), jax.device_put(data), kind, layout_of(model, data))
 
     def __call__(self, position: Array) -> jax.Array:
-        trace, log_jacobian = self.trace(position)
+        return self.loss(*self.trace(position))
+
+    def loss(self, trace: Trace, log_jacobian: jax.Array) -> jax.Array:
         total: Array | int = sum(site_log_prob(site).sum() for site in trace.values() if is_observed(site))
         if self.kind != "mle":
             total += sum(site_log_prob(site).sum() for site in trace.values() if is_latent(site))
@@ -80,6 +85,15 @@ class Objective(Record):
         """The Hessian times a vector."""
         return np.asarray(_curvature_along(self, position, direction))
 
+    def hessian_columns(self, position: np.ndarray, coordinates: np.ndarray) -> Iterator[np.ndarray]:
+        """Of many coordinates, several at a time."""
+        if len(position) <= 4 * _AT_ONCE:
+            yield from (self.curvature_along(position, np.eye(1, len(position), int(i))[0]) for i in coordinates)
+            return
+        for start in range(0, len(coordinates), _AT_ONCE):
+            some = coordinates[start : start + _AT_ONCE]
+            yield from np.asarray(_hessian_columns(self, position, pad(some, _AT_ONCE)))[: len(some)]
+
     def start(self, values: Sites, rng: np.random.Generator) -> np.ndarray:
         """A position with a finite objective: at ``values`` where they are allowed, else at random."""
         size = len(self.free())
@@ -103,8 +117,13 @@ class Objective(Record):
         return {name: found[name].reshape(positions.shape[:-1] + found[name].shape[1:]) for name in names}
 
 
-def walk(model: Model, data: Data, choose: Choose) -> tuple[Trace, jax.Array]:
-    """Run the program with each latent site at ``choose(name, transform, unconstrained shape)``."""
+def walk(
+    model: Model, data: Data, choose: Choose, adjust: Callable[[Site, Array], Array] = lambda site, value: value
+) -> tuple[Trace, jax.Array]:
+    """Run the program with each latent site at ``choose(name, transform, unconstrained shape)``.
+
+    ``adjust`` may change the value that this gives.
+    """
     log_jacobians = [jnp.zeros(())]
 
     def constrain(site: Site) -> Array | None:
@@ -124,7 +143,7 @@ def walk(model: Model, data: Data, choose: Choose) -> tuple[Trace, jax.Array]:
         free = choose(site["name"], transform, tuple(transform.inverse_shape(shape)))
         value = transform(free)
         log_jacobians.append(jnp.sum(transform.log_abs_det_jacobian(free, value)))
-        return value
+        return adjust(site, value)
 
     trace = handlers.trace(handlers.substitute(model, substitute_fn=constrain)).get_trace(data)
     return trace, jnp.stack(log_jacobians).sum()
@@ -145,6 +164,12 @@ def layout_of(model: Model, data: Data) -> Layout:
 @quick_jit
 def _curvature_along(objective: Objective, position: Array, direction: Array) -> jax.Array:
     return jax.jvp(jax.grad(objective), (position,), (direction,))[1]
+
+
+@quick_jit
+@functools.partial(jax.vmap, in_axes=(None, None, 0))
+def _hessian_columns(objective: Objective, position: Array, coordinate: Array) -> jax.Array:
+    return jax.jvp(jax.grad(objective), (position,), (jnp.zeros_like(position).at[coordinate].set(1),))[1]
 
 
 @quick_jit

@@ -13,12 +13,12 @@ from ..solvers.frame import Frame
 from ..solvers.nuts import run_nuts
 from ..solvers.svi import run_svi
 from .objective import Objective
-from .optimize import Starts, fit_point, laplace_frames
+from .optimize import Starts, find_optimum, laplace_frames
 
 
 def fit_generic(model: Model, data: Data, settings: Method, starts: Starts, rng: np.random.Generator) -> Result:
     if isinstance(settings, PointMethod):
-        return fit_point(model, data, settings, starts, rng)
+        return find_optimum(model, data, settings, starts, rng).result()
     objective = Objective.of(model, data, "posterior")
     if isinstance(settings, SVI):
         result = run_svi(objective, laplace_frames(objective, [starts(0)], rng)[0], settings, rng)

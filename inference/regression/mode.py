@@ -95,5 +95,5 @@ def _limited_memory(glm: Glm, start: np.ndarray, max_iter: int, tol: float, bar:
         return terms.value, unit * terms.gradient
 
     (z, _, left), trace, _ = run = lbfgs(scaled, start / unit, max_iter, tol, bar)
-    problems = [] if left < max(tol, ENOUGH) else [out_of_iterations(run.n_iter)]
+    problems = [] if left < max(tol, ENOUGH) else [out_of_iterations(max_iter) if run.n_iter >= max_iter else _STUCK]
     return Mode("lbfgs", unit * z, np.empty((0, 0)), np.array(trace), problems, glm.terms(unit * z, "diagonal").summary)

@@ -22,6 +22,7 @@ from pgm.core.wording import Message
 
 from ..blocks import block_rows, bucket, pad_data, take
 from ..diagnostics import judge_chains
+from ..generic.kinks import Descended, Rounded, has_kink, rounded, sharpen, snapped
 from ..generic.objective import Objective
 from ..generic.optimize import Starts
 from ..model import Data, Model
@@ -30,7 +31,8 @@ from ..result import Result, out_of_iterations
 from ..solvers.adam import Adam, AveragedAdam, Descent, Loss
 from ..solvers.chains import Chain, run_chains
 from ..solvers.driver import Run, begin, drive
-from ..solvers.frame import Frame
+from ..solvers.frame import Frame, differentiated
+from ..solvers.lbfgs import ENOUGH, lbfgs
 from ..solvers.nuts import run_nuts
 
 _BATCH, _STREAM_BATCH = 256, 32
@@ -39,6 +41,7 @@ _LEAST_STEPS = 32  # in an iteration, which is otherwise one pass over the rows
 _RATE, _MAX_ITER, _TOL = 0.01, 1000, 2e-3
 _STREAM_RATE = 0.03  # above a full fit's, since each row is seen once and the average smooths the steps
 _WATCHED_ROWS, _WATCHED_BY_NUTS = 256, 32
+_KINK_STEPS, _KINK_ITER = 200, 3000  # of L-BFGS: for one rounding of the kinks, and in all
 _SVI_DRAWS, _SVI_DRIFT = 64, 0.05
 
 
@@ -83,7 +86,11 @@ class Standardized(Record):
         return self.objective(self.position(z))
 
     def start(self, values: Sites, rng: np.random.Generator) -> np.ndarray:
-        pieces = self.objective.split(self.objective.start(values, rng).copy())
+        return self.coordinates(self.objective.start(values, rng))
+
+    def coordinates(self, position: np.ndarray) -> np.ndarray:
+        """The inverse of ``position``."""
+        pieces = self.objective.split(position.copy())
         if "weight_0" in pieces:
             if "bias_0" in pieces:
                 pieces["bias_0"] += self.center @ pieces["weight_0"]
@@ -244,7 +251,10 @@ class Perceptron(NamedTuple):
             runs = [self._descend(loss, attempt, max_iter, tol, bar) for attempt in range(settings.n_init or 1)]
         run, descent = max(runs, key=lambda both: (both[0].state.left < (tol or _TOL), both[0].state.height))
         problems = [] if run.state.left < (tol or _TOL) else [out_of_iterations(max_iter)]
-        values = loss.objective.sites(np.asarray(descent.position))
+        objective, z = loss.objective, np.asarray(descent.position)
+        if settings.name == "map" and not problems and any(map(has_kink, self.model.priors.values())):
+            objective, z = _into_kinks(objective, z)
+        values, descent = objective.sites(z), descent._replace(position=z)
         state = AdamState.of(loss.objective.objective, descent._replace(average=descent.position, age=descent.n_steps))
         result = Result.point("adam", values, problems, trace=np.array(run.trace[1:]), n_iter=run.n_iter)
         return result.saying(change=run.state.left).keeping(state)
@@ -284,6 +294,24 @@ class Perceptron(NamedTuple):
         logits = (logits - logits.mean(-1, keepdims=True))[..., logits.shape[-1] == 2 :]
         predictions = Result.of("nuts", {"predictions": logits}).replace(sample_stats=dict(records))
         return judge_chains(predictions, Model()).replace(draws=objective.sites(z))
+
+
+def _into_kinks(objective: Standardized, z: np.ndarray) -> tuple[Standardized, np.ndarray]:
+    """Adam leaves weights hovering about a prior's kink. L-BFGS on all rows brings them to rest in it."""
+
+    def descend(smooth: Rounded, position: np.ndarray, max_iter: int) -> Descended:
+        def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
+            return to_host(differentiated(objective.replace(objective=smooth), z))
+
+        run = lbfgs(
+            loss, objective.coordinates(position), min(max_iter, _KINK_STEPS), 1e-12, progress_bar(False, None, "")
+        )
+        return Descended(np.asarray(objective.position(run.state.position)), list(run.trace[1:]), True)
+
+    if (smooth := rounded(objective.objective, position := np.asarray(objective.position(z)))) is None:
+        return objective, z
+    smooth, (position, *_) = sharpen(smooth, position, descend, _KINK_ITER, ENOUGH)
+    return objective.replace(objective=snapped(smooth, position)), objective.coordinates(position)
 
 
 def _joined(pieces: Sites, leading: tuple[int, ...] = ()) -> Array:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpyro.distributions import constraints
 
 from pgm.core.arguments import tails
-from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, Model, flag_stuck, free_cells
+from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, Model, all_moved, constant_cells, flag_stuck, free_cells
 from pgm.io.arviz import chain_statistics
 
 from .definition import Axes
@@ -20,12 +20,13 @@ def labelled_cells(fit: Fit[Model], axes: Axes) -> Iterator[tuple[str, np.ndarra
 
     A symmetric matrix has each entry once, from its upper triangle.
     """
+    moved = all_moved(fit.result)
     for site, value in fit.result.draws.items():
         shape = value.shape[2:]
         dims = axes.dims.get(site) or [""] * len(shape)
         along = [axes.coords.get(dim, range(size)) for dim, size in zip(dims, shape, strict=True)]
         labels = [f"{site}[{', '.join(map(str, cell))}]" if cell else site for cell in itertools.product(*along)]
-        estimated = free_cells(fit.model, site, shape)
+        estimated = free_cells(fit.model, site, shape) & (~constant_cells(value) if moved else True)
         free = np.flatnonzero(np.triu(estimated) if _is_symmetric(fit.model.priors.get(site)) else estimated)
         yield site, free, [labels[i] for i in free]
 
@@ -50,7 +51,7 @@ def summarize(fit: Fit[Model], axes: Axes, prob: float, step: int = 1) -> pd.Dat
     table = pd.DataFrame({"mean": draws.mean((0, 1)), "sd": spread, "low": low, "high": high}, index=index)
     # Chains that are judged on their predictions need not agree on any one parameter.
     if fit.result.diagnostics["method"] == "mcmc" and len(index) and "judged_on" not in fit.result.diagnostics:
-        table = table.assign(**flag_stuck(chain_statistics(draws), draws))
+        table = table.assign(**flag_stuck(chain_statistics(draws), draws, all_moved(fit.result)))
         enough = table[["ess_bulk", "ess_tail"]].min(axis=1) >= ESS_A_CHAIN * len(draws)
         table["ok"] = enough & ~(table["r_hat"] > R_HAT_LIMIT)
         unjudged = fit.result.diagnostics.get("unjudged", {})  # draws so near 0 or 1 that rounding hides their moves
