@@ -9,7 +9,7 @@ from .blocks import block_rows, bucket, map_rows, pad, pad_data, sample_rows, st
 from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, all_moved, constant_cells, flag_stuck, judge_chains
 from .either import log_of, log_sum
 from .families.base import Family, Posterior
-from .families.catalogue import FAMILIES
+from .families.catalogue import FAMILIES, regressed
 from .families.categorical import (
     Bernoulli,
     Categorical,
@@ -23,6 +23,7 @@ from .families.declared import Declared
 from .families.gaussian import Gaussian, Spherical
 from .families.multinomial import GapTotals, Multinomial, TermCounts
 from .families.multivariate import Scatter, diagonal
+from .families.regressed import Regressed
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log
 from .generic.indices import Stray, find_stray
 from .generic.objective import layout_of, walk

@@ -8,6 +8,7 @@ x[i]     ~ family(theta[z[i]]), independently over columns unless Gaussian ones 
 For Gaussian columns ``theta`` is a ``mean``, with a ``covariance`` or a ``scale``.
 """
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,8 @@ from pgm.core.beliefs import Between, Prevalence, Proportions
 from pgm.core.errors import InputError
 from pgm.core.partitions import in_memory
 from pgm.core.row_wise import answered
+from pgm.core.settings import Method
+from pgm.core.sources import Rows, Source
 from pgm.core.targets import read_rows
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
 from pgm.inference import Block, Emission, Independent, log_of
@@ -27,10 +30,13 @@ from pgm.inference import Mixture as SummedOut
 from .generative import gaussians
 from .generative.estimator import Generative
 from .generative.hidden import Components
+from .generative.inputs import TermsLike
 from .generative.priors import Groups
 from .generative.reader import ColumnReader, Families
+from .generative.regressions import tied_sites
+from .shared.definition import Problem
 from .shared.fitted import Stated
-from .shared.readers import Survey
+from .shared.readers import Reader, Survey
 from .shared.streaming import Streaming
 
 
@@ -47,6 +53,10 @@ class MixtureModel(Components):
 class BaseMixture(Generative[MixtureModel], Streaming[MixtureModel]):
     n_components: int
     covariance_type: str
+    families: Families = "gaussian"
+    predictors: TermsLike = None
+    covariates: TermsLike = None
+    tied: Sequence[str] = ()
 
     _group_axis = "component"
 
@@ -176,18 +186,25 @@ class BaseMixture(Generative[MixtureModel], Streaming[MixtureModel]):
 
     def _reader(self, classes: VectorLike | None = None) -> ColumnReader:
         check_choice("covariance_type", self.covariance_type, gaussians.GAUSSIANS)
-        families, labels = (
-            getattr(self, "families", "gaussian"),
+        gaussian, labels = (
+            gaussians.GAUSSIANS[self.covariance_type],
             np.arange(check_count("n_components", self.n_components)),
         )
-        return ColumnReader(type(self).__name__, 0.0, families, gaussians.GAUSSIANS[self.covariance_type], labels)
+        return ColumnReader(type(self).__name__, 0.0, self.families, gaussian, labels, self.predictors, self.covariates)
+
+    def _problem(self, reader: Reader, source: Source[Rows], survey: Survey, settings: Method) -> Problem[MixtureModel]:
+        for argument in ("predictors", "covariates", "tied") if source.whole is None else ():
+            if (value := getattr(self, argument)) is not None and len(value):
+                template = "{argument} needs all rows at once, unlike partial_fit and Dask. Call fit in memory."
+                raise InputError(template, cause="rows not in memory", argument=argument)
+        return super()._problem(reader, source, survey, settings)
 
     def _model(self, survey: Survey, stated: Stated) -> MixtureModel:
         encoding, reader = survey.digest.encoding, self._reader()
         assignment = Independent(len(reader.classes), "weights")
         groups = Groups(
             assignment, reader.classes, "component", encoding.schema, stated, stated.claims(), by_margins=True
-        )
+        )._replace(tied=tied_sites(self.tied), data=survey.rows.whole)
         tables = groups.weights_prior("{belief} rules out a component. Lower n_components instead.")
         return MixtureModel(**groups.model_arguments(reader.parts(encoding), survey.digest.statistics, tables))
 
@@ -252,6 +269,11 @@ class Mixture(BaseMixture):
         Of the Gaussian columns together, as in :class:`GaussianMixture`.
     families : str, Family or dict, optional
         As for :class:`NaiveBayes`, whose sites it has, with ``weights`` for the components.
+    predictors : str or list, optional
+        A formula's right side, or a list of columns. Each modelled column's mean is a regression on them, with the
+        sites ``intercept`` and ``coef`` for each component in the place of its mean.
+    tied : sequence of str
+        Sites that all components share, such as ``"scale"``.
     method, priors, fixed, random_state
         As for :class:`GaussianMixture`.
     beliefs : sequence of Between, Proportions and Prevalence
@@ -274,6 +296,8 @@ class Mixture(BaseMixture):
         *,
         covariance_type: str = "diag",
         families: Families = None,
+        predictors: TermsLike = None,
+        tied: Sequence[str] = (),
         method: MethodLike = "map",
         beliefs: BeliefsLike = (),
         priors: PriorsLike = None,
@@ -283,6 +307,8 @@ class Mixture(BaseMixture):
         self.n_components = n_components
         self.covariance_type = covariance_type
         self.families = families
+        self.predictors = predictors
+        self.tied = tied
         self.method = method
         self.beliefs = beliefs
         self.priors = priors

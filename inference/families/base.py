@@ -41,6 +41,7 @@ class Cells(NamedTuple):
     observed: Array | None = None  # of that shape, if there are gaps
     pattern: Array | None = None  # (rows,), each row's position in ``patterns``, for correlated columns
     patterns: Array | None = None  # (patterns, columns)
+    inputs: Array | None = None  # (columns, predictors, rows), if the columns have predictors
 
     @property
     def mask(self) -> Array | bool:
@@ -199,6 +200,7 @@ class Family(Density, Generic[S]):
     domain: ClassVar[str]  # the schema's name for the values it allows
     parameters: ClassVar[tuple[str, ...]]  # in the order they are drawn
     location: ClassVar[str | None] = None  # the parameter that is the mean, or the probability of each level
+    link: ClassVar[str | None] = None  # through which the mean follows predictors, if it can
     belief: ClassVar[type[Between | Proportions] | None] = Between
     continuous: ClassVar[bool] = False  # whether a likelihood is unbounded without variance
     sufficient: ClassVar[bool] = True  # whether the statistics hold all that the rows say
@@ -208,13 +210,27 @@ class Family(Density, Generic[S]):
     def site(self, parameter: str) -> str:
         return f"{self.name}_{parameter}"
 
-    def given(self, values: Sites, groups: Array) -> dist.Distribution:
+    @property
+    def plain(self) -> "Family[Any]":
+        """Without predictors or common parameters."""
+        return self
+
+    def with_mean(self, others: Sites, mean: Array) -> Sites:
+        """All parameters, from those but the ``location``."""
+        return others | {str(self.location): mean}
+
+    def given(self, values: Sites, groups: Array, inputs: Array | None = None) -> dist.Distribution:
         """In a program: the distribution of the cells of rows in these groups, shape (rows, columns)."""
         return self.distribution({name: jnp.asarray(value)[groups] for name, value in self.marginal(values).items()})
 
     @property
     def shared(self) -> tuple[str, ...]:
         """The parameters that have no axis for the group."""
+        return ()
+
+    @property
+    def common(self) -> tuple[str, ...]:
+        """Those whose axis for the group has one entry, for all."""
         return ()
 
     # Statistics.
@@ -260,6 +276,10 @@ class Family(Density, Generic[S]):
     def log_likelihood(self, statistics: S, values: Sites) -> Array:
         """For each group and column, that of the rows behind the statistics, less their ``log_base``."""
         raise NotImplementedError
+
+    def score(self, statistics: S, values: Sites) -> Sites:
+        """The gradient of ``log_likelihood``. The common families write it out, which saves them a compilation."""
+        return _score(self, statistics, values)
 
     def log_base(self, x: Matrix) -> np.ndarray | float:
         """The part of each row's log density that no parameter changes."""
@@ -329,6 +349,10 @@ class Family(Density, Generic[S]):
         """What is amiss with these draws that R-hat cannot show."""
         return []
 
+    def tidied(self, draws: Sites) -> Sites:
+        """Draws of shape (sample, ...) in the form in which they are shown, if several stand for one distribution."""
+        return draws
+
     # Telling groups apart.
 
     def coordinates(self, x: np.ndarray) -> np.ndarray:
@@ -376,6 +400,11 @@ class Family(Density, Generic[S]):
         """Values for the gaps in ``x``, each row from its group."""
         own = {name: value[groups] for name, value in self.marginal(values).items()}
         return self.frozen(own).rvs(size=x.shape, random_state=rng)
+
+
+@needs_jax
+def _score(family: Family[S], statistics: S, values: Sites) -> Sites:
+    return jax.grad(lambda own: family.log_likelihood(statistics, own).sum())(values)
 
 
 @jax.jit

@@ -2,13 +2,18 @@
 
 from typing import Any
 
+from pgm.core.records import Array
+
 from .base import Family
 from .categorical import Bernoulli, Categorical
 from .gamma import Gamma
 from .gaussian import Gaussian, Lognormal
+from .linear_gaussian import LinearGaussian
+from .linked import Linked
 from .multinomial import Multinomial
 from .negative_binomial import NegativeBinomial
 from .poisson import Poisson
+from .regressed import Regressed
 
 _KINDS: list[type[Family[Any]]] = [
     Gaussian,
@@ -21,3 +26,8 @@ _KINDS: list[type[Family[Any]]] = [
     Multinomial,
 ]
 FAMILIES = {kind.name: kind for kind in _KINDS}
+
+
+def regressed(base: Family[Any], size: int, center: Array, common: tuple[str, ...]) -> Regressed:
+    """The family with predictors that have this ``center``, and with ``common`` parameters."""
+    return (LinearGaussian if isinstance(base, Gaussian) else Linked)(base, size, center, common)

@@ -83,6 +83,7 @@ class Categorical(Family[Counts]):
     domain = "category"
     parameters = ("probs",)
     location = "probs"
+    link = "softmax"
     belief = Proportions
     is_table = True
     filler = 0.0
@@ -117,6 +118,9 @@ class Categorical(Family[Counts]):
 
     def log_likelihood(self, statistics: Counts, values: Sites) -> Array:
         return times_log(statistics.counts, values["probs"])
+
+    def score(self, statistics: Counts, values: Sites) -> Sites:
+        return {"probs": ratio(statistics.counts, values["probs"])}
 
     def default_hyperparameters(self, by_group: Counts, overall: Counts) -> dict[str, np.ndarray]:
         return {"concentration": np.ones(by_group.counts.shape)}
@@ -155,6 +159,7 @@ class Bernoulli(Family[Moments]):
     domain = "binary"
     parameters = ("probs",)
     location = "probs"
+    link = "logit"
     belief = Proportions
     is_table = True
 
@@ -168,6 +173,10 @@ class Bernoulli(Family[Moments]):
     def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
         zeros = statistics.count - statistics.total
         return times_log(statistics.total, values["probs"]) + times_log(zeros, 1 - values["probs"])
+
+    def score(self, statistics: Moments, values: Sites) -> Sites:
+        zeros = statistics.count * (1 - statistics.mean)
+        return {"probs": ratio(statistics.total, values["probs"]) - ratio(zeros, 1 - values["probs"])}
 
     def default_hyperparameters(self, by_group: Moments, overall: Moments) -> dict[str, np.ndarray]:
         return {"concentration": np.ones((*by_group.count.shape, 2))}

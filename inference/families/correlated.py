@@ -51,7 +51,7 @@ class Correlated(Gaussian):
     def marginal(self, values: Sites) -> Sites:
         return {"scale": diagonal(self.covariances(values)) ** 0.5, "mean": values["mean"]}
 
-    def given(self, values: Sites, groups: Array) -> dist.Distribution:
+    def given(self, values: Sites, groups: Array, inputs: Array | None = None) -> dist.Distribution:
         root = jnp.linalg.cholesky(self.covariances(values))
         return dist.MultivariateNormal(
             jnp.asarray(values["mean"])[groups], scale_tril=root[groups], validate_args=False
@@ -70,7 +70,7 @@ class Correlated(Gaussian):
         deviation = cells.x - values["mean"][..., None]
         if cells.patterns is None:
             whitener, log_det = whitening(covariance)
-            return log_height(log_det, len(cells.x))[:, None] - squared_length(whitener, deviation) / 2
+            return log_height(log_det, cells.x.shape[-2])[:, None] - squared_length(whitener, deviation) / 2
         whitener, log_det = whitening(covariance[:, None], cells.patterns)
         distance = (_by_pattern(whitener, deviation, cells) ** 2).sum(1)
         return log_height(log_det, cells.patterns.sum(1))[:, cells.pattern] - distance / 2
@@ -81,9 +81,10 @@ class Correlated(Gaussian):
     def scorer(self, values: Sites) -> Conditioner:
         return Conditioner(values["mean"], self.covariances(values))
 
-    def sums(self, values: Sites, cells: Cells, shares: Array, noise: Noise | None = None) -> Sums:
+    def completed(self, values: Sites, cells: Cells, shares: Array, noise: Noise | None) -> tuple[Array, Array]:
+        """The deviations from each mean with their gaps filled, and the weighted covariance that this leaves out."""
         xp, deviation = namespace(shares), cells.x - values["mean"][..., None]
-        unseen: Array | float = 0.0
+        unseen = xp.zeros((len(shares), *deviation.shape[1:2] * 2))
         if cells.patterns is not None and cells.pattern is not None:
             covariance = xp.asarray(self.covariances(values))[:, None]
             slopes = regression(covariance, whitening(covariance, cells.patterns)[0])
@@ -92,9 +93,13 @@ class Correlated(Gaussian):
                 left = (covariance - slopes @ covariance) * outer(~cells.patterns)
                 unseen = xp.einsum("gp,gpij->gij", add_by(shares, cells.pattern, len(cells.patterns)), left)
             else:  # a free draw, moved by the regression until it agrees with the observed cells
-                free = xp.linalg.cholesky(covariance[:, 0]) @ noise.standard_normal(cells.x.shape)
+                free = xp.linalg.cholesky(covariance[:, 0]) @ noise.standard_normal(cells.x.shape[-2:])
                 guess = free + _by_pattern(slopes, deviation - free, cells)
             deviation = xp.where(cells.observed, deviation, guess)
+        return deviation, unseen
+
+    def sums(self, values: Sites, cells: Cells, shares: Array, noise: Noise | None = None) -> Sums:
+        deviation, unseen = self.completed(values, cells, shares, noise)
         weighted = deviation * shares[:, None]
         return shares.sum(-1, keepdims=True), weighted.sum(-1), weighted @ deviation.mT + unseen
 
@@ -105,6 +110,13 @@ class Correlated(Gaussian):
 
     def log_likelihood(self, statistics: Any, values: Sites) -> Array:
         return statistics.log_likelihood(values["mean"], self.covariances(values))
+
+    def score(self, statistics: Any, values: Sites) -> Sites:
+        whitener, mean = whitening(self.covariances(values))[0], values["mean"]
+        precision, count = whitener.mT @ whitener, statistics.count[..., None]
+        by_matrix = (precision @ statistics.about(mean) @ precision - count * precision) / 2
+        by_mean = (count * precision * (statistics.mean - mean)[:, None]).sum(-1)
+        return {"covariance": by_matrix.sum(0) if self.tied else by_matrix, "mean": by_mean}
 
     def default_hyperparameters(self, by_group: Moments, overall: Moments) -> dict[str, np.ndarray]:
         own = super().default_hyperparameters(by_group, overall)

@@ -36,6 +36,7 @@ class Declared(Numeric):
     on_circle: bool
 
     belief = None
+    is_smooth = False
 
     @classmethod
     def of(cls, declaration: Declaration) -> "Declared":

@@ -38,7 +38,15 @@ class Gamma(Family[Moments]):
     name = "gamma"
     domain = "positive"
     parameters = ("shape", "rate")
+    location = "rate"  # which gives way to the mean
+    link = "log"
     continuous = True
+
+    def with_mean(self, others: Sites, mean: Array) -> Sites:
+        return others | {"rate": others["shape"] / mean}
+
+    def expected(self, values: Sites) -> np.ndarray:
+        return np.asarray(values["shape"] / values["rate"])
 
     def distribution(self, values: Sites) -> dist.Distribution:
         return dist.Gamma(values["shape"], values["rate"], validate_args=False)

@@ -56,6 +56,7 @@ class Gaussian(Family[Moments]):
     domain = "real"
     parameters: ClassVar[tuple[str, ...]] = ("scale", "mean")
     location = "mean"
+    link = "identity"
     continuous = True
 
     def site(self, parameter: str) -> str:
@@ -78,6 +79,11 @@ class Gaussian(Family[Moments]):
         scale = values["scale"]
         normalizer = namespace(scale).log(2 * np.pi * scale**2)
         return -(statistics.about(values["mean"]) / scale**2 + statistics.count * normalizer) / 2
+
+    def score(self, statistics: Moments, values: Sites) -> Sites:
+        mean, scale = values["mean"], self.marginal(values)["scale"]
+        by_scale = self._by_scale((statistics.about(mean) / scale**2 - statistics.count) / scale)
+        return {"scale": by_scale, "mean": statistics.count * (statistics.mean - mean) / scale**2}
 
     def default_hyperparameters(self, by_group: Moments, overall: Moments) -> dict[str, np.ndarray]:
         within, total = typical_variances(by_group, overall)
@@ -110,7 +116,7 @@ class Gaussian(Family[Moments]):
         }
 
     def posterior(self, statistics: Moments, priors: Priors, fixed: Sites) -> Posterior | None:
-        mean, scale, known = priors["mean"], priors["scale"], fixed.get("scale")
+        mean, scale, known = priors.get("mean"), priors["scale"], fixed.get("scale")
         if "mean" in fixed:
             loc, count, squares = fixed["mean"], None, statistics.about(fixed["mean"])
         elif self._is_linked(mean) or (known is not None and isinstance(mean, dist.Normal)):
@@ -169,7 +175,7 @@ class Gaussian(Family[Moments]):
     def frozen(self, values: Sites) -> Frozen:
         return scipy.stats.norm(values["mean"], values["scale"])
 
-    def _is_linked(self, prior: dist.Distribution) -> bool:
+    def _is_linked(self, prior: object) -> bool:
         return type(prior) is NormalGivenScale and prior.parent == self.site("scale")
 
     def _by_scale(self, cells: Array) -> Array:
@@ -200,7 +206,7 @@ class Spherical(Gaussian):
             "mean": NormalGivenSharedScale(hyperparameters["loc"], hyperparameters["count"], "scale"),
         }
 
-    def _is_linked(self, prior: dist.Distribution) -> bool:
+    def _is_linked(self, prior: object) -> bool:
         return isinstance(prior, NormalGivenSharedScale)
 
     def _by_scale(self, cells: Array) -> Array:

@@ -29,6 +29,7 @@ class NegativeBinomial(Numeric):
     domain = "count"
     parameters = ("shape", "mean")
     location = "mean"
+    link = "log"
 
     def distribution(self, values: Sites) -> dist.Distribution:
         return dist.NegativeBinomial2(values["mean"], values["shape"], validate_args=False)

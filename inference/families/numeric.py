@@ -9,7 +9,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions.transforms import biject_to
 
-from pgm.core.distributions import Conditional
+from pgm.core.distributions import CenteredIntercepts, Conditional
 from pgm.core.priors import Priors, base_support, is_probability
 from pgm.core.records import Array, Record, Sites, namespace
 
@@ -32,6 +32,11 @@ class Weighted(Statistics):
     x: Array
     observed: Array
     shares: Array
+    inputs: Array | None = None
+
+    @property
+    def cells(self) -> Cells:
+        return Cells(self.x, inputs=self.inputs)
 
     def reordered(self, order: np.ndarray) -> "Weighted":
         return self.replace(shares=self.shares[order])
@@ -46,7 +51,8 @@ class Numeric(Family[Weighted]):
     """A subclass gives ``distribution``, its priors, and ``guess``, for which it gets its columns' ``Moments``."""
 
     sufficient = False
-    is_circular = False
+    is_circular = False  # whether a parameter may be an angle on an interval
+    is_smooth = True  # whether the density has no kinks in its parameters
 
     def guess(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
         """Rough values for each cluster."""
@@ -61,10 +67,14 @@ class Numeric(Family[Weighted]):
         return Weighted(*self.sums({}, self.cells(pad(clusters.x, size)), shares))
 
     def sums(self, values: Sites, cells: Cells, shares: Array, noise: Noise | None = None) -> Sums:
-        return cells.x, cells.seen(namespace(cells.x).ones(cells.x.shape)), shares
+        own = cells.x, cells.seen(namespace(cells.x).ones(cells.x.shape)), shares
+        return own if cells.inputs is None else (*own, cells.inputs)
 
     def statistics(self, values: Sites, sums: Sums) -> Weighted:
         return Weighted(*sums)
+
+    def log_likelihood(self, statistics: Weighted, values: Sites) -> Array:
+        return statistics.total(self.cell_densities(values, statistics.cells))
 
     def update(self, statistics: Weighted, priors: Priors, fixed: Sites, values: Sites, pick: Pick) -> Sites | None:
         """The step of MAP; these families have none for Gibbs."""
@@ -87,11 +97,19 @@ class Numeric(Family[Weighted]):
     def can_update(self, priors: Priors, fixed: Sites, values: Sites, no_rows: Any, by_mle: bool) -> bool:
         """Each cell is maximised on its own, so no prior may tie two together."""
         free = [prior for name, prior in priors.items() if name not in fixed]
-        return all(not isinstance(prior, Conditional) and prior.batch_shape == no_rows.count.shape for prior in free)
+        n_axes = 1 if self.domain == "category" else 2
+        return all(
+            isinstance(prior, CenteredIntercepts)
+            or (not isinstance(prior, Conditional) and len(prior.batch_shape) >= n_axes)
+            for prior in free
+        )
 
 
 class _Cellwise(Record):
-    """The log objective of each (group, column) cell, over unconstrained positions of shape (groups, columns, any)."""
+    """The log objective of each cell, over unconstrained positions of shape (groups, columns, any).
+
+    A cell is a group's column, or a whole column if groups have parameters in common.
+    """
 
     family: Numeric
     rows: Weighted
@@ -103,34 +121,59 @@ class _Cellwise(Record):
     def free(self) -> dict[str, dist.Distribution]:
         return {name: self.priors[name] for name in self.family.parameters if name not in self.fixed}
 
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [biject_to(prior.support).inverse_shape(prior.shape()) for prior in self.free.values()]
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many of a cell's coordinates each parameter has."""
+        n_cells = len(self.rows.x) * (1 if self.family.common else len(self.rows.shares))
+        return [math.prod(shape) // n_cells for shape in self.shapes]
+
+    def by_cell(self, array: Array) -> Array:
+        """From a shape that begins with the groups and, unless there is only one, the columns."""
+        array = array.reshape(len(array), len(self.rows.x), -1)
+        return array.swapaxes(0, 1).reshape(1, len(self.rows.x), -1) if self.family.common else array
+
     def pieces(self, position: jax.Array) -> Sites:
         """Its last axis, split by parameter."""
-        shapes = [biject_to(prior.support).inverse_shape(prior.shape()) for prior in self.free.values()]
-        split = jnp.split(position, np.cumsum([math.prod(shape[2:]) for shape in shapes[:-1]], dtype=int), -1)
-        return {name: own.reshape(shape) for name, own, shape in zip(self.free, split, shapes, strict=True)}
+        split = jnp.split(position, np.cumsum(self.sizes[:-1], dtype=int), -1)
+        if self.family.common:
+            split = [
+                own.reshape(own.shape[1], shape[0], -1).swapaxes(0, 1)
+                for own, shape in zip(split, self.shapes, strict=True)
+            ]
+        return {name: own.reshape(shape) for name, own, shape in zip(self.free, split, self.shapes, strict=True)}
 
     def position(self, values: Sites) -> jax.Array:
+        values = self._shifted(values, 1)
         pieces = [biject_to(prior.support).inv(values[name]) for name, prior in self.free.items()]
-        return jnp.concatenate([own.reshape(*own.shape[:2], -1) for own in pieces], -1)
+        return jnp.concatenate([self.by_cell(own) for own in pieces], -1)
 
     def values(self, position: jax.Array) -> Sites:
         pieces = self.pieces(position)
-        return {name: biject_to(prior.support)(pieces[name]) for name, prior in self.free.items()} | self.fixed
+        found = {name: biject_to(prior.support)(pieces[name]) for name, prior in self.free.items()}
+        return self._shifted(found | self.fixed, -1)
 
     def is_bounded(self) -> np.ndarray:
         """For each coordinate, whether it is a logarithm or log odds, and so has no unit."""
-        sizes = [math.prod(biject_to(prior.support).inverse_shape(prior.shape())[2:]) for prior in self.free.values()]
-        return np.repeat([base_support(prior) is not dist.constraints.real for prior in self.free.values()], sizes)
+        return np.repeat([base_support(prior) is not dist.constraints.real for prior in self.free.values()], self.sizes)
 
     def densities(self, position: jax.Array) -> Array:
-        return self.family.cell_densities(self.values(position), Cells(self.rows.x))
+        return self.family.cell_densities(self.values(position), self.rows.cells)
+
+    def total(self, terms: Array) -> jax.Array:
+        """Of terms of shape (..., groups, columns, rows), by cell."""
+        return self.rows.total(terms).sum(-2, keepdims=True) if self.family.common else self.rows.total(terms)
 
     def __call__(self, position: jax.Array) -> jax.Array:
-        values, total = self.values(position), self.rows.total(self.densities(position))
+        values, total = self.values(position), self.total(self.densities(position))
         for name, prior in self.free.items() if self.with_prior else ():
-            total += prior.log_prob(values[name])
+            prior = prior.given(values["coef"]) if isinstance(prior, CenteredIntercepts) else prior
+            total += self.by_cell(prior.log_prob(values[name])).sum(-1)
             if is_probability(prior):
-                total += log_odds_term(prior, values[name]).reshape(*total.shape, -1).sum(-1)
+                total += self.by_cell(log_odds_term(prior, values[name])).sum(-1)
         return total
 
     def derivatives(self, position: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -138,10 +181,18 @@ class _Cellwise(Record):
         gradient, along = jax.linearize(jax.grad(lambda position: self(position).sum()), position)
         axes = jnp.eye(position.shape[-1])
         curvature = -jax.vmap(along, out_axes=-1)(directions := axes[:, None, None] * jnp.ones(position.shape))
+        if self.family.is_smooth:
+            return gradient, curvature
         scores = jax.vmap(lambda axis: jax.jvp(self.densities, (position,), (axis,))[1])(directions)
-        squares = jnp.moveaxis(self.rows.total(scores**2), 0, -1)
+        squares = jnp.moveaxis(self.total(scores**2), 0, -1)
         is_straight = jnp.abs(jnp.diagonal(curvature, 0, -2, -1)) < 1e-3 * squares
         return gradient, curvature + (is_straight * squares)[..., None] * axes
+
+    def _shifted(self, values: Sites, sign: int) -> Sites:
+        """An intercept's coordinate is the linear predictor at its prior's centre, wherever the origin lies."""
+        if not isinstance(prior := self.free.get("intercept"), CenteredIntercepts):
+            return values
+        return values | {"intercept": values["intercept"] + sign * prior.shift(values["coef"])}
 
 
 class _Ascent(NamedTuple):
@@ -154,7 +205,7 @@ class _Ascent(NamedTuple):
 def _climb(objective: _Cellwise, values: Sites) -> Sites:
     """Each step is the best of none, of Newton's at several lengths, and of those along one axis, which pass kinks."""
     bounded = objective.is_bounded()
-    axes = np.eye(len(bounded))[:, None, None]
+    axes = np.eye(len(bounded))[bounded | (not objective.family.is_smooth), None, None]
 
     def step(state: _Ascent) -> _Ascent:
         gradient, curvature = jax.tree.map(jnp.nan_to_num, objective.derivatives(state.position))
@@ -183,11 +234,11 @@ def _climb(objective: _Cellwise, values: Sites) -> Sites:
 def _flat_cells(objective: _Cellwise, values: Sites) -> Sites:
     position = objective.position(values)
     curvature = jnp.diagonal(objective.derivatives(position)[1], 0, -2, -1)
-    is_estimated = objective.with_prior | (objective.rows.shares @ objective.rows.observed.T > _FLAT)[..., None]
+    is_estimated = objective.with_prior | (objective.total(jnp.ones(())) > _FLAT)[..., None]
     flat = objective.pieces(objective.is_bounded() & ~(curvature > _FLAT) & is_estimated)
-    return {name: jnp.any(own.reshape(*own.shape[:2], -1), -1) for name, own in flat.items()}
+    return {name: jnp.any(own.reshape(len(own), len(objective.rows.x), -1), -1) for name, own in flat.items()}
 
 
 @needs_jax
 def _log_likelihood(family: Numeric, rows: Weighted, values: Sites) -> Array:
-    return rows.total(family.cell_densities(values, Cells(rows.x)))
+    return family.log_likelihood(rows, values)

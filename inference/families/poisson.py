@@ -21,7 +21,7 @@ from ..noise import Noise
 from .base import Clusters, Density, Family, Generator, Posterior
 from .moves import moved_gamma
 from .roots import Frozen
-from .statistics import Moments, times_log
+from .statistics import Moments, ratio, times_log
 
 _MANY_EVENTS = 2000.0  # from where Stirling's series is the more accurate
 
@@ -45,6 +45,7 @@ class Poisson(Family[Moments]):
     domain = "count"
     parameters = ("rate",)
     location = "rate"
+    link = "log"
 
     def distribution(self, values: Sites) -> dist.Distribution:
         return dist.Poisson(values["rate"], validate_args=False)
@@ -54,6 +55,9 @@ class Poisson(Family[Moments]):
 
     def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
         return times_log(statistics.total, values["rate"]) - statistics.count * values["rate"]
+
+    def score(self, statistics: Moments, values: Sites) -> Sites:
+        return {"rate": ratio(statistics.total, values["rate"]) - statistics.count}
 
     def log_base(self, x: Matrix) -> np.ndarray:
         return -np.nansum(scipy.special.gammaln(dense(x) + 1), 1)

@@ -26,7 +26,7 @@ class NormalInverseWishart(Posterior):
     @classmethod
     def given(cls, statistics: Scatter, priors: Priors, fixed: Sites) -> "NormalInverseWishart | None":
         """The conjugate update, or ``None`` if these priors have none."""
-        mean, prior = priors["mean"], priors["covariance"]
+        mean, prior = priors.get("mean"), priors["covariance"]
         if "mean" in fixed:
             loc, count, squares = fixed["mean"], None, statistics.about(fixed["mean"])
         elif isinstance(mean, NormalGivenCovariance) and mean.count.shape[-1] == 1:

@@ -35,8 +35,13 @@ class Emission:
 
     def sample(self, key: Array, groups: Array) -> Array:
         """A row for each group."""
-        parts = zip(self.model.active, jax.random.split(key, len(self.model.active)), strict=True)
-        return jnp.hstack([p.family.given(p.in_use(self.theta), groups).sample(own) for p, own in parts])
+        drawn, keys = [], iter(jax.random.split(key, len(self.model.active)))
+        for part, cells in zip(self.model.parts, self.block.cells, strict=True):
+            if cells is not None:
+                rows = np.arange(len(groups)) % len(self.observed)
+                inputs = jnp.moveaxis(cells.inputs, -1, 0)[rows] if part.terms else None
+                drawn.append(part.family.given(part.in_use(self.theta), groups, inputs).sample(next(keys)))
+        return jnp.hstack(drawn)
 
 
 class Mixture(dist.Distribution):

@@ -82,7 +82,7 @@ class GroupedModel(Model):
         return GroupedModel(assignment, self.parts, self.constants, self.variances)
 
     def block(self, X: Matrix, marks: Marks, for_sums: bool = False) -> Block:
-        cells = tuple(None if part.is_idle else part.family.cells(part.read(X)) for part in self.parts)
+        cells = tuple(None if part.is_idle else part.family.cells(part.wide(X)) for part in self.parts)
         marks = self.assignment.marked(marks, X)
         if not for_sums:
             return Block(cells, marks)
@@ -166,7 +166,7 @@ class GroupedModel(Model):
 
     def renamed(self, draws: Sites, order: np.ndarray) -> Sites:
         """Draws of shape (sample, ...) with group ``order[sample, k]`` renamed ``k``."""
-        shared = {site for part in self.parts for site in part.by_site(dict.fromkeys(part.family.shared))}
+        shared = {site for p in self.parts for site in p.by_site(dict.fromkeys(p.family.shared + p.family.common))}
         tables = {site: draws[site] for site in draws.keys() & {"initial", *self.assignment.sites}}
         moved = {
             site: value if site in shared else value[np.arange(len(order))[:, None], order]

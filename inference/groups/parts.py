@@ -26,6 +26,10 @@ class Part(Record):
         Which of the columns, counted within the part, stay out of the likelihood.
     compact : bool
         Whether the sites leave those out. Otherwise their entries are pinned.
+    predictors : ndarray of int, shape (columns, terms), optional
+        The positions in the table of each column's predictors.
+    terms : tuple of str
+        Their names.
     """
 
     family: Family[Any]
@@ -33,6 +37,8 @@ class Part(Record):
     sites: tuple[str, ...]
     ignored: tuple[int, ...] = ()
     compact: bool = False
+    predictors: np.ndarray | None = None
+    terms: tuple[str, ...] = ()
 
     @property
     def used(self) -> np.ndarray | slice:
@@ -79,6 +85,10 @@ class Part(Record):
 
     def read(self, X: Matrix) -> Matrix:
         return X if len(self.modelled) == X.shape[1] else X[:, self.modelled]
+
+    def wide(self, X: Matrix) -> Matrix:
+        """The columns in use and then their predictors, as the family takes its rows."""
+        return self.read(X) if self.predictors is None else X[:, np.append(self.modelled, self.predictors[self.used])]
 
     def collect(self, X: Matrix, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Any:
         every = self.replace(ignored=())

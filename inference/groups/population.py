@@ -12,6 +12,7 @@ from pgm.core.tables import Matrix, dense
 from ..families.base import Averaged, Posterior, Scorer
 from ..families.conditioning import Conditioner
 from ..families.multinomial import CountRows, Multinomial
+from ..families.regressed import Regressed
 from ..model import pin
 from .parts import Part
 
@@ -28,6 +29,7 @@ class Fitted(NamedTuple):
     @classmethod
     def of(cls, part: Part, draws: Sites, size: int) -> "Fitted":
         own = part.in_use(draws)
+        own |= {name: np.repeat(own[name], size, 1) for name in part.family.common}
         return cls(part, own | {name: np.repeat(own[name][:, None], size, 1) for name in part.family.shared})
 
     def flat(self, with_total: bool = True) -> Sites:
@@ -67,6 +69,8 @@ class Fitted(NamedTuple):
         if not isinstance(family, Multinomial):
             groups = (draws * self.draws[family.parameters[-1]].shape[1] + labels).ravel()
             blank = np.broadcast_to(np.nan, (labels.size, len(self.part.modelled)))
+            if self.part.terms:
+                blank = np.hstack([blank, np.tile(self.part.wide(X)[:, blank.shape[1] :], (n_draws, 1))])
             return family.simulate(self.flat(), groups, blank, rng).reshape(n_draws, n_rows, -1)
         x, probs = self.part.read(X), self.draws["probs"]
         rows = CountRows.of(x)
@@ -102,7 +106,7 @@ class Population:
     def log_joint(self, X: Matrix) -> np.ndarray:
         """The log of each component's weight times its density, shape (rows, draws or 1, groups)."""
         terms = [
-            np.asarray(scorer.rows(own.part.read(X))) for own, scorer in zip(self.fitted, self.scorers, strict=True)
+            np.asarray(scorer.rows(own.part.wide(X))) for own, scorer in zip(self.fitted, self.scorers, strict=True)
         ]
         with np.errstate(divide="ignore", invalid="ignore"):
             log_weights = np.log(self.weights.ravel() / len(self.weights))
@@ -122,7 +126,9 @@ class Population:
         def guess(i: int, x: np.ndarray) -> np.ndarray:
             if isinstance(scorer := self.scorers[i], Conditioner):
                 return scorer.guess(x, shares)
-            return self.fitted[i].part.family.best_guess(shares @ self._expected[i], x)
+            if isinstance(family := self.fitted[i].part.family, Regressed):
+                return family.filled(self.fitted[i].flat(), x, shares)
+            return family.best_guess(shares @ self._expected[i], x)
 
         return self._filled(X, guess)
 
@@ -167,7 +173,7 @@ class Population:
         filled = np.where(np.isnan(X), self.blank_row, X)
         for i, (part, *_) in enumerate(self.fitted):
             if (gaps := np.isnan(x := dense(part.read(X)))).any():
-                filled[:, part.modelled] = np.where(gaps, values_for(i, x), x)
+                filled[:, part.modelled] = np.where(gaps, values_for(i, dense(part.wide(X))), x)
         return filled
 
     def _quantiles(self, i: int, shares: np.ndarray, levels: tuple[float, float]) -> list[np.ndarray]:

@@ -25,7 +25,8 @@ def draw_starts(rows: TrainingRows, priors: Priors, count: int, rng: np.random.G
     """
     model, size = rows.model, rows.model.size
     X, labels, weight = distinct_rows(rows, rng)
-    own = [part.family.coordinates(X[:, part.site_columns]) for part in model.parts]
+    columns = [part.wide(X) if part.terms else X[:, part.site_columns] for part in model.parts]
+    own = [part.family.coordinates(x) for part, x in zip(model.parts, columns, strict=True)]
     points, edges = np.hstack(own), np.cumsum([0, *(x.shape[1] for x in own)])
     known = (labels == np.arange(size + 1)[:, None]) * weight
     if points.size:
@@ -55,8 +56,7 @@ def draw_starts(rows: TrainingRows, priors: Priors, count: int, rng: np.random.G
         start = model.assignment.start({site: model.allowed(site) for site in model.assignment.tables}, rng, scatter)
         # Columns that take no part in k-means follow its clusters, if it had any points.
         placed = np.vstack([members, 0 * weight]) if points.size and not scatter else known
-        for part, low, high in zip(model.parts, edges, edges[1:], strict=False):
-            x = X[:, part.site_columns]
+        for part, x, low, high in zip(model.parts, columns, edges, edges[1:], strict=False):
             clusters = Clusters(x, members, placed, mean[:, low:high], variance[:, low:high])
             start |= part.by_site(part.family.start(clusters, part.own(priors), rng))
         yield start

@@ -1,6 +1,6 @@
 """What a model of whole rows adds to their memberships: densities, imputation, synthetic rows and profiles."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Self, TypeVar
 
 import jax
@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 
 from pgm.core.arguments import Seed, check_count, position, tails
 from pgm.core.beliefs import check_beliefs
-from pgm.core.errors import InputError
+from pgm.core.errors import InputError, listing
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.priors import site_mapping
@@ -20,7 +20,7 @@ from pgm.core.row_wise import row_wise
 from pgm.core.schema import Schema
 from pgm.core.settings import Method, settings_for
 from pgm.core.sources import Rows, Source
-from pgm.core.tables import Matrix, dense
+from pgm.core.tables import Matrix, Table, dense
 from pgm.core.targets import UNLABELLED
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Gaussian, Independent, Population, block_rows, draw_levels, map_rows, pad
@@ -33,6 +33,7 @@ from ..shared.fitted import Fit, Stated
 from ..shared.readers import Reader, Survey
 from ..shared.streaming import Merging
 from .grouped import Grouped
+from .inputs import with_inputs
 from .labelled import Labelled
 from .priors import Groups
 from .reader import ClassReader, Families
@@ -123,7 +124,7 @@ class Generative(Memberships[G]):
         given : optional
             The class or component to draw from.
         evidence : dict, optional
-            Column name to the value that every row is to have.
+            Column name to the value that every row is to have. It must give any predictors and covariates.
         random_state : int or Generator, optional
             By default the estimator's own.
 
@@ -133,12 +134,16 @@ class Generative(Memberships[G]):
             In the training data's form.
         labels : ndarray of shape (n,)
         """
-        rng = self._rng(random_state)
-        return _sample(self._population, self._fitted.encoding, check_count("n", n), given, evidence, rng)
+        population, encoding, rng = self._population, self._fitted.encoding, self._rng(random_state)
+        shares = _shares_given(population, encoding, row := _evidence_row(encoding, evidence), given).ravel()
+        _check_sample_fits(encoding.schema, check_count("n", n))
+        return _sample(
+            population, encoding, np.broadcast_to(row, (n, len(row))), rng.choice(len(shares), n, p=shares), rng
+        )
 
     @in_float64
     def profile(self, given: Hashable = None, prob: float = 0.9) -> pd.DataFrame:
-        """The typical member of a class or component.
+        """The typical member of a class or component, with any predictors and covariates at their mean.
 
         Parameters
         ----------
@@ -155,7 +160,7 @@ class Generative(Memberships[G]):
         """
         encoding, population = self._fitted.encoding, self._population
         shares = _shares_given(population, encoding, np.full(len(encoding.schema.names), np.nan), given)
-        return profile_table(population, encoding.schema, shares, prob)
+        return profile_table(population, encoding.schema, shares, prob, encoding.given)
 
     @property
     def _population(self) -> Population:
@@ -168,7 +173,19 @@ class Generative(Memberships[G]):
     def _sample_prior(self, problem: Problem[G], n: int, rng: np.random.Generator) -> tuple[TableLike, np.ndarray]:
         size = sum(np.prod(prior.shape()) for prior in problem.model.priors.values())
         draws = problem.model.draw_prior(problem, problem.data, int(np.clip(2e7 // size, 1, n)), rng)
-        return _sample(problem.model.population(problem, draws), problem.encoding, n, None, None, rng)
+        population, encoding, data = problem.model.population(problem, draws), problem.encoding, problem.data
+        _check_sample_fits(encoding.schema, n)
+        if not encoding.given:
+            blank = np.broadcast_to(np.nan, (n, len(encoding.schema.names)))
+            shares = _shares_given(population, encoding, blank[0], None).ravel()
+            return _sample(population, encoding, blank, rng.choice(len(shares), n, p=shares), rng)
+        rows = data.X[rng.choice(len(data.X), n, p=data.weight / data.weight.sum())]  # for their predictors
+        rows[:, np.setdiff1d(range(len(encoding.schema.names)), encoding.given)] = np.nan
+        blocks = np.split(rows, range(size := block_rows(population.row_cost), n, size))
+        components = [
+            draw_levels(rng, _responsibilities(population, own, None).reshape(len(own), -1)) for own in blocks
+        ]
+        return _sample(population, encoding, rows, np.concatenate(components), rng)
 
 
 class GenerativeClassifier(Generative[L], Classifier[L], Merging[L]):
@@ -219,11 +236,15 @@ class GenerativeClassifier(Generative[L], Classifier[L], Merging[L]):
         return Scores(population.log_joint, population.row_cost)
 
 
-def profile_table(population: Population, schema: Schema, shares: np.ndarray, prob: float) -> pd.DataFrame:
-    """The typical row of a population whose components have these shares."""
+def profile_table(
+    population: Population, schema: Schema, shares: np.ndarray, prob: float, given: Collection[int] = ()
+) -> pd.DataFrame:
+    """The typical row of a population whose components have these shares, without the ``given`` columns."""
     found = population.profile(shares, tails(prob))
     rows = {}
     for j, name in enumerate(schema.names):
+        if j in given:
+            continue
         if schema.domains[j] not in ("category", "binary"):
             rows[name] = found.get(j, [population.blank_row[j]] * 3)
             continue
@@ -260,26 +281,37 @@ def _shares_given(population: Population, encoding: Encoding, row: np.ndarray, g
     return shares
 
 
-def _sample(
-    population: Population,
-    encoding: Encoding,
-    n: int,
-    given: Hashable,
-    evidence: Mapping[Hashable, object] | None,
-    rng: np.random.Generator,
-) -> tuple[TableLike, np.ndarray]:
-    assert encoding.classes is not None
+def _evidence_row(encoding: Encoding, evidence: Mapping[Hashable, object] | None) -> np.ndarray:
     schema = encoding.schema
     row = np.full(len(schema.names), np.nan) if evidence is None else schema.encode_row(evidence)
-    shares = _shares_given(population, encoding, row, given).ravel()
+    if lacking := [schema.names[j] for j in encoding.given if np.isnan(row[j])]:
+        raise InputError(
+            "{columns} is not modelled, so {argument} must give its value. To simulate at many values, call impute "
+            "with draws on rows that hold only those.",
+            cause="missing column",
+            argument="evidence",
+            column=lacking[0],
+            columns=listing(lacking),
+        )
+    if not (evidence and encoding.given):
+        return row
+    cells = pd.DataFrame([[evidence.get(name) for name in schema.names]], ["evidence"], list(schema.names))
+    return with_inputs(encoding, row[None], Table(cells), "the model")[0]
+
+
+def _check_sample_fits(schema: Schema, n: int) -> None:
+    check_fits(n * (1 if schema.form == "sparse" else 3 * len(schema.names)), f"{n} rows", "Ask for fewer at a time.")
+
+
+def _sample(
+    population: Population, encoding: Encoding, rows: np.ndarray, components: np.ndarray, rng: np.random.Generator
+) -> tuple[TableLike, np.ndarray]:
+    """The rows with their gaps filled from these components, and their labels."""
+    assert encoding.classes is not None
+    schema, size = encoding.schema, block_rows(rows.shape[1])
     keep: Callable[[np.ndarray], Matrix] = sparse.csr_array if schema.form == "sparse" else np.asarray
-    check_fits(n * (1 if schema.form == "sparse" else 3 * len(row)), f"{n} rows", "Ask for fewer at a time.")
-    components, draws = rng.choice(len(shares), n, p=shares), rng.integers(population.n_draws, size=n)
-    size = block_rows(len(row))
-    pieces = [
-        keep(population.draw(np.tile(row, (len(own), 1)), own, draws[start : start + size], rng))
-        for start in range(0, n, size)
-        for own in [components[start : start + size]]
-    ]
+    draws = rng.integers(population.n_draws, size=len(rows))
+    blocks = (slice(start, start + size) for start in range(0, len(rows), size))
+    pieces = [keep(population.draw(rows[at], components[at], draws[at], rng)[:, : len(schema.names)]) for at in blocks]
     X = sparse.vstack(pieces, format="csr") if schema.form == "sparse" else np.vstack(pieces)
     return schema.decode(X), encoding.classes[components % len(encoding.classes)]

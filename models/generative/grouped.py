@@ -44,7 +44,7 @@ class Grouped(GroupedModel, Definition):
     weak: Priors = dataclasses.field(default_factory=dict)
 
     noun: ClassVar[str]  # what a group is called, in messages and as an axis
-    reserved: ClassVar[tuple[str, ...]] = ("feature", "symbol", "initial")  # names that no observed variable may have
+    reserved: ClassVar[tuple[str, ...]] = ("feature", "symbol", "initial", "term", "tied")  # for no observed variable
 
     def marks(self, data: Data) -> Marks:
         has_labels = data.y is not None and (data.y != UNLABELLED).any()
@@ -62,7 +62,7 @@ class Grouped(GroupedModel, Definition):
         return result.saying([words for own in doubts for words in own])
 
     def warn_of_ignored(self, problem: Problem[Self]) -> None:
-        modelled = {j for part in self.parts for j in part.modelled.tolist()}
+        modelled = {j for part in self.parts for j in part.modelled.tolist()}.union(problem.encoding.given)
         warn_ignored([name for j, name in enumerate(problem.encoding.schema.names) if j not in modelled])
 
     def population(self, posed: Posed[Self], draws: Sites) -> Population:
@@ -92,18 +92,22 @@ class Grouped(GroupedModel, Definition):
         for part in self.parts:
             names, family = [schema.names[j] for j in part.site_columns], part.family
             dim = f"{family.name}_feature" if part.sites[0].startswith(f"{family.name}_") else "feature"
-            if type(family) is Categorical:
-                dim = "symbol" if part.sites == ("probs",) else f"level_{names[0]}"
-                names = list(schema.levels[part.columns[0]])
+            if type(family.plain) is Categorical:
+                dim = "symbol" if part.sites[-1] == family.parameters[-1] else f"level_{names[0]}"
+                names = list(schema.levels[part.columns[0]])[bool(part.terms) :]  # log odds are against the first
+            terms = "term" if axes.coords.get("term", part.terms) == part.terms else f"{dim}_term"
+            axes.coords.update({terms: part.terms} if part.terms else {})
+            axes.coords.update({"tied": ["all"]} if family.common else {})
             axes.coords.update(dict.fromkeys((dim, "other_feature")[: 1 + family.joint], names))
             for name, site in zip(family.parameters, part.sites, strict=True):
-                own = (noun, dim, "other_feature" if family.joint else f"{site}_entry")[name in family.shared :]
+                last = terms if name == "coef" else "other_feature" if family.joint else f"{site}_entry"
+                own = ("tied" if name in family.common else noun, dim, last)[name in family.shared :]
                 axes.dims[site] = own[: fit.result.draws[site].ndim - 2]
-        for part, terms, variables in self._variables(fit):
+        for part, frequent, variables in self._variables(fit):
             if isinstance(part.family, Multinomial):
                 axes.dims[variables[0]] = ("row", "frequent_feature")
-                axes.coords["frequent_feature"] = [schema.names[j] for j in part.modelled[terms]]
-            elif part.family.is_table:
+                axes.coords["frequent_feature"] = [schema.names[j] for j in part.modelled[frequent]]
+            elif part.family.plain.is_table:
                 levels.update(zip(variables, map(schema.levels_of, part.modelled), strict=True))
         return axes
 

@@ -144,7 +144,8 @@ class Components(Hidden):
 
     def _remembering(self, problem: Problem[Self], data: Data, rng: np.random.Generator) -> Result:
         result, summary = self.solve_rows(problem, data, rng)
-        return result.keeping(Stepwise.start(result.estimate, summary)) if summary and self.is_additive else result
+        can_go_on = self.is_additive and not problem.encoding.given and not any(p.family.common for p in self.parts)
+        return result.keeping(Stepwise.start(result.estimate, summary)) if summary and can_go_on else result
 
     def _check_in_parts(self, problem: Problem[Self]) -> None:
         """Refuse what EM on summaries of the rows cannot do."""

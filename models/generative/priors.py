@@ -14,9 +14,10 @@ from pgm.core.priors import Priors
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
 from pgm.core.settings import MLE
-from pgm.inference import Assignment, Bernoulli, Multinomial, Part, normalized
+from pgm.inference import Assignment, Bernoulli, Data, Multinomial, Part, normalized
 
 from ..shared.fitted import Stated
+from .regressions import check_tied, with_regression
 from .statistics import GroupStatistics
 
 BERNOULLI = "bernoulli_probs"
@@ -29,7 +30,7 @@ class Groups(NamedTuple):
 
     With ``compact``, sites leave the ignored columns out. With ``by_margins``, a table of levels has one imagined row
     in all, spread like the column; otherwise it has one for each cell. The ``whole`` sites cover every column of their
-    family, be it empty.
+    family, be it empty. All groups share the ``tied`` sites. Those and predictors need the rows, ``data``.
     """
 
     assignment: Assignment
@@ -41,6 +42,8 @@ class Groups(NamedTuple):
     compact: bool = True
     by_margins: bool = False
     whole: tuple[str, ...] = ()
+    tied: tuple[str, ...] = ()
+    data: Data | None = None
 
     def weights_prior(self, if_ruled_out: str) -> Priors:
         """Of the probabilities of the groups. ``if_ruled_out`` is the template of that refusal."""
@@ -55,7 +58,8 @@ class Groups(NamedTuple):
 
     def model_arguments(self, parts: Sequence[Part], statistics: GroupStatistics, tables: Priors) -> dict[str, Any]:
         """Those of a ``Grouped`` model whose assignment has these default priors."""
-        constants, variances = np.full(len(self.schema.names), np.nan), np.ones(len(self.schema.names))
+        width = len(self.schema.names) if self.data is None else self.data.X.shape[1]
+        constants, variances = np.full(width, np.nan), np.ones(width)
         stated, defaults, weak, pinned, marked = self.stated, dict(tables), dict(tables), Sites(), []
         with np.errstate(over="ignore", invalid="ignore"):
             pooled = [own.pooled() for own in statistics.parts]
@@ -74,8 +78,8 @@ class Groups(NamedTuple):
                 pinned |= {} if self.compact else pins
             if self.compact and part.is_idle:
                 continue
-            marked.append(part)
             hyperparameters = self._weak(part, part.of_sites(collected), part.of_sites(overall))
+            marked.append(part := with_regression(part, len(self.labels), self.tied, self.data, self.schema))
             believed = np.zeros((len(self.labels), len(part.site_columns)), bool)
             weak |= part.by_site(part.family.priors({k: own.copy() for k, own in hyperparameters.items()}, believed))
             for belief, j in beliefs:
@@ -85,6 +89,7 @@ class Groups(NamedTuple):
                 pinned = pins | pinned
             defaults |= part.by_site(part.family.priors(hyperparameters, believed))
         self._check_beliefs_were_used(parts)
+        check_tied(self.tied, marked)
         arguments, pinned = stated.settle(defaults), {s: v for s, v in pinned.items() if s not in stated.fixed}
         whole = {site: value for site, value in pinned.items() if not np.isnan(value).any()}
         return arguments | {
@@ -138,7 +143,7 @@ class Groups(NamedTuple):
         constant: np.ndarray,
     ) -> None:
         """Write a belief about column ``j`` into the hyperparameters, and mark its cells as ``believed``."""
-        family, i = part.family, int(np.searchsorted(part.site_columns, j))
+        family, i = part.family.plain, int(np.searchsorted(part.site_columns, j))
         meant = groups_meant(belief, self.labels, self.noun)
         if type(belief) is not family.belief:
             raise InputError(
@@ -149,7 +154,7 @@ class Groups(NamedTuple):
                 column=belief.column,
                 takes=family.belief.__name__ if family.belief else "no beliefs: state its priors in the Family",
             )
-        for site in part.sites:
+        for site in part.by_site({name: None for name in part.family.parameters if name != "coef"}):
             for k in meant:
                 self.claims.add(belief, site, (k, 0 if isinstance(family, Multinomial) else i))
         if isinstance(belief, Between):

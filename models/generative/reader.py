@@ -1,7 +1,7 @@
 """Reading a table for a grouped model: a family for each column, and the statistics of each class."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,8 @@ from pgm.core.schema import Schema, locate
 from pgm.core.sources import Rows
 from pgm.core.tables import Matrix, Table, dense
 from pgm.core.targets import UNLABELLED, check_classes, encode_labels, learn_classes, require_target
-from pgm.inference import FAMILIES, Categorical, Data, Declared, GapTotals, Gaussian, Multinomial, Part, Scatter
+from pgm.core.wording import Message
+from pgm.inference import FAMILIES, Categorical, Data, Declared, Family, GapTotals, Gaussian, Multinomial, Part, Scatter
 
 from ..shared.design import densified
 from ..shared.estimator import Encoding
@@ -28,6 +29,7 @@ from ..shared.joining import (
 )
 from ..shared.readers import Digest, SummingReader
 from ..shared.streaming import is_same
+from .inputs import GIVEN, TermsLike, learn_inputs, with_inputs
 from .statistics import ExpectedScatter, GroupStatistics, multinomial_of
 
 FamilyLike: TypeAlias = str | Declaration
@@ -40,11 +42,16 @@ class ColumnReader(SummingReader):
     families: Families
     gaussian: Gaussian
     classes: Any = None  # the groups, or what ``partial_fit`` was told of them
+    predictors: TermsLike = None
+    covariates: TermsLike = None
 
     def columns(self, rows: Rows, past: Digest | None, is_whole: bool) -> Encoding:
         """A stream keeps the levels of its first batch."""
         if past is None:
-            return self._encoding(rows.table, {}, self.classes)
+            arguments = {"predictors": self.predictors, "covariates": self.covariates}
+            designs = {name: learn_inputs(name, terms, rows, self.families) for name, terms in arguments.items()}
+            given = {column for design in designs.values() if design for column in design.columns}
+            return self._encoding(rows.table, {}, self.classes, given).replace(**designs)
         schema, families = past.encoding.schema, past.encoding.families
         if families is not None and not np.array_equal(self._names(schema), families):
             template = "{argument} has changed since the last batch. Call fit."
@@ -91,13 +98,32 @@ class ColumnReader(SummingReader):
                 made = {"gaussian": self.gaussian, "multinomial": Multinomial(len(columns))} | declared
                 family = made.get(name) or FAMILIES[name]()
                 parts.append(Part(family, columns, tuple(map(family.site, family.parameters))))
-        return parts
+        found = [self.regressors(encoding, part.columns, part.family) for part in parts]
+        return [
+            p.replace(predictors=at, terms=terms) if terms else p for p, (at, terms) in zip(parts, found, strict=True)
+        ]
 
-    def _encoding(self, table: Table, known: dict[Hashable, str], classes: np.ndarray | None) -> Encoding:
-        """Earlier rows have settled the ``known`` domains."""
+    def regressors(
+        self, encoding: Encoding, columns: np.ndarray, family: Family[Any]
+    ) -> tuple[np.ndarray, tuple[str, ...]]:
+        """The positions of the predictors of a family's columns, shape (columns, terms), and their names."""
+        names = () if encoding.predictors is None else encoding.predictors.names
+        return np.tile(encoding.inputs("predictors"), (len(columns), 1)), names
+
+    def _encoding(
+        self, table: Table, known: dict[Hashable, str], classes: np.ndarray | None, given: Collection[Hashable] = ()
+    ) -> Encoding:
+        """Earlier rows have settled the ``known`` domains. The ``given`` columns are not modelled."""
         declared: dict[str, Declared] = {}
+        if given and len(given) == len(table.names):
+            raise InputError(
+                Message("Every column is among the {@predictors} or {@covariates}, so none is left to model.")
+            )
         if self.families is not None and not isinstance(self.families, Mapping):
-            schema = Schema.learn(table, _domain("families", self.families, declared))
+            domain = _domain("families", self.families, declared)
+            schema = Schema.learn(
+                table, {name: domain for name in table.names if name not in given} if given else domain
+            )
         else:
             chosen = self.families or {}
             domains = {column: _domain(f"families[{column!r}]", own, declared) for column, own in chosen.items()}
@@ -106,7 +132,10 @@ class ColumnReader(SummingReader):
             for name in declared.keys() & FAMILIES.keys():
                 if (self._names(schema) == name).sum() > by_name[name]:
                     raise _name_taken(name)
-        return Encoding(schema, classes, families=self._names(schema), declared=tuple(declared.values()))
+        names = self._names(schema)
+        if given:
+            names = np.where([name in given for name in schema.names], GIVEN, names)
+        return Encoding(schema, classes, families=names, declared=tuple(declared.values()))
 
     def _names(self, schema: Schema) -> np.ndarray:
         """Of each column's family."""
@@ -133,7 +162,7 @@ class ColumnReader(SummingReader):
                     family=family.name,
                     valid=valid,
                 )
-        return X
+        return with_inputs(encoding, X, table, self.owner)
 
     def _collected(self, encoding: Encoding, data: Data, groups: np.ndarray, n_groups: int) -> GroupStatistics:
         parts = self.parts(encoding)

@@ -6,6 +6,7 @@ Each name here and in the files beside it is part of the format. If an attribute
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from pgm.core.formula import FormulaDesign
 from pgm.core.schema import Schema
 from pgm.inference import Declared, Model, Result
 
@@ -20,6 +21,7 @@ Values = dict[str, Any]
 T = TypeVar("T")
 
 MOMENTS = ("count", "mean", "squares")
+_INPUTS = ("predictors", "covariates")
 _OF_EVERY_MODEL = ("priors", "fixed", "pinned", "probabilities")
 
 
@@ -42,6 +44,7 @@ def write_rows(encoding: Encoding, fingerprint: Fingerprint) -> Values:
         "classes": encoding.classes,
         "features": optional(encoding.design, "names", "sources", "codes", "fill"),
         "families": encoding.families,
+        **{name: design.to_values() for name in _INPUTS if (design := getattr(encoding, name))},
         "fingerprint": named(fingerprint, "n_rows", "weighted", "outer", "whole", "sampled"),
     }
 
@@ -49,8 +52,9 @@ def write_rows(encoding: Encoding, fingerprint: Fingerprint) -> Values:
 def read_encoding(values: Values) -> Encoding:
     parts = (values.get("structure") or {}).get("parts", ())
     declared = tuple(Declared.of(part["family"]) for part in parts if not isinstance(part["family"], str))
+    inputs = {name: FormulaDesign.from_values(values[name]) for name in _INPUTS if name in values}
     design = built(Design, values["features"])
-    return Encoding(Schema(**values["schema"]), values["classes"], design, values["families"], declared)
+    return Encoding(Schema(**values["schema"]), values["classes"], design, values["families"], declared, **inputs)
 
 
 def read_fingerprint(values: Values) -> Fingerprint:

@@ -16,12 +16,14 @@ from pgm.inference import (
     MarkovChain,
     Moments,
     Part,
+    Regressed,
     Scatter,
     Spherical,
     Statistics,
     Stepwise,
     TermCounts,
     Totals,
+    regressed,
 )
 
 from ..generative.grouped import Grouped
@@ -57,10 +59,7 @@ def write(state: Fit[Grouped] | Waiting) -> Values:
         "stationary": getattr(model.assignment, "stationary", False),
         "constants": model.constants,
         "assignment": model.assignment.tables,
-        "parts": [
-            _write_family(p.family) | named(p, "columns", "sites") | {"ignored": np.array(p.ignored, int)}
-            for p in model.parts
-        ],
+        "parts": [_write_part(part) for part in model.parts],
     }
     if isinstance(memory, Stepwise):
         memory = named(memory, "values", "unit", "lag") | {
@@ -83,10 +82,7 @@ def reader(kind: type[Grouped], compact: bool = True) -> Callable[[Values], Fit[
         # Indexing with anything but vectors could build far more than the file holds.
         if any(own.ndim != 1 for p in structure["parts"] for own in (constants, p["columns"], p["ignored"])):
             raise ValueError("its columns are not vectors")
-        parts = [
-            Part(_read_family(p), p["columns"], p["sites"], tuple(p["ignored"].tolist()), compact)
-            for p in structure["parts"]
-        ]
+        parts = [_read_part(own, size, compact) for own in structure["parts"]]
         assignment = (
             MarkovChain(size, structure["stationary"]) if "transition" in tables else Independent(size, *tables)
         )
@@ -98,6 +94,23 @@ def reader(kind: type[Grouped], compact: bool = True) -> Callable[[Values], Fit[
         return read_fit(values, model, _read_statistics(values["statistics"]), memory)
 
     return read
+
+
+def _write_part(part: Part) -> Values:
+    values = (
+        _write_family(part.family.plain) | named(part, "columns", "sites") | {"ignored": np.array(part.ignored, int)}
+    )
+    if isinstance(family := part.family, Regressed):
+        values["regression"] = named(part, "predictors", "terms") | {"center": family.input_mean, "tied": family.common}
+    return values
+
+
+def _read_part(values: Values, size: int, compact: bool) -> Part:
+    part = Part(_read_family(values), values["columns"], values["sites"], tuple(values["ignored"].tolist()), compact)
+    if not (own := values.get("regression")):
+        return part
+    family = regressed(part.family, size, own["center"], own["tied"])
+    return part.replace(family=family, predictors=own["predictors"], terms=own["terms"])
 
 
 def _write_family(family: Family[Any]) -> Values:
@@ -127,7 +140,7 @@ def _write_statistics(statistics: GroupStatistics | ExpectedScatter) -> Values:
 def _read_statistics(values: Values) -> GroupStatistics | ExpectedScatter:
     if "scatters" in values:
         return ExpectedScatter({own["open"]: Scatter(*(own[name] for name in MOMENTS)) for own in values["scatters"]})
-    parts = tuple(map(_read_part, values["parts"]))
+    parts = tuple(map(_read_sums, values["parts"]))
     return GroupStatistics(values["counts"], parts, built(GapTotals, values["gaps"]), built(Scatter, values["scatter"]))
 
 
@@ -136,10 +149,10 @@ def _write_totals(totals: Totals) -> Values:
 
 
 def _read_totals(values: Values) -> Totals:
-    return Totals({"weights": values["counts"]}, tuple(map(_read_part, values["parts"])))
+    return Totals({"weights": values["counts"]}, tuple(map(_read_sums, values["parts"])))
 
 
-def _read_part(arrays: Values) -> Statistics:
+def _read_sums(arrays: Values) -> Statistics:
     if "counts" in arrays:
         return (TermCounts if "rows" in arrays else Counts)(**arrays)
     if arrays["squares"].ndim == 3:

@@ -1,15 +1,16 @@
 """What every estimator shares: its columns, its one fitted state, and saving."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from pgm.core.formula import FormulaDesign
 from pgm.core.precision import in_float64
 from pgm.core.records import Record
-from pgm.core.schema import Schema
+from pgm.core.schema import Schema, locate
 from pgm.inference import Declared
 from pgm.io.archive import write_archive
 from pgm.io.codec import class_name, encode_each
@@ -30,6 +31,21 @@ class Encoding(Record):
     design: Design | None = None
     families: np.ndarray | None = None  # the name of each column's
     declared: tuple[Declared, ...] = ()  # those among them that are the user's own
+    predictors: FormulaDesign | None = None  # of a mixture or a sequence. Their terms follow the schema's columns.
+    covariates: FormulaDesign | None = None
+
+    @property
+    def given(self) -> list[int]:
+        """The positions of the columns that predictors and covariates are made of."""
+        designs = [design for design in (self.predictors, self.covariates) if design is not None]
+        return sorted(set(locate([name for design in designs for name in design.columns], self.schema.names)))
+
+    def inputs(self, kind: Literal["predictors", "covariates"]) -> np.ndarray:
+        """The positions of their terms in the encoded rows."""
+        sizes = [0 if design is None else len(design.names) for design in (self.predictors, self.covariates)]
+        return len(self.schema.names) + (
+            np.arange(sizes[0]) if kind == "predictors" else sizes[0] + np.arange(sizes[1])
+        )
 
     @property
     def n_classes(self) -> int:

@@ -107,6 +107,28 @@ class CenteredIntercept(Conditional):
         return dist.Normal(self.loc - shift, self.scale)
 
 
+class CenteredIntercepts(Conditional):
+    """For each group and column, the linear predictor at the column's ``center`` is Normal(loc, scale).
+
+    If the groups have one intercept in common, that holds for the mean of their linear predictors.
+    """
+
+    pytree_data_fields = ("loc", "scale", "center")
+    support = constraints.real
+
+    def __init__(self, loc: Array, scale: Array, center: Array, parent: str) -> None:
+        self.loc, self.scale, self.center, self.parent = loc, scale, center, parent
+        super().__init__(np.shape(loc), validate_args=False)
+
+    def shift(self, coef: Array) -> Array:
+        """What coefficients of shape (..., groups, columns, predictors) add to the intercept at the centre."""
+        shift = (coef * self.center).sum(-1)
+        return shift.mean(-2, keepdims=True) if len(self.loc) == 1 else shift
+
+    def given(self, value: Array) -> dist.Distribution:
+        return dist.Normal(self.loc - self.shift(value), self.scale, validate_args=False)
+
+
 class RootInverseGamma(dist.Distribution):
     """A standard deviation whose square is InverseGamma(count / 2, count * scale**2 / 2).
 

@@ -53,6 +53,7 @@ _OWN: dict[str, tuple[type, tuple[str, ...]]] = {
     "pgm.beta_with_zeros": (distributions.BetaWithZeros, ("concentration1", "concentration0")),
     "pgm.centered_bias": (distributions.CenteredBias, ("scale", "center", "parent")),
     "pgm.centered_intercept": (distributions.CenteredIntercept, ("loc", "scale", "center", "parent")),
+    "pgm.centered_intercepts": (distributions.CenteredIntercepts, ("loc", "scale", "center", "parent")),
     "pgm.contrast_normal": (constrained.ContrastNormal, ("loc", "scale")),
     "pgm.from_contrasts": (constrained._FromContrasts, ("form",)),
     "pgm.from_log_odds": (constrained._FromLogOdds, ("form",)),
