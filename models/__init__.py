@@ -20,7 +20,7 @@ from .saving.estimators import load
 from .shared.classifier import Classifier, Memberships
 from .shared.definition import Axes
 from .shared.estimator import Estimator
-from .shared.export import thinned
+from .shared.export import repeated_rows, thinned, weights_doubt
 from .shared.fitted import Fit
 from .shared.program import ProgramEstimator
 from .shared.summary import labelled_cells, summarize

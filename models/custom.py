@@ -18,7 +18,7 @@ from pgm.core.records import Array, Sites
 from pgm.core.settings import MAP, Method
 from pgm.core.sources import Rows, Source
 from pgm.core.tables import Matrix, Table
-from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
+from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
 from pgm.core.wording import Message, Row
 from pgm.inference import (
     Data,
@@ -44,7 +44,7 @@ from pgm.io.codec import encode
 from .discriminative.effects import feature_meant, state_effect
 from .discriminative.features import FeatureReader, ReadsFeatures, design_of
 from .discriminative.regressor import Regressor, ResponseModel, response_distribution
-from .shared.classifier import Classifier, Scores
+from .shared.classifier import DiscriminativeClassifier, Scores
 from .shared.definition import Axes, Problem
 from .shared.fitted import Fit, Stated
 from .shared.program import ProgramEstimator
@@ -183,10 +183,10 @@ class CustomEstimator(ReadsFeatures, ProgramEstimator[CustomModel]):
         _check_indices(problem.model.own, problem.data, source.whole.table.index)
         return problem
 
-    def _read(self, X: TableLike, y: VectorLike | None = None) -> Data:
-        data = super()._read(X, y)
+    def _observed(self, rows: Rows) -> Data:
+        data = super()._observed(rows)
         _read_program(self._fitted.model.own, data)
-        _check_indices(self._fitted.model.own, data, Table(X).index)
+        _check_indices(self._fitted.model.own, data, rows.table.index)
         return data
 
     def _encoded(self, table: Table) -> Matrix:
@@ -239,7 +239,7 @@ class CustomRegressor(Regressor[CustomModel], CustomEstimator):
         return values
 
 
-class CustomClassifier(Classifier, CustomEstimator):
+class CustomClassifier(DiscriminativeClassifier, CustomEstimator):
     """A :class:`CustomEstimator` for labels. The program's site "y" observes positions in ``classes_``.
 
     Parameters

@@ -22,6 +22,8 @@ from .generative import gaussians
 from .generative.correlated import CorrelatedClasses
 from .generative.estimator import GenerativeClassifier
 from .generative.reader import Families
+from .shared.fitted import Stated
+from .shared.readers import Survey
 
 
 class DiscriminantModel(CorrelatedClasses):
@@ -103,6 +105,13 @@ class GaussianDiscriminant(GenerativeClassifier[DiscriminantModel]):
         return gaussians.covariances(self._fitted)
 
     covariances_ = covariance_
+
+    def _model(self, survey: Survey, stated: Stated) -> DiscriminantModel:
+        model, overall = super()._model(survey, stated), survey.digest.statistics.parts[0].pooled()
+        is_stated = {*stated.priors, *stated.fixed} - {"class_prob"} or any(
+            isinstance(own, Between) for own in stated.beliefs
+        )
+        return model if is_stated or overall.squares.any() or not overall.count.any() else model.ignoring_all(overall)
 
     def _families(self) -> tuple[Families, Gaussian]:
         check_choice("covariance_type", self.covariance_type, ("full", "tied"))

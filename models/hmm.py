@@ -162,6 +162,9 @@ class HiddenMarkovModel(SequenceEstimator):
         gaussian = gaussians.GAUSSIANS[self.covariance_type]
         return StepReader(type(self).__name__, 0.0, families, gaussian, is_emission=self.families is None, probs=table)
 
+    def _encoder(self) -> StepReader:
+        return StepReader(type(self).__name__, 0.0, None, gaussians.GAUSSIANS["diag"])
+
     def _model(self, survey: Survey, stated: Stated) -> MarkovModel:
         check_choice("stationary", self.stationary, (False, True))
         chain = MarkovChain(check_count("n_states", self.n_states), bool(self.stationary))

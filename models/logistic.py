@@ -21,13 +21,13 @@ from pgm.core.beliefs import OddsRatio
 from pgm.core.precision import in_float64
 from pgm.core.records import Array, Sites
 from pgm.core.row_wise import row_wise
-from pgm.core.tables import Table
 from pgm.core.types import TableLike
 from pgm.inference import Predictors
 
-from .discriminative.ratios import ratio_table
+from .discriminative.ratios import odds_table
 from .discriminative.regression import BaseRegression, RegressionModel
-from .shared.classifier import Classifier, Scores
+from .discriminative.selection import for_caller
+from .shared.classifier import DiscriminativeClassifier, Scores
 from .shared.fitted import Fit
 
 
@@ -40,7 +40,7 @@ class LogisticModel(RegressionModel):
             numpyro.sample("y", (dist.BernoulliLogits if coef.ndim == 1 else dist.CategoricalLogits)(logits), obs=y)
 
 
-class LogisticRegression(Classifier, BaseRegression):
+class LogisticRegression(DiscriminativeClassifier, BaseRegression):
     """Logistic regression for two or more classes, on numbers and text.
 
     ``partial_fit`` fits each batch together with a second-order summary of the earlier ones. It takes "map", "mle" and
@@ -72,7 +72,7 @@ class LogisticRegression(Classifier, BaseRegression):
     @property
     def coef_(self) -> np.ndarray:
         """Shape (1, features) for two classes, else (classes, features)."""
-        return np.atleast_2d(self.params_["coef"])
+        return for_caller(np.atleast_2d(self.params_["coef"]), self._fitted.encoding)
 
     @property
     def intercept_(self) -> np.ndarray:
@@ -129,12 +129,19 @@ class LogisticRegression(Classifier, BaseRegression):
             return beside[:, :, 0] + share * (beside[:, :, 1] - beside[:, :, 0])
 
         scores = Scores(lambda block: fit.model.predictor(block, draws), fit.result.n_draws + draws["coef"].shape[-1])
-        found = self._by_row(Table(X), scores, ends)
+        found = self._by_row(self._table(X), scores, ends)
         return found[..., 0].copy(), found[..., 1].copy()
 
     @in_float64
-    def odds_ratios(self, prob: float | None = None, *, per: Mapping[Hashable, float] | None = None) -> pd.DataFrame:
-        """The factor by which one unit of each feature multiplies the odds against ``classes_[0]``.
+    def odds_ratios(
+        self,
+        prob: float | None = None,
+        *,
+        per: Mapping[Hashable, float] | None = None,
+        event: Hashable = None,
+        against: Hashable = None,
+    ) -> pd.DataFrame:
+        """The factor by which one unit of each feature multiplies the odds of one class against another.
 
         Parameters
         ----------
@@ -142,15 +149,19 @@ class LogisticRegression(Classifier, BaseRegression):
             The mass of a posterior's equal-tailed interval, 0.9 by default. A point fit has no interval.
         per : dict, optional
             ``{"age": 10}`` gives the factor for ten units of that feature.
+        event : optional
+            The class whose odds are meant. By default each class but ``against``.
+        against : optional
+            By default ``classes_[0]``, or of two classes the one that is not ``event``.
 
         Returns
         -------
         DataFrame
-            A row for each feature, or above two classes for each (class, feature). ``odds_ratio`` is the estimate or
+            A row for each feature, or of several events for each (class, feature). ``odds_ratio`` is the estimate or
             the posterior's median, between ``low`` and ``high``. A constant or collinear feature that the fit left
-            out has NaN.
+            out has NaN. The columns' heading names the classes, as do ``attrs["event"]`` and ``attrs["against"]``.
         """
-        return ratio_table("odds_ratio", self._fitted if prob is None else self._posterior("An interval"), prob, per)
+        return odds_table(self._fitted if prob is None else self._posterior("An interval"), prob, per, event, against)
 
     def _scores_by_draw(self, fit: Fit[RegressionModel]) -> Scores:
         draws = fit.result.flat()

@@ -199,6 +199,9 @@ class BaseMixture(Generative[MixtureModel], Streaming[MixtureModel]):
                 raise InputError(template, cause="rows not in memory", argument=argument)
         return super()._problem(reader, source, survey, settings)
 
+    def _encoder(self) -> ColumnReader:
+        return ColumnReader(type(self).__name__, 0.0, None, gaussians.GAUSSIANS["diag"])
+
     def _model(self, survey: Survey, stated: Stated) -> MixtureModel:
         encoding, reader = survey.digest.encoding, self._reader()
         assignment = Independent(len(reader.classes), "weights")

@@ -38,7 +38,7 @@ from .discriminative.features import (
     recoding_between,
     warn_of_features,
 )
-from .shared.classifier import Classifier, Scores
+from .shared.classifier import DiscriminativeClassifier, Scores
 from .shared.definition import Axes, Definition, Problem
 from .shared.fitted import Fit, Stated
 from .shared.readers import Survey
@@ -123,7 +123,7 @@ class PerceptronModel(Definition):
         return widths, self.activation, set(self.fixed)
 
 
-class MLPClassifier(Classifier, ReadsFeatures, Streaming[PerceptronModel]):
+class MLPClassifier(DiscriminativeClassifier, ReadsFeatures, Streaming[PerceptronModel]):
     """A neural network with priors on its weights, on numbers and text. The columns need no scaling.
 
     "map" and "mle" run Adam on minibatches, "svi" fits independent normals the same way, and "mcmc" runs NUTS,

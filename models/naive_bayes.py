@@ -22,7 +22,6 @@ from pgm.core.memory import check_fits
 from pgm.core.precision import detached, in_float64
 from pgm.core.priors import Priors
 from pgm.core.records import Array
-from pgm.core.tables import Table
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
 from pgm.inference import Block, Gaussian, Multinomial, block_rows, log_of, log_sum, map_rows
 
@@ -107,7 +106,7 @@ class BaseNaiveBayes(GenerativeClassifier[NaiveBayesModel]):
             A column for each of ``X``'s and one named ``(prior)``; a row sums to its log odds. Where the posterior
             ties columns together, what no single column accounts for stands under ``(dependence)``.
         """
-        fit, table, classes = self._fitted, Table(X), self.classes_
+        fit, table, classes = self._fitted, self._table(X), self.classes_
         base = 0 if against is None else position(against, classes, "class")
         shown = [k for k in range(len(classes)) if k != base] if given is None else [position(given, classes, "class")]
         rows, population = self._encoded(table), fit.model.by_class(fit)

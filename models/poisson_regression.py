@@ -5,6 +5,8 @@ intercept ~ Normal(log of the overall rate - coef . mean of the features, 2.5)
 y[i]      ~ Poisson(exp(offset[i] + intercept + coef . x[i])), where offset = log(exposure)
 """
 
+import functools
+import numbers
 from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,28 +18,27 @@ import pandas as pd
 from sklearn.metrics import d2_tweedie_score
 from sklearn.utils import Tags
 
-from pgm.core.arguments import Seed, check_count
+from pgm.core.arguments import Seed, check_count, invalid
 from pgm.core.beliefs import RateRatio
-from pgm.core.errors import InputError
+from pgm.core.errors import InputError, warn
 from pgm.core.precision import in_float64
 from pgm.core.records import Array
 from pgm.core.row_wise import row_wise
 from pgm.core.settings import MAP
 from pgm.core.sources import Batch, InMemory, Rows, source_of
-from pgm.core.tables import Table
-from pgm.core.targets import read_numbers, vector, warn_if_leaked
-from pgm.core.types import TableLike, VectorLike
-from pgm.inference import Data, Predictors
+from pgm.core.targets import read_numbers, require_target, warn_if_leaked
+from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
+from pgm.core.wording import Message
+from pgm.inference import Predictors
 
+from .discriminative.exposure import Exposure, exposed_rows, rows_at_risk, total_exposure
 from .discriminative.ratios import ratio_table
 from .discriminative.regression import BaseRegression, RegressionModel
 from .discriminative.regressor import Regressor
-from .shared.export import export
+from .shared.export import export, lacks_rows
 
 if TYPE_CHECKING:
     import xarray
-
-Exposure = VectorLike | float | None
 
 
 class PoissonModel(RegressionModel):
@@ -52,12 +53,15 @@ class PoissonModel(RegressionModel):
 class PoissonRegression(Regressor[RegressionModel], BaseRegression):
     """Poisson regression for counts, on numbers and text.
 
-    Every method that reads rows takes ``exposure``: each row's time at risk, area or population, as positive
-    numbers of shape (rows,), or one for all. Predictions without it are for one unit. After a fit with
-    exposure, the methods that also read ``y`` require it.
+    Every method that reads rows takes ``exposure``: each row's time at risk, area or population, as numbers of shape
+    (rows,), one for all, or the name of a column of ``X``, which the fit remembers. After a fit with numbers, the
+    methods that read ``y`` require them, and predictions without them are for one unit, with a warning.
 
     Parameters
     ----------
+    exposure : str or int, optional
+        The column of ``X`` that holds the exposure, and is no feature. It travels with the rows through
+        scikit-learn's splits and scorers.
     fit_intercept, missing, method, priors, fixed, random_state
         As for :class:`LogisticRegression`.
     beliefs : sequence of RateRatio
@@ -71,6 +75,29 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
     """
 
     _family, _definition, _accepted_beliefs = "poisson", PoissonModel, (RateRatio,)
+
+    def __init__(
+        self,
+        *,
+        exposure: str | int | None = None,
+        fit_intercept: bool = True,
+        missing: str = "error",
+        method: MethodLike = "map",
+        beliefs: BeliefsLike = (),
+        priors: PriorsLike = None,
+        fixed: FixedLike = None,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(
+            fit_intercept=fit_intercept,
+            missing=missing,
+            method=method,
+            beliefs=beliefs,
+            priors=priors,
+            fixed=fixed,
+            random_state=random_state,
+        )
+        self.exposure = exposure
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -92,16 +119,18 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         ----------
         X : DataFrame, array, list or Dask collection of shape (rows, columns)
         y : counts of shape (rows,)
+            Or rates whose ``sample_weight`` is their exposure, as in scikit-learn.
         sample_weight : array of shape (rows,), optional
             A weight of 2 equals a repeated row, and 0 an absent one.
-        exposure : array of shape (rows,) or float, optional
+        exposure : array of shape (rows,), float or str, optional
 
         Returns
         -------
         self
         """
         warn_if_leaked(X, y)
-        return self._fit(source_of(X, exposed_rows, y=y, sample_weight=sample_weight, exposure=exposure))
+        read = functools.partial(rows_at_risk, column=(column := self._column(exposure, is_new_fit=True)))
+        return self._fit(source_of(X, read, y=y, sample_weight=sample_weight, exposure=exposure))._remembering(column)
 
     @in_float64
     def partial_fit(
@@ -127,7 +156,8 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         self
         """
         warn_if_leaked(X, y)
-        return self._add(Batch(self._counted(X, y, sample_weight, exposure)), self._reader(classes))
+        column, rows = self._column(exposure), self._rows(X, y, sample_weight, exposure)
+        return self._add(Batch(rows), self._reader(classes))._remembering(column)
 
     @row_wise
     def predict(self, X: TableLike, *, exposure: Exposure = None) -> np.ndarray:
@@ -142,7 +172,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         -------
         ndarray of shape (rows,)
         """
-        return self._means(exposed_rows(X, exposure=exposure))
+        return self._means(self._rows(X, exposure=exposure))
 
     @in_float64
     def predict_draws(
@@ -162,7 +192,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         -------
         DataArray with axes (chain, draw, row)
         """
-        return self._draws(exposed_rows(X, exposure=exposure), kind, random_state)
+        return self._draws(self._rows(X, exposure=exposure), kind, random_state)
 
     @row_wise
     def predict_interval(
@@ -187,7 +217,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         -------
         low, high : ndarray of shape (rows,)
         """
-        low, high = self._interval(exposed_rows(X, exposure=exposure), prob, kind, random_state)
+        low, high = self._interval(self._rows(X, exposure=exposure), prob, kind, random_state)
         return (np.floor(low), np.ceil(high)) if kind == "observation" else (low, high)
 
     @in_float64
@@ -205,7 +235,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         -------
         ndarray of shape (n, rows)
         """
-        return self._sample(exposed_rows(X, exposure=exposure), n, random_state)
+        return self._sample(self._rows(X, exposure=exposure), n, random_state)
 
     @in_float64
     def score(
@@ -222,9 +252,12 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         -------
         float
         """
-        rows = self._counted(X, y, sample_weight, exposure)
-        data, rates = self._reader().encode(self._fitted.encoding, rows), self._means(rows._replace(beside=None))
-        return d2_tweedie_score(data.y / data.X[:, -1], rates, sample_weight=data.weight * data.X[:, -1], power=1)
+        rows = self._rows(X, y, sample_weight, exposure)
+        # scikit-learn's searches pass the weights of rates to fit alone.
+        domain = "count" if self._fitted.statistics.exposed else "amount"
+        observed, units = read_numbers("y", require_target(rows.y, "score"), rows.table, domain), total_exposure(rows)
+        rates = self._means(rows._replace(y=None, beside=None))
+        return d2_tweedie_score(observed / units, rates, sample_weight=rows.weight * units, power=1)
 
     @in_float64
     def program(self, X: TableLike, y: VectorLike | None = None, *, exposure: Exposure = None) -> Callable[[], None]:
@@ -240,7 +273,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         callable
             A function of no arguments.
         """
-        return self._bound(self._counted(X, y, None, exposure))
+        return self._bound(self._rows(X, y, None, exposure))
 
     @in_float64
     def to_arviz(
@@ -248,6 +281,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         X: TableLike | None = None,
         y: VectorLike | None = None,
         *,
+        sample_weight: VectorLike | None = None,
         exposure: Exposure = None,
         num_draws: int | None = None,
         random_state: Seed = None,
@@ -256,19 +290,17 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
 
         Parameters
         ----------
-        X, y, num_draws, random_state
+        X, y, sample_weight, num_draws, random_state
             As for :meth:`LogisticRegression.to_arviz`.
-        exposure : array of shape (rows,) or float, optional
+        exposure : array of shape (rows,), float or str, optional
 
         Returns
         -------
         InferenceData or DataTree
         """
-        if X is not None:
-            return export(self._fitted, self._read(X, y, exposure), num_draws, self._rng(random_state))
-        if exposure is not None:
-            raise InputError("to_arviz was given {argument} without {@X}.", cause="idle argument", argument="exposure")
-        return super().to_arviz(X, y, num_draws=num_draws, random_state=random_state)
+        bare = lacks_rows(X, y=y, sample_weight=sample_weight, exposure=exposure)
+        data = None if bare else self._encode(self._rows(X, y, sample_weight, exposure))
+        return export(self._fitted, data, num_draws, self._rng(random_state))
 
     @in_float64
     def sample_prior(
@@ -294,7 +326,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         -------
         ndarray of shape (n, rows)
         """
-        problem = self._posed(InMemory(exposed_rows(X, y, None, exposure)), MAP())
+        problem = self._posed(InMemory(exposed_rows(X, y, None, exposure, self._column(exposure, True))), MAP())
         return np.asarray(self._sample_prior(problem, check_count("n", n), self._rng(random_state)))
 
     @in_float64
@@ -311,28 +343,38 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         DataFrame
             A row for each feature, with ``rate_ratio``, and for a posterior ``low`` and ``high``.
         """
-        return ratio_table("rate_ratio", self._fitted if prob is None else self._posterior("An interval"), prob, per)
+        fit = self._fitted if prob is None else self._posterior("An interval")
+        return ratio_table("rate_ratio", fit, np.asarray(fit.result.flat()["coef"]), prob, per)
 
-    def _read(self, X: TableLike, y: VectorLike | None = None, exposure: Exposure = None) -> Data:
-        return self._reader().encode(self._fitted.encoding, self._counted(X, y, None, exposure))
+    def _column(self, exposure: Exposure, is_new_fit: bool = False) -> Hashable:
+        """The column of ``X`` that holds exposures, if any."""
+        if self.__sklearn_is_fitted__() and not is_new_fit:
+            return self._fitted.statistics.exposure_column
+        if not isinstance(self.exposure, str | numbers.Integral | None):
+            raise invalid("exposure", "the name of a column (numbers go to fit)", self.exposure)
+        return exposure if self.exposure is None and isinstance(exposure, str) else self.exposure
 
-    def _counted(self, X: TableLike, y: VectorLike | None, weight: VectorLike | None, exposure: Exposure) -> Rows:
+    def _remembering(self, column: Hashable) -> Self:
+        self._state = self._state.replace(statistics=self._state.statistics.replace(exposure_column=column))
+        return self
+
+    def _rows(
+        self,
+        X: TableLike,
+        y: VectorLike | None = None,
+        sample_weight: VectorLike | None = None,
+        exposure: Exposure = None,
+    ) -> Rows:
         """Rows whose counts are to be set beside those of any earlier fit."""
-        if y is not None and exposure is None and self.__sklearn_is_fitted__() and self._fitted.statistics.exposed:
-            template = "This model was fitted with exposure, so counts mean nothing without it. Pass exposure=."
-            raise InputError(template, cause="no exposure", argument="exposure")
-        return exposed_rows(X, y, weight, exposure)
-
-
-def exposed_rows(
-    X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None, exposure: Exposure = None
-) -> Rows:
-    rows = Rows.of(X, y, sample_weight)
-    if exposure is None:
-        return rows
-    table = rows.table if sample_weight is None else Table(X)
-    is_one = np.isscalar(exposure) and not isinstance(exposure, str)
-    values = vector("exposure", np.full(len(table), exposure) if is_one else exposure, table)
-    if len(rows.table) < len(table):  # a row of weight 0 is absent, whatever its exposure
-        values = values[np.asarray(sample_weight, float) != 0]
-    return rows._replace(beside={"exposure": read_numbers("exposure", values, rows.table, "positive")})
+        column, is_fitted = self._column(exposure), self.__sklearn_is_fitted__()
+        if is_fitted and self._fitted.statistics.exposed and exposure is None and column is None:
+            if y is not None:
+                template = "This model was fitted with exposure, so counts mean nothing without it. Pass exposure=."
+                raise InputError(template, cause="no exposure", argument="exposure")
+            template = (
+                "This model was fitted with exposure and is given none, so it predicts for one unit. Pass {argument} "
+                "(1 for rates). scikit-learn's scorers and cross_val_predict drop it: for those, name a column of X, "
+                "as in PoissonRegression(exposure='years')."
+            )
+            warn(Message(template, "unit exposure", argument="exposure"))
+        return rows_at_risk(self._framed(X) if is_fitted else X, y, sample_weight, exposure, column)

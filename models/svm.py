@@ -23,6 +23,7 @@ from pgm.core.wording import Message, sentences
 from pgm.inference import Data, Kernel, kernel_products, solve_dual
 
 from .discriminative.features import FeatureReader, ReadsFeatures, column_moments, finite_moments
+from .discriminative.selection import for_caller
 from .shared.estimator import Encoding
 from .shared.fingerprint import Fingerprint
 from .shared.supervised import ClassWeight, ReadsLabels, Supervised, class_weighted
@@ -166,7 +167,7 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         fit = self._fitted
         if fit.kernel.name != "linear":
             raise AttributeError("coef_ exists only for kernel='linear'.")
-        return self._sign() * fit.coef.T @ (fit.vectors - fit.center)
+        return for_caller(self._sign() * fit.coef.T @ (fit.vectors - fit.center), fit.encoding)
 
     @property
     def intercept_(self) -> np.ndarray:
@@ -279,7 +280,7 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         assert rows.whole is not None
         return digest.encoding, rows.whole, None
 
-    def _encode(self, encoding: Encoding, table: Table, y: pd.Series | None, weight: np.ndarray) -> Data:
+    def _data(self, encoding: Encoding, table: Table, y: pd.Series | None, weight: np.ndarray) -> Data:
         return self._reader().encode(encoding, Rows(table, y, weight))
 
     def _kernel(self, encoding: Encoding, data: Data) -> tuple[Kernel, np.ndarray]:
@@ -306,7 +307,7 @@ class SupportVectorClassifier(ReadsLabels, ReadsFeatures, Supervised):
         else:
             values = kernel_products(fit.kernel, rows, fit.vectors - fit.center, fit.coef)
         if not np.isfinite(values).all():
-            row = Table(X).row_name(int(np.isfinite(values).all(1).argmin()))
+            row = self._table(X).row_name(int(np.isfinite(values).all(1).argmin()))
             raise InputError("The kernel overflows float64 in {row}. Check its values.", cause="overflow", row=row)
         return values + fit.intercept
 

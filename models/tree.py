@@ -24,7 +24,7 @@ from pgm.core.precision import detached, in_float64
 from pgm.core.records import Record
 from pgm.core.row_wise import answered, row_wise
 from pgm.core.schema import Schema
-from pgm.core.tables import Table
+from pgm.core.tables import Table, no_columns
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import LEAF, Criterion, Data, Limits, SortedColumns, Tree, grow_tree
 
@@ -56,10 +56,12 @@ class ReadsColumns(Supervised):
         return tags
 
     def _learn(self, table: Table, y: pd.Series, weight: np.ndarray) -> tuple[Encoding, Data, object]:
-        encoding = Encoding(Schema.learn(table), self._classes(y))
-        return encoding, self._encode(encoding, table, y, weight), None
+        if not table.names:
+            raise no_columns(len(table))
+        encoding = Encoding(Schema.learn(table, predictors=True), self._classes(y))
+        return encoding, self._data(encoding, table, y, weight), None
 
-    def _encode(self, encoding: Encoding, table: Table, y: pd.Series | None, weight: np.ndarray) -> Data:
+    def _data(self, encoding: Encoding, table: Table, y: pd.Series | None, weight: np.ndarray) -> Data:
         X = densified(encoding.schema.encode(table, owner=type(self).__name__))
         return Data(X, None if y is None else self._response(encoding, y, table), weight)
 

@@ -1,6 +1,6 @@
 """Reading rows as a matrix of numeric features: text becomes indicators, and gaps are refused or marked."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,11 @@ from sklearn.utils import Tags
 
 from pgm.core.arguments import check_choice, invalid
 from pgm.core.errors import InputError, listing, plain, too_large, warn_ignored
+from pgm.core.levels import UNKNOWN, level_codes, plain_values
 from pgm.core.records import Record
 from pgm.core.schema import Schema
 from pgm.core.sources import Batch, Rows, Source
-from pgm.core.tables import Table
+from pgm.core.tables import Table, no_columns
 from pgm.core.targets import check_classes, encode_labels, learn_classes, read_numbers, require_target
 from pgm.core.types import VectorLike
 from pgm.core.wording import Message, sentences
@@ -23,6 +24,7 @@ from ..shared.estimator import Encoding, Estimator
 from ..shared.fingerprint import Fingerprint
 from ..shared.joining import joined, read_classes
 from ..shared.readers import Digest, Reader, Survey
+from .exposure import total_exposure
 
 _ROUNDING = 2e-15  # a spread below this share of the mean is a few units in the last place
 _GAP_ADVICE = Message(
@@ -51,6 +53,7 @@ class FeatureStatistics(Record):
     response: Moments | None
     exposed: bool = False  # whether the user gave an exposure
     factor: np.ndarray | None = None  # of the scatter of the features and ``y``, for least squares
+    exposure_column: Hashable = None  # of the user's table, if the exposure was one
 
 
 class FeatureReader(Reader):
@@ -66,7 +69,8 @@ class FeatureReader(Reader):
 
     def encode(self, encoding: Encoding, rows: Rows) -> Data:
         design = design_of(encoding)
-        columns = self._columns(encoding.schema, rows.table, design.fill is not None)
+        reader = self.replace(missing="indicator") if design.marks_gap.any() else self  # as it was in the fit
+        columns = reader._columns(encoding.schema, rows.table, design.fill is not None)
         return self._data(encoding, design.apply(columns), rows)
 
     def survey(self, source: Source[Rows], past: Digest | None = None) -> Survey:
@@ -76,7 +80,7 @@ class FeatureReader(Reader):
             return self._survey_partitions(source)
         rows = source.block
         classes = self._classes(rows, source.whole is None, past)
-        encoding = Encoding(Schema.learn(rows.table), classes) if past is None else past.encoding
+        encoding = Encoding(self._schema(rows.table), classes) if past is None else past.encoding
         X = self._columns(encoding.schema, rows.table, True, "warn" if past is None else "refuse")
         has_gaps = np.isnan(X).any(0) if self.missing == "indicator" else np.zeros(X.shape[1], bool)
         if (old := encoding.design) is not None:
@@ -97,7 +101,7 @@ class FeatureReader(Reader):
             raise InputError(f"{self.owner} needs its rows in memory. Fit X.compute(), or a sample of it.")
 
         def columns(rows: Rows) -> _Columns:
-            y, schema = require_target(rows.y, self.owner), Schema.learn(rows.table)
+            y, schema = require_target(rows.y, self.owner), self._schema(rows.table)
             gaps = np.isnan(self._columns(schema, rows.table, True))
             classes = learn_classes(y, least=0) if self.domain == "class" else None
             return _Columns(Encoding(schema, classes), gaps.any(0), ~gaps.all(0))
@@ -124,6 +128,11 @@ class FeatureReader(Reader):
         earlier = None if past is None else past.encoding.classes
         return stream_classes(y, self.classes, earlier) if is_stream else learn_classes(y)
 
+    def _schema(self, table: Table) -> Schema:
+        if self.every_level and not table.names:  # a kernel or a network has no use for an intercept alone
+            raise no_columns(len(table))
+        return Schema.learn(table, predictors=True)
+
     def _columns(self, schema: Schema, table: Table, can_fill: bool, unseen: str = "warn") -> np.ndarray:
         gaps = None if can_fill and self.missing == "indicator" else _GAP_ADVICE
         try:
@@ -143,7 +152,7 @@ class FeatureReader(Reader):
 
     def _data(self, encoding: Encoding, X: np.ndarray, rows: Rows) -> Data:
         if self.takes_exposure:
-            X = np.column_stack([X, rows.beside["exposure"] if rows.beside else np.ones(len(X))])
+            X = np.column_stack([X, total_exposure(rows)])
         if rows.y is None:
             return Data(X, None, rows.weight)
         if encoding.classes is None:
@@ -154,7 +163,8 @@ class FeatureReader(Reader):
         features, exposure = np.split(data.X, [len(design_of(encoding).names)], axis=1)
         is_number = data.y is not None and encoding.classes is None
         response = column_moments(np.column_stack([data.y, exposure]), data.weight) if is_number else None
-        return _Sums(column_moments(features, data.weight), response, data.weight.sum(), bool(rows.beside))
+        exposed = "exposure" in (rows.beside or ())
+        return _Sums(column_moments(features, data.weight), response, data.weight.sum(), exposed, _is_binary(features))
 
 
 class _Columns(NamedTuple):
@@ -176,25 +186,30 @@ class _Sums(NamedTuple):
     response: Moments | None
     total: float
     exposed: bool
+    binary: np.ndarray  # whether each feature has only been 0 or 1
 
     @classmethod
     def behind(cls, past: Digest, design: Design) -> "_Sums":
         """For a design that may mark the gaps of more columns."""
         moments, recoding = past.statistics.features, _places(past.encoding, design)
-        total = moments.count[0, 0]
+        counted = past.statistics.response or moments
+        total = counted.count[0, 0] if counted.count.size else past.n_rows
         filled = total * np.where(recoding.gap >= 0, moments.mean[:, recoding.gap], 0)
         count, mean, squares = map(recoding.widened, (filled, moments.mean, moments.squares))
-        return cls(Moments(total - count, mean, squares), past.statistics.response, total, past.statistics.exposed)
+        binary, before = np.ones(len(design.names), bool), design_of(past.encoding).binary
+        binary[recoding.kept] = False if before is None else before
+        features = Moments(total - count, mean, squares)
+        return cls(features, past.statistics.response, total, past.statistics.exposed, binary)
 
     def merge(self, later: "_Sums") -> "_Sums":
         features, response, total = merge_all(self[:3], later[:3])
-        return _Sums(features, response, total, self.exposed or later.exposed)
+        return _Sums(features, response, total, self.exposed or later.exposed, self.binary & later.binary)
 
     def filled(self, unfilled: Encoding) -> tuple[Encoding, FeatureStatistics]:
         design = design_of(unfilled)
         features = self.features.replace(count=np.full_like(self.features.mean, self.total))
-        encoding = unfilled if design.fill is None else unfilled.replace(design=design.replace(fill=features.mean[0]))
-        return encoding, FeatureStatistics(features, self.response, self.exposed)
+        design = design.replace(fill=None if design.fill is None else features.mean[0], binary=self.binary)
+        return unfilled.replace(design=design), FeatureStatistics(features, self.response, self.exposed)
 
 
 class Scales(NamedTuple):
@@ -203,7 +218,7 @@ class Scales(NamedTuple):
     center: np.ndarray
     spread: np.ndarray
     constant: np.ndarray
-    unit: np.ndarray  # the spread, or 1 for what has no units: levels, gaps and booleans
+    unit: np.ndarray  # the spread, or 1 for what has no units: levels, gaps, booleans and other 0s and 1s
     idle: np.ndarray  # constant, but not a level that never occurred, which can keep its prior
 
     @classmethod
@@ -212,6 +227,7 @@ class Scales(NamedTuple):
         spread = np.sqrt(moments.variance[0] + (moments.mean[0] - center) ** 2)
         spread = np.where(constant := spread <= _ROUNDING * abs(center), 1, spread)
         yes_or_no = design.is_indicator | (encoding.schema.domains[design.sources] == "binary")
+        yes_or_no |= False if design.binary is None else design.binary
         return cls(center, spread, constant, np.where(yes_or_no, 1, spread), constant & (design.codes < 0))
 
 
@@ -234,6 +250,16 @@ def design_of(encoding: Encoding) -> Design:
 
 def column_moments(X: np.ndarray, weight: np.ndarray) -> Moments:
     return collect_moments(lambda rows: X[rows], np.zeros(len(weight), np.int32), weight, 1)
+
+
+def _is_binary(features: np.ndarray) -> np.ndarray:
+    """Gaps aside. The first rows rule out most columns, and the rest are read in pieces that stay in cache."""
+    binary, start = np.ones(features.shape[1], bool), 0
+    while binary.any() and start < len(features):
+        stop = start + (max(1, 100_000 // binary.sum()) if start else 16)
+        block = features[start:stop] if binary.all() else features[start:stop, binary]
+        binary[binary], start = ((block == 0) | (block == 1) | np.isnan(block)).all(0), stop
+    return binary
 
 
 def finite_moments(encoding: Encoding, moments: Moments) -> Moments:
@@ -277,8 +303,10 @@ def stream_classes(y: pd.Series, declared: VectorLike | None, earlier: np.ndarra
         if y.nunique() < 2:
             raise InputError(f"The first batch has only one class, or none. {advice}")
         classes = learn_classes(y)
-    known = set(map(plain, classes))
-    if new := [label for label in y.dropna().unique() if plain(label) not in known]:
+    seen = plain_values(y.dropna().unique())
+    if new := [
+        label for label, code in zip(seen, level_codes(seen, map(plain, classes)), strict=True) if code == UNKNOWN
+    ]:
         template = "{argument} has the new label {new}, and the classes are {old}. {advice}"
         raise InputError(
             template, cause="new class", argument="y", new=listing(new), old=listing(classes), advice=advice

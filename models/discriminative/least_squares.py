@@ -99,4 +99,4 @@ def _exact_fit(outcome: str) -> Message:
 def _row_factor(statistics: FeatureStatistics) -> RowFactor:
     assert statistics.response is not None
     mean = np.append(statistics.features.mean, statistics.response.mean)
-    return RowFactor(mean, np.asarray(statistics.factor), float(statistics.features.count[0, 0]))
+    return RowFactor(mean, np.asarray(statistics.factor), float(statistics.response.count[0, 0]))

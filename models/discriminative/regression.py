@@ -8,6 +8,7 @@ The family chooses the baseline, the unit and the auxiliary sites' priors. Three
 row of coefficients each, which sum to zero.
 """
 
+import math
 from typing import ClassVar, Self, cast
 
 import numpy as np
@@ -18,12 +19,17 @@ from pgm.core.arguments import Seed, check_choice
 from pgm.core.beliefs import Effect
 from pgm.core.constrained import ContrastNormal
 from pgm.core.distributions import CenteredIntercept
+from pgm.core.errors import InputError, warn
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites
+from pgm.core.settings import MLE
+from pgm.core.sources import Rows
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
+from pgm.core.wording import Message
 from pgm.inference import RESPONSES, Data, Predictors, Response, Result
 
 from ..shared.definition import Axes, Problem
+from ..shared.design import Design
 from ..shared.fitted import Fit, Posed, Stated
 from ..shared.readers import Digest, Survey
 from ..shared.streaming import Streaming
@@ -31,8 +37,10 @@ from . import updates
 from .effects import feature_meant, outputs_meant, state_effect
 from .features import FeatureReader, ReadsFeatures, Scales, design_of
 from .least_squares import LeastSquaresReader, solve_exactly
+from .ratios import is_left_out
 from .regressor import Responder, ResponseModel
 from .screening import screened
+from .selection import for_caller
 from .solvers import solve_from_mode, solve_generically
 from .standard_form import WEIGHTS, StandardForm, held_at_zero, is_unpenalized
 
@@ -58,10 +66,11 @@ class RegressionModel(ResponseModel):
         baseline, unit = family.predictor_scale(digest.statistics.response, fit_intercept)
         loc = np.zeros((1 if classes is None else len(classes) - 1, len(scales.unit)))
         scale, idle = loc + PRIOR_SCALE * unit / scales.unit, scales.idle
+        references = _references(design_of(encoding), stated, fit_intercept)
         for belief in cast(tuple[Effect, ...], stated.beliefs):
             feature = feature_meant(design_of(encoding), belief, encoding.schema)
             state_effect(belief, feature, outputs_meant(belief, classes), "coef", claims, loc, scale)
-            idle[feature] = False
+            idle[feature] = references[feature] = False
 
         defaults: Priors = {"coef": ContrastNormal(loc, scale) if len(loc) > 1 else dist.Normal(loc[0], scale[0])}
         if fit_intercept:
@@ -69,12 +78,13 @@ class RegressionModel(ResponseModel):
             defaults["intercept"] = CenteredIntercept(zero + baseline, zero + PRIOR_SCALE * unit, center, "coef")
         model = cls(family, **stated.settle(defaults | family.auxiliary_priors(unit)))
         ignored = scales.constant if is_unpenalized(model, stated.settings) else idle & ("coef" not in stated.priors)
-        return model if "coef" in model.fixed else model.replace(pinned=held_at_zero(model, ignored))
+        return model if "coef" in model.fixed else model.replace(pinned=held_at_zero(model, ignored | references))
 
     def inputs(self, data: Data) -> Data:
         """A column after the features is the exposure, whose logarithm is the offset."""
         features, exposure = np.split(data.X, [self.priors["coef"].shape()[-1]], axis=1)
-        return data._replace(X=Predictors(features, np.log(exposure[:, 0]) if exposure.size else None))
+        with np.errstate(divide="ignore"):  # nothing is expected without any exposure
+            return data._replace(X=Predictors(features, np.log(exposure[:, 0]) if exposure.size else None))
 
     def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
         if problem.rows.whole is None:
@@ -113,7 +123,9 @@ class RegressionModel(ResponseModel):
     def predictor(self, X: np.ndarray, draws: Sites) -> np.ndarray:
         """Of encoded rows. Shape (rows, draws), or (rows, draws, classes) above two classes."""
         (features, offset), coef = self.inputs(Data(X)).X, draws["coef"]
-        predictor = (features @ coef.reshape(-1, coef.shape[-1]).T).reshape(len(X), *coef.shape[:-1])
+        predictor = (features @ coef.reshape(math.prod(coef.shape[:-1]), coef.shape[-1]).T).reshape(
+            len(X), *coef.shape[:-1]
+        )
         predictor += draws.get("intercept", 0)
         return predictor if offset is None else predictor + offset[:, None]
 
@@ -128,6 +140,16 @@ class RegressionModel(ResponseModel):
         if posed.encoding.classes is not None:
             return super().replicate(posed, data, draws, rng)
         return {"y": np.asarray(self.responder(draws, rng)(data.X, 0)).T}
+
+
+def _references(design: Design, stated: Stated, fit_intercept: bool) -> np.ndarray:
+    """The levels whose coefficient is held at 0, since the first level has no rows and they take its place.
+
+    The features stay the same, so a stream can meet that level later, and a user's own prior for each keeps its place.
+    """
+    prior = stated.priors.get("coef")
+    is_stated = prior is not None and math.prod(prior.shape()) > 1 and not isinstance(stated.settings, MLE)
+    return design.references & (fit_intercept and "intercept" not in stated.fixed and not is_stated)
 
 
 class BaseRegression(ReadsFeatures, Streaming[RegressionModel]):
@@ -158,7 +180,7 @@ class BaseRegression(ReadsFeatures, Streaming[RegressionModel]):
     @property
     def coef_(self) -> np.ndarray:
         """Shape (features,)."""
-        return self.params_["coef"]
+        return for_caller(self.params_["coef"], self._fitted.encoding)
 
     @property
     def intercept_(self) -> float | np.ndarray:
@@ -172,14 +194,28 @@ class BaseRegression(ReadsFeatures, Streaming[RegressionModel]):
         return np.fromiter(names, dtype=object, count=len(names))
 
     def _reader(self, classes: VectorLike | None = None) -> FeatureReader:
-        check_choice("fit_intercept", self.fit_intercept, (True, False))
         family = RESPONSES[self._family]
         kind, counts = LeastSquaresReader if family.least_squares else FeatureReader, family.domain == "count"
         return kind(
             type(self).__name__, self.missing, family.domain, classes, takes_exposure=counts, takes_partitions=True
         )
 
+    def _encode(self, rows: Rows) -> Data:
+        data, encoding = super()._encode(rows), self._fitted.encoding
+        design = design_of(encoding)
+        for feature in np.flatnonzero(is_left_out(self._fitted) & design.references):
+            j = design.sources[feature]
+            if (data.X[:, np.flatnonzero((design.sources == j) & (design.codes > 0))].sum(1) == 0).any():
+                template = "Column {column!r} has {level!r}, which had no rows in training, and is taken as {other!r}."
+                level, other = (encoding.schema.levels[j][code] for code in (0, design.codes[feature]))
+                warn(Message(template, "unseen level", column=encoding.schema.names[j], level=level, other=other))
+        return data
+
     def _model(self, survey: Survey, stated: Stated) -> RegressionModel:
+        check_choice("fit_intercept", self.fit_intercept, (True, False))
         classes = survey.digest.encoding.classes
+        if not self.fit_intercept and not design_of(survey.digest.encoding).names:
+            template = "{@X} gives no feature, so with {@fit_intercept=False} there is nothing to estimate."
+            raise InputError(template, cause="empty table", argument="X")
         family = RESPONSES["categorical" if classes is not None and len(classes) > 2 else self._family]
         return self._definition.of(family, survey.digest, stated, self.fit_intercept)

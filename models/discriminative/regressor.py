@@ -57,7 +57,7 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
         -------
         ndarray of shape (rows,)
         """
-        return self._means(Rows.of(X))
+        return self._means(self._rows(X))
 
     @in_float64
     def predict_draws(
@@ -76,7 +76,7 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
         -------
         DataArray with axes (chain, draw, row)
         """
-        return self._draws(Rows.of(X), kind, random_state)
+        return self._draws(self._rows(X), kind, random_state)
 
     @row_wise
     def predict_interval(
@@ -95,7 +95,7 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
         -------
         low, high : ndarray of shape (rows,)
         """
-        return self._interval(Rows.of(X), prob, kind, random_state)
+        return self._interval(self._rows(X), prob, kind, random_state)
 
     @in_float64
     def sample_y(self, X: TableLike, n: int = 1, *, random_state: Seed = None) -> np.ndarray:
@@ -112,7 +112,7 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
         -------
         ndarray of shape (n, rows)
         """
-        return self._sample(Rows.of(X), n, random_state)
+        return self._sample(self._rows(X), n, random_state)
 
     def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
         """The share of the variance of ``y`` that :meth:`predict` explains.
@@ -166,7 +166,7 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
         self, rows: Rows, draws: Sites, rng: np.random.Generator | None, finish: Callable[[Array], np.ndarray]
     ) -> np.ndarray:
         """``finish`` of each block's responses (means, without ``rng``), which have shape (rows, draws)."""
-        X, respond = self._reader().encode(self._fitted.encoding, rows).X, self._fitted.model.responder(draws, rng)
+        X, respond = self._encode(rows).X, self._fitted.model.responder(draws, rng)
         size = block_rows(X.shape[1] + len(next(iter(draws.values()))))
         return map_rows(lambda block, numbers: finish(respond(block, numbers[0])), X, np.arange(len(X)), size=size)
 

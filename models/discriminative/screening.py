@@ -27,7 +27,8 @@ def screened(form: StandardForm) -> tuple[StandardForm, list[str]]:
 
 
 def _warn_of_constants(form: StandardForm) -> None:
-    encoding, ignored = form.problem.encoding, np.flatnonzero(~form.glm.free[0, 1:])
+    encoding = form.problem.encoding
+    ignored = np.flatnonzero(~form.glm.free[0, 1:] & ~design_of(encoding).references)
     if len(ignored) and form.is_unpenalized and not isinstance(form.problem.settings, PointMethod):
         template = "Column {columns} is constant, so a flat prior leaves no posterior. Drop it."
         column = design_of(encoding).names[ignored[0]]

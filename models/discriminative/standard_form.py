@@ -132,7 +132,10 @@ def _quadratic(prior: dist.Distribution | None, n_outputs: int, width: int) -> t
         return np.zeros((width, n_outputs)), np.zeros((width, n_outputs, n_outputs))
     if not isinstance(prior, dist.Normal | ContrastNormal):
         return None
-    loc, scale = (np.reshape(value, (-1, width)).T for value in np.broadcast_arrays(prior.loc, prior.scale))
+    loc, scale = (
+        np.reshape(value, (-1, width) if width else np.atleast_2d(value).shape).T
+        for value in np.broadcast_arrays(prior.loc, prior.scale)
+    )
     if zero_sum:
         centering = _centering(n_outputs)
         precision = np.einsum("kc,jk,kd->jcd", centering, scale**-2, centering)

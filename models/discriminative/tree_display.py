@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgm.core.arguments import check_count
+from pgm.core.dates import TIME_KINDS, spelled_days
 from pgm.core.errors import InputError
 from pgm.inference import LEAF, Tree
 from pgm.io.drawing import one_line
@@ -41,8 +42,10 @@ class TreeView:
             test = f"{'not in' if takes_gaps else 'in'} {{{levels}}}"
         elif threshold == np.inf:
             return f"{name} is {'missing' if takes_gaps else 'not missing'}"
-        elif self.schema.dtypes.get(j) == "bool":
+        elif (kind := self.schema.dtypes.get(j, "")) == "bool":
             test = f"is {not left}"
+        elif kind in TIME_KINDS:
+            test = f"{'<=' if left else '>'} {spelled_days(threshold, kind)}"
         else:
             test = f"{'<=' if left else '>'} {threshold:.{6 if brief and abs(threshold) < 1e4 else 15}g}"
         return f"{name} {test}{', or missing' * bool(takes_gaps)}"

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pgm.core.errors import listing
+from pgm.core.errors import listing, warn_ignored
 from pgm.core.records import Sites
 from pgm.core.settings import MLE
 from pgm.core.wording import Message
@@ -14,6 +14,7 @@ from pgm.inference import (
     Gaussian,
     Moments,
     Part,
+    Population,
     Result,
     Scatter,
     Totals,
@@ -26,7 +27,7 @@ from pgm.inference import (
 
 from ..shared.conjugate import Expect, Expectation, NoEstimateError
 from ..shared.definition import Problem
-from ..shared.fitted import Fit
+from ..shared.fitted import Fit, Posed
 from .checks import ALL_MISSING, check_classes_allowed, no_estimate
 from .labelled import Labelled, Pick
 from .statistics import ExpectedScatter, GroupStatistics
@@ -48,6 +49,33 @@ class CorrelatedClasses(Labelled):
         family = self.parts[0].family
         assert isinstance(family, Correlated)
         return family
+
+    @property
+    def is_blank(self) -> bool:
+        return not np.isnan(self.constants[self.columns]).all()
+
+    def ignoring_all(self, overall: Moments) -> Self:
+        """For columns of which none varies. Sites cannot be empty, so they are fixed alike in every class."""
+        fixed = {"mean": overall.mean, "covariance": np.eye(len(self.columns))}
+        fixed = {site: np.zeros(self.priors[site].shape()) + value for site, value in fixed.items()}
+        return self.replace(constants=np.where(overall.count > 0, overall.mean, np.nan)[0], fixed=self.fixed | fixed)
+
+    def warn_of_ignored(self, problem: Problem[Self]) -> None:
+        if self.is_blank:
+            warn_ignored(problem.encoding.schema.names)
+        else:
+            super().warn_of_ignored(problem)
+
+    def population(self, posed: Posed[Self], draws: Sites) -> Population:
+        return self._of_used(super().population(posed, draws))
+
+    def by_class(self, fit: Fit[Self]) -> Population:
+        return self._of_used(super().by_class(fit))
+
+    def _of_used(self, population: Population) -> Population:
+        if not self.is_blank:
+            return population
+        return Population([], population.weights, population.n_draws, self.constants, population.by_draw)
 
     def settled(self, statistics: GroupStatistics) -> Totals:
         assert statistics.scatter is not None
@@ -76,6 +104,8 @@ class CorrelatedClasses(Labelled):
             self.estimate(problem)
 
     def check_mle_exists(self, problem: Problem[Self]) -> None:
+        if self.is_blank:
+            return
         statistics = problem.statistics
         unobserved = (statistics.parts[0].count[:-1, self.columns] == 0) & (statistics.scatter.count == 0)
         for k, i in np.argwhere(unobserved & ~self.absent(statistics)[:, None] & isinstance(problem.settings, MLE))[:1]:

@@ -32,6 +32,7 @@ from ..shared.filling import with_rows
 from ..shared.fitted import Fit, Stated
 from ..shared.readers import Reader, Survey
 from ..shared.streaming import Merging
+from .gaussians import GAUSSIANS
 from .grouped import Grouped
 from .inputs import with_inputs
 from .labelled import Labelled
@@ -89,8 +90,8 @@ class Generative(Memberships[G]):
         table or list of tables
             In the form of ``X``; a list if ``draws`` is given.
         """
-        population, rng, given = self._population, self._rng(random_state), Rows.of(X, y)
-        data = self._reader().encode(encoding := self._fitted.encoding, given)
+        population, rng, given = self._population, self._rng(random_state), self._rows(X, y)
+        data, encoding = self._encode(given), self._fitted.encoding
         rows = np.flatnonzero(np.isnan(data.X.sum(1)))
         picks = [None] if draws is None else rng.integers(population.n_draws, size=check_count("draws", draws))
         filled: list[list[Matrix]] = [[data.X[:0]] for _ in picks]
@@ -210,6 +211,10 @@ class GenerativeClassifier(Generative[L], Classifier[L], Merging[L]):
 
     def _reader(self, classes: VectorLike | None = None) -> ClassReader:
         return ClassReader(type(self).__name__, self.forgetting, *self._families(), classes)
+
+    def _encoder(self) -> ClassReader:
+        gaussian = GAUSSIANS["full" if self._fitted.encoding.families is None else "diag"]
+        return ClassReader(type(self).__name__, 0.0, None, gaussian)
 
     def _add(self, batch: Source[Rows], reader: Reader) -> Self:
         return super()._add(batch, reader.replace(stated=self._stated(settings_for(self.method))))

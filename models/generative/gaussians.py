@@ -34,6 +34,7 @@ def covariance_matrices(fit: Fit[Grouped]) -> np.ndarray:
         own = family.covariances(draws).mean(0)
     else:
         own = (family.marginal(draws)["scale"] ** 2).mean(0)[..., None] * np.eye(len(used))
+    own = own * np.isnan(fit.model.constants[part.modelled])
     return placed(own, (size, len(part.columns), len(part.columns)), range(size), used, used)
 
 

@@ -18,7 +18,7 @@ from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Data, best_path
 
 from ..shared.classifier import quantiles
-from ..shared.export import export
+from ..shared.export import export, lacks_rows
 from ..shared.filling import with_rows
 from ..shared.program import ProgramEstimator
 from . import hmm_states
@@ -435,7 +435,7 @@ class SequenceEstimator(ProgramEstimator[States]):
             In the form of ``X``; a list if ``draws`` is given.
         """
         fit, rng, (own, data) = self._fitted, self._rng(random_state), self._sequences(X, None, lengths)
-        schema, tables, encoded = fit.encoding.schema, [], self._reader().steps(fit.encoding, own.rows)
+        schema, tables, encoded = fit.encoding.schema, [], self._encoder().steps(fit.encoding, own.rows)
         gaps = np.flatnonzero(np.isnan(encoded[:, : len(schema.names)]).any(1))
         rows, ranks = np.sort(own.order[gaps]), np.argsort(own.order[gaps])
         steps, filled = own.answering(fit.model.lags)[own.order[gaps]], encoded[gaps]
@@ -505,6 +505,7 @@ class SequenceEstimator(ProgramEstimator[States]):
         *,
         lengths: VectorLike | None = None,
         states: StatesLike = None,
+        sample_weight: VectorLike | None = None,
         num_draws: int | None = None,
         random_state: Seed = None,
     ) -> Any:
@@ -515,8 +516,8 @@ class SequenceEstimator(ProgramEstimator[States]):
 
         Parameters
         ----------
-        X, y, lengths, states
-            As for :meth:`fit`.
+        X, y, lengths, states, sample_weight
+            As for :meth:`fit`. A sequence appears as often as it counts, so weights are whole numbers.
         num_draws : int, optional
             Thin each chain to this many draws.
         random_state : int or Generator, optional
@@ -526,8 +527,10 @@ class SequenceEstimator(ProgramEstimator[States]):
         -------
         InferenceData or DataTree
         """
-        data = None if X is None and y is None else self._sequences(X, y, lengths, states)[1]
-        return export(self._fitted, data, num_draws, self._rng(random_state))
+        if lacks_rows(X, y=y, sample_weight=sample_weight):
+            return export(self._fitted, None, num_draws, self._rng(random_state))
+        data = self._sequences(X, y, lengths, states, sample_weight)[1]
+        return export(self._fitted, data, num_draws, self._rng(random_state), data.y[:, 0].cumsum())
 
     @in_float64
     def sample_prior(
@@ -597,15 +600,20 @@ class SequenceEstimator(ProgramEstimator[States]):
         return np.eye(size := self._fitted.model.size)[position(state, range(size), "state")]
 
     def _sequences(
-        self, X: SequencesLike, y: VectorLike | None, lengths: VectorLike | None, states: StatesLike = None
+        self,
+        X: SequencesLike,
+        y: VectorLike | None,
+        lengths: VectorLike | None,
+        states: StatesLike = None,
+        sample_weight: VectorLike | None = None,
     ) -> tuple[Sequences, Data]:
-        own = read_sequences(X, y, lengths, states, None, self._fitted.model.size, self.sequence)
-        return own, self._reader().encode(self._fitted.encoding, own.rows)
+        own = read_sequences(X, y, lengths, states, sample_weight, self._fitted.model.size, self.sequence)
+        return own, self._encode(own.rows)
 
     def _steps(self, X: SequencesLike, lengths: VectorLike | None, states: StatesLike) -> tuple[Data, np.ndarray]:
         """The modelled steps, and the one that answers for each of the user's rows."""
         own, data = self._sequences(X, None, lengths, states)
         return data, own.answering(self._fitted.model.lags)
 
-    def _read(self, X: SequencesLike, y: VectorLike | None = None) -> Data:
-        return self._sequences(X, y, None)[1]
+    def _read(self, X: SequencesLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None) -> Data:
+        return self._sequences(X, y, None, None, sample_weight)[1]

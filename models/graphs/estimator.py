@@ -28,7 +28,7 @@ from ..shared.estimator import Encoding
 from ..shared.fingerprint import Fingerprint
 from ..shared.fitted import Fit
 from ..shared.program import ProgramEstimator
-from .definition import GraphDefinition
+from .definition import GraphDefinition, NodeReader
 from .node_states import Assignment, decode_table, has_known_states, node_at
 from .queries import Question
 from .row_queries import RowQuestions
@@ -236,7 +236,7 @@ class GraphicalModel(ProgramEstimator[G]):
         -------
         DataFrame of shape (rows, states)
         """
-        return RowQuestions(self._fitted, Table(X), target).probabilities()
+        return RowQuestions(self._fitted, self._table(X), target).probabilities()
 
     @row_wise
     def predict(self, X: TableLike, target: Hashable) -> np.ndarray:
@@ -269,7 +269,7 @@ class GraphicalModel(ProgramEstimator[G]):
         -------
         low, high : ndarray of shape (rows, states)
         """
-        return RowQuestions(self._posterior("predict_interval"), Table(X), target).interval(tails(prob))
+        return RowQuestions(self._posterior("predict_interval"), self._table(X), target).interval(tails(prob))
 
     @in_float64
     def predict_draws(self, X: TableLike, target: Hashable) -> "xarray.DataArray":
@@ -284,7 +284,7 @@ class GraphicalModel(ProgramEstimator[G]):
         -------
         DataArray of shape (chain, draw, row, state)
         """
-        return RowQuestions(self._posterior("predict_draws"), Table(X), target).draws()
+        return RowQuestions(self._posterior("predict_draws"), self._table(X), target).draws()
 
     @row_wise
     def score_samples(self, X: TableLike) -> np.ndarray:
@@ -299,7 +299,7 @@ class GraphicalModel(ProgramEstimator[G]):
         -------
         ndarray of shape (rows,)
         """
-        return RowQuestions(self._fitted, Table(X)).log_probabilities()
+        return RowQuestions(self._fitted, self._table(X)).log_probabilities()
 
     def score(self, X: TableLike, y: None = None) -> float:
         """The mean of :meth:`score_samples`.
@@ -338,7 +338,7 @@ class GraphicalModel(ProgramEstimator[G]):
         -------
         DataFrame or ndarray of the shape of X, or a list of ``draws`` of them
         """
-        rows, rng = RowQuestions(self._fitted, Table(X)), self._rng(random_state)
+        rows, rng = RowQuestions(self._fitted, self._table(X)), self._rng(random_state)
         return rows.filled() if draws is None else rows.filled_at_random(check_count("draws", draws), rng)
 
     def markov_blanket(self, node: Hashable) -> list[Hashable]:
@@ -426,6 +426,9 @@ class GraphicalModel(ProgramEstimator[G]):
         """One that saw no rows was only stated, and goes on following its arguments."""
         if not isinstance(state, Fit) or state.fingerprint.n_rows:
             super()._restore(state)
+
+    def _encoder(self) -> NodeReader:
+        return NodeReader(type(self).__name__)
 
     def _skeleton(self) -> tuple[Schema, Scopes]:
         return (fit := self._fitted).encoding.schema, fit.model.graph.scopes

@@ -10,7 +10,8 @@ import pandas as pd
 
 from pgm.core.arguments import check_count, invalid
 from pgm.core.errors import InputError, listing, plain, warn
-from pgm.core.schema import Schema, factorize, sorted_levels
+from pgm.core.levels import UNKNOWN, factorize, level_codes, sorted_levels, warn_if_read_as_gap
+from pgm.core.schema import Schema
 from pgm.core.tables import Table, is_sparse
 from pgm.core.wording import Message, sentences
 from pgm.inference import GAP
@@ -22,7 +23,6 @@ StatesLike: TypeAlias = Mapping[Hashable, Sequence[Hashable] | int] | None
 Assignment: TypeAlias = Mapping[Hashable, Hashable] | pd.Series | None
 
 _MOST_FRACTIONS, _MOST_NUMBERS = 10, 100  # distinct values, above which a column is taken to be continuous
-_READ_AS_GAPS = ("None", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL")  # by pandas.read_csv
 _BIN_IT = Message(
     "Nodes are discrete: bin it, for instance with pandas.cut, or list its states in states.", "continuous node"
 )
@@ -105,9 +105,8 @@ def never_observed(node: Hashable) -> Message:
 
 def spelled_as(states: Sequence[Hashable], values: Iterable[Hashable]) -> tuple[Hashable, ...]:
     """The values, with each that stands for one of the states replaced by it."""
-    known = set(states)
-    found = (v if v in known else next((s for s in states if _spelled_alike(v, s)), v) for v in map(plain, values))
-    return tuple(dict.fromkeys(found))
+    codes = level_codes(given := list(map(plain, values)), states)
+    return tuple(dict.fromkeys(v if code == UNKNOWN else states[code] for v, code in zip(given, codes, strict=True)))
 
 
 def check_discrete(node: Hashable, states: Iterable[Hashable], most_fractions: int = _MOST_FRACTIONS) -> bool:
@@ -186,12 +185,8 @@ def encode_table(schema: Schema, table: Table, skip: int | None = None) -> np.nd
                 where = Message(" (in {row})", row=table.row_name(int(np.argmax(found == i))))
                 known[value] = state_code(node, states, value, where)
         codes[j] = np.array([*(known[value] for value in seen), GAP])[found]
-        if (lost := [s for s in states if s in _READ_AS_GAPS and s not in seen]) and seen and found.min() == GAP:
-            template = (
-                "Column {column!r} has gaps but never its state {states}, which pandas.read_csv reads as a gap. If "
-                "that happened, read the file with keep_default_na=False, na_values=['']."
-            )
-            warn(Message(template, "state read as gap", column=node, states=listing(lost)))
+        if found.min() == GAP:
+            warn_if_read_as_gap(node, states, seen, "state")
     return codes
 
 
@@ -278,10 +273,8 @@ def _columns(nodes: tuple[Hashable, ...], table: Table, quiet: bool = False, ski
 def _code_of(states: Sequence[Hashable], value: object) -> int | None:
     if not isinstance(value, Hashable) or value is pd.NA:
         return None
-    if value in states:
-        return states.index(value)
-    alike = [i for i, state in enumerate(states) if _spelled_alike(value, state)]
-    return alike[0] if len(alike) == 1 else None
+    (code,) = level_codes([value], states)
+    return None if code == UNKNOWN else code
 
 
 def _has_types(table: Table, node: Hashable, declared: States) -> bool:
@@ -307,21 +300,10 @@ def _levels(node: Hashable, column: pd.Series, chunk: bool = False) -> tuple[Has
     return sorted_levels(int(value) if whole and isinstance(value, float) else value for value in seen)
 
 
-def _spelled_alike(value: object, state: object) -> bool:
-    text, other = (value, state) if isinstance(value, str) else (state, value)
-    if not isinstance(text, str) or isinstance(other, str):
-        return False
-    if isinstance(other, bool):
-        return text.lower() == str(other).lower()
-    try:
-        return float(text) == other if isinstance(other, numbers.Real) else text == str(other)
-    except ValueError:
-        return False
-
-
 def _like(state: Hashable, seen: list[Hashable]) -> Hashable:
     if not seen or isinstance(state, str) == isinstance(seen[0], str):
         return state
     candidates = [*seen, str(state)] if isinstance(seen[0], str) else [*seen, pd.to_numeric(state, "coerce")]
     candidates += [True, False]
-    return next((plain(value) for value in candidates if _spelled_alike(plain(value), state)), state)
+    codes = level_codes(spellings := list(map(plain, candidates)), [state])
+    return next((v for v, code in zip(spellings, codes, strict=True) if code != UNKNOWN and v != state), state)

@@ -42,10 +42,10 @@ def write_rows(encoding: Encoding, fingerprint: Fingerprint) -> Values:
     return {
         "schema": named(encoding.schema, "names", "domains", "levels", "dtypes", "form"),
         "classes": encoding.classes,
-        "features": optional(encoding.design, "names", "sources", "codes", "fill"),
+        "features": optional(encoding.design, "names", "sources", "codes", "fill", "binary"),
         "families": encoding.families,
         **{name: design.to_values() for name in _INPUTS if (design := getattr(encoding, name))},
-        "fingerprint": named(fingerprint, "n_rows", "weighted", "outer", "whole", "sampled"),
+        "fingerprint": named(fingerprint, "n_rows", "weighted", "outer", "whole", "sampled", "weighed"),
     }
 
 

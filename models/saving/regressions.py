@@ -17,7 +17,7 @@ _SUMMARY = ("center", "spread", "weights", "gradient", "hessian", "total", "gues
 
 
 def write(fit: Fit[Model]) -> Values:
-    structure = named(fit.statistics, "exposed") if isinstance(fit.model, PoissonModel) else {}
+    structure = named(fit.statistics, "exposed", "exposure_column") if isinstance(fit.model, PoissonModel) else {}
     return write_fit(fit, structure, _write_statistics(fit.statistics), _write_memory(fit.result.memory))
 
 
@@ -32,7 +32,7 @@ def read_logistic(values: Values) -> Fit[Model]:
 
 
 def read_poisson(values: Values) -> Fit[Model]:
-    statistics = _read_statistics(values).replace(exposed=values["structure"]["exposed"])
+    statistics = _read_statistics(values).replace(**values["structure"])
     return read_fit(values, PoissonModel(RESPONSES["poisson"]), statistics, _read_summary(values["memory"]))
 
 

@@ -8,17 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 
-from pgm.core.arguments import tails
-from pgm.core.errors import InputError, listing
+from pgm.core.arguments import Seed, check_count, tails
+from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.records import Array
 from pgm.core.row_wise import answered, row_wise
 from pgm.core.tables import Matrix, Table
+from pgm.core.targets import accuracy
 from pgm.core.types import TableLike, VectorLike
-from pgm.inference import block_rows, map_rows
+from pgm.inference import block_rows, draw_levels, map_rows
 from pgm.io.arviz import coordinate
 
 from .fitted import Fit
@@ -74,7 +74,7 @@ class Memberships(ProgramEstimator[D]):
         -------
         ndarray of shape (rows, classes)
         """
-        return self._by_row(Table(X), self._scores(self._fitted), _probabilities)
+        return self._by_row(self._table(X), self._scores(self._fitted), _probabilities)
 
     @row_wise
     def predict_log_proba(self, X: TableLike) -> np.ndarray:
@@ -88,7 +88,7 @@ class Memberships(ProgramEstimator[D]):
         -------
         ndarray of shape (rows, classes)
         """
-        return self._by_row(Table(X), self._scores(self._fitted), _log_probabilities)
+        return self._by_row(self._table(X), self._scores(self._fitted), _log_probabilities)
 
     @in_float64
     def predict_draws(self, X: TableLike) -> "xarray.DataArray":
@@ -105,7 +105,7 @@ class Memberships(ProgramEstimator[D]):
         """
         import xarray
 
-        fit, table, axis = self._posterior("predict_draws"), Table(X), self._group_axis
+        fit, table, axis = self._posterior("predict_draws"), self._table(X), self._group_axis
         shape = (len(table), *fit.result.shape, len(self.classes_))
         check_fits(np.prod(shape, dtype=float), "The draws", "Pass fewer rows, or use predict_interval.")
         draws = self._by_row(table, self._scores_by_draw(fit), _softmax).reshape(shape)
@@ -127,7 +127,7 @@ class Memberships(ProgramEstimator[D]):
         low, high : ndarray of shape (rows, classes)
         """
         scores, levels = self._scores_by_draw(self._posterior("predict_interval")), tails(prob)
-        ends = self._by_row(Table(X), scores, lambda block: quantiles(_softmax(block).swapaxes(1, 2), levels))
+        ends = self._by_row(self._table(X), scores, lambda block: quantiles(_softmax(block).swapaxes(1, 2), levels))
         return ends[..., 0].copy(), ends[..., 1].copy()
 
     @row_wise
@@ -144,7 +144,7 @@ class Memberships(ProgramEstimator[D]):
             The ``total``, its ``aleatoric`` part, and the ``epistemic`` rest: what the draws disagree about, which
             more training data would remove.
         """
-        scores, table = self._scores_by_draw(self._posterior("uncertainty")), Table(X)
+        scores, table = self._scores_by_draw(self._posterior("uncertainty")), self._table(X)
         entropies = self._by_row(table, scores, _entropies)
         return pd.DataFrame(entropies, index=table.index, columns=["total", "aleatoric", "epistemic"])
 
@@ -190,10 +190,34 @@ class Classifier(ClassifierMixin, Memberships[D]):
         float
         """
         guess, y, sample_weight = answered(self.predict, X, y=y, sample_weight=sample_weight)
-        try:
-            return accuracy_score(y, guess, sample_weight=sample_weight)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"y cannot be scored against the classes {listing(self.classes_)}: {error}") from error
+        return accuracy(guess, y, sample_weight, self.classes_)
+
+
+class DiscriminativeClassifier(Classifier[D]):
+    """A model of the label given the row."""
+
+    @in_float64
+    def sample_y(self, X: TableLike, n: int = 1, *, random_state: Seed = None) -> np.ndarray:
+        """New labels.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        n : int
+            The number of sets. Each comes from one draw of the parameters.
+        random_state : int or Generator, optional
+            By default the estimator's own.
+
+        Returns
+        -------
+        ndarray of shape (n, rows)
+        """
+        fit, table, rng = self._fitted, self._table(X), self._rng(random_state)
+        check_fits(3 * check_count("n", n) * len(table) * len(self.classes_), "The draws", "Ask for fewer at a time.")
+        picks = rng.integers(fit.result.n_draws, size=n)
+        result = fit.result.replace(draws={site: value[picks][None] for site, value in fit.result.flat().items()})
+        probabilities = self._by_row(table, self._scores_by_draw(fit.replace(result=result)), _softmax)
+        return self.classes_[draw_levels(rng, probabilities.reshape(n * len(table), -1)).reshape(-1, n).T]
 
 
 def refuse_impossible(values: np.ndarray, table: Table, rows: np.ndarray | None = None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from pgm.core.errors import InputError, listing
+from pgm.core.dates import term_name
 from pgm.core.memory import check_fits
 from pgm.core.records import Record
 from pgm.core.schema import Schema
@@ -12,6 +12,7 @@ from pgm.core.tables import Matrix, dense, is_sparse
 from pgm.core.wording import Message
 
 NUMBER, GAP = -1, -2
+_NO_ROWS = 1e-12  # a share of the rows that rounding alone could give
 _TOO_WIDE = Message("Keep fewer columns, or use NaiveBayes(families='multinomial'), which stays sparse.", "too wide")
 
 
@@ -28,12 +29,15 @@ class Design(Record):
         The level that it indicates, -1 for the number itself, or -2 for a gap.
     fill : ndarray or None
         Its training mean, which stands in for an unknown value. ``None`` if there can be none.
+    binary : ndarray of bool or None
+        Whether it was 0 or 1 in every training row. ``None`` until the rows are read, and in older files.
     """
 
     names: tuple[Hashable, ...]
     sources: np.ndarray
     codes: np.ndarray
     fill: np.ndarray | None
+    binary: np.ndarray | None = None
 
     @classmethod
     def blank(cls, schema: Schema, has_gaps: np.ndarray, every_level: bool) -> "Design":
@@ -44,13 +48,11 @@ class Design(Record):
                 levels = enumerate(schema.levels[j])
                 features += [(f"{name}[{level}]", j, code) for code, level in levels if code or every_level]
             else:
-                features.append((name, j, NUMBER))
+                features.append((term_name(name, schema.dtypes.get(j)), j, NUMBER))
             if has_gaps[j]:
                 features.append((f"{name}[missing]", j, GAP))
-        if not features:
-            raise InputError(f"Every column ({listing(schema.names)}) has a single level, so there is no feature.")
-        names, sources, codes = zip(*features, strict=True)
-        return cls(unique_names(names), np.array(sources), np.array(codes), None)
+        names, sources, codes = ([feature[i] for feature in features] for i in range(3))
+        return cls(unique_names(names), np.array(sources, int), np.array(codes, int), None)
 
     @property
     def is_indicator(self) -> np.ndarray:
@@ -65,6 +67,16 @@ class Design(Record):
         """For each feature, the one that marks where it was filled, or -1."""
         last = np.searchsorted(self.sources, self.sources, side="right") - 1
         return np.where(self.marks_gap[last] & ~self.marks_gap, last, -1)
+
+    @property
+    def references(self) -> np.ndarray:
+        """For a design without each column's first level: where that has no rows, the first level that has some."""
+        found = np.zeros(len(self.names), bool)
+        if self.fill is not None:
+            shares = np.where(self.codes > 0, self.fill, 0)
+            for j in np.flatnonzero(np.bincount(self.sources, shares) > 1 - _NO_ROWS):
+                found[np.argmax((self.sources == j) & (shares > 0))] = True
+        return found
 
     def places_in(self, wider: "Design") -> np.ndarray:
         """The position of each feature in a design that marks the gaps of more columns."""

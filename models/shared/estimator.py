@@ -1,17 +1,25 @@
 """What every estimator shares: its columns, its one fitted state, and saving."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from pgm.core.arguments import position
+from pgm.core.errors import InputError
 from pgm.core.formula import FormulaDesign
 from pgm.core.precision import in_float64
 from pgm.core.records import Record
 from pgm.core.schema import Schema, locate
-from pgm.inference import Declared
+from pgm.core.settings import settings_for
+from pgm.core.sources import Rows
+from pgm.core.tables import Table, as_row_or_column
+from pgm.core.types import TableLike, VectorLike
+from pgm.inference import Data, Declared
 from pgm.io.archive import write_archive
 from pgm.io.codec import class_name, encode_each
 from pgm.io.paths import PathLike
@@ -75,6 +83,46 @@ class Estimator(BaseEstimator):
         """Take back the ``_fitted`` that was saved."""
         self._state = state
 
+    def _framed(self, X: TableLike) -> TableLike:
+        """Only the fitted columns can tell whether a Series is a row or a column."""
+        return as_row_or_column(X, self._fitted.encoding.schema.names) if isinstance(X, pd.Series) else X
+
+    def _table(self, X: TableLike) -> Table:
+        return Table(self._framed(X))
+
+    def _rows(self, X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None) -> Rows:
+        return Rows.of(self._framed(X), y, sample_weight)
+
+    def _encode(self, rows: Rows) -> Data:
+        raise NotImplementedError
+
+    def _observed(self, rows: Rows) -> Data:
+        """Encoded rows whose likelihood is wanted, which a subclass may check further."""
+        return self._encode(rows)
+
+    def _read(self, X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None) -> Data:
+        return self._observed(self._rows(X, y, sample_weight))
+
+    def set_params(self, **params: Any) -> Self:
+        """Change arguments, as in scikit-learn. The fitted state stays as it is.
+
+        Parameters
+        ----------
+        **params
+            Argument name to its new value. ``method__max_iter=50`` changes one setting of the method, and
+            ``model__name`` one field of a custom model.
+
+        Returns
+        -------
+        self
+        """
+        arguments = self.get_params(deep=False)
+        for key in [key for key in params if "__" in key and key.partition("__")[0] in arguments]:
+            name, _, field = key.partition("__")
+            if not hasattr(whole := params.get(name, arguments[name]), "set_params"):
+                params[name] = _with_field(name, whole, field, params.pop(key))
+        return super().set_params(**params)
+
     @property
     def n_features_in_(self) -> int:
         """The number of training columns."""
@@ -100,6 +148,16 @@ class Estimator(BaseEstimator):
         values = {"estimator": class_name(type(self)), "arguments": self.get_params(deep=False)}
         arrays: dict[str, np.ndarray] = {}
         write_archive(path, encode_each(values | converters(type(self))[0](self._fitted), arrays), arrays)
+
+
+def _with_field(name: str, whole: object, field: str, value: object) -> Record:
+    if not isinstance(record := settings_for(whole) if name == "method" else whole, Record):
+        template = "{argument} is {whole!r}, which has no setting {field!r}. Pass the whole of {argument} instead."
+        raise InputError(template, cause="invalid argument", argument=name, whole=whole, field=field)
+    position(
+        field, [own.name for own in dataclasses.fields(record) if own.repr], f"setting of {type(record).__name__}:"
+    )
+    return record.replace(**{field: value})
 
 
 def converters(kind: type) -> Converters:

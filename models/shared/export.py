@@ -10,7 +10,7 @@ from pgm.core.errors import InputError, warn
 from pgm.core.memory import available_bytes, check_fits
 from pgm.core.records import Sites
 from pgm.core.wording import Message, sentences
-from pgm.inference import Data, Result
+from pgm.inference import Data, Result, take
 from pgm.io.arviz import container
 
 from .definition import Definition
@@ -28,18 +28,60 @@ def thinned(result: Result, n_draws: int) -> Result:
     return result.replace(draws=draws, sample_stats=stats)
 
 
-def export(fit: Fit[Definition], data: Data | None, num_draws: int | None, rng: np.random.Generator) -> Any:
+def lacks_rows(X: object, **beside: object) -> bool:
+    """Whether ``to_arviz`` was given no rows, and so must be given nothing that goes with them."""
+    for name in [name for name, value in beside.items() if X is None and value is not None]:
+        raise InputError("to_arviz was given {argument} without {@X}.", cause="idle argument", argument=name)
+    return X is None
+
+
+def repeated_rows(weight: np.ndarray, sequence: np.ndarray | None = None) -> np.ndarray:
+    """The position of each row, as often as it counts. Rows that share a ``sequence`` are repeated together."""
+    counts = weight.astype(int)
+    rows = np.repeat(np.arange(len(counts)), counts)
+    copies = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+    return rows if sequence is None else rows[np.lexsort((copies, sequence[rows]))]
+
+
+def weights_doubt(fit: Fit[Definition], data: Data) -> Message | None:
+    """If these are the training rows, without the weights that they had in the fit."""
+    if fit.fingerprint.has_weights(fit.encoding, data) or not fit.fingerprint.matches(fit.encoding, data):
+        return None
+    if (data.weight == 1).all():
+        template = (
+            "The training rows were weighted, but each counts once here, so leave-one-out and the checks describe "
+            "other data than the fit's. Pass the {argument} of the fit."
+        )
+    else:
+        template = (
+            "{argument} differs from the weights of the fit, so leave-one-out describes other data than the fit's."
+        )
+    return Message(template, "weighted fit", argument="sample_weight")
+
+
+def export(
+    fit: Fit[Definition],
+    data: Data | None,
+    num_draws: int | None,
+    rng: np.random.Generator,
+    sequence: np.ndarray | None = None,
+) -> Any:
+    """``sequence`` numbers the sequence of each row, if the rows are steps."""
     result = thinned(fit.result, fit.result.shape[1] if num_draws is None else check_count("num_draws", num_draws))
     dims, coords, _ = fit.model.axes(fit)
     groups: dict[str, Sites] = {}
     if data is not None:
         if data.y is None and fit.encoding.classes is not None:
             raise InputError(Message("to_arviz needs {@y} as well as {@X}."))
+        _check_weights(fit, data)
         # LOO needs the likelihood and the posterior at the same draws.
-        result = thinned(
-            result, _affordable(result.shape, len(data.weight), 10, "the posterior and its log likelihood")
-        )
-        groups = _data_groups(fit, result, data, rng)
+        total = int(data.weight.sum())
+        result = thinned(result, _affordable(result.shape, total, 10, "the posterior and its log likelihood"))
+        pointwise = fit.model.pointwise(fit, data, result.flat())
+        if total > len(data.weight):
+            rows = repeated_rows(data.weight, sequence)
+            pointwise, data = pointwise[:, rows], take(data, rows)._replace(weight=np.ones(total))
+        groups = _data_groups(fit, result, data, pointwise, rng)
         for name, value in groups["observed_data"].items():
             by_row = value.shape[:1] == data.weight.shape
             dims.setdefault(name, [f"{name}_dim_{i}" if i or not by_row else "row" for i in range(value.ndim)])
@@ -59,17 +101,28 @@ def export(fit: Fit[Definition], data: Data | None, num_draws: int | None, rng: 
     return container(groups, dims, coords, attrs)
 
 
-def _data_groups(fit: Fit[Definition], result: Result, data: Data, rng: np.random.Generator) -> dict[str, Sites]:
+def _check_weights(fit: Fit[Definition], data: Data) -> None:
+    if (data.weight % 1).any():
+        template = (
+            "ArviZ knows no weights, so each row is repeated as often as it counts, and {argument} must hold whole "
+            "numbers. pgm.compare takes any weights."
+        )
+        raise InputError(template, cause="fractional weights", argument="sample_weight")
+    if doubt := weights_doubt(fit, data):
+        warn(doubt)
 
+
+def _data_groups(
+    fit: Fit[Definition], result: Result, data: Data, pointwise: np.ndarray, rng: np.random.Generator
+) -> dict[str, Sites]:
     def by_chain(arrays: Sites, shape: tuple[int, int]) -> Sites:
         return {name: value.reshape(*shape, *value.shape[1:]) for name, value in arrays.items()}
 
     observed = fit.model.observed(fit, data)
     size = sum(value.size for value in observed.values())
     fewer = thinned(result, _affordable(result.shape, size, 24, "the predictive draws"))
-    pointwise: Sites = {fit.model.likelihood_name: fit.model.pointwise(fit, data, result.flat())}
     groups = {
-        "log_likelihood": by_chain(pointwise, result.shape),
+        "log_likelihood": by_chain({fit.model.likelihood_name: pointwise}, result.shape),
         "observed_data": observed,
         "posterior_predictive": by_chain(fit.model.replicate(fit, data, fewer.flat(), rng), fewer.shape),
     }

@@ -18,6 +18,7 @@ _MOST_CELLS = 2_000_000  # above this, a checksum of every column would be a lar
 _BLOCK_CELLS = 262_144
 _FEWEST_SAMPLED, _MOST_SAMPLED = 16, 1024  # rows
 _NARROW = 24  # columns
+_WEIGHT_UNIT = 2**16  # steps to which a weight of 1 is rounded
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -26,7 +27,8 @@ class Fingerprint(Record):
 
     ``outer`` covers each row's response with its first and last column. ``whole`` covers all its columns, and is
     ``None`` if some batch was large. ``sampled`` then has a short checksum of all columns for some of the large
-    batches' rows, each of which must be found again, wherever it now stands.
+    batches' rows, each of which must be found again, wherever it now stands. ``weighed`` is ``outer`` with each row's
+    term times its weight. It is ``None`` where that is not known: after forgetting, and in older files.
     """
 
     n_rows: int = 0
@@ -34,23 +36,38 @@ class Fingerprint(Record):
     outer: int = 0
     whole: int | None = 0
     sampled: tuple[int, ...] = ()
+    weighed: int | None = None
 
     @classmethod
     def of(cls, encoding: Encoding, data: Data) -> "Fingerprint":
         (n_rows, width), hasher = data.X.shape, _Hasher(encoding, data)
         weighted = bool((data.weight != 1).any())
+        weighed = hasher.weighed() if weighted else None
         if n_rows * width > _MOST_CELLS:
             count = min(n_rows, np.clip(_BLOCK_CELLS // width, _FEWEST_SAMPLED, _MOST_SAMPLED))
             sampled = np.unique(hasher.by_row(np.arange(count) * n_rows // count))
             # A few discrete columns have so few combinations that any sample would be found in any table.
             if len(sampled) == count or width > _NARROW:
-                return cls(n_rows, weighted, hasher.outer(), None, tuple(sampled.tolist()))
-        return cls(n_rows, weighted, *hasher.outer_and_whole())
+                return cls(n_rows, weighted, hasher.outer(), None, tuple(sampled.tolist()), weighed)
+        return cls(n_rows, weighted, *hasher.outer_and_whole(), weighed=weighed)
 
     def merge(self, other: "Fingerprint") -> "Fingerprint":
         whole = None if self.whole is None or other.whole is None else (self.whole + other.whole) % 2**63
         outer, sampled = (self.outer + other.outer) % 2**63, sorted({*self.sampled, *other.sampled})[:_MOST_SAMPLED]
-        return Fingerprint(self.n_rows + other.n_rows, self.weighted or other.weighted, outer, whole, tuple(sampled))
+        weighted, first, second = self.weighted or other.weighted, self._weights, other._weights
+        weighed = None if not weighted or first is None or second is None else (first + second) % 2**63
+        return Fingerprint(self.n_rows + other.n_rows, weighted, outer, whole, tuple(sampled), weighed)
+
+    @property
+    def _weights(self) -> int | None:
+        return self.weighed if self.weighted else self.outer * _WEIGHT_UNIT % 2**63
+
+    def has_weights(self, encoding: Encoding, data: Data) -> bool:
+        """Whether rows that match also have the weights that they had. Where those are not known, any will do."""
+        is_weighted = bool((data.weight != 1).any())
+        if is_weighted and self.weighted and self.weighed is not None:
+            return _Hasher(encoding, data).weighed() == self.weighed
+        return is_weighted == self.weighted
 
     def matches(self, encoding: Encoding, data: Data) -> bool:
         """Whether these are the rows, whatever their weights."""
@@ -67,6 +84,7 @@ class _Hasher:
 
     def __init__(self, encoding: Encoding, data: Data) -> None:
         self.X, self.y, (self.n_rows, self.width) = data.X, data.y, data.X.shape
+        self.weight = data.weight
         self.levels = encoding.schema.levels if encoding.design is None else {}
         self.classes = None if encoding.classes is None else _stand_ins(encoding.classes)
         self.stand_ins = functools.cache(lambda j: _stand_ins(self.levels[j]))
@@ -74,6 +92,10 @@ class _Hasher:
 
     def outer(self) -> int:
         return sum(self._blocks(lambda rows: _total(self._cells(rows, self.ends)), 2)) % 2**63
+
+    def weighed(self) -> int:
+        steps = np.rint(self.weight * _WEIGHT_UNIT % 2**63).astype(np.uint64)
+        return sum(self._blocks(lambda rows: _total(self._cells(rows, self.ends), steps[rows]), 2)) % 2**63
 
     def outer_and_whole(self) -> tuple[int, int]:
         def of_block(rows: slice) -> tuple[int, int]:
@@ -111,7 +133,7 @@ class _Hasher:
         return _bits(values)
 
     def _blocks(self, function: Callable[[slice], Any], cells_a_row: int) -> Iterator[Any]:
-        return stream(function, self.n_rows, max(1, _BLOCK_CELLS // cells_a_row))
+        return stream(function, self.n_rows, max(1, _BLOCK_CELLS // max(1, cells_a_row)))
 
 
 def _stand_ins(labels: Iterable[Any]) -> np.ndarray:
@@ -129,8 +151,9 @@ def _weighed(cells: np.ndarray, places: np.ndarray) -> np.ndarray:
     return cells * (2 * places.astype(np.uint64) + np.uint64(1))
 
 
-def _total(cells: np.ndarray) -> int:
-    return int(_scrambled(_weighed(cells, np.arange(len(cells))[:, None]).sum(0)).sum())
+def _total(cells: np.ndarray, times: np.ndarray | None = None) -> int:
+    by_row = _scrambled(_weighed(cells, np.arange(len(cells))[:, None]).sum(0))
+    return int((by_row if times is None else by_row * times).sum())
 
 
 def _scrambled(bits: np.ndarray) -> np.ndarray:

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pgm.core.beliefs import Prevalence, Proportions
+from pgm.core.dates import TIME_KINDS
 from pgm.core.errors import InputError, listing, plain, warn
-from pgm.core.schema import Schema, locate, sorted_levels
+from pgm.core.levels import sorted_levels
+from pgm.core.schema import Schema, locate
 from pgm.core.tables import Table
 from pgm.core.targets import learn_classes
 
@@ -113,7 +115,7 @@ def with_believed_classes(encoding: Encoding, beliefs: Sequence[Any]) -> Encodin
         if isinstance(belief, Prevalence):
             classes = with_classes(classes, belief.proportions)
     for belief in beliefs:
-        if not isinstance(belief, Prevalence) and np.isscalar(belief.given):
+        if not isinstance(belief, Prevalence) and pd.api.types.is_scalar(belief.given) and belief.given is not None:
             known, classes = classes, with_classes(classes, [belief.given])
             if len(classes) > len(known):
                 warn(
@@ -147,6 +149,8 @@ def _kinds(encoding: Encoding) -> np.ndarray:
     kinds = (schema.domains if encoding.families is None else encoding.families).astype(object)
     for j in schema.levels:
         kinds[j] += " with named levels" * bool(schema.domains[j] == "binary")
+    for j, dtype in schema.dtypes.items():
+        kinds[j] = TIME_KINDS[dtype][0] if dtype in TIME_KINDS else kinds[j]
     return kinds
 
 

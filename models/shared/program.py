@@ -23,7 +23,7 @@ from pgm.inference import Data
 
 from .definition import Definition, Problem
 from .estimator import Estimator
-from .export import export
+from .export import export, lacks_rows
 from .fitted import Fit, Stated
 from .readers import Reader, Survey
 from .summary import summarize
@@ -143,6 +143,7 @@ class ProgramEstimator(Estimator, Generic[D]):
         X: TableLike | None = None,
         y: VectorLike | None = None,
         *,
+        sample_weight: VectorLike | None = None,
         num_draws: int | None = None,
         random_state: Seed = None,
     ) -> Any:
@@ -153,6 +154,8 @@ class ProgramEstimator(Estimator, Generic[D]):
         X, y : optional
             Rows in memory. They add the groups ``log_likelihood``, ``observed_data``, ``prior``,
             ``prior_predictive`` and ``posterior_predictive``, in which labels and levels are their positions.
+        sample_weight : whole numbers of shape (rows,), optional
+            Those of the fit. Each row then appears as often as it counts, so leave-one-out leaves out one observation.
         num_draws : int, optional
             Thin each chain to this many draws. Without it, only a group too large for memory is thinned, with a
             warning.
@@ -163,9 +166,8 @@ class ProgramEstimator(Estimator, Generic[D]):
         -------
         InferenceData or DataTree
         """
-        if X is None and y is not None:
-            raise InputError("to_arviz was given y without X.")
-        return export(self._fitted, None if X is None else self._read(X, y), num_draws, self._rng(random_state))
+        data = None if lacks_rows(X, y=y, sample_weight=sample_weight) else self._read(X, y, sample_weight)
+        return export(self._fitted, data, num_draws, self._rng(random_state))
 
     @in_float64
     def sample_prior(
@@ -196,6 +198,10 @@ class ProgramEstimator(Estimator, Generic[D]):
     def _reader(self, classes: VectorLike | None = None) -> Reader:
         """``classes`` are those that ``partial_fit`` was told of."""
         raise NotImplementedError
+
+    def _encoder(self) -> Reader:
+        """For a fitted estimator's rows. It must not fail on an argument that was spoilt after the fit."""
+        return self._reader()
 
     def _model(self, survey: Survey, stated: Stated) -> D:
         raise NotImplementedError
@@ -240,15 +246,15 @@ class ProgramEstimator(Estimator, Generic[D]):
 
     # For the methods of a fitted estimator.
 
-    def _read(self, X: TableLike, y: VectorLike | None = None) -> Data:
-        return self._reader().encode(self._fitted.encoding, Rows.of(X, y))
+    def _encode(self, rows: Rows) -> Data:
+        return self._encoder().encode(self._fitted.encoding, rows)
 
     def _encoded(self, table: Table) -> Matrix:
-        return self._reader().encode(self._fitted.encoding, Rows(table, None, np.empty(0))).X
+        return self._encode(Rows(table, None, np.empty(0))).X
 
     def _bound(self, rows: Rows) -> Callable[[], None]:
         if self.__sklearn_is_fitted__():
-            model, data = self._fitted.model, self._reader().encode(self._fitted.encoding, rows)
+            model, data = self._fitted.model, self._encode(rows)
         else:
             model, data = (problem := self._posed(InMemory(rows), MAP())).model, problem.data
         return functools.partial(detached(model), detached(model.inputs(data)._replace(weight=None)))

@@ -89,7 +89,7 @@ class SummingReader(Reader):
         return Digest(
             encoding,
             merge_all(earlier.statistics, later.statistics, factor),
-            rows.replace(weighted=rows.weighted or factor != 1),
+            rows if factor == 1 else rows.replace(weighted=True, weighed=None),
             float(merge_all(earlier.incomplete, later.incomplete, factor)),
             merge_all(earlier.expected, later.expected, factor),
             earlier.pending + later.pending,

@@ -75,6 +75,7 @@ class Streaming(ProgramEstimator[D]):
         [[8.0], [3.0]]
         """
         warn_if_leaked(X, y)
+        X = self._framed(X) if self.__sklearn_is_fitted__() else X
         return self._add(Batch(Rows.of(X, y, sample_weight)), self._reader(classes))
 
     def _add(self, batch: Source[Rows], reader: Reader) -> Self:

@@ -10,8 +10,18 @@ from sklearn.base import ClassifierMixin
 from pgm.core.arguments import check_number, invalid, position
 from pgm.core.precision import in_float64
 from pgm.core.records import Record
+from pgm.core.row_wise import answered
+from pgm.core.sources import Rows
 from pgm.core.tables import Table
-from pgm.core.targets import encode_labels, learn_classes, read_numbers, read_rows, require_target, warn_if_leaked
+from pgm.core.targets import (
+    accuracy,
+    encode_labels,
+    learn_classes,
+    read_numbers,
+    read_rows,
+    require_target,
+    warn_if_leaked,
+)
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Data
 
@@ -21,7 +31,7 @@ ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
 
 
 class Supervised(Estimator):
-    """A subclass reads data (``_learn``, ``_encode``) and makes its fitted state (``_train``).
+    """A subclass reads data (``_learn``, ``_data``) and makes its fitted state (``_train``).
 
     That state has the fields ``encoding`` and ``fingerprint``.
     """
@@ -50,7 +60,7 @@ class Supervised(Estimator):
     def _learn(self, table: Table, y: pd.Series, weight: np.ndarray) -> tuple[Encoding, Data, object]:
         raise NotImplementedError
 
-    def _encode(self, encoding: Encoding, table: Table, y: pd.Series | None, weight: np.ndarray) -> Data:
+    def _data(self, encoding: Encoding, table: Table, y: pd.Series | None, weight: np.ndarray) -> Data:
         raise NotImplementedError
 
     def _train(self, encoding: Encoding, data: Data) -> Record:
@@ -62,8 +72,8 @@ class Supervised(Estimator):
     def _response(self, encoding: Encoding, y: pd.Series, table: Table) -> np.ndarray:
         return read_numbers("y", y, table)
 
-    def _read(self, X: TableLike, y: VectorLike | None = None) -> Data:
-        return self._encode(self._fitted.encoding, *read_rows(X, y))
+    def _encode(self, rows: Rows) -> Data:
+        return self._data(self._fitted.encoding, rows.table, rows.y, rows.weight)
 
 
 class ReadsLabels(ClassifierMixin, Estimator):
@@ -78,6 +88,21 @@ class ReadsLabels(ClassifierMixin, Estimator):
     def n_classes_(self) -> int:
         """The number of labels."""
         return len(self.classes_)
+
+    def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
+        """The accuracy of :meth:`predict`.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        y, sample_weight : array of shape (rows,)
+
+        Returns
+        -------
+        float
+        """
+        guess, y, sample_weight = answered(self.predict, X, y=y, sample_weight=sample_weight)
+        return accuracy(guess, y, sample_weight, self.classes_)
 
     def _classes(self, y: pd.Series) -> np.ndarray:
         return learn_classes(y)

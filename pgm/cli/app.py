@@ -53,7 +53,7 @@ def fit(
     seed: flags.Seed = None,
     report: Annotated[Path | None, flag("--report", "FILE.html", "Also write the diagnostics report.")] = None,
     force: flags.Force = False,
-    weight: Annotated[Text, flag("--weight", "COLUMN", "How many times each row counts.")] = None,
+    weight: flags.Weight = None,
     sequence: flags.Sequence = None,
     exposure: flags.Exposure = None,
     network: Annotated[
@@ -172,6 +172,7 @@ def report(
     target: flags.Target = None,
     sequence: flags.Sequence = None,
     exposure: flags.Exposure = None,
+    weight: flags.Weight = None,
     settings: flags.NetworkSettings = None,
     reading: Reading,
 ) -> None:
@@ -182,7 +183,7 @@ def report(
     from .saved import Roles, open_model
 
     check_outputs([output], [model, data], force)
-    saved = open_model(model, settings).with_roles(Roles(target, sequence, exposure))
+    saved = open_model(model, settings).with_roles(Roles(target, sequence, exposure, weight))
     write_report(saved.model, read_for([saved], data, reading, labelled=True), output, seed)
 
 
@@ -197,6 +198,7 @@ def compare(
     target: flags.Target = None,
     sequence: flags.Sequence = None,
     exposure: flags.Exposure = None,
+    weight: flags.Weight = None,
     reading: Reading,
 ) -> None:
     """Rank posteriors by leave-one-out accuracy on their training table, as CSV."""
@@ -205,7 +207,7 @@ def compare(
     from .saved import Roles, open_model
 
     check_outputs([output], [*models, data], force)
-    saved = [open_model(path).with_roles(Roles(target, sequence, exposure)) for path in models]
+    saved = [open_model(path).with_roles(Roles(target, sequence, exposure, weight)) for path in models]
     write_csv(ranking(saved, data, reading), output)
 
 

@@ -16,7 +16,7 @@ from .saved import Saved
 
 
 def write_report(model: Estimator, rows: Rows, path: Path, seed: int | None) -> None:
-    pgm.report(model, rows.X, rows.y, path, random_state=seed, **rows.keywords)
+    pgm.report(model, rows.X, rows.y, path, random_state=seed, sample_weight=rows.weight, **rows.keywords)
     show(f"Wrote {path}.")
 
 
@@ -25,6 +25,6 @@ def ranking(models: Sequence[Saved], data: Path, reading: Reading) -> pd.DataFra
     if len(fitted) < len(models):
         raise InputError("A model file is named twice. Name each once.")
     rows = read_for(models, data, reading, labelled=True)
-    table = pgm.compare(fitted, rows.X, rows.y, **rows.keywords)
+    table = pgm.compare(fitted, rows.X, rows.y, sample_weight=rows.weight, **rows.keywords)
     tell(f"Scored {table.attrs['quantity']} on {table.attrs['rows']:,} rows. A higher elpd_loo is better.")
     return table.reset_index()

@@ -38,6 +38,10 @@ class Rows:
         return self.beside.get("target")
 
     @property
+    def weight(self) -> pd.Series | None:
+        return self.beside.get("weight")
+
+    @property
     def keywords(self) -> dict[str, Any]:
         """``lengths`` and ``exposure``, where there are any."""
         keywords = {"exposure": self.beside["exposure"]} if "exposure" in self.beside else {}
@@ -82,6 +86,9 @@ def read_for(models: Sequence[Saved], path: Path, reading: Reading, labelled: bo
         if roles.sequence and not sheet.matches(roles.sequence) and not labelled:
             warn(f"{path} has no column {roles.sequence!r}, so its rows are taken as one sequence.")
             roles = roles._replace(sequence=None)
+        if roles.weight and not sheet.matches(roles.weight):
+            warn(f"{path} has no column {roles.weight!r}, so each of its rows counts once.")
+            roles = roles._replace(weight=None)
         places = _places(sheet, options, roles)
         X = _features(first.model, sheet, options, expected, list(places.values()))
         classes = [saved.model.classes_.tolist() for saved in models if is_classifier(saved.model)]
@@ -93,7 +100,7 @@ def _shared_roles(models: Sequence[Saved], labelled: bool) -> Roles:
     wants_target = labelled and any(needs_target(saved.model) for saved in models)
     for saved in models:
         roles = saved.roles if wants_target and needs_target(saved.model) else saved.roles._replace(target=None)
-        for role, name in roles.named().items():
+        for role, name in (roles if labelled else roles._replace(weight=None)).named().items():
             if names.setdefault(role, name) != name:
                 raise InputError(f"The {role} is {name!r} for {saved.path}, but {names[role]!r} for another model.")
     if wants_target and "target" not in names:

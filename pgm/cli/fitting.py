@@ -34,7 +34,7 @@ def run_fit(
         raise InputError(f"The target {roles.target!r} is no node. The columns are {listing(rows.X, 40)}.")
     show(_how_it_was_read(data, rows))
     recipe.complete(model, rows)
-    model.fit(rows.X, rows.y, sample_weight=rows.beside.get("weight"), **rows.keywords)
+    model.fit(rows.X, rows.y, sample_weight=rows.weight, **rows.keywords)
     numeric = [rows.sheet.names[j] for j in rows.sheet.positions(rows.options.numeric)]
     save_model(model, roles, dataclasses.replace(rows.options, numeric=numeric), rows.sheet.marks_read, output)
     show(f"\n{_findings(model, recipe)}\n\nSaved {output}.")

@@ -35,6 +35,7 @@ Target = Annotated[Text, flag("--target", "COLUMN", "The column, or node, to pre
 Sequence = Annotated[
     Text, flag("--sequence", "COLUMN", "For hmm: rows with the same value form one sequence, in file order.")
 ]
+Weight = Annotated[Text, flag("--weight", "COLUMN", "How many times each row counts.")]
 Exposure = Annotated[Text, flag("--exposure", "COLUMN", "For poisson-regression: the time or size behind each count.")]
 Evidence = Annotated[Texts, flag("--evidence -e", "NAME=VALUE", "What is known of a column or node. Repeatable.")]
 Do = Annotated[Texts, flag("--do", "NODE=STATE", "An intervention on a node. Repeatable.")]

@@ -73,7 +73,7 @@ def save_model(model: Estimator, roles: Roles, options: Options, marks: Iterable
     reading = {option: getattr(options, option) for option in (*_REMEMBERED, *_CHOICES)} | {"marks": sorted(marks)}
     with tempfile.TemporaryDirectory() as folder:
         model.save(draft := Path(folder) / "model.npz")
-        add_notes(draft, {"roles": roles._replace(weight=None).named(), "reading": reading})
+        add_notes(draft, {"roles": roles.named(), "reading": reading})
         with draft.open("rb") as source, replacing(path) as file:
             shutil.copyfileobj(source, file)
 
@@ -84,7 +84,10 @@ def open_model(path: Path, settings: Iterable[str] | None = None) -> Saved:
     with path.open("rb") as file:
         is_saved = file.read(2) == b"PK" or path.suffix.lower() == ".npz"
     if is_saved:
-        saved = Saved(path, pgm.load(path), *_noted(path))
+        model, (roles, reading) = pgm.load(path), _noted(path)
+        if isinstance(model, pgm.PoissonRegression) and isinstance(column := model._column(None), str):
+            roles = roles._replace(exposure=column)
+        saved = Saved(path, model, roles, reading)
     else:
         normalize = given.pop("normalize", False)
         kind = pgm.BayesianNetwork if _is_directed(path, normalize) else pgm.MarkovRandomField

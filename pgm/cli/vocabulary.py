@@ -43,6 +43,10 @@ TEMPLATES = {
     "states.NODE=a,b.",
     "state read as gap": "Column {column!r} has gaps but never its state {states}, which pandas.read_csv reads as a "
     "gap.",
+    "weighted fit": "Leave-one-out and the checks need the rows to count as they did in the fit. Name their weights "
+    "with --weight COLUMN.",
+    "unit exposure": "This model was fitted with exposure, so these are predictions for one unit. For counts, pass "
+    "--exposure COLUMN.",
     "impossible row": "The evidence in {row} has probability 0 under the model{others}.",
     "not a program": "Model {model!r} is a {kind}, which has no posterior to leave a row out of.",
     "undefined class": "Only the Python program that defines it can open this model.",

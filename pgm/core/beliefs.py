@@ -205,7 +205,8 @@ class OddsRatio(Ratio):
     low, high : float
         The range of the odds ratio, above 0.
     given : optional
-        The class whose odds against ``classes_[0]`` are meant. ``None`` means every other class.
+        The class whose odds are meant: either of two, against the other; or of more, any against ``classes_[0]``.
+        ``None`` means every class but ``classes_[0]``.
     prob : float
         The prior probability of the range.
     per : float

@@ -3,28 +3,36 @@
 import numbers
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from decimal import Decimal
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from .arguments import invalid, position
-from .errors import InputError, InputTypeError, listing, plain, warn
+from .dates import TIME_KINDS, days, time_kind
+from .errors import InputError, listing, plain, warn
+from .levels import (
+    UNKNOWN,
+    factorize,
+    level_codes,
+    plain_values,
+    sorted_levels,
+    warn_if_not_labels,
+    warn_if_read_as_gap,
+)
 from .records import Record
-from .tables import Matrix, Table, dense, is_sparse
+from .tables import Matrix, Table, dense, is_sparse, no_columns
 from .wording import Message, Row
 
 # For each restricted domain of numbers: what it is called, and which values break it (NaN never does).
 DOMAINS = {
     "positive": ("a number above 0", lambda x: x <= 0),
+    "amount": ("a number of at least 0", lambda x: x < 0),
     "count": ("a count (0, 1, 2, ...)", lambda x: (x < 0) | (np.floor(x) < x)),
     "binary": ("0 or 1", lambda x: (x < 0) | (x > 1) | (np.floor(x) < x)),
 }
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
-Label = TypeVar("Label", bound=Hashable)
-_LEVELS_READ = 1000  # to tell whether text is numbers
-_TEXT = ("string", "bytes", "interval")
+_TEXT = ("string", "bytes", "interval", "period")
 
 
 class Schema(Record):
@@ -40,7 +48,8 @@ class Schema(Record):
     levels : dict
         Position to levels, for every column that is stored as codes.
     dtypes : dict
-        Position to "bool", "category" or "ordered", for giving data back in the form it came in.
+        Position to "bool", "category" or "ordered", for giving data back in the form it came in; or to a key of
+        ``TIME_KINDS``, for a column that is stored as days.
     form : {"frame", "array", "sparse"}
     """
 
@@ -51,8 +60,15 @@ class Schema(Record):
     form: str
 
     @classmethod
-    def learn(cls, table: Table, wanted: str | Mapping[Hashable, str] | None = None) -> "Schema":
-        """Read the columns. ``wanted`` sets the domain of all or some; the rest follow their type."""
+    def learn(
+        cls, table: Table, wanted: str | Mapping[Hashable, str] | None = None, predictors: bool = False
+    ) -> "Schema":
+        """Read the columns. ``wanted`` sets the domain of all or some; the rest follow their type.
+
+        ``predictors`` have no distribution in the model, so they may be dates or durations, and there may be none.
+        """
+        if not table.names and not predictors:
+            raise no_columns(len(table))
         domains = np.full(len(table.names), wanted if isinstance(wanted, str) else "", dtype="U8")
         if isinstance(wanted, Mapping):
             domains[locate(wanted, table.names)] = list(wanted.values())
@@ -60,8 +76,11 @@ class Schema(Record):
         for j in np.union1d(_typed_columns(table), np.flatnonzero(domains == "category")).tolist():
             series, name = table.column(j), table.names[j]
             kind = _kind(series, name, declared=domains[j] == "category")
-            domains[j] = domains[j] or {"number": "real", "bool": "binary"}.get(kind, "category")
-            if kind in ("bool", "category", "ordered"):
+            if kind in TIME_KINDS and not predictors:
+                raise _time_refusal(name)
+            by_type = "real" if kind in ("number", *TIME_KINDS) else "binary" if kind == "bool" else "category"
+            domains[j] = domains[j] or by_type
+            if kind not in ("number", "text"):
                 dtypes[j] = kind
             if domains[j] == "category" or (domains[j] == "binary" and kind not in ("number", "bool")):
                 levels[j] = _levels(series, kind)
@@ -69,7 +88,7 @@ class Schema(Record):
                     template = "Column {column!r} must be binary, but has {levels}."
                     raise InputError(template, cause="not binary", column=name, levels=listing(levels[j]))
                 if kind == "text" and wanted != "category":
-                    _warn_if_numbers(name, levels[j])
+                    warn_if_not_labels(name, levels[j])
         domains[domains == ""] = "real"
         return cls(table.names, domains, levels, dtypes, table.form)
 
@@ -81,7 +100,7 @@ class Schema(Record):
         """
         order = self.match(table, owner)
         typed = np.flatnonzero(np.isin(order, _typed_columns(table)))
-        by_column = sorted({*typed.tolist(), *self.levels})
+        by_column = sorted({*typed.tolist(), *self.levels, *(j for j, own in self.dtypes.items() if own in TIME_KINDS)})
         matrix = _numbers(table, order, skip=by_column)
         codes = {j: self._encode_column(table, j, order[j], gaps, unseen) for j in by_column}
         self._check_finite(table, matrix, gaps)
@@ -113,7 +132,7 @@ class Schema(Record):
                     missing=listing(missing),
                     names=listing(table.names),
                 )
-            return np.array([found[name] for name in self.names])
+            return np.array([found[name] for name in self.names], int)
         if len(table.names) != width:
             raise InputError(
                 "{@X} has {found} features, but {owner} is expecting {width} features as input.",
@@ -167,7 +186,8 @@ class Schema(Record):
     def _encode_column(self, table: Table, j: int, source: int, gaps: str | None, unseen: str) -> np.ndarray:
         series, name = table.column(source), self.names[j]
         if j not in self.levels:
-            values = _numeric_column(table, series, name)
+            kind = self.dtypes.get(j, "")
+            values = days(series, kind, name, table) if kind in TIME_KINDS else _numeric_column(table, series, name)
             self._check_finite(table, values[:, None], gaps, first_column=j)
             return values
         codes, seen = factorize(series, name)
@@ -175,21 +195,23 @@ class Schema(Record):
             raise _gap_refusal(name, table.row_name(int(np.argmin(codes))), gaps)
         if infinite := [i for i, value in enumerate(seen) if isinstance(value, float) and np.isinf(value)]:
             raise _infinite_refusal(name, table.row_name(int(np.argmax(codes == infinite[0]))), seen[infinite[0]])
-        known = {level: code for code, level in enumerate(self.levels[j])}
-        if new := [value for value in seen if value not in known]:
+        if codes.min() < 0 and not isinstance(series.dtype, pd.CategoricalDtype):
+            warn_if_read_as_gap(name, self.levels[j], seen, "level")
+        found = np.array([*level_codes(seen, self.levels[j]), UNKNOWN])
+        if new := [seen[i] for i in np.flatnonzero(found[:-1] == UNKNOWN)]:
             message = Message(
                 "Column {column!r} has {new}, not seen in training ({known}){outcome}.",
                 "unseen level",
                 column=name,
                 row=table.row_name(int(np.argmax(codes == seen.index(new[0])))),
                 new=listing(new),
-                known=listing(known),
+                known=listing(self.levels[j]),
                 outcome="" if unseen == "refuse" else "; it is treated as unknown",
             )
             if unseen == "refuse":
                 raise InputError(message)
             warn(message)
-        return np.array([*(known.get(value, np.nan) for value in seen), np.nan], dtype=float)[codes]
+        return np.where(found == UNKNOWN, np.nan, found)[codes]
 
     def _check_finite(self, table: Table, matrix: Matrix, gaps: str | None, first_column: int = 0) -> None:
         if _all_finite(matrix):
@@ -204,14 +226,6 @@ def locate(wanted: Iterable[Hashable], names: tuple[Hashable, ...]) -> list[int]
     """The positions of columns given by name."""
     found = {name: j for j, name in enumerate(names)}
     return [found[name] if name in found else position(name, names, "column") for name in wanted]
-
-
-def sorted_levels(values: Iterable[Label]) -> tuple[Label, ...]:
-    """Numbers in order, then text in order."""
-    values = list(values)
-    if set(map(type, values)) <= {str}:  # a key for each of a million levels takes seconds
-        return tuple(sorted(values, key=str))
-    return tuple(sorted(values, key=lambda v: (0, v) if isinstance(v, numbers.Real) else (1, str(v))))
 
 
 def as_number(value: object) -> float:
@@ -236,6 +250,11 @@ def _infinite_refusal(name: Hashable, row: Row, value: object) -> InputError:
     return InputError(template, cause="infinite value", column=name, row=row, value=value)
 
 
+def _time_refusal(name: Hashable) -> InputError:
+    template = "Column {column!r} holds dates or times. Convert it to numbers, make it a pandas category, or drop it."
+    return InputError(template, cause="dates", column=name)
+
+
 def _typed_columns(table: Table) -> np.ndarray:
     """The columns that are not plain NumPy numbers, and so need a look of their own."""
     if isinstance(table.values, pd.DataFrame):
@@ -255,9 +274,10 @@ def _kind(series: pd.Series, name: Hashable, declared: bool) -> str:
     if inferred == "complex":
         template = "Complex data not supported: column {column!r} must hold real numbers or text."
         raise InputError(template, cause="wrong type", column=name)
-    if inferred.startswith(("date", "time", "period")):
-        template = "Column {column!r} holds dates or times. Convert it to numbers, or drop it."
-        raise InputError(template, cause="dates", column=name)
+    if inferred.startswith(("date", "time")) and not declared:
+        if (kind := time_kind(series)) is None:
+            raise _time_refusal(name)
+        return kind
     if inferred in _TEXT:
         return "text"
     _, seen = factorize(series, name)
@@ -274,41 +294,10 @@ def _kind(series: pd.Series, name: Hashable, declared: bool) -> str:
     return "number"
 
 
-def factorize(series: pd.Series, name: Hashable) -> tuple[np.ndarray, list[Hashable]]:
-    try:
-        codes, seen = pd.factorize(series)
-    except TypeError as error:
-        raise InputTypeError(
-            "Column {column!r} cannot be read ({why}): each cell of the X argument must be a string or a number.",
-            cause="wrong type",
-            column=name,
-            why=str(error),
-        ) from error
-    return codes, _plain_values(seen)
-
-
-def _plain_values(values: pd.Index | np.ndarray) -> list[Hashable]:
-    listed = values.tolist() if pd.api.types.is_string_dtype(values.dtype) else list(values)
-    return listed if set(map(type, listed)) <= {str} else list(map(plain, listed))
-
-
 def _levels(series: pd.Series, kind: str) -> tuple[Hashable, ...]:
     if kind in ("category", "ordered"):
         return tuple(map(plain, series.cat.categories))
-    return (False, True) if kind == "bool" else sorted_levels(_plain_values(series.dropna().unique()))
-
-
-def _warn_if_numbers(name: Hashable, levels: tuple[Hashable, ...]) -> None:
-    sample = np.fromiter(levels[:: 1 + len(levels) // _LEVELS_READ], object)
-    words = pd.to_numeric(pd.Series(sample, dtype=object), errors="coerce").isna()
-    if len(levels) > 10 and words.mean() < 0.2:
-        strays = np.fromiter(levels, object)[pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").isna()]
-        apart = f" apart from {listing(strays)}" if len(strays) else ""
-        template = (
-            "Column {column!r} is text that reads as numbers{apart}, and is taken as {count} "
-            "categories. Convert it to numbers, or make it a pandas category if they are labels."
-        )
-        warn(Message(template, "numbers as text", column=name, apart=apart, count=len(levels)))
+    return (False, True) if kind == "bool" else sorted_levels(plain_values(series.dropna().unique()))
 
 
 def _numeric_column(table: Table, series: pd.Series, name: Hashable) -> np.ndarray:
@@ -351,7 +340,7 @@ def _all_finite(matrix: Matrix) -> bool:
     if is_sparse(matrix):
         return bool(np.isfinite(matrix.data).all())
     lines = matrix.T if matrix.flags.f_contiguous else matrix
-    step = max(1, 100_000 // lines.shape[1])
+    step = max(1, 100_000 // max(1, lines.shape[1]))
     return all(np.isfinite(lines[i : i + step]).all() for i in range(0, len(lines), step))
 
 

@@ -15,7 +15,7 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array  # float64 rows
 
 
 class Table:
-    """A data frame, a numeric array or a sparse matrix, with the names that messages need.
+    """A data frame, a numeric array or a sparse matrix, with the names that messages need. A Series is one column.
 
     Attributes
     ----------
@@ -29,13 +29,10 @@ class Table:
     def __init__(self, X: object) -> None:
         self.values, self.form = _convert(X)
         n_rows, width = shape = self.values.shape
-        if 0 in shape:
-            found = (
-                f"0 rows (shape={shape})"
-                if n_rows == 0
-                else f"0 feature(s) (shape={shape}) while a minimum of 1 is required"
-            )
-            raise _refusal("{@X} is empty: it has {found}.", "empty table", found=found)
+        if n_rows == 0:
+            raise _refusal("{@X} is empty: it has {found}.", "empty table", found=f"0 rows (shape={shape})")
+        if width == 0 and self.form != "frame":  # scikit-learn's estimator checks insist
+            raise no_columns(n_rows)
         self.names: tuple[Hashable, ...] = tuple(range(width))
         self.index: pd.Index = pd.RangeIndex(n_rows)
         if isinstance(self.values, pd.DataFrame) and self.form == "frame":
@@ -49,8 +46,16 @@ class Table:
         return self.values.shape[0]
 
     def keep_rows(self, keep: np.ndarray) -> None:
-        """Drop rows. The others keep the names they had, for messages."""
-        self.values, self.index = self.values[keep], self.index[keep]
+        """By a mask or by positions. The rows keep the names they had, for messages."""
+        self.values, self.index = getattr(self.values, "iloc", self.values)[keep], self.index[keep]
+
+    def pop(self, name: Hashable) -> pd.Series:
+        """Take a column out. The others keep the names they had, so an array becomes a frame."""
+        column = self.column(j := self.names.index(name))
+        frame = self.values if isinstance(self.values, pd.DataFrame) else pd.DataFrame(dense(self.values), self.index)
+        self.values, self.form = frame.iloc[:, np.arange(len(self.names)) != j], "frame"
+        self.names = self.names[:j] + self.names[j + 1 :]
+        return column
 
     def row_name(self, row: int) -> Row:
         return Row(plain(self.index[row]))
@@ -60,6 +65,25 @@ class Table:
             series = self.values.iloc[:, j]
             return series.sparse.to_dense() if isinstance(series.dtype, pd.SparseDtype) else series
         return pd.Series(dense(self.values[:, j : j + 1])[:, 0])
+
+
+def as_row_or_column(series: pd.Series, names: tuple[Hashable, ...]) -> pd.DataFrame:
+    """A Series as the one row, or the one column, of a table that has these columns."""
+    if len(names) == 1:
+        is_row = names[0] in series.index and (isinstance(names[0], str) or len(series) == 1)
+    else:
+        is_row = series.name not in names or len(series) == len(names) or series.index.isin(names).all()
+    if is_row:
+        return series.to_frame().T.infer_objects()
+    return series.to_frame(names[0]) if series.name is None or names == (0,) else series.to_frame()
+
+
+def no_columns(n_rows: int) -> InputError:
+    template = (
+        "{@X} is empty: it has 0 feature(s) (shape={shape}) while a minimum of 1 is required. Only a regression can do "
+        "without: for an intercept alone, give it a DataFrame that has rows and no columns."
+    )
+    return _refusal(template, "empty table", shape=(n_rows, 0))
 
 
 def is_polars(value: object) -> bool:
@@ -94,6 +118,10 @@ def _refusal(template: str, cause: str, **facts: object) -> InputError:
 def _convert(X: object) -> tuple[pd.DataFrame | Matrix, str]:
     if isinstance(X, pd.DataFrame):
         return X, "frame"
+    if isinstance(X, pd.Series):
+        return X.to_frame(), "array" if X.name is None else "frame"
+    if is_polars(X) and hasattr(X, "dtype"):
+        return _convert(from_polars(X).rename(getattr(X, "name", "") or None))
     if is_polars(X) and hasattr(X, "get_columns"):
         return pd.DataFrame({series.name: from_polars(series) for series in X.get_columns()}), "frame"
     if is_polars(X) and hasattr(X, "collect"):
@@ -139,7 +167,7 @@ def _check_array(array: Matrix) -> None:
     if array.ndim != 2:
         raise _refusal(
             "X must be a table of rows and columns, but has shape {shape}. Reshape your data: "
-            "X.reshape(-1, 1) or a Series' to_frame() for one column, or X.reshape(1, -1) for one row.",
+            "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row.",
             "wrong shape",
             shape=array.shape,
         )

@@ -1,13 +1,14 @@
 """Checks of what comes beside ``X``: labels, numeric responses and sample weights."""
 
 import numbers
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
 from .errors import InputError, listing, plain, warn
+from .levels import UNKNOWN, level_codes, plain_values
 from .schema import DOMAINS, as_number
 from .tables import Table, from_polars, is_polars, is_sparse
 from .wording import Message
@@ -107,7 +108,7 @@ def read_numbers(name: str, values: pd.Series, table: Table, domain: str = "real
 
 
 def learn_classes(y: pd.Series, least: int = 2) -> np.ndarray:
-    """The sorted labels, with their own type."""
+    """The sorted labels, with their own type. ``least`` is 0 for one block of many, which may lack some."""
     labels = [plain(label) for label in y.unique() if not pd.isna(label)]
     if all(isinstance(label, numbers.Real) for label in labels):
         if strays := [label for label in labels if label % 1 != 0]:
@@ -127,7 +128,20 @@ def learn_classes(y: pd.Series, least: int = 2) -> np.ndarray:
         except TypeError as error:
             template = "{@y} mixes labels of different types: {labels}."
             raise InputError(template, cause="mixed types", argument="y", labels=listing(labels)) from error
+    if isinstance(y.dtype, pd.CategoricalDtype):
+        _warn_if_reordered([own for own in plain_values(y.cat.categories) if not least or own in labels])
     return check_classes(classes, least)
+
+
+def _warn_if_reordered(declared: list[Any]) -> None:
+    if len(set(map(type, declared))) == 1 and declared != (ordered := sorted(declared)):
+        template = (
+            "{@y} is a category in the order {declared}, but classes_ is in another order, the sorted one: {classes}. "
+            "Probabilities and coefficients follow classes_, so odds are against {first!r}. Name the class that you "
+            "mean, with event= in odds_ratios and given= in a belief, or pass y.astype(object)."
+        )
+        facts = {"declared": listing(declared), "classes": listing(ordered), "first": ordered[0]}
+        warn(Message(template, "class order", argument="y", **facts))
 
 
 def check_classes(classes: np.ndarray, least: int = 2) -> np.ndarray:
@@ -141,8 +155,8 @@ def check_classes(classes: np.ndarray, least: int = 2) -> np.ndarray:
 def encode_labels(y: pd.Series, classes: np.ndarray, table: Table, *, allow_missing: bool) -> np.ndarray:
     """Each row's position in ``classes``, or ``UNLABELLED``."""
     codes, seen = pd.factorize(y)
-    known = {plain(label): code for code, label in enumerate(classes)}
-    if new := [i for i, label in enumerate(seen) if plain(label) not in known]:
+    found = level_codes(plain_values(seen), map(plain, classes))
+    if new := [i for i, code in enumerate(found) if code == UNKNOWN]:
         raise InputError(
             "{@y} has the unknown label {new}. The classes are {classes}.",
             cause="unknown label",
@@ -159,7 +173,27 @@ def encode_labels(y: pd.Series, classes: np.ndarray, table: Table, *, allow_miss
             argument="y",
             row=table.row_name(int(np.argmin(codes))),
         )
-    return np.array([*(known[plain(label)] for label in seen), UNLABELLED], dtype=np.int32)[codes]
+    return np.array([*found, UNLABELLED], dtype=np.int32)[codes]
+
+
+def accuracy(predicted: np.ndarray, y: object, sample_weight: object, classes: np.ndarray) -> float:
+    """The share of ``y`` that was predicted. A label that the fit never saw counts as a miss, unless it is no label."""
+    known = list(map(plain, classes))
+    guess = pd.Index(known, dtype=object, tupleize_cols=False).get_indexer(predicted)
+    table, labels, weight = read_rows(guess[:, None], y, sample_weight)
+    codes, seen = pd.factorize(require_target(labels, "score"))
+    found = np.array(level_codes(distinct := plain_values(seen), known), int)
+    strays = [distinct[i] for i in np.flatnonzero(found == UNKNOWN)]
+    is_foreign = len(strays) == len(distinct) and not set(map(_sort_of, strays)) <= set(map(_sort_of, known))
+    if codes.min() < 0 or is_foreign or any(isinstance(label, float) and label % 1 != 0 for label in strays):
+        template = "{@y} cannot be scored against the classes {classes}: it holds {held}."
+        held = f"a missing label (NaN) in {table.row_name(int(codes.argmin()))}" if codes.min() < 0 else listing(strays)
+        raise InputError(template, cause="unknown label", argument="y", classes=listing(known), held=held)
+    return float(np.average(found[codes] == table.values[:, 0], weights=weight))
+
+
+def _sort_of(label: object) -> type:
+    return float if isinstance(label, numbers.Real) else type(label)
 
 
 def _is_shuffled(index: pd.Index, other: pd.Index) -> bool:

@@ -87,6 +87,8 @@ _FROM_TEXT: dict[str, Callable[[str], object]] = {
     "bytes": bytes.fromhex,
     "timestamp": pd.Timestamp,
     "date": datetime.date.fromisoformat,
+    "time": datetime.time.fromisoformat,
+    "duration": pd.Timedelta,
 }
 
 
@@ -185,6 +187,7 @@ class _Decoder:
             "dict": dict,
             "objects": lambda items: np.fromiter(items, dtype=object, count=len(items)),
             "interval": lambda ends: pd.Interval(*ends),
+            "period": lambda parts: pd.Period(ordinal=parts[0], freq=parts[1]),
             "generator": lambda state: np.random.Generator(_bit_generator(state)),
             "random_state": _random_state,
         }
@@ -266,6 +269,12 @@ def _encode_rare(value: object, arrays: dict[str, np.ndarray]) -> object:
             return {"timestamp": value.isoformat()}
         case datetime.date():
             return {"date": value.isoformat()}
+        case datetime.time():
+            return {"time": value.isoformat()}
+        case datetime.timedelta():
+            return {"duration": str(pd.Timedelta(value))}
+        case pd.Period():
+            return {"period": [value.ordinal, value.freqstr]}
         case pd.Interval():
             return {"interval": encode([value.left, value.right, value.closed], arrays)}
         case np.random.Generator():

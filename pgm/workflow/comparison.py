@@ -12,8 +12,7 @@ from pgm.core.errors import InputError, about, warn
 from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
 from pgm.core.sources import Rows
-from pgm.core.tables import Table
-from pgm.core.targets import require_target, vector
+from pgm.core.targets import require_target
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message, sentences
 from pgm.inference import Data
@@ -23,9 +22,10 @@ from pgm.models import (
     HiddenMarkovModel,
     PoissonRegression,
     ProgramEstimator,
+    weights_doubt,
 )
 
-from .leave_one_out import Pointwise, leave_one_label_out, leave_one_out, obstacle, total_error
+from .leave_one_out import Pointwise, is_training_data, leave_one_label_out, leave_one_out, obstacle, total_error
 from .page import named_rows
 from .quantities import check_comparable, quantity_of
 
@@ -37,6 +37,11 @@ class _Entry(NamedTuple):
     data: Data
     index: pd.Index
     is_training_data: bool
+    weights_doubt: str | None
+
+    @classmethod
+    def of(cls, model: ProgramEstimator, data: Data, index: pd.Index) -> "_Entry":
+        return cls(model, data, index, is_training_data(model._fitted, data), weights_doubt(model._fitted, data))
 
 
 @in_float64
@@ -45,8 +50,9 @@ def compare(
     X: TableLike,
     y: VectorLike | None = None,
     *,
+    sample_weight: VectorLike | None = None,
     lengths: VectorLike | None = None,
-    exposure: VectorLike | None = None,
+    exposure: VectorLike | str | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
     """Rank posteriors by leave-one-out predictive accuracy, estimated without refitting.
@@ -58,12 +64,14 @@ def compare(
     Parameters
     ----------
     models : dict
-        Name to estimator, fitted with ``method="mcmc"`` and without weights.
+        Name to estimator, fitted with ``method="mcmc"``.
     X, y
         The training data of all of them. Rows without a label are not scored.
+    sample_weight : array of shape (rows,), optional
+        Those of the fits, which for hidden Markov models are one a sequence. The result is that of repeated rows.
     lengths : sequence of int, optional
         For hidden Markov models, the lengths of the sequences in ``X``.
-    exposure : array of shape (rows,), optional
+    exposure : array of shape (rows,) or str, optional
         For the Poisson regressions that were fitted with it.
     progress : bool, optional
         By default a bar appears for long work in a terminal or notebook.
@@ -75,7 +83,8 @@ def compare(
         with its standard error ``se``; ``elpd_diff``, that less the best model's and so never positive, with
         its paired standard error ``dse``; ``p_loo``, the effective number of parameters; ``high_k``, the number
         of rows whose Pareto k is too high; and ``warning``, true if the estimate is in doubt for a reason that a
-        warning gave. ``attrs`` holds the "quantity" and the number of "rows".
+        warning gave. ``attrs`` holds the "quantity" and the number of "rows". Both counts of rows are
+        by weight.
 
     Examples
     --------
@@ -93,12 +102,13 @@ def compare(
         with about(f"Model {name!r}"):
             # Let a model of p(x) beside one of p(y | x) be refused for that, and not for being handed y.
             takes_none = any_needs_y and isinstance(model, GraphicalModel | HiddenMarkovModel)
-            entries[name] = _read(model, X, None if takes_none else y, lengths, exposure)
+            entries[name] = _read(model, X, None if takes_none else y, sample_weight, lengths, exposure)
             quantities[name] = quantity_of(model, entries[name].data)
     check_comparable(quantities)
     for name, entry in entries.items():
-        if reason := obstacle(entry.model._fitted, entry.is_training_data):
+        if reason := obstacle(entry.model, entry.is_training_data):
             raise InputError("Model {model!r}: {reason}", model=name, reason=reason)
+    _check_same_rows(entries)
 
     found, doubted = {}, {}
     with progress_bar(progress, sum(len(entry.index) for entry in entries.values()), "Leaving rows out") as bar:
@@ -113,11 +123,11 @@ def compare(
             warn(sentences([f"Model {name!r}:", *doubts]))
         doubted[name] = bool(doubts)
     table = _ranked(found, doubted)
-    table.attrs = {"quantity": quantities[name].name, "rows": len(found[name].elpd)}
+    table.attrs = {"quantity": quantities[name].name, "rows": round(found[name].weight.sum())}
     return table
 
 
-def _check_arguments(models: object, lengths: VectorLike | None, exposure: VectorLike | None) -> None:
+def _check_arguments(models: object, lengths: VectorLike | None, exposure: object) -> None:
     if not isinstance(models, Mapping) or not models:
         raise invalid("models", "a dict of name to fitted model, such as {'a': first, 'b': second}", models)
     for name, model in models.items():
@@ -141,39 +151,56 @@ def _needs_y(model: ProgramEstimator) -> bool:
 
 
 def _read(
-    model: ProgramEstimator, X: TableLike, y: VectorLike | None, lengths: VectorLike | None, exposure: VectorLike | None
+    model: ProgramEstimator,
+    X: TableLike,
+    y: VectorLike | None,
+    sample_weight: VectorLike | None,
+    lengths: VectorLike | None,
+    exposure: VectorLike | str | None,
 ) -> _Entry:
     fit = model._fitted
-
-    def is_training(data: Data) -> bool:
-        return fit.fingerprint.matches(fit.encoding, data)
-
     if isinstance(model, HiddenMarkovModel):
-        data = model._sequences(X, y, lengths)[1]
-        return _Entry(model, data, pd.RangeIndex(len(data.weight)), is_training(data))
-    table = Table(X)
+        data = model._sequences(X, y, lengths, None, sample_weight)[1]
+        return _Entry.of(model, data, pd.RangeIndex(len(data.weight)))
     if _needs_y(model):
         y = require_target(y, f"Comparing a {type(model).__name__}")
-    if is_classifier(model) and not (labelled := vector("y", y, table).notna().to_numpy()).all():
-        # A generative model may have learnt from the unlabelled rows too; either way only labels are scored.
-        if not labelled.any():
-            raise InputError(
-                "Every label in {@y} is missing, so there is nothing to score.", cause="no label", argument="y"
-            )
-        saw_all = isinstance(model, GenerativeClassifier) and is_training(model._read(X, y))
-        labels = vector("y", y, table)[labelled]
-        table.keep_rows(labelled)
-        data = model._reader().encode(fit.encoding, Rows(table, labels, np.ones(len(table))))
-        return _Entry(model, data, table.index, saw_all or is_training(data))
     if isinstance(model, PoissonRegression) and fit.statistics.exposed:
-        data = model._read(X, y, exposure)
+        rows = model._rows(X, y, sample_weight, exposure)
     else:
-        data = model._read(X, y)
-    return _Entry(model, data, table.index, is_training(data))
+        rows = model._rows(X, y, sample_weight)
+    if not is_classifier(model) or rows.y is None or (labelled := rows.y.notna().to_numpy()).all():
+        return _Entry.of(model, model._observed(rows), rows.table.index)
+    if not labelled.any():
+        raise InputError(
+            "Every label in {@y} is missing, so there is nothing to score.", cause="no label", argument="y"
+        )
+    # A generative model may have learnt from the unlabelled rows too; either way only labels are scored.
+    every = (
+        _Entry.of(model, model._observed(rows), rows.table.index) if isinstance(model, GenerativeClassifier) else None
+    )
+    rows.table.keep_rows(labelled)
+    data = model._observed(Rows(rows.table, rows.y[labelled], rows.weight[labelled]))
+    if every is not None and every.is_training_data:
+        return every._replace(data=data, index=rows.table.index)
+    return _Entry.of(model, data, rows.table.index)
+
+
+def _check_same_rows(entries: Mapping[Hashable, _Entry]) -> None:
+    """A Poisson regression has no row of exposure 0, and takes the weight of a rate as its exposure."""
+    (first, one), *others = entries.items()
+    for second, other in others:
+        if not np.array_equal(one.data.weight, other.data.weight):
+            template = (
+                "{first!r} and {second!r} cannot be compared: they count the rows differently. Drop those whose "
+                "{@exposure} is 0, and fit both again."
+            )
+            raise InputError(template, cause="not comparable", first=first, second=second)
 
 
 def _doubts(entry: _Entry, found: Pointwise, is_opaque: bool) -> Iterator[str]:
     diagnostics = entry.model._fitted.result.diagnostics
+    if entry.weights_doubt:
+        yield entry.weights_doubt
     if (high := found.unreliable).any():
         yield Message(
             "Pareto k is above {limit:.2f} for {count} of {total} rows ({rows}). Each sways the fit, so elpd_loo "
@@ -196,17 +223,17 @@ def _doubts(entry: _Entry, found: Pointwise, is_opaque: bool) -> Iterator[str]:
 
 
 def _ranked(found: dict[Hashable, Pointwise], doubted: dict[Hashable, bool]) -> pd.DataFrame:
-    names = sorted(found, key=lambda name: -found[name].elpd.sum())
-    best = found[names[0]].elpd
+    names = sorted(found, key=lambda name: -found[name].total)
+    best = found[names[0]]
     rows = [
         {
             "rank": rank,
-            "elpd_loo": own.elpd.sum(),
-            "se": total_error(own.elpd),
-            "elpd_diff": own.elpd.sum() - best.sum(),
-            "dse": total_error(own.elpd - best),
+            "elpd_loo": own.total,
+            "se": total_error(own.elpd, own.weight),
+            "elpd_diff": own.total - best.total,
+            "dse": total_error(own.elpd - best.elpd, own.weight),
             "p_loo": own.p_loo,
-            "high_k": int(own.unreliable.sum()),
+            "high_k": int(np.ceil(own.weight @ own.unreliable)),
             "warning": doubted[name],
         }
         for rank, name in enumerate(names)

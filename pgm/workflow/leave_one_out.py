@@ -10,7 +10,7 @@ from pgm.core.errors import InputError
 from pgm.core.wording import Message
 from pgm.inference import Data, block_rows, pad, take
 from pgm.io.arviz import chain_statistics, pareto_smoothed
-from pgm.models import CustomClassifier, CustomRegressor, Fit, HiddenMarkovModel, ProgramEstimator
+from pgm.models import CustomClassifier, CustomRegressor, Fit, HiddenMarkovModel, ProgramEstimator, repeated_rows
 
 LEAST_DRAWS = 100
 _BLOCK_ROWS = 512
@@ -19,44 +19,66 @@ _FLAT = 0.1  # a log likelihood that varies less gives nearly equal weights, wha
 
 
 class Pointwise(NamedTuple):
-    """For each row: its log predictive density when left out and when kept, and the Pareto k of its weights."""
+    """For each row: its log predictive density when left out and when kept, and the Pareto k of its weights.
+
+    A row of weight 30 is 30 observations, of which one is left out. A row that weighs less than 1 is left out whole.
+    """
 
     elpd: np.ndarray
     in_sample: np.ndarray
     pareto_k: np.ndarray
     good_k: float
+    weight: np.ndarray
+
+    @property
+    def total(self) -> float:
+        return float(self.weight @ self.elpd)
 
     @property
     def p_loo(self) -> float:
-        return float((self.in_sample - self.elpd).sum())
+        return float(self.weight @ (self.in_sample - self.elpd))
 
     @property
     def unreliable(self) -> np.ndarray:
         return self.pareto_k > self.good_k
 
 
-def total_error(pointwise: np.ndarray) -> float:
+def total_error(pointwise: np.ndarray, weight: np.ndarray) -> float:
     """The standard error of a sum over rows, as in ArviZ 1.x; 0.23 divides the variance by n, not n - 1."""
-    return float(np.sqrt(len(pointwise) * pointwise.var(ddof=1))) if len(pointwise) > 1 else np.nan
+    if (n := weight.sum()) <= 1 + 1e-9:
+        return np.nan
+    return float(np.sqrt(n / (n - 1) * weight @ (pointwise - weight @ pointwise / n) ** 2))
 
 
-def obstacle(fit: Fit, is_training_data: bool) -> Message | None:
+def is_training_data(fit: Fit, data: Data) -> bool:
+    """Whatever their weights. A fit to repeated rows also knows them where each stands once, with its count."""
+    known = fit.fingerprint
+    if not known.weighted and data.weight.sum() == known.n_rows > len(data.weight) and not (data.weight % 1).any():
+        data = take(data, repeated_rows(data.weight))
+    return known.matches(fit.encoding, data)
+
+
+def obstacle(model: ProgramEstimator, is_training: bool) -> Message | None:
     """Why leave-one-out does not apply to this fit and these rows, with the way out."""
+    fit = model._fitted
     if fit.result.diagnostics["solver"] == "fixed":  # nothing was learnt, so every row is as good as left out
         return None
     if not fit.is_posterior:
         method = fit.result.diagnostics["method"]
         template = "Leave-one-out needs a posterior, and {@method=} gives a point estimate. Use {@method='mcmc'}."
         return Message(template, "point estimate", argument="method", method=method)
-    if not is_training_data:
-        text = "These are not the training rows. Leave-one-out applies only to those; on new rows, use score."
+    if not is_training:
+        text = (
+            "These are not the training rows. Leave-one-out applies only to those, with any {@sample_weight} that "
+            "they had; on new rows, use score."
+        )
         return Message(text, "not the training rows", argument="X")
-    if fit.fingerprint.weighted:
+    if fit.fingerprint.weighted and getattr(model, "forgetting", 0):
         return Message(
-            "The training rows were weighted, so a row is not one observation to leave out. Fit without "
-            "sample_weight and forgetting (repeat rows that stand for several), or score on held-out rows.",
-            "weighted fit",
-            argument="sample_weight",
+            "The training rows were weighted by their age, so leaving one out would change the others. Fit without "
+            "{argument}, or score on held-out rows.",
+            "forgotten rows",
+            argument="forgetting",
         )
     if fit.result.n_draws < LEAST_DRAWS:
         template = "Leave-one-out needs at least {least} draws. Raise {argument}."
@@ -67,11 +89,12 @@ def obstacle(fit: Fit, is_training_data: bool) -> Message | None:
 def leave_one_out(model: ProgramEstimator, fit: Fit, data: Data, advance: Callable[[int], object] = int) -> Pointwise:
     """For all that the model's likelihood covers in a row. ``advance`` is told the size of each finished block."""
     independent = model._fitted.model.independent_rows or isinstance(model, CustomClassifier | CustomRegressor)
-    smoother, parts = _Smoother(fit), []
+    smoother, parts, start = _Smoother(fit), [], 0
     for block in (_independent_blocks if independent else _dependent_blocks)(model, fit, data):
-        parts.append((*smoother.held_out(block), _log_mean(block)))
+        log_weights, pareto_k = smoother.weights(block, data.weight[start : (start := start + len(block))])
+        parts.append((logsumexp(log_weights + block, 1), pareto_k, _log_mean(block)))
         advance(len(block))
-    return smoother.joined(parts)
+    return smoother.joined(parts, data.weight)
 
 
 def leave_one_label_out(
@@ -86,14 +109,16 @@ def leave_one_label_out(
     population = fit.model.population(fit, fit.result.flat())
     smoother, parts, size = _Smoother(fit), [], block_rows(population.row_cost)
     for start in range(0, len(data.weight), size):
-        X, labels, _ = take(data, slice(start, start + size))
+        X, labels, weight = take(data, slice(start, start + size))
         scores = np.asarray(population.log_joint(pad(X, size)))[: len(labels)]
         joint, marginal = scores[np.arange(len(labels)), :, labels], logsumexp(scores, 2)
-        _, joint_k = smoother.held_out(joint)
-        elpd, label_k = smoother.held_out(joint - marginal)
+        by_joint, joint_k = smoother.weights(joint, weight)
+        by_label, label_k = smoother.weights(joint - marginal, weight)
+        of_part = logsumexp(by_joint + joint, 1) - logsumexp(by_joint + marginal, 1)  # the numerator is then not 1
+        elpd = np.where(weight < 1, of_part, logsumexp(by_label + joint - marginal, 1))
         parts.append((elpd, np.maximum(joint_k, label_k), _log_mean(joint) - _log_mean(marginal)))
         advance(len(labels))
-    return smoother.joined(parts)
+    return smoother.joined(parts, data.weight)
 
 
 class _Smoother:
@@ -103,24 +128,25 @@ class _Smoother:
         self.shape, self.n_draws = fit.result.shape, fit.result.n_draws
         self.relative_ess: float | None = None
 
-    def held_out(self, log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's left-out log density and Pareto k, from log likelihoods of shape (row, sample)."""
+    def weights(self, log_likelihood: np.ndarray, row_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The draws' log weights without each row, and its Pareto k, from log likelihoods of shape (row, sample)."""
         if not np.isfinite(log_likelihood).all():
             raise InputError(
                 "Some row has probability 0, or an invalid density, under a draw of the model, so it cannot be "
                 "scored. Check the rows against the model's zeros and fixed values.",
                 cause="unscorable row",
             )
+        log_likelihood = log_likelihood * np.minimum(row_weight, 1)[:, None]
         log_weights, pareto_k = log_softmax(-log_likelihood, axis=1), np.zeros(len(log_likelihood))
         if (varies := np.ptp(log_likelihood, axis=1) >= _FLAT).any():
             rows = log_likelihood[varies]
             self.relative_ess = self.relative_ess or self._mixing(rows)
             log_weights[varies], pareto_k[varies] = pareto_smoothed(rows, self.relative_ess)
-        return logsumexp(log_weights + log_likelihood, 1), pareto_k
+        return log_weights, pareto_k
 
-    def joined(self, parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Pointwise:
+    def joined(self, parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]], weight: np.ndarray) -> Pointwise:
         elpd, pareto_k, in_sample = map(np.concatenate, zip(*parts, strict=True))
-        return Pointwise(elpd, in_sample, pareto_k, min(1 - 1 / np.log10(max(self.n_draws, LEAST_DRAWS)), 0.7))
+        return Pointwise(elpd, in_sample, pareto_k, min(1 - 1 / np.log10(max(self.n_draws, LEAST_DRAWS)), 0.7), weight)
 
     def _mixing(self, rows: np.ndarray) -> float:
         ess = chain_statistics(rows[:: 1 + len(rows) // 20].T.reshape(*self.shape, -1))["ess_bulk"]

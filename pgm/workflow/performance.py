@@ -30,7 +30,7 @@ def loo_section(subject: Subject) -> Section | None:
     fit, data, title = subject.fit, subject.some_rows, "Leave-one-out"
     if not fit.is_posterior or fit.result.diagnostics["solver"] == "fixed":
         return None
-    if reason := obstacle(fit, subject.is_training_data):
+    if reason := obstacle(subject.model, subject.is_training_data) or subject.weights_doubt:
         return Section(title, [reason])
     n_draws = int(np.clip(_MOST_VALUES // (len(data.weight) * fit.result.shape[0]), LEAST_DRAWS, 1000))
     try:
@@ -46,9 +46,9 @@ def loo_section(subject: Subject) -> Section | None:
 
     unit = subject.fit.model.likelihood_unit
     figures = {
-        "elpd_loo (higher is better)": found.elpd.sum(),
-        "its standard error": total_error(found.elpd),
-        "elpd_loo a row": found.elpd.mean(),
+        "elpd_loo (higher is better)": found.total,
+        "its standard error": total_error(found.elpd, found.weight),
+        "elpd_loo a row": found.total / found.weight.sum(),
         "effective parameters, p_loo": found.p_loo,
         "rows with a high Pareto k": high.sum(),
     }

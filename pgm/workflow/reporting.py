@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pgm import __version__
 from pgm.core.arguments import Seed
+from pgm.core.errors import warn
 from pgm.core.precision import in_float64
 from pgm.core.types import TableLike, VectorLike
 from pgm.io.paths import PathLike, replacing
@@ -29,7 +30,7 @@ _SECTIONS = (
     loo_section,
     calibration_section,
 )
-# These count each row once, which on weighted training rows gives figures of no population at all.
+# These count each row once, which on weighted rows gives figures of no population at all.
 _COUNTING_ROWS = (posterior_checks_section, calibration_section, *discriminative_sections.COUNTING_ROWS)
 
 
@@ -40,8 +41,9 @@ def report(
     y: VectorLike | None = None,
     path: PathLike = "report.html",
     *,
+    sample_weight: VectorLike | None = None,
     lengths: VectorLike | None = None,
-    exposure: VectorLike | None = None,
+    exposure: VectorLike | str | None = None,
     random_state: Seed = None,
 ) -> Path:
     """Write a diagnostics report as one HTML file that opens offline.
@@ -56,13 +58,14 @@ def report(
     model : fitted estimator
         Any of pgm's.
     X, y
-        The training data; or other data, for which leave-one-out is left out. Each row counts once, so a
-        weighted fit is not checked against its training rows.
+        The training data; or other data, for which leave-one-out is left out.
     path : str or path
         The file to write. An existing one is replaced only once the new one is complete.
+    sample_weight : array of shape (rows,), optional
+        As for ``fit``. Whole numbers give the report of repeated rows. Other weights enter only leave-one-out.
     lengths : sequence of int, optional
         For a :class:`HiddenMarkovModel`, the lengths of the sequences in ``X``.
-    exposure : array of shape (rows,), optional
+    exposure : array of shape (rows,) or str, optional
         For a :class:`PoissonRegression`.
     random_state : int or Generator, optional
         By default the estimator's own.
@@ -82,7 +85,7 @@ def report(
     with replacing(path) as file:  # opened first, so that a bad path fails before the work
         if exposure is not None and not isinstance(model, PoissonRegression):
             raise not_for(model, "exposure", PoissonRegression)
-        subject = Subject(model, X, y, random_state, lengths, exposure)
+        subject = Subject(model, X, y, random_state, lengths, exposure, sample_weight)
         sections, omissions = _sections(subject)
         iterative = hasattr(model, "diagnostics_")
         diagnostics = model.diagnostics_ if iterative else {"problems": [], "notes": []}
@@ -106,15 +109,16 @@ def report(
 def _sections(subject: Subject) -> tuple[list[Section], list[str]]:
     """Those that apply, and a note on what the fit's weights mean for them."""
     builders = list(_SECTIONS if subject.is_program else discriminative_sections.SECTIONS)
-    notes = []
-    if subject.fit.fingerprint.weighted:
-        notes = ["The fit was weighted, but the report counts each row that it is given once."]
-        if subject.is_training_data:
-            builders = [build for build in builders if build not in _COUNTING_ROWS]
-            notes[0] += (
-                " So it does not check the fit against these training rows. For that, pass held-out rows, or "
-                "repeat each row as often as it counts."
-            )
+    notes: list[str] = []
+    if subject.weights_doubt:
+        warn(subject.weights_doubt)
+        notes = [subject.weights_doubt, "So the report does not check the fit against these rows."]
+    elif (subject.data.weight != 1).any():
+        notes = [
+            "The weights are fractions, or too large to repeat the rows by, so checks that count rows are left out."
+        ]
+    if notes:
+        builders = [build for build in builders if build not in _COUNTING_ROWS]
     return [section for build in builders if (section := build(subject))], notes
 
 

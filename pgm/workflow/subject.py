@@ -4,14 +4,13 @@ import functools
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import is_classifier
 
 from pgm.core.arguments import Seed, generator
 from pgm.core.errors import InputError, warn
+from pgm.core.levels import UNKNOWN, factorize, level_codes
 from pgm.core.records import Sites
-from pgm.core.tables import Table
-from pgm.core.targets import vector
+from pgm.core.sources import Rows
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
 from pgm.inference import Data, take
@@ -23,11 +22,15 @@ from pgm.models import (
     PoissonRegression,
     ProgramEstimator,
     Supervised,
+    repeated_rows,
+    weights_doubt,
 )
 
+from .leave_one_out import is_training_data
 from .page import counted, named_rows
 
 _MOST_ROWS = 5000
+_MOST_REPEATED = 1_000_000  # rows that weights may stand for
 _MOST_CELLS = 100_000
 
 
@@ -46,7 +49,8 @@ class Subject:
         y: VectorLike | None,
         random_state: Seed,
         lengths: VectorLike | None = None,
-        exposure: VectorLike | float | None = None,
+        exposure: VectorLike | float | str | None = None,
+        sample_weight: VectorLike | None = None,
     ) -> None:
         if not isinstance(model, ProgramEstimator | Supervised):
             raise InputError(
@@ -57,52 +61,59 @@ class Subject:
                 kind=type(model).__name__,
             )
         self.model: Estimator = model
-        self.X, self.y = X, y
         self.is_program = isinstance(model, ProgramEstimator)
         self.fit: Any = model._fitted  # a program's Fit; otherwise a record with an encoding and a fingerprint
         if lengths is not None and not isinstance(model, HiddenMarkovModel):
             raise not_for(model, "lengths", HiddenMarkovModel)
-        self.omissions: list[str] = []
-        if isinstance(model, GraphicalModel) or (is_classifier(model) and y is not None):
-            self._leave_out_unknown(Table(X))
-        if isinstance(model, PoissonRegression):
-            self.data: Data = model._read(X, y, exposure)
-        else:
-            self.data = model._read(self.X, self.y) if lengths is None else self.model._sequences(X, y, lengths)[1]
         if y is None and model.__sklearn_tags__().target_tags.required:
             template = "The report of a {kind} needs {@y} as well as {@X}."
             raise InputError(template, cause="no target", argument="y", kind=type(model).__name__)
-        self.n_rows = len(self.data.weight)
+        self.omissions: list[str] = []
+        if isinstance(model, HiddenMarkovModel):
+            own, data = model._sequences(X, y, lengths, None, sample_weight)
+            rows, sequence = Rows(own.table, None, own.weight), data.y[:, 0].cumsum()
+        else:
+            read = (
+                functools.partial(model._rows, exposure=exposure)
+                if isinstance(model, PoissonRegression)
+                else model._rows
+            )
+            rows, sequence = self._known(read(X, y, sample_weight)), None
+            data = model._observed(rows)
+        self.is_training_data, self.weights_doubt = is_training_data(self.fit, data), weights_doubt(self.fit, data)
+        table, labels, weight = rows.table, rows.y, data.weight
+        if len(weight) < weight.sum() <= _MOST_REPEATED and not (weight % 1).any():
+            table.keep_rows(repeats := repeated_rows(weight, sequence))
+            labels = None if labels is None else labels.iloc[repeats]
+            data = take(data, repeats)._replace(weight=np.ones(len(repeats)))
+        self.X = np.asarray(table.values) if table.form == "array" else table.values
+        self.y = None if labels is None else labels.reset_index(drop=True)
+        self.data: Data = data
+        self.row_names, self.n_rows = table.index, len(data.weight)
         self.axes = self.fit.model.axes(self.fit) if self.is_program else Axes({}, {})
         self.rng = self.model._rng(random_state) if self.is_program else generator(random_state or 0)
 
-    def _leave_out_unknown(self, table: Table) -> None:
+    def _known(self, rows: Rows) -> Rows:
         """The fit does not know a state or label that only rows of weight 0 had."""
-        labels = None if isinstance(self.model, GraphicalModel) else vector("y", self.y, table)
-        if labels is None:
+        table, labels = rows.table, rows.y
+        if isinstance(self.model, GraphicalModel):
             known = self.model._has_known_states(table)
+        elif is_classifier(self.model) and labels is not None:
+            codes, seen = factorize(labels, "y")
+            known = np.array([*(code != UNKNOWN for code in level_codes(seen, self.model.classes_)), True])[codes]
         else:
-            known = (labels.isna() | labels.isin(self.model.classes_)).to_numpy(bool)
+            return rows
         if known.all() or not known.any():
-            return
+            return rows
         template = (
             "The report leaves out {count} with a state or label that the fit never saw, or saw only with weight 0 "
             "({rows})."
         )
-        count, rows = counted((~known).sum(), "row"), named_rows(table.index[~known])
-        self.omissions = [Message(template, "unseen level", count=count, rows=rows)]
+        count, names = counted((~known).sum(), "row"), named_rows(table.index[~known])
+        self.omissions = [Message(template, "unseen level", count=count, rows=names)]
         warn(self.omissions[0])
         table.keep_rows(known)
-        self.X, self.row_names = np.asarray(table.values) if table.form == "array" else table.values, table.index
-        self.y = self.y if labels is None else labels[known].to_numpy()
-
-    @functools.cached_property
-    def row_names(self) -> pd.Index:
-        return Table(self.X).index
-
-    @functools.cached_property
-    def is_training_data(self) -> bool:
-        return self.fit.fingerprint.matches(self.fit.encoding, self.data)
+        return Rows(table, None if labels is None else labels[known], rows.weight[known])
 
     @functools.cached_property
     def some_positions(self) -> np.ndarray:

@@ -47,7 +47,7 @@ def test_map_is_a_stationary_point_of_the_program():
 
 def test_units_and_offsets_change_no_default_prediction():
     X, y, exposure = counts()
-    plain = pgm.PoissonRegression().fit(X, y, exposure=exposure).predict(X)
+    plain = pgm.PoissonRegression().fit(X, y, exposure=exposure).predict(X, exposure=1)
     moved = pgm.PoissonRegression().fit(X * [1e-8, 1] + [0, 1e8], y, exposure=365 * exposure)
     np.testing.assert_allclose(moved.predict(X * [1e-8, 1] + [0, 1e8], exposure=365), plain, rtol=1e-6)
 
@@ -116,7 +116,8 @@ def test_counts_that_are_all_zero_have_no_mle_but_a_default_answer(y, message):
     [
         ([1, 1.5], None, "y is 1.5 in row 1, but must be a count"),
         ([-1, 1], None, "y is -1 in row 0"),
-        ([1, 2], [1, 0], "exposure is 0 in row 1, but must be a number above 0"),
+        ([1, 2], [1, 0], "exposure is 0 in row 1, where the count is 2"),
+        ([1, 2], [1, -1], "exposure is -1 in row 1, but must be a number of at least 0"),
         ([1, 2], [1, np.nan], "exposure is NaN in row 1"),
         ([1, 2], [1], "exposure has 1"),
     ],
@@ -132,7 +133,9 @@ def test_a_fit_with_exposure_refuses_counts_without_it_and_keeps_no_rows():
     for method in (model.score, model.program, model.to_arviz):
         with pytest.raises(pgm.InputError, match="Pass exposure="):
             method(X, y)
-    np.testing.assert_allclose(model.predict(X) * exposure, model.predict(X, exposure=exposure))
+    with pytest.warns(pgm.InputWarning, match="predicts for one unit"):
+        rates = model.predict(X)
+    np.testing.assert_allclose(rates * exposure, model.predict(X, exposure=exposure))
     assert model.fit(X, y).score(X, y) > 0
 
 

@@ -224,7 +224,7 @@ def test_exposure_and_weights_carry_through_a_stream():
     beside = {"exposure": 1 + np.arange(N_ROWS) % 3, "sample_weight": np.arange(N_ROWS) % 4}
     model = streamed(pgm.PoissonRegression(), X, y, EVEN, **beside)
     whole = clone(model).fit(X, y, **beside)
-    np.testing.assert_allclose(model.predict(X), whole.predict(X), rtol=2e-3)
+    np.testing.assert_allclose(model.predict(X, exposure=1), whole.predict(X, exposure=1), rtol=2e-3)
     np.testing.assert_allclose(model.priors_["intercept"].loc, whole.priors_["intercept"].loc, rtol=1e-12)
     with pytest.raises(pgm.InputError, match="Pass exposure="):
         model.partial_fit(X[:5], y[:5])

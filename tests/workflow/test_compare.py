@@ -226,7 +226,6 @@ def mixture(columns):
     [
         (lambda: pgm.GaussianNB().fit(X, Y), "'other'.*point estimate. Use method='mcmc'"),
         (lambda: pgm.GaussianNB(**POSTERIOR).fit(X[1:], Y[1:]), "not the training rows"),
-        (lambda: pgm.GaussianNB(**POSTERIOR).fit(X, Y, np.full(N, 2)), "were weighted"),
         (lambda: pgm.GaussianNB(forgetting=0.01, **POSTERIOR).fit(X, Y), "were weighted"),
         (lambda: pgm.GaussianNB(method=pgm.MCMC(10)).fit(X, Y), "at least 100 draws"),
         (lambda: pgm.GaussianNB(**POSTERIOR).fit(X, ["perhaps", *Y[1:]]), "their classes are"),

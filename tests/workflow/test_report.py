@@ -118,19 +118,22 @@ def test_a_curve_that_a_regression_misses_is_found(page_of):
     )
 
 
-def test_leave_one_out_is_given_only_for_the_unweighted_training_rows(page_of):
+def test_leave_one_out_is_given_only_for_the_training_rows_and_their_weights(page_of):
     X, y = numeric_table()
     model = pgm.GaussianNB(method=pgm.MCMC(50), random_state=0).fit(X[:30], y[:30])
     assert "elpd_loo" in page_of(model, X[:30][::-1], y[:30][::-1]).text
     assert "These are not the training rows" in page_of(model, X[30:], y[30:]).text
-    assert "were weighted" in page_of(model.fit(X, y, np.full(60, 2)), X, y).text
+    with pytest.warns(pgm.InputWarning, match="were weighted"):
+        text = page_of(model.fit(X, y, np.full(60, 2)), X, y).text
+    assert "were weighted" in text and "elpd_loo" not in text
 
 
 @pytest.mark.parametrize("model", [pgm.LogisticRegression(), pgm.DecisionTreeClassifier()])
 def test_a_table_of_counts_is_not_scored_as_if_each_cell_were_one_row(model, page_of):
     X, y, counts = pd.DataFrame({"a": list("uuvv")}), pd.Series([0, 1, 0, 1]), [80, 20, 20, 80]
-    page = page_of(model.fit(X, y, counts), X, y)
-    assert "accuracy" not in page.text and "repeat each row as often as it counts" in page.verdict
+    with pytest.warns(pgm.InputWarning, match="were weighted"):
+        page = page_of(model.fit(X, y, counts), X, y)
+    assert "accuracy" not in page.text and "Pass the sample_weight of the fit" in page.verdict
     rows = X.index.repeat(counts)
     assert "accuracy0.8\n" in page_of(model, X.loc[rows], y.loc[rows]).text
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..schema import Schema, factorize
+from ..levels import factorize
+from ..schema import Schema
 from ..tables import Table
 from .cells import selected
 
