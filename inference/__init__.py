@@ -55,6 +55,7 @@ from .groups.sweep import can_sweep, sample_groups
 from .model import Data, Model, free_cells, pin
 from .multilevel.design import GroupTerm, Multilevel, MultilevelRows
 from .multilevel.point import fit_marginal
+from .multilevel.posterior import fit_posterior
 from .multilevel.uncertainty import Uncertainty
 from .noise import Noise, random_keys
 from .priors import log_prior
