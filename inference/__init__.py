@@ -54,12 +54,14 @@ from .groups.stepwise import Stepwise
 from .groups.sweep import can_sweep, sample_groups
 from .model import Data, Model, free_cells, pin
 from .multilevel.design import GroupTerm, Multilevel, MultilevelRows
+from .multilevel.generic import fit_program
 from .multilevel.point import fit_marginal
 from .multilevel.posterior import fit_posterior
+from .multilevel.separation import rising_direction
 from .multilevel.uncertainty import Uncertainty
 from .noise import Noise, random_keys
 from .priors import log_prior
-from .regression.collinearity import dependent_columns
+from .regression.collinearity import dependencies, dependent_columns
 from .regression.earlier_rows import EarlierRows, Recoding, Summary
 from .regression.glm import Glm, NormalPrior, Predictors
 from .regression.linear import LinearPosterior

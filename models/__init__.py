@@ -16,6 +16,7 @@ from .mixture import GaussianMixture, Mixture
 from .mlp import MLPClassifier
 from .naive_bayes import BaseNaiveBayes, GaussianNB, NaiveBayes
 from .poisson_regression import PoissonRegression
+from .regression import Regression
 from .saving.estimators import load
 from .shared.classifier import Classifier, Memberships
 from .shared.definition import Axes

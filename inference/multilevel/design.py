@@ -35,7 +35,7 @@ class GroupTerm(Record):
     values: Array  # (rows, q)
     n_levels: int
     correlated: bool = True
-    centered: bool = False  # whether the standard deviations and correlations are those at the columns' centre
+    centered: bool = False  # whether the values are the user's columns less their centre
 
     @property
     def width(self) -> int:
@@ -55,7 +55,7 @@ class GroupTerm(Record):
 
     @property
     def effects_site(self) -> str:
-        return f"effects_{self.name}"
+        return f"{'centered_' * self.centered}effects_{self.name}"
 
     def root(self, sites: Sites) -> Array:
         """The Cholesky factor of the covariance of one level's effects, shape (..., q, q)."""

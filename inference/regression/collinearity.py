@@ -26,12 +26,12 @@ def dependent_columns(glm: Glm, watched: np.ndarray) -> dict[int, list[int]]:
     # Full rank in some rows is full rank in all.
     for some in filter(None, [glm.thinned(), glm]):
         gram = some.rows.fold(products, operator.add) + earlier
-        if not (found := _dependencies(gram[np.ix_(columns, columns)])):
+        if not (found := dependencies(gram[np.ix_(columns, columns)])):
             break
     return {int(columns[j]): columns[others].tolist() for j, others in found.items()}
 
 
-def _dependencies(gram: np.ndarray) -> dict[int, np.ndarray]:
+def dependencies(gram: np.ndarray) -> dict[int, np.ndarray]:
     """A Cholesky factorisation in column order that skips each column with nothing left to explain."""
     norms = np.sqrt(gram.diagonal().clip(min=1e-300))
     gram = gram / norms / norms[:, None]

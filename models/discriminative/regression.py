@@ -9,6 +9,7 @@ row of coefficients each, which sum to zero.
 """
 
 import math
+from collections.abc import Hashable
 from typing import ClassVar, Self, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpyro.distributions as dist
 
 from pgm.core.arguments import Seed, check_choice
 from pgm.core.beliefs import Effect
+from pgm.core.by_term import Term, split_statements, with_parts
 from pgm.core.constrained import ContrastNormal
 from pgm.core.distributions import CenteredIntercept
 from pgm.core.errors import InputError, warn
@@ -67,8 +69,14 @@ class RegressionModel(ResponseModel):
         loc = np.zeros((1 if classes is None else len(classes) - 1, len(scales.unit)))
         scale, idle = loc + PRIOR_SCALE * unit / scales.unit, scales.idle
         references = _references(design_of(encoding), stated, fit_intercept)
+        terms = {name: Term("coef", (j,)) for j, name in enumerate(design_of(encoding).names)}
+        auxiliary = family.auxiliary_priors(unit)
+        by_site, by_term = split_statements(stated.priors, ["coef", *["intercept"] * fit_intercept, *auxiliary], terms)
+        parts = by_term.get("coef", {})
+        idle[list(parts)] = False
         for belief in cast(tuple[Effect, ...], stated.beliefs):
-            feature = feature_meant(design_of(encoding), belief, encoding.schema)
+            if (feature := feature_meant(design_of(encoding), belief, encoding.schema)) in parts:
+                claims.add(belief, parts[feature])
             state_effect(belief, feature, outputs_meant(belief, classes), "coef", claims, loc, scale)
             idle[feature] = references[feature] = False
 
@@ -76,7 +84,9 @@ class RegressionModel(ResponseModel):
         if fit_intercept:
             zero, center = np.zeros(len(loc) if len(loc) > 1 else ()), np.where(idle, 0, scales.center)
             defaults["intercept"] = CenteredIntercept(zero + baseline, zero + PRIOR_SCALE * unit, center, "coef")
-        model = cls(family, **stated.settle(defaults | family.auxiliary_priors(unit)))
+        model = cls(family, **stated._replace(priors=by_site).settle(defaults | auxiliary))
+        if parts:
+            model = model.replace(priors=model.priors | {"coef": _with_terms(model, parts, stated)})
         ignored = scales.constant if is_unpenalized(model, stated.settings) else idle & ("coef" not in stated.priors)
         return model if "coef" in model.fixed else model.replace(pinned=held_at_zero(model, ignored | references))
 
@@ -150,6 +160,13 @@ def _references(design: Design, stated: Stated, fit_intercept: bool) -> np.ndarr
     prior = stated.priors.get("coef")
     is_stated = prior is not None and math.prod(prior.shape()) > 1 and not isinstance(stated.settings, MLE)
     return design.references & (fit_intercept and "intercept" not in stated.fixed and not is_stated)
+
+
+def _with_terms(model: RegressionModel, parts: dict[int, Hashable], stated: Stated) -> dist.Distribution:
+    if "coef" in model.fixed:
+        template = "priors[{name!r}] speaks of a coefficient, but {@fixed} holds them all. Keep one."
+        raise InputError(template, cause="stated twice", name=next(iter(parts.values())))
+    return with_parts(model.priors["coef"], parts, stated.priors, dist.constraints.real)
 
 
 class BaseRegression(ReadsFeatures, Streaming[RegressionModel]):

@@ -14,7 +14,7 @@ from ..hmm import MarkovModel
 from ..mixture import MixtureModel
 from ..naive_bayes import NaiveBayesModel
 from ..shared.estimator import CONVERTERS, Estimator, converters
-from . import discriminative, generative, graphs, regressions
+from . import discriminative, generative, graphs, multilevel, regressions
 
 CONVERTERS |= {
     "pgm.GaussianNB": (generative.write, generative.reader(NaiveBayesModel, compact=False)),
@@ -27,6 +27,7 @@ CONVERTERS |= {
     "pgm.LinearRegression": (regressions.write, regressions.read_linear),
     "pgm.LogisticRegression": (regressions.write, regressions.read_logistic),
     "pgm.PoissonRegression": (regressions.write, regressions.read_poisson),
+    "pgm.Regression": (multilevel.write, multilevel.read),
     "pgm.MLPClassifier": (regressions.write_perceptron, regressions.read_perceptron),
     "pgm.CustomEstimator": (regressions.write_custom, regressions.read_custom),
     "pgm.CustomClassifier": (regressions.write_custom, regressions.read_custom),

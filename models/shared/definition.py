@@ -124,6 +124,10 @@ class Definition(Model):
     def axes(self, fit: Fit[Self]) -> Axes:
         raise NotImplementedError
 
+    def unreported(self) -> set[str]:
+        """Sites that ``summary`` and ArviZ leave out, since others say the same more plainly."""
+        return set()
+
     def observed(self, fit: Fit[Self], data: Data) -> Sites:
         """The observed variables, by name. A gap is NaN."""
         return {"y": data.y}

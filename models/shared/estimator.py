@@ -1,7 +1,7 @@
 """What every estimator shares: its columns, its one fitted state, and saving."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -54,6 +54,11 @@ class Encoding(Record):
         return len(self.schema.names) + (
             np.arange(sizes[0]) if kind == "predictors" else sizes[0] + np.arange(sizes[1])
         )
+
+    @property
+    def coded_levels(self) -> dict[int, tuple[Hashable, ...]]:
+        """The levels of each encoded column that holds codes."""
+        return self.schema.levels if self.design is None else {}
 
     @property
     def n_classes(self) -> int:

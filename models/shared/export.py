@@ -93,8 +93,9 @@ def export(
         **groups,
         "constant_data": fit.model.fixed,
     }
+    left_out = fit.model.unreported().union(fit.model.fixed)
     for group in groups.keys() & {"posterior", "prior"}:
-        groups[group] = {site: value for site, value in groups[group].items() if site not in fit.model.fixed}
+        groups[group] = {site: value for site, value in groups[group].items() if site not in left_out}
     for group in ("posterior", "sample_stats", "constant_data", "observed_data"):
         groups[group] = {name: value.copy() for name, value in groups.get(group, {}).items()}
     attrs = {"inference_library": "pgm", **{key: result.diagnostics[key] for key in ("method", "solver")}}

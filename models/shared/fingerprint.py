@@ -85,7 +85,7 @@ class _Hasher:
     def __init__(self, encoding: Encoding, data: Data) -> None:
         self.X, self.y, (self.n_rows, self.width) = data.X, data.y, data.X.shape
         self.weight = data.weight
-        self.levels = encoding.schema.levels if encoding.design is None else {}
+        self.levels = encoding.coded_levels
         self.classes = None if encoding.classes is None else _stand_ins(encoding.classes)
         self.stand_ins = functools.cache(lambda j: _stand_ins(self.levels[j]))
         self.ends = slice(None, None, max(self.width - 1, 1))

@@ -8,25 +8,27 @@ import pandas as pd
 from numpyro.distributions import constraints
 
 from pgm.core.arguments import tails
-from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, Model, all_moved, constant_cells, flag_stuck, free_cells
+from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, all_moved, constant_cells, flag_stuck, free_cells
 from pgm.io.arviz import chain_statistics
 
-from .definition import Axes
+from .definition import Axes, Definition
 from .fitted import Fit
 
 
-def labelled_cells(fit: Fit[Model], axes: Axes) -> Iterator[tuple[str, np.ndarray, list[str]]]:
+def labelled_cells(fit: Fit[Definition], axes: Axes) -> Iterator[tuple[str, np.ndarray, list[str]]]:
     """For each site: its name, the flat positions of its estimated entries, and their labels.
 
     A symmetric matrix has each entry once, from its upper triangle.
     """
     moved = all_moved(fit.result)
+    unreported = fit.model.unreported()
     for site, value in fit.result.draws.items():
         shape = value.shape[2:]
         dims = axes.dims.get(site) or [""] * len(shape)
         along = [axes.coords.get(dim, range(size)) for dim, size in zip(dims, shape, strict=True)]
         labels = [f"{site}[{', '.join(map(str, cell))}]" if cell else site for cell in itertools.product(*along)]
         estimated = free_cells(fit.model, site, shape) & (~constant_cells(value) if moved else True)
+        estimated = estimated & (site not in unreported)
         free = np.flatnonzero(np.triu(estimated) if _is_symmetric(fit.model.priors.get(site)) else estimated)
         yield site, free, [labels[i] for i in free]
 
@@ -38,7 +40,7 @@ def _is_symmetric(prior: object) -> bool:
     return support in (constraints.positive_definite, constraints.corr_matrix)
 
 
-def summarize(fit: Fit[Model], axes: Axes, prob: float, step: int = 1) -> pd.DataFrame:
+def summarize(fit: Fit[Definition], axes: Axes, prob: float, step: int = 1) -> pd.DataFrame:
     """A row for every ``step``-th parameter."""
     levels, cells = tails(prob), list(labelled_cells(fit, axes))
     index = pd.Index([label for _, _, labels in cells for label in labels], name="parameter")

@@ -20,6 +20,7 @@ ZOO = {
     "svm": Entry("SupportVectorClassifier", "classifier", "classes, by the widest margin"),
     "linear-regression": Entry("LinearRegression", "regressor", "a number, with slopes"),
     "poisson-regression": Entry("PoissonRegression", "regressor", "a count, with rate ratios"),
+    "regression": Entry("Regression", "regressor", "any response from a formula, with group effects"),
     "regression-tree": Entry("DecisionTreeRegressor", "regressor", "a number, as readable rules"),
     "gaussian-mixture": Entry("GaussianMixture", "mixture", "clusters among rows of numbers"),
     "mixture": Entry("Mixture", "mixture", "latent classes among rows of numbers, counts and labels"),

@@ -312,11 +312,11 @@ class Claims:
     """Who has spoken about which parameter, so that a second statement about one is refused."""
 
     def __init__(self, priors: Mapping[str, object], fixed: Mapping[str, object]) -> None:
-        self._sites = {site: f"priors[{site!r}]" for site in priors}
+        self._sites: dict[Hashable, str] = {site: f"priors[{site!r}]" for site in priors}
         self._sites |= {site: f"fixed[{site!r}]" for site in fixed}
-        self._cells: dict[tuple[str, Hashable], Belief] = {}
+        self._cells: dict[tuple[Hashable, Hashable], Belief] = {}
 
-    def add(self, belief: Belief, site: str, cell: Hashable = None) -> None:
+    def add(self, belief: Belief, site: Hashable, cell: Hashable = None) -> None:
         if earlier := self._sites.get(site) or self._cells.get((site, cell)):
             raise InputError(
                 "{earlier} and {belief} are two statements about the same parameter. Keep one.",

@@ -1,4 +1,4 @@
-"""Priors on restricted ranges: rows that sum to zero, and probabilities with structural zeros."""
+"""Priors on restricted ranges: rows that sum to zero, ordered numbers, a correlation, and structural zeros."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from numpyro.distributions import constraints
 from numpyro.distributions.transforms import Transform, biject_to
 
 from .records import Array
+
+_TRIES = 256
 
 
 class _Static:
@@ -123,6 +125,44 @@ class SumToZero(dist.Distribution):
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         return self.base_dist.to_event().log_prob(value)
+
+
+class Ordered(dist.Distribution):
+    """Independent real numbers, conditioned on increasing. The density is normalised if they are alike."""
+
+    pytree_data_fields = ("base_dist",)
+    support = constraints.ordered_vector
+
+    def __init__(self, base_dist: dist.Distribution) -> None:
+        self.base_dist = base_dist
+        super().__init__((), base_dist.shape(), validate_args=False)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        """The first of many tries that is in order. If the numbers are alike, sorting any try is exact."""
+        tries = self.base_dist.sample(key, (_TRIES, *sample_shape))
+        first = (jnp.diff(tries) > 0).all(-1).argmax(0)
+        return jnp.sort(jnp.take_along_axis(tries, first[None, ..., None], 0)[0])
+
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        return self.base_dist.log_prob(value).sum(-1) + gammaln(self.event_shape[0] + 1.0)
+
+
+class OneCorrelation(dist.Distribution):
+    """The Cholesky factor of a 2 x 2 correlation matrix, whose correlation follows ``base_dist``."""
+
+    pytree_data_fields = ("base_dist",)
+    support = constraints.corr_cholesky
+
+    def __init__(self, base_dist: dist.Distribution) -> None:
+        self.base_dist = base_dist
+        super().__init__(base_dist.batch_shape, (2, 2), validate_args=False)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        r = self.base_dist.sample(key, sample_shape)
+        return jnp.stack([jnp.ones_like(r), 0 * r, r, jnp.sqrt(1 - r**2)], -1).reshape(*r.shape, 2, 2)
+
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        return self.base_dist.log_prob(value[..., 1, 0])
 
 
 class _Masked(_Static):

@@ -10,7 +10,7 @@ from jax.scipy.special import gammaln, multigammaln
 from numpyro.distributions import constraints
 from scipy.special import betaln
 
-from .constrained import ContrastNormal, ZeroSumRows
+from .constrained import ContrastNormal, Ordered, ZeroSumRows
 from .records import Array
 
 
@@ -127,6 +127,28 @@ class CenteredIntercepts(Conditional):
 
     def given(self, value: Array) -> dist.Distribution:
         return dist.Normal(self.loc - self.shift(value), self.scale, validate_args=False)
+
+
+class CenteredRowIntercepts(CenteredIntercept):
+    """As ``CenteredIntercept``, independently for each row of coefficients."""
+
+    support = constraints.real_vector
+
+    def __init__(self, loc: Array, scale: Array, center: Array, parent: str) -> None:
+        self.loc, self.scale, self.center, self.parent = loc, scale, center, parent
+        Conditional.__init__(self, (), np.shape(loc), validate_args=False)
+
+    def given(self, value: Array) -> dist.Distribution:
+        return dist.Normal(self.loc - value @ self.center, self.scale).to_event(1)
+
+
+class CenteredCutpoints(CenteredRowIntercepts):
+    """Cutpoints less the linear predictor at the row ``center`` are Normal(loc, scale), in increasing order."""
+
+    support = constraints.ordered_vector
+
+    def given(self, value: Array) -> dist.Distribution:
+        return Ordered(dist.Normal(self.loc + value @ self.center, self.scale))
 
 
 class RootInverseGamma(dist.Distribution):

@@ -1,7 +1,7 @@
 """The user's ``priors`` and ``fixed``, checked against a model's sites and brought to their shapes."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ from numpyro.distributions import constraints
 from numpyro.distributions.transforms import biject_to
 
 from .arguments import position
-from .constrained import MaskedSimplex, SumToZero, ZeroSumRows
+from .constrained import MaskedSimplex, Ordered, SumToZero, ZeroSumRows
 from .distributions import Conditional
 from .errors import InputError
 from .precision import detached
@@ -111,7 +111,8 @@ def _brief(value: Any) -> str:
     if isinstance(value, dist.Distribution):
         return describe(value)
     if isinstance(value, list):
-        return f"[{', '.join(type(item).__name__ for item in value)}]"
+        items = (describe(item) if isinstance(item, dist.Distribution) else type(item).__name__ for item in value)
+        return f"[{', '.join(items)}]"
     if not isinstance(value, float | np.ndarray | np.generic | jax.Array):
         return repr(value)
     array = np.asarray(value, dtype=float)
@@ -124,17 +125,23 @@ def _brief(value: Any) -> str:
 
 
 def _fit_prior(site: str, prior: Any, defaults: Priors) -> dist.Distribution:
+    earlier = list(defaults)[: list(defaults).index(site)]
+    if isinstance(prior, Conditional) and prior.parent not in earlier:
+        raise InputError(f"priors[{site!r}] depends on {prior.parent!r}, which is not an earlier site.")
+    return fitted_prior(site, prior, defaults[site].shape(), base_support(defaults[site]))
+
+
+def fitted_prior(site: Hashable, prior: object, shape: tuple[int, ...], support: Any) -> dist.Distribution:
+    """The user's prior for a site or a term, at its shape and within its range."""
     if not isinstance(prior, dist.Distribution):
         raise InputError(
             f"priors[{site!r}] must be a NumPyro distribution, not {prior!r}. A known value goes in fixed."
         )
-    earlier = list(defaults)[: list(defaults).index(site)]
-    if isinstance(prior, Conditional) and prior.parent not in earlier:
-        raise InputError(f"priors[{site!r}] depends on {prior.parent!r}, which is not an earlier site.")
-    prior = broadcast_prior(site, unwrap(detached(prior)), defaults[site].shape())
-    support = base_support(defaults[site])
+    prior = broadcast_prior(site, unwrap(detached(prior)), shape)
     if isinstance(support, ZeroSumRows) and base_support(prior) is constraints.real:
         return SumToZero(prior)
+    if support is constraints.ordered_vector and base_support(prior) is constraints.real and not prior.event_dim:
+        return Ordered(prior)
     if prior.is_discrete or not lies_within(prior, support):
         raise InputError(
             f"priors[{site!r}] allows {called(base_support(prior))}, but the site takes {called(support)}. "
@@ -143,7 +150,7 @@ def _fit_prior(site: str, prior: Any, defaults: Priors) -> dist.Distribution:
     return prior
 
 
-def broadcast_prior(site: str, prior: dist.Distribution, shape: tuple[int, ...]) -> dist.Distribution:
+def broadcast_prior(site: Hashable, prior: dist.Distribution, shape: tuple[int, ...]) -> dist.Distribution:
     split = len(shape) - prior.event_dim
     batch = shape[:split]
     try:
@@ -180,5 +187,7 @@ def called(support: Any) -> str:
         (constraints.positive, "positive numbers"),
         (constraints.unit_interval, "numbers from 0 to 1"),
         (constraints.simplex, "probabilities that sum to 1"),
+        (constraints.ordered_vector, "increasing numbers"),
+        (constraints.corr_cholesky, "the Cholesky factor of a correlation matrix"),
     )
     return next((name for kind, name in names if support is kind), repr(support))

@@ -24,7 +24,7 @@ from numpyro.distributions.transforms import Transform
 from sklearn.base import BaseEstimator
 
 import pgm
-from pgm.core import constrained, distributions
+from pgm.core import by_term, constrained, distributions
 from pgm.core.errors import InputError
 from pgm.core.graphs import Lattice
 from pgm.core.priors import arguments_of
@@ -51,9 +51,12 @@ PUBLIC_RECORDS = (
 # has each of its constructor's arguments, in their order. The classes may be renamed, but this text may not change.
 _OWN: dict[str, tuple[type, tuple[str, ...]]] = {
     "pgm.beta_with_zeros": (distributions.BetaWithZeros, ("concentration1", "concentration0")),
+    "pgm.by_term": (by_term.ByTerm, ("base_dist", "parts", "positions")),
     "pgm.centered_bias": (distributions.CenteredBias, ("scale", "center", "parent")),
+    "pgm.centered_cutpoints": (distributions.CenteredCutpoints, ("loc", "scale", "center", "parent")),
     "pgm.centered_intercept": (distributions.CenteredIntercept, ("loc", "scale", "center", "parent")),
     "pgm.centered_intercepts": (distributions.CenteredIntercepts, ("loc", "scale", "center", "parent")),
+    "pgm.centered_row_intercepts": (distributions.CenteredRowIntercepts, ("loc", "scale", "center", "parent")),
     "pgm.contrast_normal": (constrained.ContrastNormal, ("loc", "scale")),
     "pgm.from_contrasts": (constrained._FromContrasts, ("form",)),
     "pgm.from_log_odds": (constrained._FromLogOdds, ("form",)),
@@ -64,9 +67,12 @@ _OWN: dict[str, tuple[type, tuple[str, ...]]] = {
     "pgm.normal_given_covariance": (distributions.NormalGivenCovariance, ("loc", "count", "parent")),
     "pgm.normal_given_scale": (distributions.NormalGivenScale, ("loc", "count", "parent")),
     "pgm.normal_given_shared_scale": (distributions.NormalGivenSharedScale, ("loc", "count", "parent")),
+    "pgm.one_correlation": (constrained.OneCorrelation, ("base_dist",)),
+    "pgm.ordered": (constrained.Ordered, ("base_dist",)),
     "pgm.rate_given_shape": (distributions.RateGivenShape, ("center", "count", "parent")),
     "pgm.root_inverse_gamma": (distributions.RootInverseGamma, ("count", "scale")),
     "pgm.scaled_correlation": (distributions.ScaledCorrelation, ("count", "scale")),
+    "pgm.sheared": (by_term.Sheared, ("base_dist", "mixing", "shift")),
     "pgm.sum_to_zero": (constrained.SumToZero, ("base_dist",)),
     "pgm.zero_sum_rows": (constrained.ZeroSumRows, ("form",)),
 }

@@ -1,3 +1,5 @@
+import numpyro.distributions as dist
+
 import pgm
 
 from .cases import Case, mixed_table, numeric_table
@@ -13,6 +15,11 @@ def response(column):
         return X.drop(columns=column), X[column]
 
     return data
+
+
+def in_sites(n_rows=60):
+    X, y = response("mass")(n_rows)
+    return X.assign(site=X.index % 6), y
 
 
 CASES = [
@@ -44,6 +51,17 @@ CASES = [
         "PoissonRegression-map",
         lambda: pgm.PoissonRegression(missing="indicator", beliefs=[pgm.RateRatio("colour", 0.5, 2, level="red")]),
         response("visits"),
+        predict,
+    ),
+    Case(
+        "Regression-map",
+        lambda: pgm.Regression(
+            "~ ns(length, 2) + tagged * visits + (visits | site)",
+            auxiliary={"sigma": "~ colour"},
+            missing="indicator",
+            priors={"tagged": dist.StudentT(4, 0, 1)},
+        ),
+        in_sites,
         predict,
     ),
 ]

@@ -50,6 +50,7 @@ ZOO = {
     pgm.LogisticRegression: ((), two_classes),
     pgm.LinearRegression: ((), numeric_response),
     pgm.PoissonRegression: ((), counts),
+    pgm.Regression: (("~ mass + (1 | visits)",), numeric_response),
     pgm.MLPClassifier: ((2,), two_classes),
     pgm.CustomEstimator: ((Line(2.0),), numeric_response),
     pgm.CustomRegressor: ((Line(2.0),), numeric_response),

@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import Distribution
+from scipy import sparse
 
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Record, Sites, namespace
 
 from ...families.statistics import Moments
 from ...noise import random_keys
+from .links import special
 
 
 class Response(Record):
@@ -61,6 +63,17 @@ class Response(Record):
         """Of two classes, the probability of the second; of more, that of each on a last axis."""
         return namespace(predictor).asarray(self.distribution(predictor, auxiliary).mean)
 
+    def averaged_mean(self, predictor: np.ndarray, variance: np.ndarray, auxiliary: Sites) -> np.ndarray:
+        """``mean``, averaged over a normal shift of the predictor. Unless the link is a log, by the trapezoid rule."""
+        if self.link == "log":
+            return np.asarray(self.mean(predictor + variance / 2, auxiliary))
+        spread = np.sqrt(variance)
+        step = 0.6 / 2 ** np.ceil(np.log2(np.clip(spread.max(), 1, 64)))
+        nodes = step * np.arange(-int(7 / step), int(7 / step) + 1)
+        weights = special().softmax(-(nodes**2) / 2)
+        terms = (own * self.mean(predictor + spread * z, auxiliary) for z, own in zip(nodes, weights, strict=True))
+        return np.asarray(sum(terms))
+
     def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:
         return np.asarray(self.distribution(predictor, auxiliary).sample(random_keys(rng, 1)[0]))
 
@@ -86,9 +99,13 @@ class Response(Record):
         """Why the likelihood has no maximum. ``columns`` is empty if only the intercept runs away."""
         return f"The fit improves without end as the coefficient of {columns or 'the intercept'} grows"
 
-    def open_sides(self, y: np.ndarray, known: Sites) -> tuple[np.ndarray, np.ndarray]:
-        """The rows whose likelihood keeps rising as their predictor falls, and those for which it does as it grows."""
-        return np.zeros(len(y), bool), np.zeros(len(y), bool)
+    def margins(self, design: sparse.csr_array, y: np.ndarray, known: Sites) -> sparse.csr_array | None:
+        """A matrix such that no row's likelihood falls along a direction ``d`` of the weights if ``matrix @ d >= 0``.
+
+        The weights are those of the design's columns, output by output, and then any cutpoints. ``None`` if every
+        row's likelihood has a peak.
+        """
+        return None
 
     # For Newton's method and HMC. These defaults serve a family with one output.
 

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 import numpyro.distributions as dist
+from scipy import sparse
 
 from pgm.core.records import Array, Sites, namespace
 
@@ -45,8 +46,8 @@ class Bernoulli(OfProbability):
         cause = f"The classes are separated by {columns}" if columns else "A class has no rows"
         return f"{cause}: the fit improves without end as coefficients grow"
 
-    def open_sides(self, y: np.ndarray, known: Sites) -> tuple[np.ndarray, np.ndarray]:
-        return y == 0, y == 1
+    def margins(self, design: sparse.csr_array, y: np.ndarray, known: Sites) -> sparse.csr_array | None:
+        return sparse.vstack([design[y == 1], -design[y == 0]])
 
 
 class BernoulliLogit(Bernoulli):

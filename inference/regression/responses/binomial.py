@@ -2,6 +2,7 @@
 
 import numpy as np
 import numpyro.distributions as dist
+from scipy import sparse
 
 from pgm.core.records import Array, Sites
 
@@ -38,5 +39,5 @@ class Binomial(OfProbability):
         cause = f"Successes and failures are separated by {columns}" if columns else "All trials have one outcome"
         return f"{cause}: the fit improves without end as coefficients grow"
 
-    def open_sides(self, y: np.ndarray, known: Sites) -> tuple[np.ndarray, np.ndarray]:
-        return y == 0, y == known["trials"]
+    def margins(self, design: sparse.csr_array, y: np.ndarray, known: Sites) -> sparse.csr_array | None:
+        return sparse.vstack([design[y > 0], -design[y < known["trials"]]])

@@ -31,6 +31,9 @@ class GaussianIdentity(Response):
     def mean(self, predictor: Array, auxiliary: Sites) -> Array:
         return predictor
 
+    def averaged_mean(self, predictor: np.ndarray, variance: np.ndarray, auxiliary: Sites) -> np.ndarray:
+        return predictor
+
     def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:
         return predictor + np.asarray(auxiliary["sigma"]) * rng.standard_normal(predictor.shape)
 

@@ -24,6 +24,9 @@ class LogNormal(GaussianIdentity):
     def mean(self, predictor: Array, auxiliary: Sites) -> Array:
         return namespace(predictor, auxiliary["sigma"]).exp(predictor + auxiliary["sigma"] ** 2 / 2)
 
+    def averaged_mean(self, predictor: np.ndarray, variance: np.ndarray, auxiliary: Sites) -> np.ndarray:
+        return np.asarray(self.mean(predictor + variance / 2, auxiliary))
+
     @np.errstate(over="ignore")
     def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:
         return np.exp(super().draw(predictor, auxiliary, rng))

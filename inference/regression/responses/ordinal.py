@@ -5,6 +5,7 @@ from typing import ClassVar
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from scipy import sparse
 
 from pgm.core.records import Array, Sites, namespace
 
@@ -42,6 +43,11 @@ class Ordinal(Response):
     def runaway(self, columns: str) -> str:
         cause = f"The levels are separated by {columns}" if columns else "A level has no rows"
         return f"{cause}: the fit improves without end as coefficients grow"
+
+    def margins(self, design: sparse.csr_array, y: np.ndarray, known: Sites) -> sparse.csr_array | None:
+        n, levels = y.max(), sparse.eye_array(y.max(), format="csr")
+        below = sparse.hstack([-design[y < n], levels[y[y < n]]])
+        return sparse.vstack([below, sparse.hstack([design[y > 0], -levels[y[y > 0] - 1]])])
 
     def _log_share(self, predictor: Array, y: Array, cutpoints: Array) -> Array:
         """``log(F(high) - F(low))``, in the lower tail of the symmetric F."""

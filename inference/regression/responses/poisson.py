@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from scipy import sparse
 
 from pgm.core.records import Array, Sites, namespace
 
@@ -31,8 +32,8 @@ class OfCounts(Response):
         where = f"Every count is 0 in a group of rows that {columns} sets apart" if columns else "Every count is 0"
         return f"{where}: the fit improves without end as their rate falls"
 
-    def open_sides(self, y: np.ndarray, known: Sites) -> tuple[np.ndarray, np.ndarray]:
-        return y == 0, np.zeros(len(y), bool)
+    def margins(self, design: sparse.csr_array, y: np.ndarray, known: Sites) -> sparse.csr_array | None:
+        return sparse.vstack([design[y > 0], -design])
 
 
 class PoissonLog(OfCounts):

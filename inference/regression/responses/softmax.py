@@ -4,6 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 import numpyro.distributions as dist
+from scipy import sparse
+from scipy.stats import qmc
 
 from pgm.core.records import Array, Sites, namespace
 
@@ -31,6 +33,18 @@ class Softmax(BernoulliLogit):
 
     def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:
         return np.asarray((predictor + rng.gumbel(size=predictor.shape)).argmax(-1))
+
+    def margins(self, design: sparse.csr_array, y: np.ndarray, known: Sites) -> sparse.csr_array | None:
+        classes = range(y.max() + 1)
+        signs = [[(y == k) - float(rival == k) for k in classes[1:]] for rival in classes]
+        return sparse.block_array([[design.multiply(sign[:, None]) for sign in row] for row in signs])
+
+    def averaged_mean(self, predictor: np.ndarray, variance: np.ndarray, auxiliary: Sites) -> np.ndarray:
+        """By quasi-Monte Carlo, with more points where there are fewer draws to share the work."""
+        n_points = 2 ** np.clip(20 - len(predictor).bit_length(), 7, 12)
+        points = special().ndtri(qmc.Sobol(predictor.shape[-1], rng=0).random(n_points))
+        spread = np.sqrt(variance)
+        return np.asarray(sum(self.mean(predictor + spread * z, auxiliary) for z in points)) / n_points
 
     def log_prob(self, predictor: Array, y: Array) -> Array:
         return self.log_kernel(predictor, y, {})

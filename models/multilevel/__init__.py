@@ -1,0 +1,1 @@
+"""The parts of ``Regression``: its rows, priors, solvers and predictions."""
