@@ -24,6 +24,7 @@ from .families.gaussian import Gaussian, Spherical
 from .families.multinomial import GapTotals, Multinomial, TermCounts
 from .families.multivariate import Scatter, diagonal
 from .families.regressed import Regressed
+from .families.sparse_columns import sparse_moments
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log
 from .generic.indices import Stray, find_stray
 from .generic.objective import layout_of, walk

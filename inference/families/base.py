@@ -17,13 +17,15 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.beliefs import Between, Proportions
+from pgm.core.precision import to_host
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Record, Sites, namespace
-from pgm.core.tables import Matrix, dense
+from pgm.core.tables import Matrix, dense, is_sparse
 
 from ..either import add_columns, needs_jax
 from ..noise import Noise
 from .roots import Frozen, mixture_quantile
+from .sparse_columns import LEAST_WIDTH, SparseScores, is_wide_and_sparse, sparse_moments
 from .statistics import Moments, Reader, Statistics, collect_moments, ratio
 
 NOBODY = 1e-200  # a total weight too small to estimate anything from
@@ -93,17 +95,28 @@ class Density(Record):
 class Scorer:
     """A density at given parameters, ready for block after block of new rows."""
 
+    sparse_width = 0  # of a sparse matrix that is scored by its stored cells, if there is one
+
     def __init__(self, density: Density, values: Sites, cost: int | None = None) -> None:
         self.density, self._values = density, values
         self.cell_cost = max(value.size for value in values.values())
         self.row_cost = cost or self.cell_cost  # working values for each row
+        shape, *others = {value.shape for value in values.values()}
+        if not others and len(shape) == 2 and shape[1] >= LEAST_WIDTH:
+            self.sparse_width = shape[1]
 
     @functools.cached_property
     def values(self) -> Sites:
         return jax.device_put(self._values)
 
+    @functools.cached_property
+    def _sparse(self) -> SparseScores:
+        return SparseScores(functools.partial(_scored_cells, self.density), to_host(self._values), self.sparse_width)
+
     def rows(self, x: Matrix) -> Array:
         """Shape (rows, groups)."""
+        if is_sparse(x) and x.shape[1] == self.sparse_width:
+            return self._sparse.rows(x)
         return _scored_rows(self.density, self.values, dense(x))
 
     def cells(self, x: Matrix) -> Array:
@@ -241,6 +254,8 @@ class Family(Density, Generic[S]):
 
     def collect(self, read: Reader, groups: np.ndarray, weight: np.ndarray, n_groups: int) -> Any:
         """Of rows whose groups are known."""
+        if type(self).features is Family.features and is_wide_and_sparse(read(slice(0, 1))):
+            return sparse_moments(read(slice(None)), groups, weight, n_groups)
         return collect_moments(lambda rows: self.features(dense(read(rows))), groups, weight, n_groups)
 
     def moments(self, collected: Any) -> Moments:

@@ -18,7 +18,7 @@ from pgm.core.distributions import NormalGivenScale, NormalGivenSharedScale, Roo
 from pgm.core.errors import InputError
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
-from pgm.core.tables import Matrix, dense
+from pgm.core.tables import Matrix, dense, is_sparse
 
 from ..blocks import product_pieces
 from ..noise import Noise
@@ -312,6 +312,8 @@ class _ExpandedScorer(Scorer):
 
     @np.errstate(over="ignore", invalid="ignore")
     def rows(self, x: Matrix) -> Array:
+        if is_sparse(x) and x.shape[1] == self.sparse_width:
+            return super().rows(x)
         powers, columns = self.powers, dense(x).T
         scores = np.empty((len(powers.gap), x.shape[0]))
         for rows in product_pieces(x.shape, len(scores)):

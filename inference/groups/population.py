@@ -103,6 +103,11 @@ class Population:
     def row_cost(self) -> int:
         return max([self.weights.size, *(scorer.row_cost for scorer in self.scorers)])
 
+    @property
+    def sparse_cost(self) -> int:
+        """``row_cost``, for a sparse matrix."""
+        return max([self.weights.size, *(scorer.row_cost for scorer in self.scorers if not scorer.sparse_width)])
+
     def log_joint(self, X: Matrix) -> np.ndarray:
         """The log of each component's weight times its density, shape (rows, draws or 1, groups)."""
         terms = [

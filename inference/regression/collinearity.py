@@ -5,9 +5,12 @@ import operator
 import numpy as np
 import scipy.linalg
 
+from pgm.core.tables import is_sparse
+
 from ..blocks import block_rows, stream
 from ..model import Data
 from .glm import Glm
+from .sparse_rows import SparseRows
 
 _DEPENDENT = 1e-12  # share of a column's variance left unexplained, below which it adds nothing
 
@@ -16,6 +19,9 @@ def dependent_columns(glm: Glm, watched: np.ndarray) -> dict[int, list[int]]:
     """Each ``watched`` column that earlier ones determine, to those columns. Column 0 is the intercept's."""
 
     def products(data: Data) -> np.ndarray:
+        if is_sparse(data.X.features):
+            return SparseRows.of(data.X.features, glm.center, 1 / glm.spread).gram(data.weight)
+
         def of_block(rows: slice) -> np.ndarray:
             scaled = glm.standardized(data.X.features[rows]) * np.sqrt(data.weight[rows, None])
             return scaled.T @ scaled

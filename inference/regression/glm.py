@@ -10,14 +10,17 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from pgm.core.precision import to_host
 from pgm.core.records import Array, Record, namespace
 from pgm.core.sources import Batch, Source
+from pgm.core.tables import Matrix, dense, is_sparse
 
 from ..blocks import block_rows, pad_data, stream, take
 from ..either import evaluate, is_small
 from ..model import Data
 from .earlier_rows import EarlierRows, Summary
 from .responses import Response
+from .sparse_rows import SparseRows
 
 PILOT_ROWS = 16_384
 
@@ -91,8 +94,8 @@ class Glm(NamedTuple):
     free: np.ndarray
     earlier: EarlierRows | None = None
 
-    def standardized(self, features: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.ones(len(features)), (features - self.center) / self.spread])
+    def standardized(self, features: Matrix) -> np.ndarray:
+        return np.column_stack([np.ones(features.shape[0]), (dense(features) - self.center) / self.spread])
 
     def weights(self, position: np.ndarray) -> np.ndarray:
         """Free weights of shape (..., free) laid out in full."""
@@ -110,7 +113,7 @@ class Glm(NamedTuple):
         """A pilot's rows, at even steps and weighted up to stand for all. ``None`` if that would save little."""
         some, n_rows = self.sample, len(self.sample.weight)
         if isinstance(self.rows, Batch):
-            if n_rows <= 4 * PILOT_ROWS:
+            if n_rows <= 4 * PILOT_ROWS or is_sparse(some.X.features):
                 return None
             step = n_rows // PILOT_ROWS | 1  # odd, in case classes alternate
             some = jax.tree.map(np.ascontiguousarray, take(some, slice(None, None, step)))
@@ -159,6 +162,8 @@ class _Pass(Record):
 
     def over(self, data: Data) -> _Sums:
         n_rows, width = len(data.weight), self.both[0].size
+        if is_sparse(data.X.features):
+            return self._sparse_sums(data)
         if self.family.closed_form and is_small(n_rows * width):
             return evaluate(_Pass.sums, self.center, self, data)
         # A wide Hessian is worth adding up only over many rows.
@@ -183,6 +188,32 @@ class _Pass(Record):
             Z = xp.concatenate([xp.ones((len(deviation), 1)), deviation * self.factor], 1)
             matrix = _hessian(Z, *self.family.curvature(predictor, y), weight, self.hessian)
         return _Sums(-self.family.log_prob(predictor, y) @ weight, gradient, matrix, abs(change).max())
+
+    def _sparse_sums(self, data: Data) -> _Sums:
+        (features, offset), y, weight = data
+        rows = SparseRows.of(features, np.asarray(self.center), np.asarray(self.factor))
+        predictor, change = (rows.times(own) for own in np.asarray(self.both))
+        predictor = predictor if offset is None else predictor + offset
+        matrix = np.zeros((0, 0))
+        with np.errstate(all="ignore"):  # the line search backs away from an overflow
+            value, slope = -self.family.log_prob(predictor, y) @ weight, self.family.residual(predictor, y) * weight
+            if self.hessian is not None:
+                diagonal, across = to_host(self.family.curvature(predictor, y))
+                matrix = _sparse_hessian(rows, diagonal, across, weight, self.hessian)
+            return _Sums(value, -rows.summed(np.asarray(slope)), matrix, abs(change).max())
+
+
+def _sparse_hessian(
+    rows: SparseRows, diagonal: np.ndarray, across: np.ndarray | None, weight: np.ndarray, precision: str
+) -> np.ndarray:
+    if precision == "diagonal":
+        return rows.squares(diagonal * weight).ravel()
+    if across is None:
+        return rows.gram(diagonal[0] * weight)
+    outputs = range(len(across))
+    return np.block(
+        [[rows.gram(weight * (diagonal[c] if c == d else -across[c] * across[d])) for d in outputs] for c in outputs]
+    )
 
 
 def _hessian(Z: Array, diagonal: Array, across: Array | None, weight: Array, precision: str) -> Array:

@@ -64,9 +64,8 @@ class Generative(Memberships[G]):
         ndarray of shape (rows,)
         """
         population, rows = self._population, self._read(X).X
-        return map_rows(
-            lambda block: _log_total(population.log_joint(block)), rows, size=block_rows(population.row_cost)
-        )
+        size = block_rows(population.sparse_cost if sparse.issparse(rows) else population.row_cost)
+        return map_rows(lambda block: _log_total(population.log_joint(block)), rows, size=size)
 
     @in_float64
     def impute(
@@ -169,7 +168,7 @@ class Generative(Memberships[G]):
 
     def _scores_by_draw(self, fit: Fit[G]) -> Scores:
         population = fit.model.population(fit, fit.result.flat())
-        return Scores(population.log_joint, population.row_cost)
+        return Scores(population.log_joint, population.row_cost, population.sparse_cost)
 
     def _sample_prior(self, problem: Problem[G], n: int, rng: np.random.Generator) -> tuple[TableLike, np.ndarray]:
         size = sum(np.prod(prior.shape()) for prior in problem.model.priors.values())
@@ -238,7 +237,7 @@ class GenerativeClassifier(Generative[L], Classifier[L], Merging[L]):
 
     def _scores(self, fit: Fit[L]) -> Scores:
         population = fit.model.predictive(fit)
-        return Scores(population.log_joint, population.row_cost)
+        return Scores(population.log_joint, population.row_cost, population.sparse_cost)
 
 
 def profile_table(

@@ -15,7 +15,7 @@ from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.records import Array
 from pgm.core.row_wise import answered, row_wise
-from pgm.core.tables import Matrix, Table
+from pgm.core.tables import Matrix, Table, is_sparse
 from pgm.core.targets import accuracy
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import block_rows, draw_levels, map_rows
@@ -35,6 +35,7 @@ class Scores(NamedTuple):
 
     of: Callable[[Matrix], Array]
     row_cost: int
+    sparse_cost: int | None = None  # of a row of a sparse matrix, if that is less
 
 
 class Memberships(ProgramEstimator[D]):
@@ -171,7 +172,8 @@ class Memberships(ProgramEstimator[D]):
 
     def _by_row(self, table: Table, scores: Scores, finish: Callable[[Array], Array]) -> np.ndarray:
         X = self._encoded(table)
-        values = map_rows(lambda block: finish(scores.of(block)), X, size=block_rows(scores.row_cost))
+        size = block_rows((is_sparse(X) and scores.sparse_cost) or scores.row_cost)
+        values = map_rows(lambda block: finish(scores.of(block)), X, size=size)
         refuse_impossible(values, table)
         return values
 
