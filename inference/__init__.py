@@ -7,7 +7,7 @@ from .assignments.markov import stationary_distribution
 from .assignments.markov_chain import MarkovChain, padded_length
 from .blocks import block_rows, bucket, map_rows, pad, pad_data, sample_rows, stream, take
 from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, all_moved, constant_cells, flag_stuck, judge_chains
-from .either import log_of, log_sum
+from .either import log_of, log_sum, needs_jax
 from .families.base import Family, Posterior
 from .families.catalogue import FAMILIES, regressed
 from .families.categorical import (

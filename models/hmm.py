@@ -6,9 +6,12 @@ theta[k]      ~ the prior of the emission's family
 z[0]          ~ Categorical(initial), in each sequence
 z[t]          ~ Categorical(transition[z[t - 1]]), summed out by the forward recursion
 x[t]          ~ emission(theta[z[t]])
+
+With covariates c, the odds of the move from j to k after step t are multiplied by exp(transition_coef[j, k] . c[t]),
+where c is centred. With predictors or lags, the mean of x[t] is a regression on them.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import numpyro
@@ -23,7 +26,9 @@ from pgm.inference import Block, Emission, HiddenMarkov, MarkovChain, stationary
 
 from .generative import gaussians
 from .generative.hmm_methods import SequenceEstimator
+from .generative.inputs import TermsLike
 from .generative.reader import Families, FamilyLike
+from .generative.regressions import tied_sites
 from .generative.states import States, StepReader, chain_arguments
 from .shared.fitted import Stated
 from .shared.readers import Survey
@@ -31,13 +36,14 @@ from .shared.readers import Survey
 
 class MarkovModel(States):
     def program(self, X: Block, y: None = None) -> None:
-        initial = None if self.chain.stationary else numpyro.sample("initial", self.priors["initial"])
-        transition = numpyro.sample("transition", self.priors["transition"])
+        chain = {site: numpyro.sample(site, self.priors[site]) for site in self.chain.sites}
+        initial = stationary_distribution(chain["transition"]) if self.chain.stationary else chain["initial"]
+        transition = self.chain.transition(chain, X.marks)  # one matrix, or under covariates one for each step
+
         theta = {site: numpyro.sample(site, self.priors[site]) for part in self.parts for site in part.sites}
         emission = Emission(self, theta, X)  # in each state, without the gaps
 
         # X also marks where each sequence begins, and any states that are known.
-        initial = stationary_distribution(transition) if initial is None else initial
         numpyro.sample("x", HiddenMarkov(initial, transition, emission), obs=emission.observed)
 
 
@@ -57,6 +63,17 @@ class HiddenMarkovModel(SequenceEstimator):
     families : str, Family or dict, optional
         In place of ``emission``: as in :class:`NaiveBayes`, whose sites the columns then have. Those that it does
         not name go by their type, so ``{}`` reads every column so.
+    predictors : str or list, optional
+        A formula's right side, or a list of columns. Each modelled column's mean is a regression on them, with the
+        sites ``intercept`` and ``coef`` for each state in the place of its mean.
+    covariates : str or list, optional
+        In the same form. The move out of a step is a multinomial logit on that row's values. ``transition`` then
+        holds at their training mean, and ``transition_coef`` has their effects on the log odds against staying.
+    lags : int
+        Each Gaussian column also depends on this many of its own last values, which are its last terms in ``coef``.
+        The likelihood is conditional on each sequence's first ``lags`` steps, and the chain starts after them.
+    tied : sequence of str
+        Sites that all states share, such as ``"scale"``.
     sequence : column name, optional
         The column or index level that names each row's sequence. Sequences may be interleaved, each in the order of
         its steps, and answers come in the order of the rows.
@@ -93,6 +110,10 @@ class HiddenMarkovModel(SequenceEstimator):
         *,
         emission: FamilyLike = "gaussian",
         families: Families = None,
+        predictors: TermsLike = None,
+        covariates: TermsLike = None,
+        lags: int = 0,
+        tied: Sequence[str] = (),
         sequence: Hashable = None,
         covariance_type: str = "diag",
         stationary: bool = False,
@@ -106,6 +127,10 @@ class HiddenMarkovModel(SequenceEstimator):
         self.n_states = n_states
         self.emission = emission
         self.families = families
+        self.predictors = predictors
+        self.covariates = covariates
+        self.lags = lags
+        self.tied = tied
         self.sequence = sequence
         self.covariance_type = covariance_type
         self.stationary = stationary
@@ -123,7 +148,7 @@ class HiddenMarkovModel(SequenceEstimator):
 
     @property
     def transmat_(self) -> np.ndarray:
-        """The probability of moving from the row's state to the column's."""
+        """The probability of moving from the row's state to the column's, at the mean of any covariates."""
         return self.params_["transition"]
 
     @property
@@ -150,7 +175,7 @@ class HiddenMarkovModel(SequenceEstimator):
     def symbols_(self) -> list[Hashable]:
         """The alphabet of categorical emissions, in the order of the columns of ``probs``."""
         gaussians.site_draws(self._fitted, "probs")
-        return list(self._fitted.encoding.schema.levels[0])
+        return list(self._fitted.encoding.schema.levels[self._fitted.model.parts[0].columns[0]])
 
     def _reader(self, classes: VectorLike | None = None) -> StepReader:
         check_choice("covariance_type", self.covariance_type, ("diag", "full"))
@@ -160,7 +185,8 @@ class HiddenMarkovModel(SequenceEstimator):
             raise InputError(Message("{@emission} and {@families} both say what the columns are. Keep one."))
         families = self.emission if self.families is None else self.families
         gaussian = gaussians.GAUSSIANS[self.covariance_type]
-        return StepReader(type(self).__name__, 0.0, families, gaussian, is_emission=self.families is None, probs=table)
+        reader = StepReader(type(self).__name__, 0.0, families, gaussian, None, self.predictors, self.covariates)
+        return reader.replace(is_emission=self.families is None, probs=table, lags=check_count("lags", self.lags, 0))
 
     def _encoder(self) -> StepReader:
         return StepReader(type(self).__name__, 0.0, None, gaussians.GAUSSIANS["diag"])
@@ -169,4 +195,5 @@ class HiddenMarkovModel(SequenceEstimator):
         check_choice("stationary", self.stationary, (False, True))
         chain = MarkovChain(check_count("n_states", self.n_states), bool(self.stationary))
         parts = self._reader().parts(survey.digest.encoding)
-        return MarkovModel(**chain_arguments(chain, self.allowed_transitions, parts, survey.digest, stated))
+        arguments = chain_arguments(chain, self.allowed_transitions, parts, survey, stated, tied_sites(self.tied))
+        return MarkovModel(**arguments).with_references()

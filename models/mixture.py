@@ -5,6 +5,7 @@ theta[k] ~ the prior of each column's family, for each component k
 z[i]     ~ Categorical(weights), summed out
 x[i]     ~ family(theta[z[i]]), independently over columns unless Gaussian ones have a full covariance
 
+With covariates c, row i's weight k is multiplied by exp(membership_coef[k] . c[i]), where c is centred.
 For Gaussian columns ``theta`` is a ``mean``, with a ``covariance`` or a ``scale``.
 """
 
@@ -24,10 +25,11 @@ from pgm.core.settings import Method
 from pgm.core.sources import Rows, Source
 from pgm.core.targets import read_rows
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
-from pgm.inference import Block, Emission, Independent, log_of
+from pgm.inference import Block, Emission, Independent
 from pgm.inference import Mixture as SummedOut
 
 from .generative import gaussians
+from .generative.covariates import with_covariates
 from .generative.estimator import Generative
 from .generative.hidden import Components
 from .generative.inputs import TermsLike
@@ -42,12 +44,14 @@ from .shared.streaming import Streaming
 
 class MixtureModel(Components):
     def program(self, X: Block, y: None = None) -> None:
-        weights = numpyro.sample("weights", self.priors["weights"])
+        assert isinstance(self.assignment, Independent)
+        membership = {site: numpyro.sample(site, self.priors[site]) for site in self.assignment.sites}
+        log_weights = self.assignment.log_weights(membership, X.marks)  # under covariates, for each row
         theta = {site: numpyro.sample(site, self.priors[site]) for part in self.parts for site in part.sites}
         families = Emission(self, theta, X)  # in each component, without the gaps
 
         with numpyro.plate("row", len(families.observed)):
-            numpyro.sample("x", SummedOut(log_of(weights)[:, None], families), obs=families.observed)
+            numpyro.sample("x", SummedOut(log_weights, families), obs=families.observed)
 
 
 class BaseMixture(Generative[MixtureModel], Streaming[MixtureModel]):
@@ -126,8 +130,8 @@ class BaseMixture(Generative[MixtureModel], Streaming[MixtureModel]):
 
     @property
     def weights_(self) -> np.ndarray:
-        """The probability of each component."""
-        return self.params_["weights"]
+        """The probability of each component; with covariates, its mean over the training rows."""
+        return np.array(self.diagnostics_.get("shares", self.params_["weights"]))
 
     @property
     def means_(self) -> np.ndarray:
@@ -204,11 +208,11 @@ class BaseMixture(Generative[MixtureModel], Streaming[MixtureModel]):
 
     def _model(self, survey: Survey, stated: Stated) -> MixtureModel:
         encoding, reader = survey.digest.encoding, self._reader()
-        assignment = Independent(len(reader.classes), "weights")
+        assignment, coefficients = with_covariates(Independent(len(reader.classes), "weights"), survey)
         groups = Groups(
             assignment, reader.classes, "component", encoding.schema, stated, stated.claims(), by_margins=True
         )._replace(tied=tied_sites(self.tied), data=survey.rows.whole)
-        tables = groups.weights_prior("{belief} rules out a component. Lower n_components instead.")
+        tables = groups.weights_prior("{belief} rules out a component. Lower n_components instead.") | coefficients
         return MixtureModel(**groups.model_arguments(reader.parts(encoding), survey.digest.statistics, tables))
 
 
@@ -275,6 +279,9 @@ class Mixture(BaseMixture):
     predictors : str or list, optional
         A formula's right side, or a list of columns. Each modelled column's mean is a regression on them, with the
         sites ``intercept`` and ``coef`` for each component in the place of its mean.
+    covariates : str or list, optional
+        In the same form. Membership is a multinomial logit on them. The site ``weights`` then holds at their training
+        mean, and ``membership_coef``, which sums to zero over components, has their effects on the log odds.
     tied : sequence of str
         Sites that all components share, such as ``"scale"``.
     method, priors, fixed, random_state
@@ -300,6 +307,7 @@ class Mixture(BaseMixture):
         covariance_type: str = "diag",
         families: Families = None,
         predictors: TermsLike = None,
+        covariates: TermsLike = None,
         tied: Sequence[str] = (),
         method: MethodLike = "map",
         beliefs: BeliefsLike = (),
@@ -311,6 +319,7 @@ class Mixture(BaseMixture):
         self.covariance_type = covariance_type
         self.families = families
         self.predictors = predictors
+        self.covariates = covariates
         self.tied = tied
         self.method = method
         self.beliefs = beliefs

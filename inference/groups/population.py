@@ -86,12 +86,20 @@ class Population:
 
     Where the posterior is independent between parts, there is a component for each group, with every part's
     parameters integrated out, and ``weights`` has shape (1, groups). Otherwise (``by_draw``) there is one for each
-    draw and group. ``blank_row`` holds the values of the ignored columns.
+    draw and group. ``blank_row`` holds the values of the ignored columns. If the weights depend on covariates,
+    ``membership`` gives their logs for some rows, shape (draws, groups, rows).
     """
 
     def __init__(
-        self, fitted: Sequence[Fitted], weights: Array, n_draws: int, blank_row: np.ndarray, by_draw: bool
+        self,
+        fitted: Sequence[Fitted],
+        weights: Array,
+        n_draws: int,
+        blank_row: np.ndarray,
+        by_draw: bool,
+        membership: Callable[[Matrix], Array] | None = None,
     ) -> None:
+        self.membership = membership
         self.fitted, self.weights, self.n_draws = fitted, np.asarray(weights), n_draws
         self.blank_row, self.by_draw, self.size = blank_row, by_draw, weights.shape[1]
 
@@ -114,7 +122,8 @@ class Population:
             np.asarray(scorer.rows(own.part.wide(X))) for own, scorer in zip(self.fitted, self.scorers, strict=True)
         ]
         with np.errstate(divide="ignore", invalid="ignore"):
-            log_weights = np.log(self.weights.ravel() / len(self.weights))
+            own = np.log(self.weights)[..., None] if self.membership is None else np.asarray(self.membership(X))
+            log_weights = own.reshape(self.weights.size, -1).T - np.log(len(self.weights))
             return sum(terms or [np.zeros((X.shape[0], 1))], log_weights).reshape(-1, *self.weights.shape)
 
     def contributions(self, X: Matrix) -> np.ndarray:

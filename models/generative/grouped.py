@@ -44,7 +44,14 @@ class Grouped(GroupedModel, Definition):
     weak: Priors = dataclasses.field(default_factory=dict)
 
     noun: ClassVar[str]  # what a group is called, in messages and as an axis
-    reserved: ClassVar[tuple[str, ...]] = ("feature", "symbol", "initial", "term", "tied")  # for no observed variable
+    reserved: ClassVar[tuple[str, ...]] = (
+        "feature",
+        "symbol",
+        "initial",
+        "term",
+        "tied",
+        "covariate",
+    )  # for no observed variable
 
     def marks(self, data: Data) -> Marks:
         has_labels = data.y is not None and (data.y != UNLABELLED).any()
@@ -68,8 +75,9 @@ class Grouped(GroupedModel, Definition):
     def population(self, posed: Posed[Self], draws: Sites) -> Population:
         """New rows, as a mixture with a component for each draw and group."""
         fitted = [self.fitted(posed, part, draws) for part in self.active]
-        weights = draws[self.assignment.tables[0]]
-        return Population(fitted, weights, len(weights), self.constants, by_draw=True)
+        weights, logit = draws[self.assignment.tables[0]], self.assignment.logit
+        membership = (lambda X: logit.log_probs(draws, logit.read(X))) if logit else None
+        return Population(fitted, weights, len(weights), self.constants, True, membership)
 
     def predictive(self, fit: Fit[Self]) -> Population:
         return self.population(fit, fit.result.flat())
@@ -89,6 +97,8 @@ class Grouped(GroupedModel, Definition):
         dims = (noun, f"next_{noun}")
         axes = Axes({site: dims[: own.ndim - 2] for site, own in fit.result.draws.items()}, {}, levels)
         axes.coords.update(dict.fromkeys(dims, labels))
+        if (logit := self.assignment.logit) and (design := fit.encoding.covariates):
+            axes.dims[logit.site], axes.coords["covariate"] = (*axes.dims[logit.table], "covariate"), design.names
         for part in self.parts:
             names, family = [schema.names[j] for j in part.site_columns], part.family
             dim = f"{family.name}_feature" if part.sites[0].startswith(f"{family.name}_") else "feature"
@@ -130,7 +140,8 @@ class Grouped(GroupedModel, Definition):
         return map_rows(joint, data.X, labels, size=block_rows(population.row_cost)).T
 
     def replicate(self, posed: Posed[Self], data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
-        return self.emitted(posed, data, draws, self.assignment.simulate(draws, self.marks(data), rng), rng)
+        marks = self.assignment.marked(self.marks(data), data.X)
+        return self.emitted(posed, data, draws, self.assignment.simulate(draws, marks, rng), rng)
 
     def emitted(
         self, posed: Posed[Self], data: Data, draws: Sites, labels: np.ndarray, rng: np.random.Generator
@@ -155,7 +166,7 @@ class Grouped(GroupedModel, Definition):
         parts = [part for part in self.parts if set(part.sites) - self.fixed.keys()]
         priors = [DirichletTable.given(np.zeros(()), self.priors[site]) for site in tables]
         posteriors = [*priors, *(self.posterior(part, self.no_rows(part)) for part in parts)]
-        if not all(posteriors):
+        if self.assignment.logit or not all(posteriors):
             return super().draw_prior(posed, data, n, rng)
         with np.errstate(all="ignore"):
             drawn = [own.draw(rng, (1, n)) for own in posteriors if own]

@@ -15,6 +15,7 @@ from pgm.inference import (
     Data,
     Gaussian,
     HiddenFit,
+    Logit,
     Moments,
     Result,
     Stepwise,
@@ -35,7 +36,8 @@ from .reader import ColumnReader
 from .statistics import GroupStatistics
 
 _ROWS_A_COLUMN = 4  # that a component needs, if its spread is to take in new rows
-_GLANCE = 64
+_GLANCE = 64  # rows
+_SHARE_DRAWS = 500
 _ROUGH = MLE(max_iter=3, progress=False)
 _LAGGING = (
     "The stream has not settled: recent rows favour other values than the estimate. Add more rows; or, if they are "
@@ -87,7 +89,7 @@ class Hidden(Grouped):
     def _warn_of_two_values(self, problem: Problem[Self], data: Data) -> None:
         """A group that takes one of a column's two values has no variance there, which beats any real structure."""
         spreads = [
-            part for part in self.active if isinstance(part.family, Gaussian) and part.sites[0] not in self.fixed
+            part for part in self.active if isinstance(part.family.plain, Gaussian) and part.sites[0] not in self.fixed
         ]
         columns = [j for part in spreads for j in part.modelled if _has_two_values(data.X[:, j])]
         if columns:
@@ -116,7 +118,19 @@ class Components(Hidden):
     def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
         if problem.rows.whole is None:
             self._check_in_parts(problem)
-        return super().fit(problem, rng)
+        result = super().fit(problem, rng)
+        return (
+            result.saying(shares=self._shares(logit, result, problem.data))
+            if (logit := self.assignment.logit)
+            else result
+        )
+
+    def _shares(self, logit: Logit, result: Result, data: Data) -> np.ndarray:
+        """The probability of each component before a row's columns are seen, as a mean over rows and draws."""
+        draws, covariates = result.flat(), logit.read(data.X)
+        picks = range(0, result.n_draws, -(-result.n_draws // _SHARE_DRAWS))
+        by_draw = (logit.log_probs({site: draws[site][i] for site in self.assignment.sites}, covariates) for i in picks)
+        return np.mean([np.average(np.exp(own), 1, data.weight) for own in by_draw], 0)
 
     def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
         if problem.statistics.has_partial_counts:

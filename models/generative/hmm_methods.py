@@ -1,14 +1,15 @@
 """The public methods of an estimator of sequences."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
 from pgm.core.arguments import Seed, check_count, position, tails
-from pgm.core.errors import warn
+from pgm.core.errors import InputError, listing, warn
+from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
@@ -18,18 +19,23 @@ from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Data, best_path
 
 from ..shared.classifier import quantiles
+from ..shared.estimator import Encoding
 from ..shared.export import export, lacks_rows
 from ..shared.filling import with_rows
 from ..shared.program import ProgramEstimator
 from . import hmm_states
 from .estimator import profile_table
-from .hmm_forecasts import Outlook, dated, joined, outlooks
+from .hmm_forecasts import Outlook, coming_rows, dated, joined, outlooks
 from .hmm_states import mean_field, some_draws, whole_field
+from .lags import needed_gaps, refuse_needed
 from .sequences import Sequences, SequencesLike, StatesLike, ages, read_evidence, read_sequences
 from .states import States, StepReader
 
 if TYPE_CHECKING:
     import xarray
+
+
+FutureLike: TypeAlias = SequencesLike | Mapping[Hashable, object] | None
 
 
 class SequenceEstimator(ProgramEstimator[States]):
@@ -98,6 +104,8 @@ class SequenceEstimator(ProgramEstimator[States]):
     @in_float64
     def score_samples(self, X: SequencesLike, *, lengths: VectorLike | None = None) -> np.ndarray:
         """The log density of each step given the steps before it. They add up to :meth:`score`.
+
+        The first ``lags`` steps of a sequence have 0.
 
         Parameters
         ----------
@@ -277,6 +285,7 @@ class SequenceEstimator(ProgramEstimator[States]):
         steps: int,
         prob: float = 0.9,
         *,
+        future: FutureLike = None,
         lengths: VectorLike | None = None,
         states: StatesLike = None,
     ) -> pd.DataFrame:
@@ -289,6 +298,9 @@ class SequenceEstimator(ProgramEstimator[States]):
         steps : int
         prob : float
             The mass of each interval.
+        future : DataFrame, or dict of column name to one value or ``steps`` values, optional
+            The coming predictors and covariates: ``steps`` rows that hold for every sequence, or those of each, end
+            to end or under their names.
 
         Returns
         -------
@@ -299,12 +311,14 @@ class SequenceEstimator(ProgramEstimator[States]):
             several and ``feature`` after it if there are several; among other columns, a categorical one has the
             features ``column[level]``, whose ``mean`` is a probability. A regular index of dates goes on in ``date``.
         """
-        (own, data), schema, levels = (
-            self._sequences(X, None, lengths, states),
-            self._fitted.encoding.schema,
-            tails(prob),
-        )
-        return joined(dated([outlook.table(schema, levels) for outlook in self._outlooks(data, steps)], own), own.names)
+        fit, levels, (own, data) = self._fitted, tails(prob), self._sequences(X, None, lengths, states)
+        if fit.model.lags:
+            cells = self._reader().cells(fit.encoding, own.table)
+            refuse_needed(fit.encoding, np.isnan(cells), own.table.row_name)
+        tables = [
+            outlook.table(fit.encoding.schema, levels) for outlook in self._outlooks(own, data, steps, future, True)
+        ]
+        return joined(dated(tables, own), own.names)
 
     @in_float64
     def forecast_states(
@@ -312,6 +326,7 @@ class SequenceEstimator(ProgramEstimator[States]):
         X: SequencesLike,
         steps: int,
         *,
+        future: FutureLike = None,
         lengths: VectorLike | None = None,
         states: StatesLike = None,
     ) -> pd.DataFrame:
@@ -319,7 +334,7 @@ class SequenceEstimator(ProgramEstimator[States]):
 
         Parameters
         ----------
-        X, steps, lengths, states
+        X, steps, future, lengths, states
             As for :meth:`forecast`.
 
         Returns
@@ -328,11 +343,11 @@ class SequenceEstimator(ProgramEstimator[States]):
             A column for each state. The index is ``step``, with ``sequence`` before it if there are several.
         """
         own, data = self._sequences(X, None, lengths, states)
-        return joined([outlook.state_table() for outlook in self._outlooks(data, steps)], own.names)
+        return joined([outlook.state_table() for outlook in self._outlooks(own, data, steps, future, False)], own.names)
 
     @in_float64
     def durations(self, prob: float = 0.9) -> pd.DataFrame:
-        """How many steps a stay in each state lasts on average.
+        """How many steps a stay in each state lasts on average, at the mean of any covariates.
 
         Parameters
         ----------
@@ -351,7 +366,7 @@ class SequenceEstimator(ProgramEstimator[States]):
 
     @in_float64
     def stationary_distribution(self, prob: float = 0.9) -> pd.DataFrame:
-        """The share of time that the chain spends in each state in the long run.
+        """The share of time that the chain spends in each state in the long run, at the mean of any covariates.
 
         Parameters
         ----------
@@ -387,7 +402,8 @@ class SequenceEstimator(ProgramEstimator[States]):
             The first state.
         evidence : dict, optional
             Column name to its value at every step, or to ``n`` values with None or NaN where a step is free.
-            The states and the other cells are drawn given all of these, earlier and later.
+            The states and the other cells are drawn given all of these, earlier and later. It must give any
+            predictors and covariates. With lags, it may give a Gaussian column's first steps, but no later ones.
         random_state : int or Generator, optional
             By default the estimator's own.
 
@@ -400,12 +416,16 @@ class SequenceEstimator(ProgramEstimator[States]):
         draws = self._draws
         if given is not None:
             draws["initial"] = np.broadcast_to(self._only(given), draws["initial"].shape)
-        if evidence is None:
+        table = read_evidence({} if evidence is None else evidence, fit.encoding.schema, n)
+        _check_given(fit.encoding, evidence or {})
+        X = self._reader().cells(fit.encoding, table)
+        refuse_needed(fit.encoding, needed_gaps(X, np.arange(n), 0), table.row_name)
+        if np.isnan(X[:, np.setdiff1d(range(len(table.names)), fit.encoding.given)]).all():
             X, path = hmm_states.simulate(
-                fit.model, some_draws(draws, rng.integers(fit.result.n_draws, size=1)), n, rng
+                fit.model, some_draws(draws, rng.integers(fit.result.n_draws, size=1)), X, rng
             )
         else:
-            X, path = hmm_states.simulate_given(fit.model, draws, read_evidence(evidence, fit.encoding.schema, n), rng)
+            X, path = hmm_states.simulate_given(fit.model, draws, X, rng)
         return self._decoded(X, fit.encoding.schema), path
 
     @in_float64
@@ -425,7 +445,7 @@ class SequenceEstimator(ProgramEstimator[States]):
             As for :meth:`fit`.
         draws : int, optional
             The number of copies to fill at random, for multiple imputation. By default a gap gets its conditional
-            mean (rounded, for a count) or its most probable symbol.
+            mean (rounded, for a count) or its most probable symbol. With lags, only draws fill a run of gaps.
         random_state : int or Generator, optional
             By default the estimator's own.
 
@@ -439,6 +459,9 @@ class SequenceEstimator(ProgramEstimator[States]):
         gaps = np.flatnonzero(np.isnan(encoded[:, : len(schema.names)]).any(1))
         rows, ranks = np.sort(own.order[gaps]), np.argsort(own.order[gaps])
         steps, filled = own.answering(fit.model.lags)[own.order[gaps]], encoded[gaps]
+        if draws is None and fit.model.lags:  # the mean of a gap after a gap has no closed form
+            is_followed = np.roll(own.marks[:, :1], -1) == 0
+            refuse_needed(fit.encoding, np.isnan(encoded) & is_followed, own.table.row_name)
         for pick in [None] if draws is None else rng.integers(fit.result.n_draws, size=check_count("draws", draws)):
             if len(gaps) and pick is None:
                 filled = hmm_states.best_guess(fit.model, self._draws, data, encoded[gaps], steps)
@@ -451,7 +474,7 @@ class SequenceEstimator(ProgramEstimator[States]):
 
     @in_float64
     def profile(self, given: int | None = None, prob: float = 0.9) -> pd.DataFrame:
-        """The typical step of a state.
+        """The typical step of a state, with any predictors, lags and covariates at their mean.
 
         Parameters
         ----------
@@ -469,7 +492,7 @@ class SequenceEstimator(ProgramEstimator[States]):
         weights = hmm_states.long_run(draws["initial"], draws["transition"])
         weights = weights if given is None else np.broadcast_to(self._only(given), weights.shape)
         population = hmm_states.population_of(fit.model, draws, weights)
-        return profile_table(population, fit.encoding.schema, weights / len(weights), prob)
+        return profile_table(population, fit.encoding.schema, weights / len(weights), prob, fit.encoding.given)
 
     @in_float64
     def program(
@@ -547,7 +570,7 @@ class SequenceEstimator(ProgramEstimator[States]):
         Parameters
         ----------
         X, y, lengths
-            Sequences that supply the columns and default scales.
+            Sequences that supply the columns, the default scales, and over and over any predictors and covariates.
         n : int
             The number of steps.
         random_state : int or Generator, optional
@@ -561,7 +584,10 @@ class SequenceEstimator(ProgramEstimator[States]):
         own, rng = read_sequences(X, y, lengths, sequence=self.sequence), self._rng(random_state)
         problem = self._posed(InMemory(own.rows), MAP())
         draws = problem.model.draw_prior(problem, problem.data, 1, rng)
-        rows, path = hmm_states.simulate(problem.model, draws, check_count("n", n), rng)
+        encoding, given = problem.encoding, self._reader().cells(problem.encoding, own.table).copy()
+        check_fits(4 * check_count("n", n) * given.shape[1], f"{n} steps", "Ask for fewer at a time.")
+        given[:, np.setdiff1d(range(len(encoding.schema.names)), encoding.given)] = np.nan
+        rows, path = hmm_states.simulate(problem.model, draws, given[np.arange(n) % len(given)], rng)
         return self._decoded(rows, problem.encoding.schema), path
 
     def _reader(self, classes: VectorLike | None = None) -> StepReader:
@@ -576,12 +602,14 @@ class SequenceEstimator(ProgramEstimator[States]):
         every = slice(None, None, -(-self._fitted.result.n_draws // n_draws))
         return mean_field(self._fitted.model, some_draws(self._draws, every), data, "smoothed")
 
-    def _outlooks(self, data: Data, steps: int) -> list[Outlook]:
-        return outlooks(self._fitted.model, self._draws, data, check_count("steps", steps))
-
     def _forecast(self, data: Data, steps: int, prob: float) -> pd.DataFrame:
-        """After one sequence."""
-        return self._outlooks(data, steps)[0].table(self._fitted.encoding.schema, tails(prob))
+        """After one sequence, of a model without predictors or covariates."""
+        (outlook,) = outlooks(self._fitted.model, self._draws, data, np.full((1, steps, data.X.shape[1]), np.nan))
+        return outlook.table(self._fitted.encoding.schema, tails(prob))
+
+    def _outlooks(self, own: Sequences, data: Data, steps: int, future: object, with_predictors: bool) -> list[Outlook]:
+        rows = coming_rows(self._fitted, own, check_count("steps", steps), future, self.sequence, with_predictors)
+        return outlooks(self._fitted.model, self._draws, data, rows)
 
     def _by_state(self, estimate: np.ndarray, draws: np.ndarray, prob: float) -> pd.DataFrame:
         table, levels = pd.DataFrame({"estimate": estimate}).rename_axis("state"), tails(prob)
@@ -617,3 +645,11 @@ class SequenceEstimator(ProgramEstimator[States]):
 
     def _read(self, X: SequencesLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None) -> Data:
         return self._sequences(X, y, None, None, sample_weight)[1]
+
+
+def _check_given(encoding: Encoding, evidence: Mapping[Hashable, object]) -> None:
+    if lacking := [name for j in encoding.given if (name := encoding.schema.names[j]) not in evidence]:
+        template = "{columns} is not modelled, so {argument} must give its value: one for all steps, or one for each."
+        raise InputError(
+            template, cause="missing column", argument="evidence", column=lacking[0], columns=listing(lacking)
+        )

@@ -20,6 +20,8 @@ from pgm.core.targets import UNLABELLED, vector
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
 
+from ..shared.estimator import Encoding
+
 SequencesLike: TypeAlias = TableLike | Sequence[TableLike]
 StatesLike: TypeAlias = VectorLike | Sequence[VectorLike | None] | None
 
@@ -178,24 +180,54 @@ def _identified(table: Table, sequence: Hashable) -> tuple[np.ndarray, pd.Index]
             column=sequence,
             row=table.row_name(int(codes.argmin())),
         )
-    return codes, pd.Index(names)
+    return codes, pd.Index(list(names))
 
 
-def read_evidence(evidence: object, schema: Schema, n_steps: int) -> np.ndarray:
-    """Encoded steps from some columns' values, each one value or one a step. The other cells are gaps."""
+def read_evidence(evidence: object, schema: Schema, n_steps: int, argument: str = "evidence") -> Table:
+    """Steps from some columns' values, each one value or one a step. The other cells are gaps."""
     if not isinstance(evidence, Mapping):
-        raise InputError(f"evidence must be a dict of column name to value, not {evidence!r}.")
+        raise invalid(argument, "a dict of column name to value", evidence)
     check_fits(4 * n_steps * len(schema.names), f"{n_steps} steps", "Ask for fewer at a time.")
     columns: list[Any] = [np.full(n_steps, np.nan)] * len(schema.names)
     for j, (name, value) in zip(locate(evidence, schema.names), evidence.items(), strict=True):
         cells = np.asarray(value, dtype=object)
         if cells.shape not in ((), (n_steps,)):
             raise InputError(
-                f"evidence[{name!r}] has shape {cells.shape}. Give one value, or one for each of {n_steps} steps."
+                f"{argument}[{name!r}] has shape {cells.shape}. Give one value, or one for each of {n_steps} steps."
             )
         columns[j] = np.broadcast_to(cells, n_steps).tolist()
-    frame = pd.DataFrame(dict(enumerate(columns))).set_axis(list(schema.names), axis=1)
-    return np.array(schema.encode(Table(frame), owner="the model", unseen="refuse"))
+    return Table(pd.DataFrame(dict(enumerate(columns))).set_axis(list(schema.names), axis=1))
+
+
+def read_future(future: object, encoding: Encoding, names: pd.Index, n_steps: int, sequence: Hashable) -> Table:
+    """The coming steps of each of the named sequences in turn. Rows for one sequence hold for all."""
+    schema, given = encoding.schema, encoding.given
+    if isinstance(future, Mapping):
+        future = read_evidence(future, schema, n_steps, "future").values
+    if is_list := _is_list(future):
+        table, lengths, _ = _joined(future)
+    else:
+        table = Table(_as_columns(future)[0])
+        lengths = np.array([n_steps] * len(names) if len(table) == n_steps * len(names) else [len(table)])
+    if table.form != "frame":
+        columns = schema.names if len(table.names) == len(schema.names) else [schema.names[j] for j in given]
+        if len(columns) != len(table.names):
+            template = "{argument} has no column names, so it must have the columns {columns}."
+            raise InputError(template, cause="wrong shape", argument="future", columns=listing(columns))
+        table = Table(pd.DataFrame(dense(table.values)).set_axis(list(columns), axis=1))
+    picks = np.arange(len(names)) if is_list or len(lengths) > 1 else np.zeros(len(names), int)
+    if has_identifier(table, sequence) and not isinstance(names, pd.RangeIndex):
+        table, _, lengths, own = _grouped(table, sequence, None)
+        picks = own.get_indexer(names)
+    for i in np.flatnonzero(np.append(lengths, np.zeros(len(names)))[picks] != n_steps)[:1]:
+        raise InputError(
+            "{argument} needs a row for each of the {n} coming steps of sequence {name!r}, and no more.",
+            cause="wrong shape",
+            argument="future",
+            n=n_steps,
+            name=names[i],
+        )
+    return Table(table.values.iloc[((lengths.cumsum() - lengths)[picks, None] + np.arange(n_steps)).ravel()])
 
 
 def _is_list(X: object) -> bool:

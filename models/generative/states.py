@@ -18,11 +18,13 @@ from pgm.core.priors import unwrap
 from pgm.core.records import Sites
 from pgm.core.schema import Schema
 from pgm.core.sources import Rows
+from pgm.core.tables import Table
 from pgm.core.wording import Message
 from pgm.inference import (
     FAMILIES,
     Categorical,
     Data,
+    Family,
     MarkovChain,
     Marks,
     Part,
@@ -31,18 +33,20 @@ from pgm.inference import (
     pad,
     padded_length,
     stationary_distribution,
+    take,
 )
 
 from ..shared.definition import Problem
 from ..shared.design import densified
 from ..shared.estimator import Encoding
 from ..shared.fitted import Posed, Stated
-from ..shared.readers import Digest
+from ..shared.readers import Digest, Survey
 from . import hmm_states
-from .hidden import Hidden
+from .covariates import with_covariates
+from .lags import Lagged, lagged, needed_gaps, refuse_needed
 from .priors import Groups
 from .reader import ColumnReader
-from .sequences import step_name
+from .sequences import ages, step_name
 
 _BARE_SITES = ("poisson", "categorical")  # emissions whose sites have the names that hmmlearn's users expect
 
@@ -55,6 +59,7 @@ class StepReader(ColumnReader):
 
     is_emission: bool = True
     probs: Any = None
+    lags: int = 0
 
     def columns(self, rows: Rows, past: Digest | None, is_whole: bool) -> Encoding:
         if self.is_emission and not isinstance(self.families, Declaration):
@@ -63,23 +68,60 @@ class StepReader(ColumnReader):
         if "multinomial" in np.asarray(encoding.families):
             template = "{argument} has 'multinomial', which a hidden Markov model does not take. Use 'poisson'."
             raise InputError(template, cause="invalid argument", argument="families")
+        if self.lags and "gaussian" not in np.asarray(encoding.families):
+            template = "{argument} is for Gaussian columns, and there is none. Give earlier values as {@predictors}."
+            raise InputError(template, cause="idle argument", argument="lags")
+        encoding = encoding.replace(lags=self.lags)
         if not (self.is_emission and self.families == "categorical"):
             return encoding
-        if (width := len(rows.table.names)) > 1:
+        if (width := len(rows.table.names) - len(encoding.given)) > 1:
             template = "Categorical emissions take one column of symbols, but {@X} has {n}. Use {@families=}."
             raise InputError(Message(template, n=width, families="categorical"))
-        return encoding.replace(schema=self._with_alphabet(encoding.schema))
+        return encoding if encoding.given else encoding.replace(schema=self._with_alphabet(encoding.schema))
 
     def steps(self, encoding: Encoding, rows: Rows) -> np.ndarray:
-        """Every row, encoded."""
-        return densified(self._matrix(encoding, rows.table, unseen="refuse"))
+        """Every row, encoded. The Gaussian columns' lags come last."""
+        X, lags = self.cells(encoding, rows.table), encoding.lags
+        if not lags:
+            return X
+        age, columns = ages(np.asarray(rows.y)), np.flatnonzero(encoding.families == "gaussian")
+        for end in np.flatnonzero((np.roll(age, -1) == 0) & (age < lags))[:1]:
+            raise InputError(
+                "The sequence that begins in {row} has {n} step(s), but {@lags=} needs more than {lags}. Drop it, or "
+                "use fewer lags.",
+                cause="too few rows",
+                row=rows.table.row_name(end - age[end]),
+                n=age[end] + 1,
+                lags=lags,
+            )
+        refuse_needed(encoding, needed_gaps(X, age, lags), rows.table.row_name)
+        return np.hstack([X, lagged(X[:, columns], age, lags).reshape(len(X), -1)])
+
+    def cells(self, encoding: Encoding, table: Table) -> np.ndarray:
+        """Rows with the terms of their predictors and covariates."""
+        return densified(self._matrix(encoding, table, unseen="refuse"))
 
     def encode(self, encoding: Encoding, rows: Rows) -> Data:
-        return Data(self.steps(encoding, rows), rows.y, rows.weight)
+        """Without the steps that only give the later ones their lags."""
+        data = Data(self.steps(encoding, rows), rows.y, rows.weight)
+        if not encoding.lags:
+            return data
+        age = ages(data.y)
+        return take(data._replace(y=np.column_stack([age == encoding.lags, data.y[:, 1]])), age >= encoding.lags)
 
     def parts(self, encoding: Encoding) -> list[Part]:
         is_bare = self.is_emission and self.families in _BARE_SITES
         return [part.replace(sites=part.family.parameters) if is_bare else part for part in super().parts(encoding)]
+
+    def regressors(
+        self, encoding: Encoding, columns: np.ndarray, family: Family[Any]
+    ) -> tuple[np.ndarray, tuple[str, ...]]:
+        places, names = super().regressors(encoding, columns, family)
+        if family is not self.gaussian:
+            return places, names
+        start = len(encoding.schema.names) + len(names) + len(encoding.inputs("covariates"))
+        own = start + np.arange(len(columns) * encoding.lags).reshape(len(columns), -1)
+        return np.hstack([places, own]), (*names, *(f"lag[{lag + 1}]" for lag in range(encoding.lags)))
 
     def _with_alphabet(self, schema: Schema) -> Schema:
         """A table of ``probs`` over integer symbols has a column for each from 0, whether or not the data do."""
@@ -101,16 +143,14 @@ class StepReader(ColumnReader):
         return schema.replace(levels={0: tuple(range(shape[-1]))})
 
 
-class States(Hidden):
-    """Its draws have "initial" even where that is no site. Its data lack each sequence's first ``lags`` steps."""
-
-    lags: int = 0
+class States(Lagged):
+    """Its draws have "initial" even where that is no site."""
 
     noun = "state"
     likelihood_name = "step"
     likelihood_unit = "a step given all the other steps of its sequence"
     independent_rows = False
-    reserved = (*Hidden.reserved, "state")
+    reserved = (*Lagged.reserved, "state")
 
     @property
     def chain(self) -> MarkovChain:
@@ -123,6 +163,23 @@ class States(Hidden):
     def inputs(self, data: Data) -> Data:
         size = padded_length(len(data.X))
         return Data(self.block(pad(data.X, size), self.marks(data).padded(size)))
+
+    def with_references(self) -> Self:
+        """With a coefficient of 0 for staying, against which the covariates move the odds, and for what cannot be."""
+        if not (logit := self.chain.logit):
+            return self
+        if self.chain.stationary:
+            template = "Transitions that depend on {@covariates} have no stationary start. Use {@stationary=False}."
+            raise InputError(Message(template))
+        if logit.site in self.fixed:
+            return self
+        if not (possible := self.possible("transition")).diagonal().all():
+            template = "{argument} moves the odds of leaving a state against staying, but state {state} cannot stay."
+            raise InputError(
+                template, cause="structural zero", argument="covariates", state=possible.diagonal().argmin()
+            )
+        pins = np.where(possible & ~np.eye(self.size, dtype=bool), np.nan, 0)[..., None].repeat(len(logit.columns), 2)
+        return self.replace(pinned=self.pinned | {logit.site: pins})
 
     def pointwise(self, posed: Posed[Self], data: Data, draws: Sites) -> np.ndarray:
         return hmm_states.whole_field(self, draws, data, "log_held_out")
@@ -171,7 +228,12 @@ class States(Hidden):
 
 
 def chain_arguments(
-    chain: MarkovChain, transitions: ArrayLike | None, parts: Sequence[Part], digest: Digest, stated: Stated
+    chain: MarkovChain,
+    transitions: ArrayLike | None,
+    parts: Sequence[Part],
+    survey: Survey,
+    stated: Stated,
+    tied: tuple[str, ...],
 ) -> dict[str, Any]:
     """Those of a ``States`` model in which only these ``transitions`` are allowed."""
     allowed, claims = _allowed(transitions, chain.size), stated.claims()
@@ -185,8 +247,10 @@ def chain_arguments(
     if isinstance(own, dist.Dirichlet) and np.shape(own.concentration) in (allowed.shape, allowed.shape[1:]):
         masked = dirichlet(np.array(own.concentration, float) * allowed)
         stated = stated._replace(priors=stated.priors | {"transition": masked})
-    groups = Groups(chain, np.arange(chain.size), "state", digest.encoding.schema, stated, claims, whole=("rate",))
-    return groups.model_arguments(parts, digest.statistics, tables)
+    encoding, (chain, coefficients) = survey.digest.encoding, with_covariates(chain, survey)
+    groups = Groups(chain, np.arange(chain.size), "state", encoding.schema, stated, claims, whole=("rate",))
+    groups = groups._replace(tied=tied, data=survey.rows.whole)
+    return groups.model_arguments(parts, survey.digest.statistics, tables | coefficients) | {"lags": encoding.lags}
 
 
 def _allowed(transitions: ArrayLike | None, size: int) -> np.ndarray:

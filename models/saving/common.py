@@ -46,13 +46,15 @@ def write_rows(encoding: Encoding, fingerprint: Fingerprint) -> Values:
         "families": encoding.families,
         **{name: design.to_values() for name in _INPUTS if (design := getattr(encoding, name))},
         "fingerprint": named(fingerprint, "n_rows", "weighted", "outer", "whole", "sampled", "weighed"),
+        **({"lags": encoding.lags} if encoding.lags else {}),
     }
 
 
 def read_encoding(values: Values) -> Encoding:
     parts = (values.get("structure") or {}).get("parts", ())
     declared = tuple(Declared.of(part["family"]) for part in parts if not isinstance(part["family"], str))
-    inputs = {name: FormulaDesign.from_values(values[name]) for name in _INPUTS if name in values}
+    inputs: Values = {name: FormulaDesign.from_values(values[name]) for name in _INPUTS if name in values}
+    inputs |= {"lags": values.get("lags", 0)}
     design = built(Design, values["features"])
     return Encoding(Schema(**values["schema"]), values["classes"], design, values["families"], declared, **inputs)
 

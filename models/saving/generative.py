@@ -13,6 +13,7 @@ from pgm.inference import (
     Family,
     GapTotals,
     Independent,
+    Logit,
     MarkovChain,
     Moments,
     Part,
@@ -61,6 +62,8 @@ def write(state: Fit[Grouped] | Waiting) -> Values:
         "assignment": model.assignment.tables,
         "parts": [_write_part(part) for part in model.parts],
     }
+    if logit := model.assignment.logit:
+        structure["logit"] = named(logit, "table", "site", "columns", "center", "spread")
     if isinstance(memory, Stepwise):
         memory = named(memory, "values", "unit", "lag") | {
             "recent": _write_totals(memory.recent),
@@ -86,11 +89,13 @@ def reader(kind: type[Grouped], compact: bool = True) -> Callable[[Values], Fit[
         assignment = (
             MarkovChain(size, structure["stationary"]) if "transition" in tables else Independent(size, *tables)
         )
+        assignment = assignment.replace(logit=built(Logit, structure.get("logit")))
         if memory and "unit" in memory:
             memory = Stepwise(**memory | {name: _read_totals(memory[name]) for name in ("recent", "whole")})
         elif memory:
             memory = read_digest(values, _read_statistics)
         model = kind(assignment, tuple(parts), constants, np.ones(len(constants)))  # only a fit reads the variances
+        model = model.replace(lags=values["lags"]) if "lags" in values else model
         return read_fit(values, model, _read_statistics(values["statistics"]), memory)
 
     return read

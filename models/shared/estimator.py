@@ -41,6 +41,7 @@ class Encoding(Record):
     declared: tuple[Declared, ...] = ()  # those among them that are the user's own
     predictors: FormulaDesign | None = None  # of a mixture or a sequence. Their terms follow the schema's columns.
     covariates: FormulaDesign | None = None
+    lags: int = 0  # of a sequence's Gaussian columns. Their values follow those terms.
 
     @property
     def given(self) -> list[int]:

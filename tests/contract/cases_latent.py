@@ -34,6 +34,20 @@ CASES = [
         unlabelled("visits"),
     ),
     Case(
+        "HiddenMarkovModel-regression",
+        lambda: pgm.HiddenMarkovModel(
+            2,
+            families={},
+            predictors=["tagged"],
+            covariates="~ visits",
+            lags=1,
+            tied=["scale"],
+            method=pgm.MAP(n_init=1),
+            random_state=0,
+        ),
+        unlabelled("mass", "visits", "tagged"),
+    ),
+    Case(
         "HiddenMarkovModel-categorical",
         lambda: pgm.HiddenMarkovModel(2, emission="categorical", allowed_transitions=[[1, 1], [0, 1]], random_state=0),
         unlabelled("colour"),
