@@ -71,6 +71,7 @@ class Summary(Record):
     guessed_hessian: np.ndarray | None = None
     compounded: np.ndarray | None = None
     order: RowOrder | None = None
+    value: float = np.nan  # at ``weights``, without the family's constant; NaN from a file that lacks it
 
 
 class ImaginedRows(NamedTuple):
@@ -129,6 +130,7 @@ class EarlierRows(NamedTuple):
     guessed: np.ndarray
     guessed_hessian: np.ndarray | None
     compounded: np.ndarray
+    value: float
 
     @classmethod
     def of(
@@ -158,7 +160,8 @@ class EarlierRows(NamedTuple):
         if (matrix := summary.guessed_hessian) is not None:
             for _ in range(2):  # its rows, then its columns
                 matrix = restandardized(matrix.reshape(len(matrix), len(weights), -1)).reshape(len(matrix), -1).T
-        return cls(weights, restandardized(summary.gradient), curvature, summary.total, guessed, matrix, compounded)
+        gradient = restandardized(summary.gradient)
+        return cls(weights, gradient, curvature, summary.total, guessed, matrix, compounded, summary.value)
 
     def with_guesses(self, following: Summary) -> Summary:
         """The next summary, with the account of what has been guessed up to its weights."""

@@ -132,6 +132,7 @@ class Glm(NamedTuple):
                 value, gradient, total = value + own_value, gradient + own_gradient, total + self.earlier.total
                 matrix = matrix + (np.diag(own_matrix) if own_matrix.ndim < matrix.ndim else own_matrix)
             summary = Summary(self.center, self.spread, weights, np.asarray(gradient), np.asarray(matrix), total)
+            summary = summary.replace(value=float(value) + (0 if self.earlier is None else self.earlier.value))
             prior_value, prior_gradient = self.prior.value_and_grad(weights)
             free, whole = self.free.ravel(), hessian not in (None, "diagonal")
             curvature = (summary.hessian + self.prior.hessian())[np.ix_(free, free)] if whole else np.empty((0, 0))

@@ -20,6 +20,9 @@ WIDE = 1000  # free weights above which a Hessian costs more than it saves
 
 _NEWTON_ITER, _TOL = 100, 1e-8
 _COSTLY = 1e8  # products in a Hessian
+# The change in any predictor up to which a reused Hessian may give the standard errors, which are then off by at most
+# half of it. A count's curvature follows its predictor in full; a class's does so far less, and in either direction.
+_MOST_STALE = {"count": 0.02, "class": 0.1}
 _STUCK = "The optimiser found no better point, though it is not at the optimum. Start it nearer, or without init."
 
 
@@ -51,6 +54,8 @@ def find_mode(glm: Glm, start: np.ndarray | None, max_iter: int | None, tol: flo
     max_iter = max_iter or _NEWTON_ITER
     state, trace, _ = run = _newton(glm, start, max_iter, tol, bar)
     done = state.left < (tol or _TOL)
+    if state.staleness > _MOST_STALE.get(glm.family.domain, 0) and not state.runs_away:
+        state = state._replace(curved=glm.terms(state.position, state.precision))
     return Mode(
         "newton",
         state.position + state.step if done else state.position,

@@ -17,7 +17,7 @@ from pgm.core.tables import Table, no_columns
 from pgm.core.targets import check_classes, encode_labels, learn_classes, read_numbers, require_target
 from pgm.core.types import VectorLike
 from pgm.core.wording import Message, sentences
-from pgm.inference import Data, Moments, Recoding, collect_moments, merge_all
+from pgm.inference import RESPONSES, Data, Moments, Recoding, Summary, collect_moments, merge_all
 
 from ..shared.design import Design, densified
 from ..shared.estimator import Encoding, Estimator
@@ -54,6 +54,8 @@ class FeatureStatistics(Record):
     exposed: bool = False  # whether the user gave an exposure
     factor: np.ndarray | None = None  # of the scatter of the features and ``y``, for least squares
     exposure_column: Hashable = None  # of the user's table, if the exposure was one
+    log_constant: float = 0.0  # the part of the log likelihood of counts that no parameter changes
+    curvature: Summary | None = None  # at a point estimate, if the solver has left none for a stream to go on from
 
 
 class FeatureReader(Reader):
@@ -164,7 +166,9 @@ class FeatureReader(Reader):
         is_number = data.y is not None and encoding.classes is None
         response = column_moments(np.column_stack([data.y, exposure]), data.weight) if is_number else None
         exposed = "exposure" in (rows.beside or ())
-        return _Sums(column_moments(features, data.weight), response, data.weight.sum(), exposed, _is_binary(features))
+        constant = _log_constant(data) if is_number and self.domain == "count" else 0.0
+        moments = column_moments(features, data.weight)
+        return _Sums(moments, response, data.weight.sum(), exposed, _is_binary(features), constant)
 
 
 class _Columns(NamedTuple):
@@ -187,6 +191,7 @@ class _Sums(NamedTuple):
     total: float
     exposed: bool
     binary: np.ndarray  # whether each feature has only been 0 or 1
+    log_constant: float
 
     @classmethod
     def behind(cls, past: Digest, design: Design) -> "_Sums":
@@ -199,17 +204,21 @@ class _Sums(NamedTuple):
         binary, before = np.ones(len(design.names), bool), design_of(past.encoding).binary
         binary[recoding.kept] = False if before is None else before
         features = Moments(total - count, mean, squares)
-        return cls(features, past.statistics.response, total, past.statistics.exposed, binary)
+        return cls(
+            features, past.statistics.response, total, past.statistics.exposed, binary, past.statistics.log_constant
+        )
 
     def merge(self, later: "_Sums") -> "_Sums":
         features, response, total = merge_all(self[:3], later[:3])
-        return _Sums(features, response, total, self.exposed or later.exposed, self.binary & later.binary)
+        exposed, binary = self.exposed or later.exposed, self.binary & later.binary
+        return _Sums(features, response, total, exposed, binary, self.log_constant + later.log_constant)
 
     def filled(self, unfilled: Encoding) -> tuple[Encoding, FeatureStatistics]:
         design = design_of(unfilled)
         features = self.features.replace(count=np.full_like(self.features.mean, self.total))
         design = design.replace(fill=None if design.fill is None else features.mean[0], binary=self.binary)
-        return unfilled.replace(design=design), FeatureStatistics(features, self.response, self.exposed)
+        statistics = FeatureStatistics(features, self.response, self.exposed, log_constant=self.log_constant)
+        return unfilled.replace(design=design), statistics
 
 
 class Scales(NamedTuple):
@@ -250,6 +259,12 @@ def design_of(encoding: Encoding) -> Design:
 
 def column_moments(X: np.ndarray, weight: np.ndarray) -> Moments:
     return collect_moments(lambda rows: X[rows], np.zeros(len(weight), np.int32), weight, 1)
+
+
+def _log_constant(data: Data) -> float:
+    """Once for each count that occurs."""
+    codes, counts = pd.factorize(data.y)
+    return float(np.sum(np.bincount(codes, data.weight) * RESPONSES["poisson"].log_constant(counts, {})))
 
 
 def _is_binary(features: np.ndarray) -> np.ndarray:

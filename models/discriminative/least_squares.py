@@ -28,17 +28,17 @@ class LeastSquaresReader(FeatureReader):
         finite_moments(digest.encoding, digest.statistics.features)
         if not np.hypot(digest.statistics.response.mean, digest.statistics.response.variance**0.5) < 1e150:
             raise too_large("y")
-        mean = _row_factor(digest.statistics).mean
+        mean = row_factor(digest.statistics).mean
         factor = rows.fold(functools.partial(scatter_factor, center=mean), joined_factor)
         if past is not None:
             # The earlier rows' scatter about the new mean is that about their own, and their mean's distance.
             recoding = recoding_between(past.encoding, past.statistics, digest.encoding, digest.statistics)
-            old = np.vstack((before := _row_factor(past.statistics))[:2])
+            old = np.vstack((before := row_factor(past.statistics))[:2])
             old = np.column_stack([recoding.features(old[:, :-1]), old[:, -1]])
             old[0] = (old[0] - mean) * np.sqrt(before.total)
             factor = joined_factor(old, factor)
         statistics = digest.statistics.replace(factor=factor)
-        rows = InMemory(_row_factor(statistics).equivalent_rows()) if rows.whole is None else rows
+        rows = InMemory(row_factor(statistics).equivalent_rows()) if rows.whole is None else rows
         return Survey(digest.replace(statistics=statistics), rows)
 
 
@@ -48,7 +48,7 @@ def solve_exactly(form: StandardForm, rng: np.random.Generator) -> Result | None
     if not (form.is_normal and form.glm.free.any() and (problem.may_use_fast_path or isinstance(settings, MLE))):
         return None
     unit = form.glm.family.predictor_scale(problem.statistics.response, "intercept" in model.priors)[1]
-    if (posterior := LinearPosterior.of(form.glm, _row_factor(problem.statistics), unit)) is None:
+    if (posterior := LinearPosterior.of(form.glm, row_factor(problem.statistics), unit)) is None:
         return None
     sigma: Array | float | None = model.fixed.get("sigma")
     if sigma is None and isinstance(settings, MLE):
@@ -96,7 +96,7 @@ def _exact_fit(outcome: str) -> Message:
     return Message(template, outcome=outcome, remedy=_REMEDY)
 
 
-def _row_factor(statistics: FeatureStatistics) -> RowFactor:
+def row_factor(statistics: FeatureStatistics) -> RowFactor:
     assert statistics.response is not None
     mean = np.append(statistics.features.mean, statistics.response.mean)
     return RowFactor(mean, np.asarray(statistics.factor), float(statistics.response.count[0, 0]))

@@ -24,7 +24,7 @@ from pgm.core.distributions import CenteredIntercept
 from pgm.core.errors import InputError, warn
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites
-from pgm.core.settings import MLE
+from pgm.core.settings import MLE, PointMethod
 from pgm.core.sources import Rows
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
 from pgm.core.wording import Message
@@ -38,6 +38,7 @@ from ..shared.streaming import Streaming
 from . import updates
 from .effects import feature_meant, outputs_meant, state_effect
 from .features import FeatureReader, ReadsFeatures, Scales, design_of
+from .information import curvature_at
 from .least_squares import LeastSquaresReader, solve_exactly
 from .ratios import is_left_out
 from .regressor import Responder, ResponseModel
@@ -45,6 +46,7 @@ from .screening import screened
 from .selection import for_caller
 from .solvers import solve_from_mode, solve_generically
 from .standard_form import WEIGHTS, StandardForm, held_at_zero, is_unpenalized
+from .tables import FeatureTables
 
 PRIOR_SCALE = 2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
 
@@ -100,7 +102,12 @@ class RegressionModel(ResponseModel):
         if problem.rows.whole is None:
             updates.check_settings(problem)
         result = super().fit(problem, rng)
-        return result.keeping(problem.statistics.factor) if self.family.least_squares else result
+        if self.family.least_squares:
+            return result.keeping(problem.statistics.factor)
+        if result.memory is None and isinstance(problem.settings, PointMethod):
+            curvature = curvature_at(StandardForm.of(problem, self.family, rng).glm, result.estimate)
+            return result.replace(statistics=problem.statistics.replace(curvature=curvature))
+        return result
 
     def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
         form = StandardForm.of(problem, self.family, rng)
@@ -169,7 +176,7 @@ def _with_terms(model: RegressionModel, parts: dict[int, Hashable], stated: Stat
     return with_parts(model.priors["coef"], parts, stated.priors, dist.constraints.real)
 
 
-class BaseRegression(ReadsFeatures, Streaming[RegressionModel]):
+class BaseRegression(ReadsFeatures, FeatureTables, Streaming[RegressionModel]):
     """A subclass names its family, and its model if that writes the program out."""
 
     _family: ClassVar[str]

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 from pgm.core.constrained import ContrastNormal, SumToZero
 from pgm.core.distributions import CenteredIntercept
 from pgm.core.priors import is_flat
-from pgm.core.records import Sites
+from pgm.core.records import Array, Sites
 from pgm.core.settings import MLE, Method
 from pgm.core.sources import Batch
 from pgm.inference import EarlierRows, Glm, Model, NormalPrior, Response, Summary, sample_rows
@@ -34,8 +34,8 @@ class StandardForm(NamedTuple):
         model, statistics, classes = problem.model, problem.statistics, problem.encoding.classes
         centered = "intercept" in model.priors and "intercept" not in model.fixed
         center, spread, *_ = Scales.of(problem.encoding, statistics.features, centered)
-        free = _free(model, 1 if classes is None else len(classes) - 1)
-        prior = None if WEIGHTS & model.fixed.keys() else _normal_prior(problem, center, spread, len(free))
+        free = free_weights(model, 1 if classes is None else len(classes) - 1)
+        prior = normal_prior(model, isinstance(problem.settings, MLE), center, spread, len(free))
         glm = Glm(
             family.replace(known={site: value for site, value in model.fixed.items() if site not in WEIGHTS}),
             problem.rows.map(model.inputs),
@@ -67,25 +67,33 @@ class StandardForm(NamedTuple):
     def without(self, features: np.ndarray) -> "StandardForm":
         """With the coefficients of these features held at 0, and no others."""
         model = self.problem.model.replace(pinned=held_at_zero(self.problem.model, features))
-        glm = self.glm._replace(free=_free(model, len(self.glm.free)))
+        glm = self.glm._replace(free=free_weights(model, len(self.glm.free)))
         return self._replace(problem=self.problem.replace(model=model), glm=glm)
 
     def sites(self, position: np.ndarray) -> Sites:
         """From free weights of shape (..., free)."""
-        weights = self.glm.weights(position)
-        coef = weights[..., 1:] / self.glm.spread
-        intercept = weights[..., 0] - coef @ self.glm.center
-        if len(self.glm.free) == 1:
-            intercept, coef = intercept[..., 0], coef[..., 0, :]
-        else:
-            intercept, coef = intercept @ (centering := _centering(len(self.glm.free))).T, centering @ coef
-        return {"intercept": intercept, "coef": coef} if "intercept" in self.problem.model.priors else {"coef": coef}
+        sites = user_units(self.glm.weights(position), self.glm.center, self.glm.spread)
+        return sites if "intercept" in self.problem.model.priors else {"coef": sites["coef"]}
 
     def position(self, sites: Sites) -> np.ndarray:
         """The inverse of ``sites``."""
-        values = (sites.get("intercept", np.zeros(sites["coef"].shape[:-1])), sites["coef"])
-        intercept, coef = (own[1:] - own[0] if len(self.glm.free) > 1 else own[None] for own in values)
-        return np.column_stack([intercept + coef @ self.glm.center, coef * self.glm.spread])[self.glm.free]
+        return standard_weights(sites, self.glm.center, self.glm.spread)[self.glm.free]
+
+
+def user_units(weights: Array, center: Array, spread: Array) -> Sites:
+    """The sites, from weights of shape (..., outputs, 1 + features)."""
+    coef = weights[..., 1:] / spread
+    intercept = weights[..., 0] - coef @ center
+    if weights.shape[-2] == 1:
+        return {"intercept": intercept[..., 0], "coef": coef[..., 0, :]}
+    return {"intercept": intercept @ (centering := _centering(weights.shape[-2])).T, "coef": centering @ coef}
+
+
+def standard_weights(sites: Sites, center: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The inverse of ``user_units``, for one value of each site."""
+    values = (sites.get("intercept", np.zeros(sites["coef"].shape[:-1])), sites["coef"])
+    intercept, coef = (own[1:] - own[0] if sites["coef"].ndim > 1 else own[None] for own in values)
+    return np.column_stack([intercept + coef @ center, coef * spread])
 
 
 def is_unpenalized(model: Model, settings: Method) -> bool:
@@ -98,18 +106,21 @@ def held_at_zero(model: Model, features: np.ndarray) -> Sites:
     return {"coef": np.where(features, np.zeros(model.priors["coef"].shape()), np.nan)} if features.any() else {}
 
 
-def _free(model: Model, n_outputs: int) -> np.ndarray:
+def free_weights(model: Model, n_outputs: int) -> np.ndarray:
     """Which weights are estimated, shape (outputs, 1 + features)."""
     pinned = np.atleast_2d(model.pinned.get("coef", np.full(model.priors["coef"].shape(), np.nan)))[0]
     return np.tile(np.append("intercept" in model.priors.keys() - model.fixed.keys(), np.isnan(pinned)), (n_outputs, 1))
 
 
-def _normal_prior(
-    problem: Problem[Definition], center: np.ndarray, spread: np.ndarray, n_outputs: int
+def normal_prior(
+    model: Model, by_mle: bool, center: np.ndarray, spread: np.ndarray, n_outputs: int
 ) -> NormalPrior | None:
-    if isinstance(problem.settings, MLE):
+    """``None`` if a weight is fixed, or has a prior that is neither normal nor flat."""
+    if WEIGHTS & model.fixed.keys():
+        return None
+    if by_mle:
         return NormalPrior.none(n_outputs, 1 + len(center))
-    coef, intercept, anchor = problem.model.priors["coef"], problem.model.priors.get("intercept"), np.zeros(len(center))
+    coef, intercept, anchor = model.priors["coef"], model.priors.get("intercept"), np.zeros(len(center))
     if isinstance(intercept, CenteredIntercept):
         intercept, anchor = intercept.given(np.zeros(coef.shape())), np.asarray(intercept.center)
     first, rest = _quadratic(intercept, n_outputs, 1), _quadratic(coef, n_outputs, len(center))

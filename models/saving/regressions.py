@@ -18,7 +18,8 @@ _SUMMARY = ("center", "spread", "weights", "gradient", "hessian", "total", "gues
 
 def write(fit: Fit[Model]) -> Values:
     structure = named(fit.statistics, "exposed", "exposure_column") if isinstance(fit.model, PoissonModel) else {}
-    return write_fit(fit, structure, _write_statistics(fit.statistics), _write_memory(fit.result.memory))
+    likelihood = named(fit.statistics, "log_constant") | {"curvature": _write_memory(fit.statistics.curvature)}
+    return write_fit(fit, structure, _write_statistics(fit.statistics) | likelihood, _write_memory(fit.result.memory))
 
 
 def read_linear(values: Values) -> Fit[Model]:
@@ -62,14 +63,16 @@ def _write_statistics(statistics: FeatureStatistics) -> Values:
 
 def _read_statistics(values: Values) -> FeatureStatistics:
     features, response = values["statistics"]["features"], values["statistics"]["response"]
-    return FeatureStatistics(Moments(**features), built(Moments, response))
+    constant, curvature = values["statistics"].get("log_constant", 0.0), values["statistics"].get("curvature")
+    moments = Moments(**features), built(Moments, response)
+    return FeatureStatistics(*moments, log_constant=constant, curvature=_read_summary(curvature))
 
 
 def _write_memory(memory: Summary | np.ndarray | None) -> Values | None:
     if not isinstance(memory, Summary):
         return None if memory is None else {"factor": memory}
     order = memory.order and named(memory.order, "trend", "peak") | {"response": named(memory.order.response, *MOMENTS)}
-    return named(memory, *_SUMMARY) | {"order": order}
+    return named(memory, *_SUMMARY, "value") | {"order": order}
 
 
 def _read_summary(memory: Values | None) -> Summary | None:
@@ -77,4 +80,4 @@ def _read_summary(memory: Values | None) -> Summary | None:
         return None
     if (order := memory["order"]) is not None:
         order = RowOrder(Moments(**order["response"]), order["trend"], order["peak"])
-    return Summary(**{name: memory[name] for name in _SUMMARY}, order=order)
+    return Summary(**{name: memory[name] for name in _SUMMARY}, order=order, value=memory.get("value", np.nan))

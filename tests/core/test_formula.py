@@ -150,6 +150,15 @@ def test_a_level_without_rows_is_left_out_and_an_unknown_one_gets_the_mean():
         assert_allclose(features("a", data, pd.DataFrame({"a": ["other", "p"]})), [[1 / 3, 1 / 3], [0, 1]])
 
 
+def test_dates_are_days_and_levels_are_found_however_a_file_spelled_them():
+    data = pd.DataFrame({"day": pd.date_range("1970-01-02", periods=3), "n": ["1", "2", "3+"]})
+    design = learned("day + C(n, reference = 2) + (1 | n) + (1 | day)", data)
+    assert design.names == ("day[days since 1970-01-01]", "n[1]", "n[3+]")
+    rows = design.apply(Table(pd.DataFrame({"day": ["1970-01-04", "1970-01-02"], "n": [2, 1]})))
+    assert_array_equal(rows.features, [[3, 0, 0], [1, 1, 0]])
+    assert_array_equal([group.index for group in rows.groups], [[1, 0], [2, 0]])
+
+
 def test_gaps_are_refused_found_or_marked():
     data = pd.DataFrame({"y": [1, 2, np.nan], "x": [1, np.nan, np.e**2], "unused": np.nan})
     with pytest.raises(pgm.InputError, match="'x' has a missing value .* row 1"):

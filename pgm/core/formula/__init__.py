@@ -4,7 +4,8 @@
 turns any table into matrices.
 """
 
+from .combination import linear_combination
 from .design import FormulaDesign, GroupDesign, GroupRows, Matrices
 from .formula import Formula, parse
 
-__all__ = ["Formula", "FormulaDesign", "GroupDesign", "GroupRows", "Matrices", "parse"]
+__all__ = ["Formula", "FormulaDesign", "GroupDesign", "GroupRows", "Matrices", "linear_combination", "parse"]

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..dates import term_name
 from ..errors import InputError, listing, warn, warn_ignored
+from ..levels import UNKNOWN, level_codes
 from ..schema import Schema
 from ..tables import Table
 from ..wording import Message
@@ -198,6 +200,11 @@ class FormulaDesign:
                     found.setdefault(spelled[column], self._levels(Name(column)))
         return found
 
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """The type of each column that is read by its type, and is more than plain numbers or text."""
+        return {} if self.schema is None else {str(self.schema.names[j]): own for j, own in self.schema.dtypes.items()}
+
     @property
     def compared(self) -> tuple[str, ...]:
         """The columns within a comparison, of which the terms are step functions."""
@@ -252,10 +259,12 @@ class FormulaDesign:
     def _variables(self) -> dict[Node, Variable]:
         variables = {}
         for node in self._expansion.variables:
-            levels = self._levels(node)
-            is_truth = levels is _TRUTHS
-            size = len(self.fills[written(node)])
-            variables[node] = Variable(node, size, levels, _reference(node, levels), is_truth)
+            levels, size, name = self._levels(node), len(self.fills[written(node)]), written(node)
+            if isinstance(node, Name):
+                name = str(term_name(node.column, self.kinds.get(node.column)))
+            elif is_call(node, "C"):
+                name = columns_in(node)[0]
+            variables[node] = Variable(node, name, size, levels, _reference(node, levels), levels is _TRUTHS)
         return variables
 
     @cached_property
@@ -314,7 +323,7 @@ class FormulaDesign:
 
 def _schema(table: Table, nodes: list[Node], wanted: str | None = None) -> Schema | None:
     names = named_in(table, columns_in(*nodes))
-    return Schema.learn(selected(table, names), wanted) if names else None
+    return Schema.learn(selected(table, names), wanted, predictors=True) if names else None
 
 
 def _schema_values(schema: Schema | None) -> dict[str, object] | None:
@@ -343,9 +352,8 @@ def _spread(x: np.ndarray, weight: np.ndarray) -> float:
 def _reference(node: Node, levels: tuple[Hashable, ...] | None) -> int:
     if not isinstance(node, Call) or node.function != "C" or (wanted := options_of(node).get("reference")) is None:
         return 0
-    for spelled in (lambda level: level, str):
-        if spelled(wanted) in (spellings := list(map(spelled, levels or ()))):
-            return spellings.index(spelled(wanted))
+    if (code := level_codes([wanted], levels or ())[0]) != UNKNOWN:
+        return code
     template = "Column {column!r} has no rows of the reference level {value!r}. Its levels are {valid}."
     valid = listing(levels or (), 30)
     raise InputError(template, cause="unknown name", column=columns_in(node)[0], value=wanted, valid=valid)

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..errors import InputError, too_large
 from ..memory import check_fits
-from .functions import is_call, options_of
-from .syntax import Bracketed, Call, Chain, Literal, Name, Node, Signed, columns_in, written
+from .functions import options_of
+from .syntax import Bracketed, Call, Chain, Literal, Node, Signed, columns_in, written
 from .terms import Terms, fully_coded
 
 MOST_FEATURES = 10_000
@@ -21,16 +21,11 @@ class Variable(NamedTuple):
     """A column or a call. Its components are a factor's levels, the columns of a basis, or else its one number."""
 
     node: Node
+    name: str
     size: int
     levels: tuple[Hashable, ...] | None = None
     reference: int = 0
     is_truth: bool = False  # a factor, as in R, but one whose effect goes by its plain name
-
-    @property
-    def name(self) -> str:
-        return (
-            columns_in(self.node)[0] if isinstance(self.node, Name) or is_call(self.node, "C") else written(self.node)
-        )
 
     def components(self, is_full: bool) -> list["Component"]:
         if self.levels is None:
@@ -39,8 +34,7 @@ class Variable(NamedTuple):
             suffixes = {1: ""}
         else:
             suffixes = {k: f"[{level}]" for k, level in enumerate(self.levels) if is_full or k != self.reference}
-        name = self.name
-        return [Component(self, k, name + suffix) for k, suffix in suffixes.items()]
+        return [Component(self, k, self.name + suffix) for k, suffix in suffixes.items()]
 
 
 class Component(NamedTuple):

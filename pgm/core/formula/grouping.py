@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..levels import factorize
+from ..levels import UNKNOWN, factorize, level_codes
 from ..schema import Schema
 from ..tables import Table
 from .cells import selected
@@ -64,9 +64,8 @@ def _codes(table: Table, levels: Sequence[Sequence[Hashable]]) -> np.ndarray:
                 "Name its group, or leave the row out, as {@missing='drop'} does in a fit."
             )
             raise InputError(template, cause="missing value", column=name, row=table.row_name(int(i)))
-        places = {level: k for k, level in enumerate(known)}
-        found = np.array([places.get(value, -1) for value in seen])
-        columns.append(np.where(found < 0, len(known) + np.arange(len(seen)), found)[codes])
+        found = np.array(level_codes(seen, known))
+        columns.append(np.where(found == UNKNOWN, len(known) + np.arange(len(seen)), found)[codes])
     return np.column_stack(columns)
 
 
