@@ -33,8 +33,8 @@ from pgm.core.wording import Message
 from pgm.inference import MultilevelRows
 
 from .multilevel.definition import MultilevelDefinition
-from .multilevel.estimator import Predictive
 from .multilevel.reader import FormulaReader, family_of, read_rows
+from .multilevel.tables import MultilevelTables
 from .shared.export import weights_doubt
 from .shared.fitted import Stated
 from .shared.readers import Survey
@@ -54,7 +54,7 @@ class MultilevelModel(MultilevelDefinition):
             numpyro.sample("y", response, obs=y)
 
 
-class Regression(Predictive):
+class Regression(MultilevelTables):
     """Regression from a formula in lme4's notation, with group effects and thirteen families of response.
 
     With group terms, "mle" and "map" maximise the likelihood with the effects integrated out: exactly for a Gaussian
