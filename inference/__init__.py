@@ -34,14 +34,18 @@ from .generic.scales import judge_scales
 from .generic.solvers import fit_generic
 from .generic.structure import site_graph
 from .generic.summarised import fit_summarised
+from .graphs.chow_liu import chow_liu, mutual_information
 from .graphs.elimination_order import MAX_TABLE_SIZE, TooLargeError, advising
 from .graphs.factor_graph import GAP, FactorGraph, Scopes, factor_graph, join_tables, lattice_graph
+from .graphs.family_scores import IMPOSSIBLE, FamilyScores, Mixed, parents_in
+from .graphs.graph_posterior import MOST_EXACT, edge_probabilities
 from .graphs.graph_rows import CodedRows, GraphRows, codes_of
 from .graphs.monte_carlo_queries import Sampler
 from .graphs.network_gibbs import sample_tables
 from .graphs.network_learning import distinct_rows, expectation, needs_inference, plain_counts
 from .graphs.queries import TableSets, shares_of
-from .graphs.structure_search import FamilyScore, Rules, chow_liu, mutual_information, search_with_gaps, tabu_search
+from .graphs.structural_em import completed_states, structural_em
+from .graphs.structure_search import Rules, resampled_graphs, tabu_search
 from .groups.distributions import Emission, HiddenMarkov, Mixture
 from .groups.fit import HiddenFit, collapsed_groups, runaway_problems
 from .groups.model import Block, GroupedModel, Totals

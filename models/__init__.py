@@ -7,7 +7,6 @@ from .discriminant import GaussianDiscriminant
 from .generative.estimator import Generative, GenerativeClassifier
 from .generative.grouped import Grouped
 from .graphs.estimator import GraphicalModel
-from .graphs.learned_structure import learn_structure
 from .hmm import HiddenMarkovModel
 from .linear import LinearRegression
 from .logistic import LogisticRegression
@@ -26,5 +25,6 @@ from .shared.fitted import Fit
 from .shared.program import ProgramEstimator
 from .shared.summary import labelled_cells, summarize
 from .shared.supervised import Supervised
+from .structure import edge_confidence, learn_structure
 from .svm import SupportVectorClassifier
 from .tree import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor

@@ -18,6 +18,7 @@ from sklearn.exceptions import NotFittedError
 
 from pgm.core.arguments import Seed, check_number
 from pgm.core.beliefs import Proportions
+from pgm.core.causal import back_door_sets, open_edges
 from pgm.core.constrained import dirichlet
 from pgm.core.errors import InputError, listing, warn
 from pgm.core.graphs import reachable, separated
@@ -328,6 +329,48 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
             raise refusal("given", f"Node {listing(shared)} is both asked about and given.", shared[0])
         ancestors = reachable(dict(enumerate(scopes)), a | b | seen)
         return separated([scopes[j] for j in ancestors], a, b, seen)
+
+    def equivalence_class(self) -> tuple[list[tuple[Hashable, Hashable]], list[tuple[Hashable, Hashable]]]:
+        """What data alone can tell about the direction of the edges.
+
+        Returns
+        -------
+        directed, undirected : list of (parent, child)
+            The edges that point the same way in every graph with these independences, and the others.
+        """
+        schema, edges = self._adjacency()
+        either = open_edges(edges)
+        directed, undirected = (
+            [(schema.names[a], schema.names[b]) for a, b in np.argwhere(own)] for own in (edges & ~either, either)
+        )
+        return directed, undirected
+
+    def adjustment_sets(self, treatment: Hashable, outcome: Hashable, *, exclude: object = ()) -> list[set[Hashable]]:
+        """The minimal sets of nodes that block every back-door path, if the edges are causes.
+
+        Parameters
+        ----------
+        treatment, outcome : node
+        exclude : node, or list of nodes
+            Those that cannot be measured.
+
+        Returns
+        -------
+        list of sets
+            The smallest first. ``[set()]`` means that no adjustment is needed, and ``[]`` that none will do.
+        """
+        schema, edges = self._adjacency()
+        if (cause := node_at(schema, treatment)) == (effect := node_at(schema, outcome)):
+            raise refusal("outcome", f"Node {outcome!r} is both the treatment and the outcome.", outcome)
+        found = back_door_sets(edges, cause, effect, set(nodes_at(schema, exclude)))
+        return [{schema.names[j] for j in own} for own in found]
+
+    def _adjacency(self) -> tuple[Schema, np.ndarray]:
+        schema, scopes = self._skeleton()
+        edges = np.zeros((len(scopes), len(scopes)), bool)
+        for *parents, node in scopes:
+            edges[parents, node] = True
+        return schema, edges
 
     def save(self, path: PathLike) -> None:
         """Write the network to one ``.npz`` file, which :func:`pgm.load` opens.

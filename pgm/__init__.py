@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         PoissonRegression,
         Regression,
         SupportVectorClassifier,
+        edge_confidence,
         learn_structure,
         load,
     )
@@ -82,6 +83,7 @@ __all__ = [
     "SupportVectorClassifier",
     "bias_variance",
     "compare",
+    "edge_confidence",
     "learn_structure",
     "learning_curves",
     "load",

@@ -22,7 +22,15 @@ LAYERS = {
         "groups graphs regression trees smo",
         "multilevel",
     ],
-    "pgm.models": ["shared", "effects", "generative discriminative graphs", "multilevel", "*", "boosting", "saving"],
+    "pgm.models": [
+        "shared",
+        "effects",
+        "generative discriminative graphs",
+        "multilevel",
+        "*",
+        "boosting structure",
+        "saving",
+    ],
 }
 # The names of ``pgm`` itself load on first use. The command is their user, and the codec saves classes under them.
 USERS_OF_PUBLIC_NAMES = ("pgm.cli.", "pgm.io.codec")

@@ -24,7 +24,9 @@ Assignment: TypeAlias = Mapping[Hashable, Hashable] | pd.Series | None
 
 _MOST_FRACTIONS, _MOST_NUMBERS = 10, 100  # distinct values, above which a column is taken to be continuous
 _BIN_IT = Message(
-    "Nodes are discrete: bin it, for instance with pandas.cut, or list its states in states.", "continuous node"
+    "Name it in {@families} as 'gaussian' if it is a measurement of a Bayesian network. Otherwise bin it, for instance "
+    "with pandas.cut, or list its states in states.",
+    "continuous node",
 )
 
 
