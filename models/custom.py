@@ -328,13 +328,13 @@ def _refuse_stray(stray: Stray | None, index: pd.Index) -> None:
             "The program reads index {value}{where} of an array whose indices are 0 to {last}. Number the groups from "
             "0, and give their plate an entry for each.",
             cause="out of range",
-            value=stray.index,
+            value=stray.value,
             where="" if stray.row is None else Message(" for {row}", row=Row(plain(index[stray.row]))),
             last=stray.size - 1,
         )
 
 
-def _log_densities(model: Model, data: Data, values: Sites) -> list[Array]:
+def _log_densities(model: Model, data: Data, values: Sites) -> Sequence[Array]:
     return [site_log_prob(site) for site in run(model, data, values).values() if site["type"] == "sample"][::-1]
 
 

@@ -78,7 +78,7 @@ class Logit(Record):
             gradient, curvature = rows.derivatives(point)
             root = jnp.linalg.cholesky(curvature + 0.25 * np.eye(free.shape[1]))
             drift = length * jax.scipy.linalg.solve_triangular(root, gradient[..., None], lower=True)[..., 0]
-            return root.mT, drift, rows.height(point) + jnp.log(jnp.diagonal(root, 0, 1, 2)).sum(1)
+            return root.mT, drift, jnp.log(jnp.diagonal(root, 0, 1, 2)).sum(1) + rows.height(point)
 
         root, drift, before = proposal(start)
         forth = noise.standard_normal(free.shape) * free

@@ -25,7 +25,7 @@ _KINDS: list[type[Family[Any]]] = [
     Lognormal,
     Multinomial,
 ]
-FAMILIES = {kind.name: kind for kind in _KINDS}
+FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in _KINDS}
 
 
 def regressed(base: Family[Any], size: int, center: Array, common: tuple[str, ...]) -> Regressed:

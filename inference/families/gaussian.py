@@ -119,7 +119,7 @@ class Gaussian(Family[Moments]):
         mean, scale, known = priors.get("mean"), priors["scale"], fixed.get("scale")
         if "mean" in fixed:
             loc, count, squares = fixed["mean"], None, statistics.about(fixed["mean"])
-        elif self._is_linked(mean) or (known is not None and isinstance(mean, dist.Normal)):
+        elif mean is not None and (self._is_linked(mean) or (known is not None and isinstance(mean, dist.Normal))):
             imagined = (
                 (self.marginal(fixed | {"mean": mean.loc})["scale"] / mean.scale) ** 2
                 if isinstance(mean, dist.Normal)

@@ -118,7 +118,7 @@ class LinearGaussian(Regressed):
             return found
         scatter = self._scatter(statistics, found, self._spread in self.common)
         posterior = self.base.posterior(scatter, priors, {"mean": scatter.mean})
-        return posterior and found | {self._spread: pick(posterior)[self._spread]}
+        return None if posterior is None else found | {self._spread: pick(posterior)[self._spread]}
 
     def maximize(self, statistics: Gram, priors: Priors, fixed: Sites, values: Sites, floor: Array | None) -> Sites:
         found = values | self._regressed(statistics, priors, fixed, values, operator.methodcaller("mode"), False)

@@ -80,4 +80,4 @@ class Linked(Regressed, Numeric):
             raise InputError("A column with predictors has no structural zeros. State a small proportion instead of 0.")
         if self.base.is_table:
             draws["probs"] = draws["probs"].clip(1e-12, 1 - 1e-12)
-        return self.level(draws)
+        return self.level(dict(draws))

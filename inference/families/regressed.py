@@ -169,7 +169,10 @@ class Regressed(Family[Any]):
             name: ((own.T * weight.T).sum(-1, keepdims=True) / weight.T.sum(-1, keepdims=True)).T
             for name, own in hyperparameters.items()
         }
-        apart, together = self._priors(hyperparameters, believed), self._priors(pooled, believed.any(0)[None])
+        apart, together = (
+            self._priors(hyperparameters, believed),
+            self._priors(pooled, np.asarray(believed.any(0))[None]),
+        )
         return {name: (together if name in self.common else apart)[name] for name in self.parameters}
 
     def _priors(self, hyperparameters: Hyperparameters, believed: np.ndarray) -> Priors:
@@ -221,7 +224,7 @@ class Regressed(Family[Any]):
         return _WideScorer(self, values, 4 * max(value.size for value in values.values()))
 
     def given(self, values: Sites, groups: Array, inputs: Array | None = None) -> dist.Distribution:
-        own = {name: jnp.asarray(value)[groups] for name, value in self.by_group(values).items()}
+        own: Sites = {name: jnp.asarray(value)[groups] for name, value in self.by_group(values).items()}
         return self.base.given(self.at(own, inputs), np.arange(len(groups)))
 
     def filled(self, values: Sites, wide: np.ndarray, shares: np.ndarray) -> np.ndarray:

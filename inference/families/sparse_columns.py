@@ -69,7 +69,7 @@ class SparseScores:
 
     def _add(self, scores: np.ndarray, rows: np.ndarray, columns: np.ndarray, x: np.ndarray) -> None:
         def changes(columns: np.ndarray, x: np.ndarray) -> np.ndarray:
-            own = {name: np.take(value, columns, 1) for name, value in self.values.items()}
+            own: Sites = {name: np.take(value, columns, 1) for name, value in self.values.items()}
             return (np.asarray(self.score(own, x[None]))[0] - self.at_zero.take(columns, 1)).T
 
         size = block_rows(max(map(len, self.values.values())))

@@ -20,9 +20,9 @@ _REARRANGING = ("broadcast_in_dim", "concatenate", "convert_element_type", "resh
 
 
 class Stray(NamedTuple):
-    """``index`` was asked of an axis of ``size`` entries. ``row`` is where the outcome's first axis shows it."""
+    """``value`` was asked of an axis of ``size`` entries. ``row`` is where the outcome's first axis shows it."""
 
-    index: int
+    value: int
     size: int
     row: int | None
 
@@ -128,7 +128,10 @@ def _is_provided_for(params: dict[str, Any]) -> bool:
 
 
 @quick_jit
-def _disturbed(call: Callable[[], Sequence[Array]], number: Array) -> tuple[list[Array], list[tuple[Array, Array]]]:
-    interpreter, arguments = _Interpreter(number, []), [_Value(leaf, True) for leaf in jax.tree.leaves(call)]
+def _disturbed(call: Callable[[], Sequence[Array]], number: int) -> tuple[list[Array], list[tuple[Array, Array]]]:
+    interpreter, arguments = (
+        _Interpreter(jnp.asarray(number), []),
+        [_Value(leaf, True) for leaf in jax.tree.leaves(call)],
+    )
     outcome = interpreter.run(jax.make_jaxpr(lambda own: own())(call), arguments)
     return [own.array for own in outcome if interpreter.reads], interpreter.reads

@@ -132,7 +132,7 @@ def sharpen(
         pull = {
             name: np.clip(objective.pull[name] + objective.firmness[name] * u, -1, 1) for name, u in distances.items()
         }
-        gaps = {name: abs(u) - objective.pull[name] * u for name, u in distances.items()}
+        gaps = {name: np.abs(u) - objective.pull[name] * u for name, u in distances.items()}
         height = objective.value_and_grad(position)[0]
         on_corners = snapped(objective, position).value_and_grad(position)[0]
         is_close = sum(gap.sum() for gap in gaps.values()) < tol

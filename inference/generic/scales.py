@@ -29,7 +29,7 @@ def judge_scales(optimum: Optimum, priors: Priors) -> Optimum:
     """With a problem that names such scales. If they are why the optimiser failed, it replaces that complaint."""
     objective, position = optimum.objective, np.asarray(optimum.frame.origin)
     likelihood = Objective(objective.model, objective.data, "mle", objective.layout)
-    cells = {name: own.ravel() for name, own in objective.split(np.arange(len(position))).items()}
+    cells = {name: np.ravel(own) for name, own in objective.split(np.arange(len(position))).items()}
     tame = np.random.default_rng(0).uniform(0.2, 0.6, len(position))  # how sites interact shows best away from bounds
     is_midway = any(getattr(problem, "cause", None) == "out of iterations" for problem in optimum.problems)
     doubtful, collapsed = [], False

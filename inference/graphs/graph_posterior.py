@@ -143,7 +143,7 @@ class _BlockGibbs(MarkovKernel[jax.Array]):
         parents = jnp.asarray(self.sets)[jnp.arange(n), state].at[block].set(n)
 
         def marks_of(marks: jax.Array, nodes: jax.Array) -> jax.Array:
-            return jnp.bitwise_or.reduce(marks[nodes], -1)
+            return jnp.bitwise_or.reduce(marks[nodes], axis=-1)
 
         def spread(both: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             return both[0] | jnp.append(marks_of(both[0], parents), 0), both[0]
@@ -165,7 +165,7 @@ def _sampled(weights: _Weights, graphs: np.ndarray, rng: np.random.Generator, ba
     """Each round lists the sets of parents that the last one's graphs were close to, until little is left out."""
     n = graphs.shape[1]
     lists: list[dict[Parents, float]] = [{} for _ in range(n)]
-    graphs = graphs[[min(map(weights, range(n), parents_in(graph))) > IMPOSSIBLE / 2 for graph in graphs]]
+    graphs = graphs[[all(weights(*own) > IMPOSSIBLE / 2 for own in enumerate(parents_in(graph))) for graph in graphs]]
     graphs = np.concatenate([weights.rules.required[None], graphs])
     shares, affinity = _nearby(weights, graphs, lists)[0], graphs.mean(0)
     stages = [_QUICK_SWEEPS] * _ROUNDS + list(_SWEEPS)

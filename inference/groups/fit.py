@@ -163,7 +163,7 @@ class HiddenFit(NamedTuple):
         """Named, with each group's expected weight of rows, and a word on those that have none."""
         noun, values = self.noun, result.completed(self.model).estimate
         problems = runaway_problems(self.model, values, summary, self.by_mle)
-        logit, unit = self.model.assignment.logit, self.rows.marks.weight.min()
+        logit, unit = self.model.assignment.logit, float(self.rows.marks.weight.min())
         if logit and self.by_mle and logit.is_adrift(values, summary.counts, self.model.imagined(True), unit):
             problems.append(Message(_ADRIFT, site=logit.site, noun=noun))
         result, order = self._named(result)

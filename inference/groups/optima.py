@@ -74,7 +74,9 @@ class Optima(NamedTuple):
         named = [best_naming(self.model, start, alike, self._objective) for start in starts[keep_first:]]
         is_brief = (settings.max_iter or np.inf) < _SEARCHING_ITER or (settings.n_init or np.inf) <= _N_INIT
         may_search = len(starts) > 1 and not (keep_first or held or is_brief)
-        search = functools.partial(self._searched, model or self.model, settings) if may_search else lambda _: []
+        search = (
+            functools.partial(self._searched, model or self.model, settings) if may_search else lambda _: list[Sites]()
+        )
         runs = run_em(em, starts[:keep_first] + named, settings, self.flaws, search)
         # A start has even tables, so a belief about them shows which naming is best only at the optimum.
         alike = [] if keep_first else self.alike([runs[0].values])
@@ -130,6 +132,6 @@ class Optima(NamedTuple):
             starts + ([] if settings.n_init else self._drawn(sample, count - len(starts))),
             lambda values: bool(self.flaws(values, best.expected)),  # the values alone show a collapse
             settings.max_iter or 2000,
-            1e-2 * (settings.tol or 1e-9) if is_whole else 1e-3 * unit,
+            1e-2 * (settings.tol or 1e-9) if is_whole else 1e-3 * float(unit),
         )
         return found if is_whole else found + starts[:3]

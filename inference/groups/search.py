@@ -53,6 +53,7 @@ class Search(Record):
         model, values = self.model, lane.values
         found = tally(model, values, direct_terms(model, values), self.block, None)
         free = {site: prior for site, prior in model.priors.items() if site not in model.fixed and not self.by_mle}
+        assert found.log_likelihood is not None
         height = found.log_likelihood + prior_density(model.replace(priors=free), values)
         following = model.maximize(values, totals_of(model, values, found.counts, found.sums), self.by_mle)
         return _Lane(following, height, height - lane.height, lane.n_iter + 1)
@@ -61,7 +62,7 @@ class Search(Record):
         def of_call(some: Sequence[Sites]) -> list[_Lane]:
             stacked = {site: pad(np.stack([own[site] for own in some]), _FINALISTS) for site in self.model.priors}
             leaves, structure = jax.tree.flatten(to_host(_climb(self, stacked, len(some), n_iter, tol)))
-            return [structure.unflatten(leaf[i] for leaf in leaves) for i in range(len(some))]
+            return [jax.tree.unflatten(structure, [leaf[i] for leaf in leaves]) for i in range(len(some))]
 
         calls = [starts[i : i + _FINALISTS] for i in range(0, len(starts), _FINALISTS)]
         return [lane for lanes in (*map(of_call, calls[:1]), *in_threads(of_call, calls[1:])) for lane in lanes]

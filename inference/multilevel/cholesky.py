@@ -26,7 +26,7 @@ _DENSE = 0.1  # the share of non-zero entries above which BLAS beats a sparse pr
 class Term(NamedTuple):
     """``values`` has shape (columns, rows). Every level has rows."""
 
-    index: np.ndarray
+    level: np.ndarray
     values: np.ndarray
     n_levels: int
 
@@ -41,12 +41,12 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, first: Term, second: Term) -> "Cells":
-        keys, of_row = np.arange(first.n_levels), first.index
+        keys, of_row = np.arange(first.n_levels), first.level
         if first is not second:
-            keys, of_row = np.unique(first.index * second.n_levels + second.index, return_inverse=True)
+            keys, of_row = np.unique(first.level * second.n_levels + second.level, return_inverse=True)
         row = np.empty(len(keys), int)
         row[of_row] = np.arange(len(of_row))
-        return cls(of_row, row, first.index[row], second.index[row])
+        return cls(of_row, row, first.level[row], second.level[row])
 
 
 class Pattern(NamedTuple):
@@ -90,7 +90,7 @@ class Pattern(NamedTuple):
     def spread(self, effects: Sequence[np.ndarray]) -> np.ndarray | float:
         """What the effects add to the predictor, shape (outputs, rows)."""
         return sum(
-            (own.T.take(term.index, 1).reshape(self.n_outputs, *term.values.shape) * term.values).sum(1)
+            (own.T.take(term.level, 1).reshape(self.n_outputs, *term.values.shape) * term.values).sum(1)
             for term, own in zip(self.terms, effects, strict=True)
         )
 
@@ -112,7 +112,7 @@ class Pattern(NamedTuple):
 
     def row_variances(self, covariance: Blocks) -> np.ndarray:
         """Of what the effects add to each row's predictor, shape (outputs, outputs, rows)."""
-        half = np.zeros((self.n_outputs, self.n_outputs, len(self.terms[0].index)))
+        half = np.zeros((self.n_outputs, self.n_outputs, len(self.terms[0].level)))
         for (s, t), block in covariance.items():
             for i, j, outputs, product in self._entries(s, t):
                 half[outputs] += (block[:, i, j] / (1 + (s == t)))[self.cells[s, t].of_row] * product

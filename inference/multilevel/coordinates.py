@@ -26,6 +26,11 @@ from .design import GroupTerm, Multilevel
 _RANGES = {"log": constraints.positive, "logit": constraints.unit_interval}
 
 
+def lower_root(root: Array) -> np.ndarray:
+    """A lower-triangular matrix with the same product ``root @ root'``."""
+    return np.asarray(np.linalg.qr(root.mT, "r")).mT
+
+
 class Linear(Record):
     """A linear predictor, whose channel is measured from ``baseline``. Its constant is the site ``level``, if any."""
 
@@ -157,7 +162,7 @@ class Coordinates(Record):
             sites[channel.level] = sites[channel.level] + channel.anchor(sites)
         for term, factor in zip(self.terms, self.factors, strict=True):
             if term.effects_site in self.places:
-                sites[term.effects_site] = np.linalg.qr((factor @ term.root(sites)).mT, "r").mT
+                sites[term.effects_site] = lower_root(factor @ term.root(sites))
         position = np.zeros(self.size + 1)
         for site, own in to_host(_unconstrained(self.ranges, {site: sites[site] for site in self.places})).items():
             position[self.places[site]] = own

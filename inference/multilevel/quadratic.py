@@ -171,9 +171,8 @@ def _sums(
     found = []
     for k, own in enumerate(later):
         # Later terms that are crossed with this one stay where they are.
-        weighted, shared = _shared(
-            columns, expansion, sum(expansion.contributions[: k + 1], own.within), own.child, is_exact
-        )
+        moving = own.within + np.sum(expansion.contributions[: k + 1], 0)
+        weighted, shared = _shared(columns, expansion, moving, own.child, is_exact)
         by_row = np.concatenate([own.weighted, weighted[:n_head]]) if k else None
         found.append(Sums(shared, own.by_level(own.weighted), own.by_level(weighted), by_row))
     return tuple(found)

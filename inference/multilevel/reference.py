@@ -4,7 +4,7 @@ It only has to come near: the coordinates are valid wherever it ends, and the wa
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -89,11 +89,11 @@ class _Search(NamedTuple):
             data,
             _outer_basis(model, data.X, places, len(free))[:, free & ~in_head],
             np.eye(len(free))[:, in_head],
-            shifts,
+            dict(shifts),
             tuple(np.flatnonzero(np.concatenate(held)).tolist()),
             dispersion,
             _DISPERSIONS.get(dispersion or "", 0),
-            None,
+            cast(Quadratic, None),  # the search makes it
         )
         return cls(jax.device_put(posterior))
 

@@ -91,8 +91,10 @@ class Rows(NamedTuple):
         """
         return self._mapped(_pull, channels, shift, variances)[0]
 
-    def _mapped(self, kernel: Callable[..., tuple[jax.Array, ...]], *arrays: np.ndarray | None) -> list[np.ndarray]:
-        n_rows, size = np.shape(arrays[0])[-1], len(self.blocks[0].weight)
+    def _mapped(
+        self, kernel: Callable[..., tuple[jax.Array, ...]], channels: np.ndarray, *others: np.ndarray | None
+    ) -> list[np.ndarray]:
+        n_rows, size = channels.shape[-1], len(self.blocks[0].weight)
 
         def of_block(rows: slice) -> tuple[jax.Array, ...]:
             own = (
@@ -100,7 +102,7 @@ class Rows(NamedTuple):
                 if rows.stop - rows.start == size
                 else np.arange(rows.start, rows.start + size).clip(max=n_rows - 1)
             )
-            cut = (array if array is None else array[..., own] for array in arrays)
+            cut = (array if array is None else array[..., own] for array in (channels, *others))
             return to_host(kernel(self.density, self.blocks[rows.start // size], *cut))
 
         return [np.concatenate(parts, -1)[..., :n_rows] for parts in zip(*stream(of_block, n_rows, size), strict=True)]

@@ -11,7 +11,7 @@ from pgm.core.records import Array
 from ..model import Data
 from ..solvers.quasi_newton import absolute, whitening
 from .cholesky import Pattern, Term
-from .coordinates import Chart, Coordinates, Decoded, Linear
+from .coordinates import Chart, Coordinates, Decoded, Linear, lower_root
 from .design import GroupTerm, Multilevel
 from .laplace import Evaluation, Marginal
 from .rows import Density, Rows
@@ -162,7 +162,7 @@ def _centered(features: Array, weight: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def _whitened(term: GroupTerm, weight: np.ndarray) -> tuple[Term, np.ndarray]:
     """The term over its levels that have rows, with white columns, and the factor that takes them to its own."""
     values = np.asarray(term.values)
-    factor = np.linalg.qr(values * np.sqrt(weight / weight.sum())[:, None], "r")
+    factor = lower_root(values.T * np.sqrt(weight / weight.sum())).T
     sizes = np.linalg.norm(factor, axis=0)
     is_mixed = term.correlated and len(factor) == len(sizes) and (abs(factor.diagonal()) > 1e-13 * sizes).all()
     factor = factor if is_mixed else np.diag(np.where(sizes > 0, sizes, 1))

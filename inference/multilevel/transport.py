@@ -258,8 +258,8 @@ def locations(sites: Sites) -> Array:
 
 def block_root(term: GroupTerm, sites: Sites) -> jax.Array:
     """The root of one level's covariance, over all outputs."""
-    roots = term.root(sites).reshape(-1, term.width, term.width)
-    return (np.eye(len(roots))[:, None, :, None] * roots[:, :, None]).reshape(-1, len(roots) * term.width)
+    roots = jnp.asarray(term.root(sites)).reshape(-1, term.width, term.width)
+    return (roots[:, :, None] * np.eye(len(roots))[:, None, :, None]).reshape(-1, len(roots) * term.width)
 
 
 def contribution(term: GroupTerm, effects: Array) -> Array:

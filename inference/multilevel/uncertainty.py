@@ -7,6 +7,7 @@ import numpy as np
 from pgm.core.records import Sites
 
 from ..solvers.quasi_newton import whitening
+from .coordinates import lower_root
 from .design import GroupTerm, Multilevel
 from .surface import Point, Surface
 
@@ -64,10 +65,10 @@ def _sites(surface: Surface, point: Point) -> tuple[Sites, Sites]:
     for term, factor in zip(coordinates.terms, coordinates.factors, strict=True):
         sd, cholesky = term.sd_site, term.cholesky_site
         if term.effects_site in sites:
-            basis, root = np.linalg.inv(factor), sites[term.effects_site]
+            basis, root = np.linalg.inv(factor), np.asarray(sites[term.effects_site])
             sites[sd], sites[cholesky] = _spreads(basis @ root)
             nudge = 1e-6 * abs(root).max()
-            change = nudge * np.moveaxis(slopes[term.effects_site], -1, 0)
+            change = nudge * np.moveaxis(np.asarray(slopes[term.effects_site]), -1, 0)
             above, below = _spreads(basis @ (root + change)), _spreads(basis @ (root - change))
             slopes[sd], slopes[cholesky] = (
                 np.moveaxis(a - b, 0, -1) / (2 * nudge) for a, b in zip(above, below, strict=True)
@@ -83,7 +84,7 @@ def _spreads(root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The standard deviations and the correlations' Cholesky factor. Effects that are 0 are uncorrelated."""
     sd = np.linalg.norm(root, axis=-1, keepdims=True)
     rows = np.concatenate([root / np.where(sd > 0, sd, 1), (sd == 0) * np.eye(root.shape[-1])], -1)
-    factor = np.linalg.qr(rows.mT, "r").mT
+    factor = lower_root(rows)
     return sd[..., 0], factor * np.where(factor.diagonal(0, -2, -1) < 0, -1, 1)[..., None, :]
 
 

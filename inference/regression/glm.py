@@ -10,7 +10,6 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from pgm.core.precision import to_host
 from pgm.core.records import Array, Record, namespace
 from pgm.core.sources import Batch, Source
 from pgm.core.tables import Matrix, dense, is_sparse
@@ -199,8 +198,9 @@ class _Pass(Record):
         with np.errstate(all="ignore"):  # the line search backs away from an overflow
             value, slope = -self.family.log_prob(predictor, y) @ weight, self.family.residual(predictor, y) * weight
             if self.hessian is not None:
-                diagonal, across = to_host(self.family.curvature(predictor, y))
-                matrix = _sparse_hessian(rows, diagonal, across, weight, self.hessian)
+                diagonal, across = self.family.curvature(predictor, y)
+                across = None if across is None else np.asarray(across)
+                matrix = _sparse_hessian(rows, np.asarray(diagonal), across, weight, self.hessian)
             return _Sums(value, -rows.summed(np.asarray(slope)), matrix, abs(change).max())
 
 

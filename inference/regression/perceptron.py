@@ -301,7 +301,8 @@ def _into_kinks(objective: Standardized, z: np.ndarray) -> tuple[Standardized, n
 
     def descend(smooth: Rounded, position: np.ndarray, max_iter: int) -> Descended:
         def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
-            return to_host(differentiated(objective.replace(objective=smooth), z))
+            value, gradient = differentiated(objective.replace(objective=smooth), z)
+            return float(value), np.asarray(gradient)
 
         run = lbfgs(
             loss, objective.coordinates(position), min(max_iter, _KINK_STEPS), 1e-12, progress_bar(False, None, "")

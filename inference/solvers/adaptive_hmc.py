@@ -146,7 +146,7 @@ def _warm_up(kernel: _Hmc, chains: list[Chain[_State]], num_warmup: int, bar: Ba
         late = {name: values[:, (last - first) // 4 :] for name, values in records.items()}
         z, log_step = records["z"][:, -1], late["figures"][..., 5].mean()
         if last < num_warmup and last - first >= _LEAST_WINDOW:
-            whitened, draws = kernel.whitened.learned(np.vstack(late["z"]), np.vstack(late["gradient"]))
+            whitened, draws = kernel.whitened.learned(np.concatenate(late["z"]), np.concatenate(late["gradient"]))
             kernel, z = kernel.replace(whitened=whitened), draws.reshape(late["z"].shape)[:, -1]
         elif last - first >= _LEAST_WINDOW:
             kernel = kernel.replace(stretch=_stretch(late["z"][..., : len(kernel.whitened.basis)]))

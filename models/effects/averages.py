@@ -1,8 +1,8 @@
 """The mean response, averaged over rows in which some columns are set to other values."""
 
 import itertools
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -86,7 +86,7 @@ class Averages:
                 template = "Column {column!r} is in both {@at} and {@by}. Keep it in one."
                 raise InputError(template, cause="invalid argument", argument="at", column=name)
             if name in given:
-                values = list(given[name]) if pd.api.types.is_list_like(given[name]) else [given[name]]
+                values = _listed(given[name])
                 if not values or any(pd.api.types.is_list_like(value) or pd.isna(value) for value in values):
                     raise invalid(f"at[{name!r}]", "a value, or a list of values without gaps", given[name])
                 grid[name] = predictors[name].checked(name, values) if name in predictors else values
@@ -163,7 +163,7 @@ def frame_of(table: Table) -> pd.DataFrame:
 
 
 def _named(wanted: Columns, valid: Sequence[Hashable]) -> list[Hashable]:
-    names = [] if wanted is None else list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+    names = [] if wanted is None else _listed(wanted)
     return list(dict.fromkeys(valid[position(name, valid, "column")] for name in names))
 
 
@@ -172,3 +172,7 @@ def _with(rows: pd.DataFrame, changes: Mapping[Hashable, object]) -> pd.DataFram
     for name, values in changes.items():
         rows[name] = values
     return rows
+
+
+def _listed(values: object) -> list[Hashable]:
+    return list(cast(Iterable[Hashable], values)) if pd.api.types.is_list_like(values) else [values]

@@ -77,7 +77,7 @@ class Estimates(NamedTuple):
                 steps = _STEP * root.get(site, np.zeros((n_steps, *np.shape(value))))
                 # No two entries move alike, so that no contrast of them stays still.
                 uneven = np.sqrt(np.arange(2, np.size(value) + 2)).reshape(np.shape(value))
-                nudge = 1e-6 * uneven * np.maximum(abs(value), 1) * unknown.get(site, False)
+                nudge = 1e-6 * uneven * np.maximum(np.abs(value), 1) * unknown.get(site, False)
                 draws[site] = np.concatenate([[value], value + steps, value - steps, [value + nudge]])
         return cls(draws, is_point=True)
 

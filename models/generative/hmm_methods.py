@@ -1,7 +1,7 @@
 """The public methods of an estimator of sequences."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -361,7 +361,7 @@ class SequenceEstimator(ProgramEstimator[States]):
             as it may have no mean, and the interval ``low`` to ``high``.
         """
         with np.errstate(divide="ignore"):
-            draws = 1 / (self._draws["transition"] * (1 - np.eye(self._fitted.model.size))).sum(-1)
+            draws = 1 / (np.asarray(self._draws["transition"]) * (1 - np.eye(self._fitted.model.size))).sum(-1)
         return self._by_state(np.median(draws, 0), draws, prob)
 
     @in_float64
@@ -455,7 +455,11 @@ class SequenceEstimator(ProgramEstimator[States]):
             In the form of ``X``; a list if ``draws`` is given.
         """
         fit, rng, (own, data) = self._fitted, self._rng(random_state), self._sequences(X, None, lengths)
-        schema, tables, encoded = fit.encoding.schema, [], self._encoder().steps(fit.encoding, own.rows)
+        schema, tables, encoded = (
+            fit.encoding.schema,
+            [],
+            cast(StepReader, self._encoder()).steps(fit.encoding, own.rows),
+        )
         gaps = np.flatnonzero(np.isnan(encoded[:, : len(schema.names)]).any(1))
         rows, ranks = np.sort(own.order[gaps]), np.argsort(own.order[gaps])
         steps, filled = own.answering(fit.model.lags)[own.order[gaps]], encoded[gaps]
@@ -463,11 +467,11 @@ class SequenceEstimator(ProgramEstimator[States]):
             is_followed = np.roll(own.marks[:, :1], -1) == 0
             refuse_needed(fit.encoding, np.isnan(encoded) & is_followed, own.table.row_name)
         for pick in [None] if draws is None else rng.integers(fit.result.n_draws, size=check_count("draws", draws)):
-            if len(gaps) and pick is None:
-                filled = hmm_states.best_guess(fit.model, self._draws, data, encoded[gaps], steps)
-            elif len(gaps):
+            if len(gaps) and pick is not None:
                 values = some_draws(self._draws, [pick])
                 filled = hmm_states.random_guess(fit.model, values, data, encoded[gaps], steps, rng)
+            elif len(gaps):
+                filled = hmm_states.best_guess(fit.model, self._draws, data, encoded[gaps], steps)
             known = encoded[own.places, : len(schema.names)]
             tables.append(own.as_given(with_rows(schema, own.source, known, rows, [filled[ranks]])))
         return tables[0] if draws is None else tables

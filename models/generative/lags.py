@@ -104,4 +104,5 @@ def _recurred(shocks: Array, coef: Array) -> Array:
         value = own[0] + (own[1] * last).sum(-1)
         return jnp.concatenate([value[:, None], last[:, :-1]], -1), value
 
-    return jax.lax.scan(step, jnp.zeros(coef.shape[1:]), (shocks, coef))[1]
+    start: Array = jnp.zeros(coef.shape[1:])
+    return jax.lax.scan(step, start, (shocks, coef))[1]

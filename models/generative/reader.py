@@ -95,7 +95,11 @@ class ColumnReader(SummingReader):
                 sizes = {j: len(schema.levels[j]) for j in columns.tolist() if schema.levels[j]}
                 parts += [Part(Categorical(n), np.array([j]), (f"probs_{schema.names[j]}",)) for j, n in sizes.items()]
             elif len(columns):
-                made = {"gaussian": self.gaussian, "multinomial": Multinomial(len(columns))} | declared
+                made: dict[str, Family] = {
+                    "gaussian": self.gaussian,
+                    "multinomial": Multinomial(len(columns)),
+                    **declared,
+                }
                 family = made.get(name) or FAMILIES[name]()
                 parts.append(Part(family, columns, tuple(map(family.site, family.parameters))))
         found = [self.regressors(encoding, part.columns, part.family) for part in parts]

@@ -152,7 +152,12 @@ def _grouped(
         if lengths is not None and not np.array_equal(codes, np.repeat(np.arange(len(lengths)), lengths)):
             template = "{argument} names other sequences than those of lengths, or of the list. Pass one table alone."
             raise InputError(template, cause="two kinds of sequence", argument="sequence")
-        return Table(table.values.iloc[order].drop(columns=[sequence], errors="ignore")), order, found, names
+        return (
+            Table(pd.DataFrame(table.values).iloc[order].drop(columns=[sequence], errors="ignore")),
+            order,
+            found,
+            names,
+        )
     if lengths is None and sequence is not None:
         raise InputError(
             "{@X} has no column or index level {column!r} to name its sequences. It has {names}. For one sequence, "
@@ -227,7 +232,8 @@ def read_future(future: object, encoding: Encoding, names: pd.Index, n_steps: in
             n=n_steps,
             name=names[i],
         )
-    return Table(table.values.iloc[((lengths.cumsum() - lengths)[picks, None] + np.arange(n_steps)).ravel()])
+    steps = (lengths.cumsum() - lengths)[picks, None] + np.arange(n_steps)
+    return Table(pd.DataFrame(table.values).iloc[steps.ravel()])
 
 
 def _is_list(X: object) -> bool:

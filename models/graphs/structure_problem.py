@@ -96,7 +96,7 @@ def _encoded(table: Table, weight: np.ndarray, families: FamiliesLike, states: S
     if not gaussian.all():
         schema = node_schema([name for name in names if name not in measured], declared, table)
         codes[~gaussian], sizes[~gaussian] = encode_table(schema, table), list(map(len, schema.levels.values()))
-    for j in np.flatnonzero(gaussian):
+    for j in np.flatnonzero(gaussian).tolist():
         values[j] = _standardized(names[j], table.column(j), table, weight)
     _check_independent(measured, values[gaussian])
     return Mixed(codes, values, sizes.tolist())

@@ -181,7 +181,7 @@ class MultilevelDefinition(Multilevel, Definition):
         )
 
     def _holding(self, ignored: Entries) -> Self:
-        pinned = {site: np.array(values) for site, values in self.pinned.items()}
+        pinned: Sites = {site: np.array(values) for site, values in self.pinned.items()}
         for site, j in ignored:
             pinned.setdefault(site, np.full(self.priors[site].shape(), np.nan))[..., j] = 0
         return self.replace(priors=apart_from_pinned(self.priors, pinned), pinned=pinned, ignored=ignored)

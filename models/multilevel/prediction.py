@@ -111,4 +111,6 @@ def _predictor(model: Multilevel, X: MultilevelRows, draws: Sites) -> tuple[np.n
             variance = (own if model.outputs else own[..., None, :]) + (0 if variance is None else variance)
             term = term.replace(index=np.where(is_new, 0, term.index), values=term.values * ~is_new[:, None])
         known.append(term)
-    return np.asarray(model.predictor(X.replace(groups=tuple(known)), draws)), variance
+    return np.asarray(model.predictor(X.replace(groups=tuple(known)), draws)), None if variance is None else np.asarray(
+        variance
+    )

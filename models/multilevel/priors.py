@@ -43,7 +43,7 @@ class Baselines(NamedTuple):
         shifts = [float(np.average(offset, weights=weight)) for offset in offsets]
         if family.link in ("identity", "log"):
             moments = column_moments(family.scale_columns(data.y, np.asarray(offsets[0]), X.known), weight)
-            level, unit = family.predictor_scale(moments, encoding.formula.intercept or scales[""].standing.any())
+            level, unit = family.predictor_scale(moments, encoding.formula.intercept or any(scales[""].standing))
         else:
             level, unit = -shifts[0], 1.0
         typical, levels = family.typical(unit), {"": level}
@@ -161,7 +161,8 @@ def _settled(defaults: Priors, stated: Stated, terms: Mapping[Hashable, Term], b
     site_priors, term_priors = split_statements(statements, defaults, terms)
     site_values, term_values = split_statements(stated.fixed, defaults, terms)
     arguments = stated._replace(priors=site_priors, fixed=site_values).settle(defaults)
-    priors, fixed, pinned = arguments["priors"], arguments["fixed"], {}
+    priors, fixed = arguments["priors"], arguments["fixed"]
+    pinned: Sites = {}
     for site in {**term_priors, **term_values}:
         by_prior, by_value = term_priors.get(site, {}), term_values.get(site, {})
         # Of two names for one entry, the narrower wins.
@@ -180,10 +181,9 @@ def _settled(defaults: Priors, stated: Stated, terms: Mapping[Hashable, Term], b
         shape, support = defaults[site].shape(), base_support(defaults[site])
         values = fixed.pop(site, np.full(shape, np.nan))
         values[..., list(by_prior)] = np.nan
-        for j, name in by_value.items():
-            values[..., j] = site_value(
-                f"fixed[{name!r}]", stated.fixed[name], dist.ImproperUniform(support, shape[:-1], ())
-            )
+        for j, own in by_value.items():
+            allowed = dist.ImproperUniform(support, shape[:-1], ())
+            values[..., j] = site_value(f"fixed[{own!r}]", stated.fixed[str(own)], allowed)
         if by_prior:
             priors[site] = with_parts(priors[site], by_prior, statements, support)
         if not np.isnan(values).all():
@@ -225,7 +225,7 @@ def _correlation_prior(
         prior = prior.base_dist
     if isinstance(prior, dist.LKJCholesky) and default.event_shape == (2, 2):
         return fitted_prior(name, prior, default.shape(), default.support)
-    ends = [getattr(getattr(prior, "support", None), end, None) for end in ("lower_bound", "upper_bound")]
+    ends = [getattr(getattr(prior, "support", None), end, np.nan) for end in ("lower_bound", "upper_bound")]
     if default.event_shape != (2, 2) or not np.array_equal(ends, [-1, 1]):
         raise InputError(
             "priors[{name!r}] must be a term's only correlation, and range from -1 to 1, as Uniform(-1, 1) and "

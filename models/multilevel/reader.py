@@ -4,10 +4,11 @@ import copy
 import dataclasses
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pgm.core.arguments import check_choice, invalid, position
 from pgm.core.errors import InputError, listing, warn
@@ -189,7 +190,7 @@ def read_rows(
 ) -> Rows:
     """With a ``y`` of two columns, and the known values by row, cut to the rows that have weight."""
     table, beside = Table(data), {}
-    if np.shape(y)[1:] == (2,):
+    if np.shape(cast(ArrayLike, y))[1:] == (2,):
         y, beside["failures"] = np.asarray(y).T
         vector("y", beside["failures"], table)
     beside |= vectors_of(known, table, None)

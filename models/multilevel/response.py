@@ -1,6 +1,8 @@
 """Reading the response: the formula's left side or ``y``, within the range of its family."""
 
 import copy
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,9 +15,10 @@ from pgm.core.tables import Table
 from pgm.core.targets import learn_classes
 from pgm.core.wording import Message
 
-Observed = pd.Series | pd.DataFrame  # a frame has successes and failures
+Observed: TypeAlias = pd.Series | pd.DataFrame  # a frame has successes and failures
 
-_RANGES = DOMAINS | {
+_RANGES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
+    **DOMAINS,
     "real": ("a finite number", np.isnan),
     "proportion": ("a number above 0 and below 1", lambda x: (x <= 0) | (x >= 1)),
     "successes": DOMAINS["count"],

@@ -62,7 +62,7 @@ def _standing(X: np.ndarray, is_indicator: np.ndarray) -> np.ndarray:
 
 def _apart_from_margins(X: np.ndarray, spread: np.ndarray, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The basis whose columns are the residuals of each term's regression on its margins, and their spreads."""
-    factor, basis, left = np.linalg.qr(X / spread, "r"), np.eye(len(spread)), np.ones(len(spread))
+    factor, basis, left = np.asarray(np.linalg.qr(X / spread, "r")), np.eye(len(spread)), np.ones(len(spread))
     patterns, kinds = np.unique(margins, axis=0, return_inverse=True)
     for kind in np.flatnonzero(patterns.any(1)):
         lower, terms = np.flatnonzero(patterns[kind]), np.flatnonzero(kinds == kind)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pgm.core.errors import InputError, listing, warn
-from pgm.core.records import Sites
+from pgm.core.records import Array, Sites
 from pgm.core.wording import Message
 from pgm.inference import LINKS, Data, Multilevel, Result, pin
 
@@ -25,7 +25,7 @@ _LIMITS = {
 def starting_values(model: Multilevel, encoding: FormulaEncoding, data: Data, scales: Mapping[str, Scales]) -> Sites:
     """No effects, but just off zero, where the derivatives of NumPyro's Bernoulli likelihood are wrong."""
     baselines = Baselines.of(model.family, encoding, data, scales)
-    values: dict[str, object] = dict(model.family.typical(baselines.unit))
+    values: dict[str, Array | float] = dict(model.family.typical(baselines.unit))
     for linear in encoding.layout.linear:
         own, level = scales[linear.parameter], baselines.level[linear.parameter]
         level += 1e-3 * (1 if linear.parameter else baselines.unit)

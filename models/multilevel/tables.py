@@ -73,7 +73,7 @@ class MultilevelTables(ResultTables, Predictive):
         valid = list(dict.fromkeys(design.name for design in designs))
         name, draws = valid[position(str(group), valid, "group")], fit.result.flat()
         own = [(term, design) for term, design in zip(fit.model.terms, designs, strict=True) if design.name == name]
-        axes = {"class": self._outputs} if self._outputs else {}
+        axes: dict[str, Sequence[Hashable]] = {"class": self._outputs} if self._outputs else {}
         axes |= {"level": own[0][1].levels, "term": [column for _, design in own for column in design.terms]}
         levels = [pd.Index(list(labels), tupleize_cols=False) for labels in axes.values()]
         index = pd.MultiIndex.from_product(levels, names=list(axes))

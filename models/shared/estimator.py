@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -161,7 +161,9 @@ def _with_field(name: str, whole: object, field: str, value: object) -> Record:
         template = "{argument} is {whole!r}, which has no setting {field!r}. Pass the whole of {argument} instead."
         raise InputError(template, cause="invalid argument", argument=name, whole=whole, field=field)
     position(
-        field, [own.name for own in dataclasses.fields(record) if own.repr], f"setting of {type(record).__name__}:"
+        field,
+        [own.name for own in dataclasses.fields(cast(Any, record)) if own.repr],
+        f"setting of {type(record).__name__}:",
     )
     return record.replace(**{field: value})
 

@@ -136,7 +136,7 @@ class CenteredRowIntercepts(CenteredIntercept):
 
     def __init__(self, loc: Array, scale: Array, center: Array, parent: str) -> None:
         self.loc, self.scale, self.center, self.parent = loc, scale, center, parent
-        Conditional.__init__(self, (), np.shape(loc), validate_args=False)
+        super(CenteredIntercept, self).__init__((), np.shape(loc), validate_args=False)
 
     def given(self, value: Array) -> dist.Distribution:
         return dist.Normal(self.loc - value @ self.center, self.scale).to_event(1)

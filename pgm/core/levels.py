@@ -60,7 +60,7 @@ def level_codes(values: Sequence[Hashable], levels: Iterable[Hashable]) -> list[
     by_spelling: dict[Hashable, list[Hashable]] = {}
     for level in known:
         by_spelling.setdefault(_spelling(level), []).append(level)
-    for i in np.flatnonzero(np.equal(codes, UNKNOWN)):
+    for i in np.flatnonzero(np.equal(codes, UNKNOWN)).tolist():
         alike = by_spelling.get(_spelling(values[i]), [])
         if len(alike) == 1 and not (isinstance(values[i], str) and isinstance(alike[0], str)):
             codes[i] = known[alike[0]]

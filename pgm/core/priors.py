@@ -131,7 +131,7 @@ def _fit_prior(site: str, prior: Any, defaults: Priors) -> dist.Distribution:
     return fitted_prior(site, prior, defaults[site].shape(), base_support(defaults[site]))
 
 
-def fitted_prior(site: Hashable, prior: object, shape: tuple[int, ...], support: Any) -> dist.Distribution:
+def fitted_prior(site: Hashable, prior: Any, shape: tuple[int, ...], support: Any) -> dist.Distribution:
     """The user's prior for a site or a term, at its shape and within its range."""
     if not isinstance(prior, dist.Distribution):
         raise InputError(

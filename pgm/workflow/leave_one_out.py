@@ -73,7 +73,7 @@ def obstacle(model: ProgramEstimator, is_training: bool) -> Message | None:
             "they had; on new rows, use score."
         )
         return Message(text, "not the training rows", argument="X")
-    if fit.fingerprint.weighted and getattr(model, "forgetting", 0):
+    if fit.fingerprint.weighted and bool(getattr(model, "forgetting", 0)):
         return Message(
             "The training rows were weighted by their age, so leaving one out would change the others. Fit without "
             "{argument}, or score on held-out rows.",

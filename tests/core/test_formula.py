@@ -128,10 +128,10 @@ def test_new_groups_are_numbered_after_the_known_and_shared_by_their_rows():
     assert design.groups[0].levels == ("p:u", "p:v", "q:u", "q:v", "r:v")
     new = pd.DataFrame({"a": list("rsqrst"), "b": list("uuvuuu"), "x": np.arange(6.0), "z": np.e})
     rows = design.apply(Table(new))
-    assert_array_equal(rows.groups[0].index, [5, 6, 3, 5, 6, 7])
+    assert_array_equal(rows.groups[0].level, [5, 6, 3, 5, 6, 7])
     assert_array_equal(rows.groups[0].values, np.column_stack([np.ones(6), new.x]))
     assert_allclose(rows.offset, new.x + 1)
-    assert_array_equal(design.apply(Table(new[["x", "z"]]), groups=False).groups[0].index, range(5, 11))
+    assert_array_equal(design.apply(Table(new[["x", "z"]]), groups=False).groups[0].level, range(5, 11))
 
 
 def test_left_sides():
@@ -156,7 +156,7 @@ def test_dates_are_days_and_levels_are_found_however_a_file_spelled_them():
     assert design.names == ("day[days since 1970-01-01]", "n[1]", "n[3+]")
     rows = design.apply(Table(pd.DataFrame({"day": ["1970-01-04", "1970-01-02"], "n": [2, 1]})))
     assert_array_equal(rows.features, [[3, 0, 0], [1, 1, 0]])
-    assert_array_equal([group.index for group in rows.groups], [[1, 0], [2, 0]])
+    assert_array_equal([group.level for group in rows.groups], [[1, 0], [2, 0]])
 
 
 def test_gaps_are_refused_found_or_marked():

@@ -15,7 +15,7 @@ def terms_of(rng, indices, widths):
 
 def dense_design(term, n_outputs):
     """Shape (outputs, rows, levels * outputs * columns)."""
-    levels = np.eye(term.n_levels)[term.index]
+    levels = np.eye(term.n_levels)[term.level]
     return np.einsum("km,il,ai->kilma", np.eye(n_outputs), levels, term.values).reshape(n_outputs, len(levels), -1)
 
 

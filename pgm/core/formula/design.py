@@ -32,7 +32,7 @@ _OFFSET_ADVICE = Message(
 
 
 class GroupRows(NamedTuple):
-    index: np.ndarray  # (rows,)
+    level: np.ndarray  # (rows,)
     values: np.ndarray  # (rows, terms)
 
 
@@ -145,7 +145,7 @@ class FormulaDesign:
         n_rows, (_, values, offset) = len(table), self._values(table, gaps, dict(self.learned))
         features = self._features.matrix(values, self.fills, n_rows)
         if self.marked:
-            features = np.column_stack([features, selected(table, self.marked).values.isna().to_numpy(float)])
+            features = np.column_stack([features, pd.isna(selected(table, self.marked).values)])
         rows = []
         for group in self.groups:
             first_new = len(group.grouping.codes)
@@ -274,7 +274,7 @@ class FormulaDesign:
     @cached_property
     def _levels_by_column(self) -> dict[tuple[str, bool], tuple[Hashable, ...]]:
         """By a column's name, and whether ``C`` reads it."""
-        found = {}
+        found: dict[tuple[str, bool], tuple[Hashable, ...]] = {}
         for schema in filter(None, (self.schema, self.labels)):
             truths = {j: _TRUTHS for j, dtype in schema.dtypes.items() if dtype == "bool"}
             found |= {(str(schema.names[j]), schema is self.labels): own for j, own in (truths | schema.levels).items()}
@@ -327,7 +327,8 @@ def _schema(table: Table, nodes: list[Node], wanted: str | None = None) -> Schem
 
 
 def _schema_values(schema: Schema | None) -> dict[str, object] | None:
-    return schema and {name: getattr(schema, name) for name in ("names", "domains", "levels", "dtypes", "form")}
+    kept = ("names", "domains", "levels", "dtypes", "form")
+    return None if schema is None else {name: getattr(schema, name) for name in kept}
 
 
 def _learns(node: Node) -> bool:

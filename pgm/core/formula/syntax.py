@@ -143,11 +143,12 @@ class _Parser:
         self._advance()
 
     def sides(self) -> tuple[Node | None, Node]:
-        left = None if self.next.text == "~" else self._chain()
+        left: Node | None = None if self.next.text == "~" else self._chain()
         if self._take("~"):
             right = self._chain()
         elif left is not None:
-            left, right = None, left
+            right = left
+            left = None
         if self.next.text == ")":
             raise self._fault(self.next, "this bracket closes nothing")
         if self.next.kind != "end":
@@ -204,7 +205,7 @@ class _Parser:
         while not arguments or self._take(","):
             argument, keyword = self._chain(), ""
             if isinstance(argument, Name) and self._take("="):
-                argument, keyword = self._chain(), argument.column
+                keyword, argument = argument.column, self._chain()
             arguments.append(argument)
             keywords.append(keyword)
         self._close(opening)
