@@ -252,12 +252,9 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         -------
         float
         """
-        rows = self._rows(X, y, sample_weight, exposure)
-        # scikit-learn's searches pass the weights of rates to fit alone.
-        domain = "count" if self._fitted.statistics.exposed else "amount"
-        observed, units = read_numbers("y", require_target(rows.y, "score"), rows.table, domain), total_exposure(rows)
-        rates = self._means(rows._replace(y=None, beside=None))
-        return d2_tweedie_score(observed / units, rates, sample_weight=rows.weight * units, power=1)
+        source = source_of(X, self._rows, y=y, sample_weight=sample_weight, exposure=exposure)
+        observed, rates, weight = source.fold(self._rates, lambda one, other: np.hstack([one, other]))
+        return d2_tweedie_score(observed, rates, sample_weight=weight, power=1)
 
     @in_float64
     def program(self, X: TableLike, y: VectorLike | None = None, *, exposure: Exposure = None) -> Callable[[], None]:
@@ -345,6 +342,13 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         """
         fit = self._fitted if prob is None else self._posterior("An interval")
         return ratio_table("rate_ratio", fit, np.asarray(fit.result.flat()["coef"]), prob, per)
+
+    def _rates(self, rows: Rows) -> np.ndarray:
+        """Each row's observed and expected rate, and the weight of that."""
+        # scikit-learn's searches pass the weights of rates to fit alone.
+        domain = "count" if self._fitted.statistics.exposed else "amount"
+        observed, units = read_numbers("y", require_target(rows.y, "score"), rows.table, domain), total_exposure(rows)
+        return np.stack([observed / units, self._means(rows._replace(y=None, beside=None)), rows.weight * units])
 
     def _column(self, exposure: Exposure, is_new_fit: bool = False) -> Hashable:
         """The column of ``X`` that holds exposures, if any."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from pgm.core.records import Array, Sites
 from pgm.core.settings import MCMC
+from pgm.core.tables import dense
 
 from ..blocks import bucket, pad_data
 from ..solvers.hmc import Target, run_hmc
@@ -48,7 +49,7 @@ class _Posterior(Target):
 
 def sample_glm(glm: Glm, mode: Mode, settings: MCMC, rng: np.random.Generator) -> tuple[np.ndarray, Sites]:
     """Free weights of shape (chain, draw, free), and the sampler's statistics of shape (chain, draw)."""
-    (features, offset), y, weight = pad_data(glm.sample, bucket(len(glm.sample.weight)))
+    (features, offset), y, weight = pad_data(jax.tree.map(dense, glm.sample), bucket(len(glm.sample.weight)))
     columns, weights = np.ascontiguousarray(glm.standardized(features).T), glm.weights(mode.position)
     exact = _Rows(columns, weights @ columns + (0 if offset is None else offset), y, weight)
     rough = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else array, exact)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import Tags
 
 from pgm.core.arguments import check_choice, invalid
@@ -13,11 +14,11 @@ from pgm.core.levels import UNKNOWN, level_codes, plain_values
 from pgm.core.records import Record
 from pgm.core.schema import Schema
 from pgm.core.sources import Batch, Rows, Source
-from pgm.core.tables import Table, no_columns
+from pgm.core.tables import Matrix, Table, dense, is_sparse, no_columns
 from pgm.core.targets import check_classes, encode_labels, learn_classes, read_numbers, require_target
 from pgm.core.types import VectorLike
 from pgm.core.wording import Message, sentences
-from pgm.inference import RESPONSES, Data, Moments, Recoding, Summary, collect_moments, merge_all
+from pgm.inference import RESPONSES, Data, Moments, Recoding, Summary, collect_moments, merge_all, sparse_moments
 
 from ..shared.design import Design, densified
 from ..shared.estimator import Encoding, Estimator
@@ -68,6 +69,7 @@ class FeatureReader(Reader):
     every_level: bool = False  # whether the first level has an indicator too
     takes_exposure: bool = False
     takes_partitions: bool = False
+    takes_sparse: bool = False  # whether a fit in memory may get its features as a sparse matrix
 
     def encode(self, encoding: Encoding, rows: Rows) -> Data:
         design = design_of(encoding)
@@ -88,11 +90,12 @@ class FeatureReader(Reader):
         if (old := encoding.design) is not None:
             has_gaps[old.sources[old.marks_gap]] = True
         encoding = self._unfilled(encoding, has_gaps)
-        data = self._data(encoding, design_of(encoding).apply(X), rows)
+        expand = Design.stored if self.takes_sparse and source.whole is not None else Design.apply
+        data = self._data(encoding, expand(design_of(encoding), X), rows)
         sums = self._sums(encoding, data, rows)
         sums = sums if past is None else _Sums.behind(past, design_of(encoding)).merge(sums)
         encoding, statistics = sums.filled(encoding)
-        design_of(encoding).filled(data.X[:, : len(design_of(encoding).names)])
+        design_of(encoding).filled(data.X)
         fingerprint = Fingerprint.of(encoding, data)
         fingerprint = fingerprint if past is None else past.fingerprint.merge(fingerprint)
         return Survey(Digest(encoding, statistics, fingerprint), source.map(lambda _: data))
@@ -152,9 +155,10 @@ class FeatureReader(Reader):
             design = design.replace(fill=np.full(len(design.names), np.nan))
         return encoding.replace(design=design)
 
-    def _data(self, encoding: Encoding, X: np.ndarray, rows: Rows) -> Data:
+    def _data(self, encoding: Encoding, X: Matrix, rows: Rows) -> Data:
         if self.takes_exposure:
-            X = np.column_stack([X, total_exposure(rows)])
+            both = [X, total_exposure(rows)[:, None]]
+            X = sparse.hstack(both, "csr") if is_sparse(X) else np.hstack(both)
         if rows.y is None:
             return Data(X, None, rows.weight)
         if encoding.classes is None:
@@ -162,7 +166,7 @@ class FeatureReader(Reader):
         return Data(X, encode_labels(rows.y, encoding.classes, rows.table, allow_missing=False), rows.weight)
 
     def _sums(self, encoding: Encoding, data: Data, rows: Rows) -> "_Sums":
-        features, exposure = np.split(data.X, [len(design_of(encoding).names)], axis=1)
+        features, exposure = split_exposure(data.X, len(design_of(encoding).names))
         is_number = data.y is not None and encoding.classes is None
         response = column_moments(np.column_stack([data.y, exposure]), data.weight) if is_number else None
         exposed = "exposure" in (rows.beside or ())
@@ -257,8 +261,14 @@ def design_of(encoding: Encoding) -> Design:
     return encoding.design
 
 
-def column_moments(X: np.ndarray, weight: np.ndarray) -> Moments:
-    return collect_moments(lambda rows: X[rows], np.zeros(len(weight), np.int32), weight, 1)
+def split_exposure(X: Matrix, width: int) -> tuple[Matrix, np.ndarray]:
+    """The features, and the column after them if there is one."""
+    return X[:, :width], dense(X[:, width:])
+
+
+def column_moments(X: Matrix, weight: np.ndarray) -> Moments:
+    groups = np.zeros(len(weight), np.int32)
+    return sparse_moments(X, groups, weight, 1) if is_sparse(X) else collect_moments(X.__getitem__, groups, weight, 1)
 
 
 def _log_constant(data: Data) -> float:
@@ -267,8 +277,11 @@ def _log_constant(data: Data) -> float:
     return float(np.sum(np.bincount(codes, data.weight) * RESPONSES["poisson"].log_constant(counts, {})))
 
 
-def _is_binary(features: np.ndarray) -> np.ndarray:
+def _is_binary(features: Matrix) -> np.ndarray:
     """Gaps aside. The first rows rule out most columns, and the rest are read in pieces that stay in cache."""
+    if not isinstance(features, np.ndarray):
+        is_other = np.nan_to_num(features.data * (features.data - 1), nan=0) != 0
+        return np.bincount(features.indices[is_other], minlength=features.shape[1]) == 0
     binary, start = np.ones(features.shape[1], bool), 0
     while binary.any() and start < len(features):
         stop = start + (max(1, 100_000 // binary.sum()) if start else 16)

@@ -31,7 +31,7 @@ from pgm.core.wording import Message
 from pgm.inference import RESPONSES, Data, Predictors, Response, Result
 
 from ..shared.definition import Axes, Problem
-from ..shared.design import Design
+from ..shared.design import Design, densified
 from ..shared.fitted import Fit, Posed, Stated
 from ..shared.readers import Digest, Survey
 from ..shared.streaming import Streaming
@@ -45,7 +45,7 @@ from .regressor import Responder, ResponseModel
 from .screening import screened
 from .selection import for_caller
 from .solvers import solve_from_mode, solve_generically
-from .standard_form import WEIGHTS, StandardForm, held_at_zero, is_unpenalized
+from .standard_form import WEIGHTS, StandardForm, held_at_zero, is_unpenalized, predictors_of
 from .tables import FeatureTables
 
 PRIOR_SCALE = 2.5  # of the linear predictor, for one standard deviation of a number or one level of a category
@@ -93,10 +93,10 @@ class RegressionModel(ResponseModel):
         return model if "coef" in model.fixed else model.replace(pinned=held_at_zero(model, ignored | references))
 
     def inputs(self, data: Data) -> Data:
-        """A column after the features is the exposure, whose logarithm is the offset."""
-        features, exposure = np.split(data.X, [self.priors["coef"].shape()[-1]], axis=1)
-        with np.errstate(divide="ignore"):  # nothing is expected without any exposure
-            return data._replace(X=Predictors(features, np.log(exposure[:, 0]) if exposure.size else None))
+        return predictors_of(self, data._replace(X=densified(data.X)))
+
+    def padded(self, data: Data) -> Data:
+        return super().padded(data._replace(X=densified(data.X)))
 
     def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
         if problem.rows.whole is None:
@@ -221,7 +221,13 @@ class BaseRegression(ReadsFeatures, FeatureTables, Streaming[RegressionModel]):
         family = RESPONSES[self._family]
         kind, counts = LeastSquaresReader if family.least_squares else FeatureReader, family.domain == "count"
         return kind(
-            type(self).__name__, self.missing, family.domain, classes, takes_exposure=counts, takes_partitions=True
+            type(self).__name__,
+            self.missing,
+            family.domain,
+            classes,
+            takes_exposure=counts,
+            takes_partitions=True,
+            takes_sparse=True,
         )
 
     def _encode(self, rows: Rows) -> Data:

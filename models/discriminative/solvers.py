@@ -10,6 +10,7 @@ from pgm.core.settings import MCMC, MLE, PointMethod
 from pgm.inference import WIDE, Mode, Result, find_mode, judge_chains, sample_glm
 
 from ..shared.definition import Definition, Problem
+from ..shared.design import densified
 from .features import Scales, named
 from .standard_form import WEIGHTS, StandardForm
 
@@ -77,7 +78,9 @@ def solve_generically(problem: Problem[Definition], rng: np.random.Generator) ->
     if isinstance(prior, CenteredIntercept):
         moved = CenteredIntercept(prior.loc, prior.scale, prior.center - shift, prior.parent)
         model = model.replace(priors=model.priors | {"intercept": moved})
-    rows = problem.rows.map(lambda data: data._replace(X=data.X - np.pad(shift, (0, data.X.shape[1] - len(shift)))))
+    rows = problem.rows.map(
+        lambda data: data._replace(X=densified(data.X) - np.pad(shift, (0, data.X.shape[1] - len(shift))))
+    )
     statistics = problem.statistics.replace(features=features.replace(mean=features.mean - shift))
     centered = problem.replace(model=model, rows=rows, statistics=statistics)
     result = Definition.solve(model, centered, rng).completed(model)

@@ -1,5 +1,6 @@
 """A regression between its sites, in the user's units, and the standardised weights that its fast paths take."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ from pgm.core.priors import is_flat
 from pgm.core.records import Array, Sites
 from pgm.core.settings import MLE, Method
 from pgm.core.sources import Batch
-from pgm.inference import EarlierRows, Glm, Model, NormalPrior, Response, Summary, sample_rows
+from pgm.inference import Data, EarlierRows, Glm, Model, NormalPrior, Predictors, Response, Summary, sample_rows
 
 from ..shared.definition import Definition, Problem
-from .features import Scales, recoding_between
+from .features import Scales, recoding_between, split_exposure
 
 WEIGHTS = {"intercept", "coef"}  # the sites of the linear predictor
 
@@ -38,8 +39,8 @@ class StandardForm(NamedTuple):
         prior = normal_prior(model, isinstance(problem.settings, MLE), center, spread, len(free))
         glm = Glm(
             family.replace(known={site: value for site, value in model.fixed.items() if site not in WEIGHTS}),
-            problem.rows.map(model.inputs),
-            model.inputs(sample_rows(problem.rows, rng)),
+            problem.rows.map(functools.partial(predictors_of, model)),
+            predictors_of(model, sample_rows(problem.rows, rng)),
             center,
             spread,
             family.predictor_scale(statistics.response, "intercept" in model.priors)[0],
@@ -78,6 +79,13 @@ class StandardForm(NamedTuple):
     def position(self, sites: Sites) -> np.ndarray:
         """The inverse of ``sites``."""
         return standard_weights(sites, self.glm.center, self.glm.spread)[self.glm.free]
+
+
+def predictors_of(model: Model, data: Data) -> Data:
+    """A column after the features is the exposure, whose logarithm is the offset. Sparse features stay sparse."""
+    features, exposure = split_exposure(data.X, model.priors["coef"].shape()[-1])
+    with np.errstate(divide="ignore"):  # nothing is expected without any exposure
+        return data._replace(X=Predictors(features, np.log(exposure[:, 0]) if exposure.size else None))
 
 
 def user_units(weights: Array, center: Array, spread: Array) -> Sites:

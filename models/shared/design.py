@@ -1,8 +1,10 @@
 """The features of a regression: numbers as they are, text as indicators, and marked gaps."""
 
 from collections.abc import Hashable, Iterable
+from typing import TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from pgm.core.dates import term_name
 from pgm.core.memory import check_fits
@@ -12,7 +14,10 @@ from pgm.core.tables import Matrix, dense, is_sparse
 from pgm.core.wording import Message
 
 NUMBER, GAP = -1, -2
+_MANY_LEVELS = 256  # features beyond the table's columns, from which a sparse matrix is quicker
 _NO_ROWS = 1e-12  # a share of the rows that rounding alone could give
+_FEWER = "Drop or group the levels, or make the gap a level of its own."
+M = TypeVar("M", np.ndarray, sparse.csr_array)
 _TOO_WIDE = Message("Keep fewer columns, or use NaiveBayes(families='multinomial'), which stays sparse.", "too wide")
 
 
@@ -86,11 +91,35 @@ class Design(Record):
         """Features of shape (rows, features)."""
         return X if self.fill is None else self.filled(self._expanded(X))
 
-    def filled(self, expanded: np.ndarray) -> np.ndarray:
-        """In place."""
-        if self.fill is not None:
-            np.copyto(expanded, self.fill, where=np.isnan(expanded))
+    def stored(self, X: np.ndarray) -> Matrix:
+        """``apply``, but sparse if most features are the indicators of levels."""
+        return self.filled(self._sparse(X)) if self._is_mostly_levels(X) else self.apply(X)
+
+    def filled(self, expanded: M) -> M:
+        """In place. Columns after the features are left alone."""
+        if self.fill is not None and isinstance(expanded, np.ndarray):
+            np.copyto(expanded[:, : len(self.fill)], self.fill, where=np.isnan(expanded[:, : len(self.fill)]))
+        elif self.fill is not None:
+            gaps = np.isnan(expanded.data)
+            expanded.data[gaps] = self.fill[expanded.indices[gaps]]
         return expanded
+
+    def _is_mostly_levels(self, X: np.ndarray) -> bool:
+        return len(self.names) > 4 * X.shape[1] + _MANY_LEVELS
+
+    def _sparse(self, X: np.ndarray) -> sparse.csr_array:
+        """As ``_expanded``."""
+        blocks = []
+        for j, column in enumerate(X.T):
+            codes, gaps = self.codes[self.sources == j], np.isnan(column)[:, None]
+            if len(levels := codes[codes >= 0]):
+                check_fits(4 * int(gaps.sum()) * len(levels), f"The filled gaps of {len(levels)} levels", _FEWER)
+                rows = np.flatnonzero(column >= levels[0])
+                cells = np.ones(len(rows)), (rows, column[rows].astype(int) - levels[0])
+                unknown = sparse.csr_array(gaps) @ sparse.csr_array(np.full((1, len(levels)), np.nan))
+                blocks.append(sparse.csr_array(cells, (len(X), len(levels))) + unknown)
+            blocks += [sparse.csr_array(column[:, None] if code == NUMBER else gaps) for code in codes[codes < 0]]
+        return sparse.hstack(blocks, "csr", float)
 
     def _expanded(self, X: np.ndarray) -> np.ndarray:
         """The features, with NaN where they are unknown."""
@@ -98,6 +127,8 @@ class Design(Record):
             widest = self.names[np.searchsorted(self.sources, np.bincount(self.sources).argmax())]
             remedy = f"Drop or group the levels of the column behind {widest!r}, which has the most."
             check_fits(2 * len(X) * len(self.names), f"{len(self.names)} features of {len(X)} rows", remedy)
+        if self._is_mostly_levels(X):
+            return self._sparse(X).toarray()
         expanded = np.take(X, self.sources, axis=1)
         for i in np.flatnonzero(self.is_indicator):
             gaps = np.isnan(expanded[:, i])

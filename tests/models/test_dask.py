@@ -251,7 +251,7 @@ def reordered(request):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"key": rng.integers(40, size=600), "x": rng.normal(size=600), "w": rng.gamma(2, size=600)})
     frame["y"] = 3 * frame.x + rng.normal(size=600)
-    frame = frame.assign(high=frame.y > 0)
+    frame = frame.assign(high=frame.y > 0, count=rng.poisson(np.exp(frame.x)))
     whole = dd.from_pandas(frame, npartitions=12)
     if request.param == "shuffle":
         return frame, whole.shuffle("key")
@@ -262,6 +262,7 @@ def reordered(request):
     ("model", "target"),
     [
         (pgm.LinearRegression(), "y"),
+        (pgm.PoissonRegression(), "count"),
         (pgm.GaussianNB(), "high"),
         (pgm.GaussianMixture(1), "y"),
     ],

@@ -4,6 +4,7 @@ import contextlib
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from scipy import sparse, special
@@ -62,3 +63,47 @@ def test_sparse_naive_bayes_takes_gaps_weights_constants_and_far_columns_as_dens
     for site, value in expected.params_.items():
         np.testing.assert_allclose(found.params_[site], value, rtol=1e-6, atol=1e-12)
     np.testing.assert_allclose(found.score_samples(sparse.csr_array(X)), expected.score_samples(X), atol=1e-5)
+
+
+def many_levels(n_rows, n_levels):
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(np.arange(n_rows) % n_levels)
+    X = pd.DataFrame({"clinic": [f"c{code:04}" for code in codes], "year": 2000 + rng.normal(size=n_rows)})
+    return X, rng.poisson(np.exp(0.5 * rng.normal(size=n_levels)[codes] + 0.3 * (X.year - 2000)))
+
+
+@pytest.mark.parametrize("kind", [pgm.LogisticRegression, pgm.PoissonRegression])
+def test_a_text_column_of_2000_levels(kind):
+    X, y = many_levels(20_000, 2000)
+    y = y if kind is pgm.PoissonRegression else y > 0
+    with at_most(60):  # a dense copy takes 320
+        model = kind().fit(X, y)
+    # At the mode, each coefficient's summed residuals balance the pull of its prior.
+    predictor = model.intercept_ + pd.get_dummies(X.clinic).to_numpy()[:, 1:] @ np.ravel(model.coef_)[:-1]
+    predictor += X.year * np.ravel(model.coef_)[-1]
+    residuals = y - (np.exp if kind is pgm.PoissonRegression else special.expit)(predictor)
+    by_level = (residuals - residuals.mean()).groupby(X.clinic).sum()[1:]
+    np.testing.assert_allclose(by_level, np.ravel(model.coef_)[:-1] / 2.5**2, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        (pgm.LinearRegression, {"method": "mle"}),
+        (pgm.LogisticRegression, {}),
+        (pgm.PoissonRegression, {}),
+        pytest.param(pgm.PoissonRegression, {"method": pgm.MAP(solver="generic")}, marks=pytest.mark.long),
+        pytest.param(pgm.LogisticRegression, {"method": pgm.MCMC(100, num_chains=2)}, marks=pytest.mark.long),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+def test_many_levels_with_gaps_and_weights_give_the_answer_of_dense_indicators(kind, arguments, monkeypatch):
+    X, y = many_levels(1500, 300)
+    X.loc[::50, "clinic"], X.loc[::70, "year"] = None, np.nan
+    y, beside = y > 0 if kind is pgm.LogisticRegression else y, {"sample_weight": 1 + np.arange(1500) % 3}
+    beside |= {"exposure": np.linspace(1, 2, 1500)} if kind is pgm.PoissonRegression else {}
+    model = kind(missing="indicator", random_state=0, **arguments)
+    found = model.fit(X, y, **beside).params_["coef"], model.score(X, y, **beside)
+    monkeypatch.setattr("pgm.models.shared.design._MANY_LEVELS", 1000)
+    np.testing.assert_allclose(found[0], model.fit(X, y, **beside).params_["coef"], atol=2e-3)
+    assert found[1] == pytest.approx(model.score(X, y, **beside), abs=1e-3)
