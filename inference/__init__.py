@@ -60,6 +60,7 @@ from .groups.sweep import can_sweep, sample_groups
 from .model import Data, Model, free_cells, pin
 from .multilevel.design import GroupTerm, Multilevel, MultilevelRows
 from .multilevel.generic import fit_program
+from .multilevel.left_out import integrated_by_set
 from .multilevel.point import fit_marginal
 from .multilevel.posterior import fit_posterior
 from .multilevel.separation import rising_direction

@@ -192,7 +192,7 @@ def _slopes_at_zero(objective: Objective, position: np.ndarray, sites: list[str]
             at[cells] = side
             sides.append(objective.value_and_grad(at.copy())[1][cells])
         jump = (sides[1] - sides[0]) / 2
-        return np.where(jump > 1e-9 * abs(sides[0]), jump, 0)
+        return np.where(jump > 1e-9 * abs(sides[0]) + _BESIDE_ZERO**0.5, jump, 0)  # a smooth slope changes too
 
     found = {name: slope(name, position) for name in sites}
     return {name: own for name, own in found.items() if own.any() and np.allclose(own, slope(name, position + 0.1))}

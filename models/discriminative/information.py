@@ -40,7 +40,9 @@ class Expansion(NamedTuple):
 
 def curvature_at(glm: Glm, estimate: Sites) -> Summary:
     """One pass over the rows, in all the weights, whichever of them were fixed."""
-    whole, weights = glm._replace(free=np.ones_like(glm.free)), standard_weights(estimate, glm.center, glm.spread)
+    family = glm.family.replace(known={site: value for site, value in estimate.items() if site not in WEIGHTS})
+    whole = glm._replace(family=family, free=np.ones_like(glm.free))
+    weights = standard_weights(estimate, glm.center, glm.spread)
     return whole.terms(weights.ravel(), "diagonal" if weights.size > WIDE else "float64").summary
 
 

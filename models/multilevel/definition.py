@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Self, cast
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpyro.distributions import constraints
 from pgm.core.errors import InputError
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites
-from pgm.core.settings import MLE, PointMethod
+from pgm.core.settings import MCMC, MLE, SVI, PointMethod
 from pgm.core.targets import require_target
 from pgm.inference import (
     RESPONSES,
@@ -22,7 +22,9 @@ from pgm.inference import (
     Response,
     Result,
     fit_marginal,
+    fit_posterior,
     fit_program,
+    integrated_by_set,
     take,
 )
 
@@ -151,6 +153,8 @@ class MultilevelDefinition(Multilevel, Definition):
         start = model.starts(problem)(0)
         if isinstance(settings, PointMethod):
             result = explained(model.point_fit(data, settings, start, rng), model, encoding, data, start)
+        elif settings.solver == "auto":
+            result = fit_posterior(*model._for_fast_path(data), cast(MCMC | SVI, settings), start, rng)
         else:
             result = fit_program(model._bare(), data, settings, start, rng)
         return result.completed(model).replace(model=model)
@@ -215,6 +219,12 @@ class MultilevelDefinition(Multilevel, Definition):
         return prediction.by_block(
             lambda own, row: np.asarray(self.log_density(own, y[row : row + len(own.features)], draws)), X, draws
         )
+
+    def by_set(self, data: Data, sets: np.ndarray, draws: Sites) -> Iterator[np.ndarray]:
+        """The log likelihood of each set of rows under each draw, with the effects that are its own integrated out."""
+        prediction.require_known((data := self.inputs(data)).X)
+        is_exact = self.family.least_squares or isinstance(self.family, type(RESPONSES["lognormal"]))
+        return integrated_by_set(self._bare(), data, sets, draws, is_exact)
 
     def replicate(self, posed: Posed[Self], data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
         prediction.require_known(X := self.inputs(data).X)

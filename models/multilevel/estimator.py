@@ -225,7 +225,7 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
         -------
         float
         """
-        rows = self._encoder().complete(self._encoding, self._rows(data, y, sample_weight))
+        rows = self._rows(data, y, sample_weight)
         observed = require_target(observed_response(self._encoding.formula, rows), "score")
         refuse_gaps(observed, rows.table)
         if isinstance(observed, pd.DataFrame):
@@ -257,7 +257,7 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
         return FittedReader(type(self).__name__)
 
     def _rows(self, X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None) -> Rows:
-        return read_rows(self._framed(X), y, sample_weight, {})
+        return self._encoder().complete(self._encoding, read_rows(self._framed(X), y, sample_weight, {}))
 
     def _predictors(self, table: Table, groups: str, one_trial: bool = False) -> MultilevelRows:
         """The program's ``X``, for rows that need no response."""

@@ -138,7 +138,7 @@ def learn_levels(values: pd.Series, table: Table, family: str) -> np.ndarray:
         raise InputError(
             "The levels of the response {column!r} have no order: {levels}. Under {@family=} it must hold integers, "
             "or be a pandas.Categorical with its levels listed and ordered=True.",
-            cause="wrong response",
+            cause="no order",
             levels=listing(levels),
             **facts,
         )

@@ -159,5 +159,5 @@ class MultilevelTables(ResultTables, Predictive):
         )
 
     def _named_rows(self, data: TableLike, sample_weight: VectorLike | None) -> tuple[pd.DataFrame, np.ndarray]:
-        rows = self._encoder().complete(self._encoding, self._rows(data, None, sample_weight))
+        rows = self._rows(data, None, sample_weight)
         return frame_of(rows.table), rows.weight

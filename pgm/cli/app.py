@@ -45,6 +45,9 @@ def fit(
     *,
     output: Annotated[Path, flag("--output -o", "MODEL.npz", "The file to save the model in.")],
     target: flags.Target = None,
+    formula: Annotated[Text, flag("--formula", "FORMULA", "For regression: such as 'y ~ x + (x | group)'.")] = None,
+    family: Annotated[Text, flag("--family", "NAME", "For regression: that of the response; gaussian.")] = None,
+    order: Annotated[Text, flag("--order", "A,B,C", "For regression: the response's levels, lowest first.")] = None,
     method: Annotated[Text, flag("--method", "M", "map (the default), mle, mcmc or svi.")] = None,
     beliefs: Annotated[Path | None, flag("--beliefs", "FILE.toml", "What an expert knows.")] = None,
     settings: Annotated[
@@ -66,9 +69,12 @@ def fit(
     """Fit a model to a table, and save it."""
     from .building import Recipe
     from .fitting import run_fit
+    from .formulas import Terms
     from .saved import Roles
 
-    recipe = Recipe(model, method, settings or [], seed, beliefs, network, edges or [], learn)
+    recipe = Recipe(
+        model, method, settings or [], seed, beliefs, network, edges or [], learn, Terms(formula, family, order, target)
+    )
     run_fit(recipe, data, Roles(target, sequence, exposure, weight), reading, output, report, force)
 
 
@@ -83,6 +89,8 @@ def predict(
     keep: Annotated[Texts, flag("--keep", "A,B", "Copy these columns to the result. Repeatable.")] = None,
     interval: flags.Interval = None,
     forecast: Annotated[int | None, flag("--forecast", "STEPS", "For hmm: predict what follows instead.")] = None,
+    future: Annotated[Path | None, flag("--future", "DATA", "The predictors and covariates of those steps.")] = None,
+    groups: Annotated[Text, flag("--groups", "fitted|new|zero", "For regression: which group effects count.")] = None,
     target: flags.Target = None,
     sequence: flags.Sequence = None,
     exposure: flags.Exposure = None,
@@ -91,12 +99,12 @@ def predict(
 ) -> None:
     """Predict each row of a table, with intervals for a posterior, as CSV."""
     from .outputs import check_outputs, write_csv
-    from .predicting import predictions
+    from .predicting import Wanted, predictions
     from .saved import Roles, open_model
 
-    check_outputs([output], [model, data], force)
+    check_outputs([output], [model, data, future], force)
     saved = open_model(model, settings).with_roles(Roles(target, sequence, exposure))
-    write_csv(predictions(saved, data, reading, keep or [], interval, forecast), output)
+    write_csv(predictions(saved, data, reading, Wanted(keep or [], interval, forecast, future, groups)), output)
 
 
 @app.command()
@@ -195,6 +203,7 @@ def compare(
     *,
     output: flags.Output = None,
     force: flags.Force = False,
+    by: Annotated[Text, flag("--by", "COLUMN", "For regressions: leave out a whole group at a time.")] = None,
     target: flags.Target = None,
     sequence: flags.Sequence = None,
     exposure: flags.Exposure = None,
@@ -208,7 +217,7 @@ def compare(
 
     check_outputs([output], [*models, data], force)
     saved = [open_model(path).with_roles(Roles(target, sequence, exposure, weight)) for path in models]
-    write_csv(ranking(saved, data, reading), output)
+    write_csv(ranking(saved, data, reading, by), output)
 
 
 @app.command()

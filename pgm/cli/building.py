@@ -11,12 +11,15 @@ import pandas as pd
 import pgm
 from pgm.core.arguments import check_choice, check_count
 from pgm.core.errors import InputError, listing
+from pgm.core.formula import parse
 from pgm.core.settings import Method
+from pgm.inference import RESPONSES
 from pgm.io.tables import Expected, expected_by
 from pgm.models import Estimator
 
 from .beliefs import KINDS, in_terms_of, read_beliefs
 from .data import Rows
+from .formulas import Terms
 from .values import label_among, name_among, parse_settings
 from .zoo import ZOO, Entry, entry_for
 
@@ -38,12 +41,15 @@ class Recipe:
     network: Path | None
     edges: list[str]
     learn_structure: bool
+    terms: Terms
 
     def estimator(self) -> Estimator:
         """All that does not depend on the data, so that a mistake shows before they are read."""
         entry, given = _entry(self.name), parse_settings(self.settings)
         kind = getattr(pgm, entry.estimator)
         self._check_flags(entry, kind)
+        if kind is pgm.Regression:
+            given = self.terms.arguments(given)
         if self.learn_structure:
             given.pop("structure", None)
         reading = {"normalize": given.pop("normalize", False)} if self.network else {}
@@ -64,11 +70,14 @@ class Recipe:
 
     def complete(self, model: Estimator, rows: Rows) -> None:
         """Give the estimator its edges, and put its arguments in the data's own names and labels."""
+        self.terms.put_in_order(model, rows.X)
         X, arguments = rows.X, model.get_params(deep=False)
         columns = {name: _labels(column) for name, column in X.items()}
         columns |= {node: list(states or ()) for node, states in self.nodes(model).items()}
         size = arguments.get("n_components", arguments.get("n_states"))
         classes = _labels(rows.y) if rows.y is not None else range(min(size, len(X)) if type(size) is int else 0)
+        if isinstance(model, pgm.Regression):
+            classes = [label for name in parse(model.formula).left_columns for label in columns[name]]
         changes: dict[str, object] = {}
         if self.beliefs:
             changes["beliefs"] = [in_terms_of(belief, columns, classes) for belief in model.beliefs]
@@ -96,6 +105,9 @@ class Recipe:
         for flag, given, applies in (
             ("--method", self.method, _is_program(kind)),
             ("--beliefs", self.beliefs, _is_program(kind)),
+            ("--formula", self.terms.formula, kind is pgm.Regression),
+            ("--family", self.terms.family, kind is pgm.Regression),
+            ("--order", self.terms.order, kind is pgm.Regression),
             ("--network", self.network, entry.kind == "graph"),
             ("--edge", self.edges, entry.kind == "graph"),
             ("--learn-structure", self.learn_structure, kind is pgm.BayesianNetwork),
@@ -122,6 +134,9 @@ def manual(name: str) -> str:
     entry = _entry(name)
     kind = getattr(pgm, entry.estimator)
     lines = [f"{name} (pgm.{entry.estimator}): {entry.purpose}", f"  --set {_shown(_defaults(kind))}"]
+    if kind is pgm.Regression:
+        lines[1] = f"  --set {_shown({k: v for k, v in _defaults(kind).items() if k not in ('formula', 'family')})}"
+        lines.insert(1, f"  --formula 'y ~ x + (x | group)', with --family {', '.join(RESPONSES)}")
     if kind is pgm.BayesianNetwork:
         search = {
             f"structure.{own}": inspect.signature(pgm.learn_structure).parameters[own].default for own in _STRUCTURE

@@ -13,6 +13,7 @@ from .data import Rows, read_for
 from .flags import Reading
 from .messages import show, tell
 from .saved import Saved
+from .values import name_among
 
 
 def write_report(model: Estimator, rows: Rows, path: Path, seed: int | None) -> None:
@@ -20,11 +21,15 @@ def write_report(model: Estimator, rows: Rows, path: Path, seed: int | None) -> 
     show(f"Wrote {path}.")
 
 
-def ranking(models: Sequence[Saved], data: Path, reading: Reading) -> pd.DataFrame:
+def ranking(models: Sequence[Saved], data: Path, reading: Reading, by: str | None) -> pd.DataFrame:
     fitted: dict[Hashable, Estimator] = {str(saved.path): saved.model for saved in models}
     if len(fitted) < len(models):
         raise InputError("A model file is named twice. Name each once.")
     rows = read_for(models, data, reading, labelled=True)
-    table = pgm.compare(fitted, rows.X, rows.y, sample_weight=rows.weight, **rows.keywords)
-    tell(f"Scored {table.attrs['quantity']} on {table.attrs['rows']:,} rows. A higher elpd_loo is better.")
+    X = rows.X
+    if by is not None and (by := str(name_among(by, X))) not in X:
+        X = X.assign(**{by: rows.copied([by]).iloc[:, 0]})
+    table = pgm.compare(fitted, X, rows.y, by=by, sample_weight=rows.weight, **rows.keywords)
+    unit = "rows" if by is None else "groups"
+    tell(f"Scored {table.attrs['quantity']} on {table.attrs['rows']:,} {unit}. A higher elpd_loo is better.")
     return table.reset_index()

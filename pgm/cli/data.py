@@ -1,7 +1,7 @@
 """A table's columns in their roles: features, target, sequence, exposure and weight."""
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ from sklearn.base import is_classifier
 from pgm.core.errors import InputError, about, listing, warn
 from pgm.core.wording import sentences
 from pgm.io.tables import Expected, Options, Sheet, as_text, expected_by, read_sheet, typed_frame
-from pgm.models import Estimator, GraphicalModel
+from pgm.models import Estimator, GraphicalModel, Regression
 
 from .flags import Reading
+from .formulas import beside_the_terms, formula_frame
 from .saved import Roles, Saved, needs_target
 
 
@@ -64,14 +65,20 @@ def read_training(model: Estimator, path: Path, roles: Roles, reading: Reading, 
             raise InputError(f"Name the column to predict with --target. The columns are {listing(sheet.names, 40)}.")
         places = _places(sheet, options, roles._replace(target=None) if isinstance(model, GraphicalModel) else roles)
         chosen = sheet.positions(options.columns) or _matching(sheet, nodes) or range(len(sheet.names))
-        X, doubts = typed_frame(sheet, options, nodes, [j for j in chosen if j not in places.values()])
+        free = [j for j in chosen if j not in places.values()]
+        if isinstance(model, Regression):
+            X, doubts = formula_frame(model, sheet, options, free)
+        else:
+            X, doubts = typed_frame(sheet, options, nodes, free)
         if doubts:
             raise InputError(sentences(doubts.values()))
         numbers = () if is_classifier(model) else ("target",)
         return Rows(sheet, options, X, _beside(sheet, options, places, dict.fromkeys(numbers)))
 
 
-def read_for(models: Sequence[Saved], path: Path, reading: Reading, labelled: bool = False) -> Rows:
+def read_for(
+    models: Sequence[Saved], path: Path, reading: Reading, labelled: bool = False, optional: Collection[Hashable] = ()
+) -> Rows:
     """The columns of fitted models, each as it was in training; and their target, if ``labelled``."""
     first, roles = models[0], _shared_roles(models, labelled)
     expected: dict[Hashable, Sequence[Hashable] | None] = {}
@@ -84,13 +91,20 @@ def read_for(models: Sequence[Saved], path: Path, reading: Reading, labelled: bo
         if "," in (marks := frozenset(mark for saved in models for mark in saved.reading.get("marks", ()))):
             sheet.training_marks = marks  # 3.750 was above a thousand in training, and may be here
         if roles.sequence and not sheet.matches(roles.sequence) and not labelled:
-            warn(f"{path} has no column {roles.sequence!r}, so its rows are taken as one sequence.")
+            if roles.sequence not in optional:
+                warn(f"{path} has no column {roles.sequence!r}, so its rows are taken as one sequence.")
             roles = roles._replace(sequence=None)
         if roles.weight and not sheet.matches(roles.weight):
             warn(f"{path} has no column {roles.weight!r}, so each of its rows counts once.")
             roles = roles._replace(weight=None)
         places = _places(sheet, options, roles)
-        X = _features(first.model, sheet, options, expected, list(places.values()))
+        for model in (saved.model for saved in models if isinstance(saved.model, Regression)):
+            further = beside_the_terms(model, labelled)
+            expected = {name: own for name, own in further.items() if labelled or sheet.matches(name)} | expected
+        expected = {name: own for name, own in expected.items() if name not in optional or sheet.matches(name)}
+        # One model's target may be a column of another's formula.
+        taken = [j for role, j in places.items() if role != "target" or j not in _matching(sheet, expected)]
+        X = _features(first.model, sheet, options, expected, taken)
         classes = [saved.model.classes_.tolist() for saved in models if is_classifier(saved.model)]
         return Rows(sheet, options, X, _beside(sheet, options, places, {"target": classes[0] if classes else None}))
 
@@ -120,6 +134,8 @@ def _with_remembered(options: Options, remembered: dict[str, Any], sheet: Sheet)
 
 
 def _features(model: Estimator, sheet: Sheet, options: Options, expected: Expected, taken: list[int]) -> pd.DataFrame:
+    if not expected:  # a model of an intercept alone
+        return pd.DataFrame(index=sheet.columns[0].index)
     taken = taken + sheet.positions(options.drop)
     free = [j for j in sheet.positions(options.columns) or range(len(sheet.names)) if j not in taken]
     names, used = [sheet.names[j] for j in free], [j for j in _matching(sheet, expected) if j in free]

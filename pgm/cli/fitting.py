@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from pgm.core.errors import InputError, listing
-from pgm.models import BaseTree, Estimator, GraphicalModel, LogisticRegression, PoissonRegression
+from pgm.models import BaseTree, Estimator, GraphicalModel, LogisticRegression, PoissonRegression, Regression
 
 from .building import Recipe
 from .checking import write_report
@@ -26,6 +26,8 @@ def run_fit(
 ) -> None:
     check_outputs([output, report], [data, recipe.beliefs, recipe.network], force)
     model = recipe.estimator()
+    if isinstance(model, Regression):  # whose formula now holds it
+        roles = roles._replace(target=None)
     roles.check(model)
     rows = read_training(model, data, roles, reading, recipe.nodes(model))
     roles = roles._replace(**{role: str(column.name) for role, column in rows.beside.items()})
@@ -75,7 +77,12 @@ def _findings(model: Estimator, recipe: Recipe) -> str:
     ]
     if recipe.learn_structure:
         lines += ["Edges:", *(f"  {parent} -> {child}" for parent, child in model.edges)]
-    if isinstance(model, BaseTree):
+    if isinstance(model, Regression):
+        tables = [own for own in (model.coefficients(), model.variance_components()) if len(own)]
+        lines += [line for table in tables for line in ("", *_printed(table))]
+        lines += [f"The event is {model.classes_.tolist()[1]!r}."] if model.family == "bernoulli" else []
+        lines += ["Intervals hold 90%."]
+    elif isinstance(model, BaseTree):
         lines += _cut_short(model.export_text(max_depth=4).splitlines())
     elif hasattr(model, "summary") and len(summary := model.summary()):
         lines += _printed(summary.drop(columns=["mcse_mean", "ess_tail"], errors="ignore"))

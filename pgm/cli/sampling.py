@@ -71,6 +71,7 @@ def _responses(saved: Saved, n: int, asked: Conditions, reading: Reading, seed: 
         raise InputError(f"{type(saved.model).__name__} draws responses for given rows. Name them with --data FILE.")
     rows = read_for([saved], asked.data, reading)
     drawn = saved.model.sample_y(rows.X, n, random_state=seed, **rows.keywords)
+    name = saved.model._encoding.formula.response_name if isinstance(saved.model, pgm.Regression) else None
     known = pd.concat([rows.X, *rows.beside.values()], axis=1).iloc[np.tile(np.arange(len(rows.X)), n)]
     draws = [pd.DataFrame({"draw": np.arange(1, n + 1).repeat(len(rows.X))})] * (n > 1)
-    return side_by_side(known, pd.DataFrame({saved.roles.target or "y": drawn.ravel()}), *draws)
+    return side_by_side(known, pd.DataFrame({saved.roles.target or name or "y": drawn.ravel()}), *draws)

@@ -18,6 +18,7 @@ _WORDS = {
     "random_state": "--seed",
     "n": "--rows",
     "steps": "--forecast",
+    **{name: f"--{name}" for name in ("formula", "family", "groups", "future", "by")},
     "target_accept": "target_accept (--set target_accept=0.99)",
     **dict.fromkeys(("prob", "predict_interval", "query_interval"), "--interval"),
     **{name: f"--{name.replace('_', '-')}" for name in READING},
@@ -33,6 +34,7 @@ TEMPLATES = {
     "missing number": "{argument} is missing in {row}. Fill it in, or remove such rows.",
     "text among numbers": "Column {column!r} holds {value!r} in {row}, but this model takes only numbers there. Leave "
     "the column out with --drop.",
+    "no order": "The levels of the response {column!r} have no order: {levels}. List them, lowest first, with --order.",
     "no levels": "{belief}: the column has no levels. Name it in --categorical.",
     "no exposure": "This model was fitted with exposure, so counts mean nothing without it. Pass --exposure COLUMN.",
     "exact fit": "State what you know of it with --set fixed.sigma=VALUE.",
@@ -73,7 +75,7 @@ class Flags(Vocabulary):
         with contextlib.suppress(ValueError, SyntaxError):  # such as inf, which is typed as it is printed
             given = ast.literal_eval(value)
             value = str(given[0] if name in READING and isinstance(given, list) else given)
-        if name not in (*READING, "method"):
+        if name not in (*READING, "method", "formula", "family", "groups"):
             return f"--set {name}={shlex.quote(value)}"
         return f"--{name.replace('_', '-')}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from pgm.core.arguments import invalid
-from pgm.core.errors import InputError, about, warn
+from pgm.core.arguments import invalid, position
+from pgm.core.errors import InputError, about, listing, warn
 from pgm.core.precision import in_float64
 from pgm.core.progress import progress_bar
 from pgm.core.sources import Rows
+from pgm.core.tables import Table
 from pgm.core.targets import require_target
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message, sentences
@@ -25,7 +26,15 @@ from pgm.models import (
     weights_doubt,
 )
 
-from .leave_one_out import Pointwise, is_training_data, leave_one_label_out, leave_one_out, obstacle, total_error
+from .leave_one_out import (
+    Pointwise,
+    is_training_data,
+    leave_one_group_out,
+    leave_one_label_out,
+    leave_one_out,
+    obstacle,
+    total_error,
+)
 from .page import named_rows
 from .quantities import check_comparable, quantity_of
 
@@ -38,10 +47,29 @@ class _Entry(NamedTuple):
     index: pd.Index
     is_training_data: bool
     weights_doubt: str | None
+    table: Table | None = None
 
     @classmethod
-    def of(cls, model: ProgramEstimator, data: Data, index: pd.Index) -> "_Entry":
-        return cls(model, data, index, is_training_data(model._fitted, data), weights_doubt(model._fitted, data))
+    def of(cls, model: ProgramEstimator, data: Data, table: Table | None) -> "_Entry":
+        fit, index = model._fitted, pd.RangeIndex(len(data.weight)) if table is None else table.index
+        return cls(model, data, index, is_training_data(fit, data), weights_doubt(fit, data), table)
+
+    @property
+    def response(self) -> np.ndarray | None:
+        """In the user's own labels."""
+        if self.data.y is None or isinstance(self.model, HiddenMarkovModel):
+            return None
+        return np.asarray(self.model.classes_[self.data.y] if is_classifier(self.model) else self.data.y, object)
+
+    def groups(self, by: Hashable) -> tuple[np.ndarray, pd.Index]:
+        if self.table is None or self.data.y is None or isinstance(self.model, GenerativeClassifier):
+            template = "{argument} leaves groups out of regressions, and a {kind} is none."
+            raise InputError(template, cause="idle argument", argument="by", kind=type(self.model).__name__)
+        codes, labels = pd.factorize(self.table.column(position(by, self.table.names, "column")))
+        if codes.min() < 0 or len(labels) < 2:
+            template = "Column {column!r} must name a group in every row, and at least two in all."
+            raise InputError(template, cause="invalid argument", argument="by", column=by)
+        return codes, pd.Index(labels)
 
 
 @in_float64
@@ -50,6 +78,7 @@ def compare(
     X: TableLike,
     y: VectorLike | None = None,
     *,
+    by: Hashable = None,
     sample_weight: VectorLike | None = None,
     lengths: VectorLike | None = None,
     exposure: VectorLike | str | None = None,
@@ -67,6 +96,9 @@ def compare(
         Name to estimator, fitted with ``method="mcmc"``.
     X, y
         The training data of all of them. Rows without a label are not scored.
+    by : column name, optional
+        Leave out all the rows that share a value of this column at once, which asks how well a new group is
+        predicted. The effects that belong to that group alone are integrated out. It is for regressions.
     sample_weight : array of shape (rows,), optional
         Those of the fits, which for hidden Markov models are one a sequence. The result is that of repeated rows.
     lengths : sequence of int, optional
@@ -84,7 +116,7 @@ def compare(
         its paired standard error ``dse``; ``p_loo``, the effective number of parameters; ``high_k``, the number
         of rows whose Pareto k is too high; and ``warning``, true if the estimate is in doubt for a reason that a
         warning gave. ``attrs`` holds the "quantity" and the number of "rows". Both counts of rows are
-        by weight.
+        by weight, and under ``by`` they count groups.
 
     Examples
     --------
@@ -115,15 +147,22 @@ def compare(
         for name, (model, data, *_) in entries.items():
             generative = is_classifier(model) and isinstance(model, GenerativeClassifier)
             with about(f"Model {name!r}"):
-                score = leave_one_label_out if generative else leave_one_out
-                found[name] = score(model, model._fitted, data, bar.update)
+                if by is None:
+                    score = leave_one_label_out if generative else leave_one_out
+                    found[name] = score(model, model._fitted, data, bar.update)
+                else:
+                    groups, labels = entries[name].groups(by)
+                    found[name] = leave_one_group_out(model, model._fitted, data, groups, bar.update)
     for name, entry in entries.items():
-        doubts = list(_doubts(entry, found[name], quantities[name].is_opaque))
+        doubts = list(_doubts(entry, found[name], quantities[name].is_opaque, None if by is None else labels))
         if doubts:
             warn(sentences([f"Model {name!r}:", *doubts]))
         doubted[name] = bool(doubts)
     table = _ranked(found, doubted)
-    table.attrs = {"quantity": quantities[name].name, "rows": round(found[name].weight.sum())}
+    table.attrs = {
+        "quantity": quantities[name].name if by is None else f"p(y of a new {by} | x)",
+        "rows": round(found[name].weight.sum()),
+    }
     return table
 
 
@@ -161,7 +200,7 @@ def _read(
     fit = model._fitted
     if isinstance(model, HiddenMarkovModel):
         data = model._sequences(X, y, lengths, None, sample_weight)[1]
-        return _Entry.of(model, data, pd.RangeIndex(len(data.weight)))
+        return _Entry.of(model, data, None)
     if _needs_y(model):
         y = require_target(y, f"Comparing a {type(model).__name__}")
     if isinstance(model, PoissonRegression) and fit.statistics.exposed:
@@ -169,20 +208,18 @@ def _read(
     else:
         rows = model._rows(X, y, sample_weight)
     if not is_classifier(model) or rows.y is None or (labelled := rows.y.notna().to_numpy()).all():
-        return _Entry.of(model, model._observed(rows), rows.table.index)
+        return _Entry.of(model, model._observed(rows), rows.table)
     if not labelled.any():
         raise InputError(
             "Every label in {@y} is missing, so there is nothing to score.", cause="no label", argument="y"
         )
     # A generative model may have learnt from the unlabelled rows too; either way only labels are scored.
-    every = (
-        _Entry.of(model, model._observed(rows), rows.table.index) if isinstance(model, GenerativeClassifier) else None
-    )
+    every = _Entry.of(model, model._observed(rows), rows.table) if isinstance(model, GenerativeClassifier) else None
     rows.table.keep_rows(labelled)
     data = model._observed(Rows(rows.table, rows.y[labelled], rows.weight[labelled]))
     if every is not None and every.is_training_data:
         return every._replace(data=data, index=rows.table.index)
-    return _Entry.of(model, data, rows.table.index)
+    return _Entry.of(model, data, rows.table)
 
 
 def _check_same_rows(entries: Mapping[Hashable, _Entry]) -> None:
@@ -192,16 +229,32 @@ def _check_same_rows(entries: Mapping[Hashable, _Entry]) -> None:
         if not np.array_equal(one.data.weight, other.data.weight):
             template = (
                 "{first!r} and {second!r} cannot be compared: they count the rows differently. Drop those whose "
-                "{@exposure} is 0, and fit both again."
+                "{@exposure} is 0, or that either left out for their gaps, and fit both again."
+            )
+            raise InputError(template, cause="not comparable", first=first, second=second)
+        if not (one.index.equals(other.index) and np.array_equal(np.asarray(one.response), np.asarray(other.response))):
+            template = (
+                "{first!r} and {second!r} cannot be compared: they model different responses, or one on two scales. "
+                "For a model of logarithms, use {@family='lognormal'}."
             )
             raise InputError(template, cause="not comparable", first=first, second=second)
 
 
-def _doubts(entry: _Entry, found: Pointwise, is_opaque: bool) -> Iterator[str]:
+def _doubts(entry: _Entry, found: Pointwise, is_opaque: bool, groups: pd.Index | None) -> Iterator[str]:
     diagnostics = entry.model._fitted.result.diagnostics
     if entry.weights_doubt:
         yield entry.weights_doubt
-    if (high := found.unreliable).any():
+    if (high := found.unreliable).any() and groups is not None:
+        yield Message(
+            "Pareto k is above {limit:.2f} for {count} of {total} groups ({names}). Each sways the fit, so elpd_loo "
+            "is unreliable, and most often too high. Refit without those groups, and score them.",
+            "high Pareto k",
+            limit=found.good_k,
+            count=high.sum(),
+            total=len(high),
+            names=listing(groups[high], 6),
+        )
+    elif high.any():
         yield Message(
             "Pareto k is above {limit:.2f} for {count} of {total} rows ({rows}). Each sways the fit, so elpd_loo "
             "is unreliable, and most often too high. Check those rows for errors, or refit on held-out splits with "

@@ -10,11 +10,21 @@ from pgm.core.errors import InputError
 from pgm.core.wording import Message
 from pgm.inference import Data, block_rows, pad, take
 from pgm.io.arviz import chain_statistics, pareto_smoothed
-from pgm.models import CustomClassifier, CustomRegressor, Fit, HiddenMarkovModel, ProgramEstimator, repeated_rows
+from pgm.models import (
+    CustomClassifier,
+    CustomRegressor,
+    Fit,
+    HiddenMarkovModel,
+    ProgramEstimator,
+    Regression,
+    repeated_rows,
+    thinned,
+)
 
 LEAST_DRAWS = 100
 _BLOCK_ROWS = 512
 _HELD_VALUES = 20_000_000  # of the likelihood of rows that depend on each other, where a block costs a whole pass
+_GROUP_VALUES = 10_000_000  # rows times draws, of which each takes some dozen densities to integrate
 _FLAT = 0.1  # a log likelihood that varies less gives nearly equal weights, whatever the shape of their tail
 
 
@@ -95,6 +105,27 @@ def leave_one_out(model: ProgramEstimator, fit: Fit, data: Data, advance: Callab
         parts.append((logsumexp(log_weights + block, 1), pareto_k, _log_mean(block)))
         advance(len(block))
     return smoother.joined(parts, data.weight)
+
+
+def leave_one_group_out(
+    model: ProgramEstimator, fit: Fit, data: Data, groups: np.ndarray, advance: Callable[[int], object] = int
+) -> Pointwise:
+    """An entry for each of the ``groups``, which number the rows from 0. A group's own effects are integrated out."""
+    if isinstance(model, Regression):
+        fit = fit.replace(result=thinned(fit.result, max(_GROUP_VALUES // len(groups), 1000) // fit.result.shape[0]))
+        totals, sizes = np.empty((groups.max() + 1, fit.result.n_draws)), np.bincount(groups)
+        for k, own in enumerate(fit.model.by_set(data, groups, fit.result.flat())):
+            totals[k] = own
+            advance(sizes[k])
+    else:
+        totals, start = np.zeros((groups.max() + 1, fit.result.n_draws)), 0
+        for block in _independent_blocks(model, fit, data):
+            rows = slice(start, start := start + len(block))
+            np.add.at(totals, groups[rows], block * data.weight[rows, None])
+            advance(len(block))
+    smoother, weight = _Smoother(fit), np.ones(len(totals))
+    log_weights, pareto_k = smoother.weights(totals, weight)
+    return smoother.joined([(logsumexp(log_weights + totals, 1), pareto_k, _log_mean(totals))], weight)
 
 
 def leave_one_label_out(

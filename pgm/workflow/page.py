@@ -31,6 +31,18 @@ class Lines(NamedTuple):
     kind: str = "lines"
 
 
+class Download(NamedTuple):
+    """Text to copy, or to save as a file."""
+
+    name: str
+    text: str
+    kind: str = "download"
+
+    @property
+    def uri(self) -> str:
+        return f"data:text/plain;charset=utf-8;base64,{base64.b64encode(self.text.encode(errors='replace')).decode()}"
+
+
 class Grid(NamedTuple):
     header: list[str]
     rows: list[tuple[list[str], bool]]  # the cells, and whether the row is marked as failing
@@ -48,7 +60,7 @@ class Grid(NamedTuple):
         return cls.of(pd.DataFrame({"value": figures}))
 
 
-Block = str | Image | Lines | Grid
+Block = str | Image | Lines | Grid | Download
 
 
 @dataclasses.dataclass

@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from pgm.core.errors import InputError, listing
 from pgm.core.tables import Table
 from pgm.core.targets import encode_labels, vector
+from pgm.inference import log_of
 from pgm.models import thinned
 
 from .leave_one_out import LEAST_DRAWS, leave_one_out, obstacle, total_error
@@ -69,10 +70,13 @@ def calibration_section(subject: Subject) -> Section | None:
     if not is_classifier(model):
         return None
     table, classes = Table(subject.X), model.classes_
-    labels = encode_labels(vector("y", subject.y, table), classes, table, allow_missing=True)
+    labels = subject.data.y  # a formula names its own
+    if subject.y is not None:
+        labels = encode_labels(vector("y", subject.y, table), classes, table, allow_missing=True)
     if not (labelled := labels >= 0).any():
         return None
-    log_proba, labels = model.predict_log_proba(subject.X)[labelled], labels[labelled]
+    in_logs = getattr(model, "predict_log_proba", lambda X: log_of(model.predict_proba(X)))
+    log_proba, labels = in_logs(subject.X)[labelled], labels[labelled]
     proba, truth = np.exp(log_proba), labels[:, None] == np.arange(len(classes))
     figures = {
         "accuracy": (proba.argmax(1) == labels).mean(),

@@ -9,7 +9,7 @@ import numpy as np
 
 from pgm.core.errors import listing
 from pgm.core.records import Sites
-from pgm.models import HiddenMarkovModel
+from pgm.models import HiddenMarkovModel, Regression
 
 from .page import Block, Section
 from .plots import against_replicates, panels, short
@@ -107,8 +107,9 @@ def _checks(subject: Subject, draws: Sites) -> Iterator[Check]:
                 yield _distribution(str(title), own[seen], simulated[:, seen], levels.get(name))
                 if isinstance(model, HiddenMarkovModel):
                     yield from _autocorrelation(str(title), own, simulated, data.y[:, 0].cumsum(), name in levels)
-    if fit.encoding.design is not None and np.shape(observed.get("y", ())) == data.weight.shape:
-        for j, feature in enumerate(fit.encoding.design.names[:_MOST_FEATURES]):
+    features = model.coef_names_ if isinstance(model, Regression) else getattr(fit.encoding.design, "names", ())
+    if np.shape(observed.get("y", ())) == data.weight.shape:
+        for j, feature in enumerate(features[:_MOST_FEATURES]):
             yield from _by_feature(feature, data.X[:, j], observed["y"], replicated["y"], fit.encoding.classes)
 
 

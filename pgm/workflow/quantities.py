@@ -18,6 +18,7 @@ from pgm.models import (
     HiddenMarkovModel,
     PoissonRegression,
     ProgramEstimator,
+    Regression,
 )
 
 _RESPONSE, _ROW, _STEP = "p(y | x)", "p(x)", "p(step | the other steps)"
@@ -51,7 +52,8 @@ def quantity_of(model: ProgramEstimator, data: Data) -> Quantity:
         parts = fit.model.active
         measures = {_column(names[j]): _DENSITY if p.family.continuous else _MASS for p in parts for j in p.modelled}
         return Quantity(_STEP if isinstance(model, HiddenMarkovModel) else _ROW, measures)
-    return Quantity(_RESPONSE, {"y": _MASS if isinstance(model, PoissonRegression) else _DENSITY})
+    is_count = isinstance(model, PoissonRegression | Regression) and fit.model.family.domain in ("count", "successes")
+    return Quantity(_RESPONSE, {"y": _MASS if is_count else _DENSITY})
 
 
 def check_comparable(quantities: Mapping[Hashable, Quantity]) -> None:
@@ -85,7 +87,7 @@ def _difference(one: Quantity, other: Quantity) -> str | None:
                 "density depends on the units. Use two discrete or two continuous models, or compare their "
                 "errors with pgm.learning_curves."
             )
-    if one.labels is not None and other.labels is not None and one.labels != other.labels:
+    if one.labels is not None and other.labels is not None and set(one.labels) != set(other.labels):
         return f"their classes are {listing(one.labels)} and {listing(other.labels)}. Fit both to the same labels."
     return None
 

@@ -10,7 +10,7 @@ from pgm.core.types import TableLike, VectorLike
 from pgm.io.paths import PathLike, replacing
 from pgm.models import Estimator, PoissonRegression, SupportVectorClassifier
 
-from . import discriminative_sections, graphical_sections, latent_sections
+from . import discriminative_sections, graphical_sections, latent_sections, regression_sections
 from .page import Section, counted, render
 from .parameters import model_section, priors_section, summary_section
 from .performance import calibration_section, loo_section
@@ -19,6 +19,7 @@ from .subject import Subject, not_for
 
 # Each takes the subject, and returns its section or None if it does not apply.
 _SECTIONS = (
+    *regression_sections.SECTIONS,
     model_section,
     *latent_sections.SECTIONS,
     graphical_sections.graph_section,
@@ -31,7 +32,12 @@ _SECTIONS = (
     calibration_section,
 )
 # These count each row once, which on weighted rows gives figures of no population at all.
-_COUNTING_ROWS = (posterior_checks_section, calibration_section, *discriminative_sections.COUNTING_ROWS)
+_COUNTING_ROWS = (
+    regression_sections.family_section,
+    posterior_checks_section,
+    calibration_section,
+    *discriminative_sections.COUNTING_ROWS,
+)
 
 
 @in_float64
@@ -51,7 +57,8 @@ def report(
     It leads with whether the fit converged and what to do about each problem. A posterior gets the model's
     graph, priors against posteriors, the summary, trace and rank plots, predictive checks, leave-one-out
     and calibration; a point fit gets the graph, the estimates and calibration. Trees, boosting and the support
-    vector machine get their rules, rounds or margins, and how well they predict.
+    vector machine get their rules, rounds or margins, and how well they predict. A :class:`Regression` also gets
+    its equations, its coefficient table as CSV and LaTeX, group effects, effect curves and checks of its family.
 
     Parameters
     ----------

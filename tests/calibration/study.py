@@ -15,7 +15,7 @@ from scipy import stats
 from sklearn.base import clone
 
 import pgm
-from pgm.inference.groups import fit as latent_fit
+from pgm.inference.groups import optima
 
 from .bands import UniformRanks, rank_among
 from .priors import draw_sites
@@ -25,7 +25,7 @@ N_DRAWS = 40
 LOG_LIKELIHOOD = "log likelihood"
 _MOST_ATTEMPTS = 1000
 # EM only chooses where Gibbs starts, but on such small data its full search would take most of the time.
-_BRIEF_SEARCH = {"_N_INIT": 2, "_SEARCH": pgm.MAP(max_iter=10, progress=False)}
+_BRIEF_SEARCH = {"_N_INIT": 2, "_FOR_MODES": pgm.MAP(max_iter=10, progress=False)}
 
 
 @dataclasses.dataclass
@@ -77,7 +77,7 @@ def calibrate(name, case, replicates=None, seed=0):
         warnings.simplefilter("ignore", pgm.ConvergenceWarning)
         warnings.simplefilter("error", pgm.InputWarning)
         estimator = _with_priors_held(case)
-        with mock.patch.multiple(latent_fit, **_BRIEF_SEARCH), case.context():
+        with mock.patch.multiple(optima, **_BRIEF_SEARCH), case.context():
             for own in rng.spawn(replicates or case.replicates):
                 truth, rows, attempt = _usable_data(case.process, estimator, own)
                 estimator.set_params(random_state=own.integers(2**32)).fit(**case.process.arguments(rows))

@@ -67,6 +67,9 @@ PROVOKED = {
     "--rows must": lambda: fitted().sample(0),
     "--interval must": lambda: fitted().profile(prob=2),
     "Pass --exposure COLUMN.": lambda: on_counts(exposure=np.arange(1, 7)).score(X, np.ones(6)),
+    "For counts, pass --exposure COLUMN.": lambda: on_counts(exposure=np.arange(1, 7)).predict(X),
+    "Name their weights with --weight COLUMN.": lambda: pgm.GaussianNB().fit(X, y, np.arange(1, 7)).to_arviz(X, y),
+    "lowest first, with --order.": lambda: pgm.Regression("y ~ x", family="ordinal").fit(X.assign(y=list("abcabc"))),
     "The target has a missing label on line 5": lambda: pgm.LogisticRegression().fit(X, [*y[:5], None]),
     "The target mixes labels": lambda: pgm.GaussianNB().fit(X, [*y[:5], 1]),
     "The target is missing on line 5. Fill it in, or remove such rows.": lambda: pgm.LinearRegression().fit(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 from pgm.inference import Moments, bucket, collect_moments
-from pgm.inference.regression.responses.bernoulli import _log1p_below_one
+from pgm.inference.regression.responses.links import log1p_below_one
 
 
 @given(some.integers(0, 2**31), some.integers(1, 6), some.sampled_from([0, 1e9]))
@@ -47,7 +47,7 @@ def test_a_bucket_holds_its_rows_with_little_waste(n_rows):
 def test_the_vectorised_log1p_has_full_precision():
     x = np.r_[0, np.logspace(-300, 0, 200), np.linspace(0, 1, 200)]
     with jax.enable_x64(True):
-        np.testing.assert_allclose(jax.jit(_log1p_below_one)(x), np.log1p(x), rtol=1e-15)
+        np.testing.assert_allclose(jax.jit(log1p_below_one)(x), np.log1p(x), rtol=1e-15)
 
 
 @pytest.mark.parametrize(("n_groups", "order", "gaps"), [(3, "C", 0), (3, "F", 0), (40, "C", 0), (40, "F", 50)])

@@ -14,8 +14,11 @@ def reference_table(name):
     return pd.read_csv(data_path(name))
 
 
-def assert_is_the_mode_of(program, model):
-    """The gradient of NumPyro's own log density vanishes at a MAP fit, and EM climbed to that density."""
+def assert_is_the_mode_of(program, model, held=0.0):
+    """The gradient of NumPyro's own log density vanishes at a MAP fit, and EM climbed to that density.
+
+    ``held`` is the log prior of the entries that are held, which only the program counts.
+    """
     transforms = {site: biject_to(prior.support) for site, prior in model.priors_.items()}
     tables = {"weights", "class_prob", "initial", "transition", "probs"} & transforms.keys()
 
@@ -31,7 +34,7 @@ def assert_is_the_mode_of(program, model):
         value, gradient = jax.tree.map(np.asarray, jax.jit(at)(model.params_))
     assert max(np.abs(own).max() for own in gradient.values()) < 2e-3
     if (trace := model.diagnostics_.get("trace")) is not None:
-        np.testing.assert_allclose(trace[-1], value, rtol=1e-10)
+        np.testing.assert_allclose(trace[-1] + held, value, rtol=1e-10)
         assert np.diff(trace).min() > -1e-9
 
 

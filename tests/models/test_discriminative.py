@@ -39,6 +39,16 @@ EXEMPT = {
     ),
 }
 SECTIONS = {
+    "Regression-map": [
+        "Converged",
+        "Equations and priors",
+        "Coefficients",
+        "Group effects",
+        "Effects",
+        "Checks of the family",
+        "Model",
+        "Estimates",
+    ],
     "DecisionTreeClassifier": ["Fitted", "Tree", "Importances", "Predicted labels", "Calibration"],
     "DecisionTreeRegressor": ["Fitted", "Tree", "Importances", "Residuals"],
     "AdaBoostClassifier": ["Fitted", "Rounds", "Importances", "Predicted labels", "Calibration"],

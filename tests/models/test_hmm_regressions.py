@@ -116,7 +116,8 @@ def test_em_climbs_to_the_mode_of_the_program_under_structural_zeros():
     model.set_params(method=method, families={"coin": "poisson"}, random_state=0).fit(frame, lengths=[50, 70])
     assert model.diagnostics_["solver"] == "em"
     assert not model.params_["transition_coef"][np.eye(3, dtype=bool) | np.equal(allowed, 0)].any()
-    assert_is_the_mode_of(model.program(frame, lengths=[50, 70]), model)
+    held = np.asarray(model.priors_["transition_coef"].scale)[model.params_["transition_coef"] == 0]
+    assert_is_the_mode_of(model.program(frame, lengths=[50, 70]), model, -np.log(np.sqrt(2 * np.pi) * held).sum())
 
 
 def test_a_weight_of_two_equals_a_repeated_sequence():

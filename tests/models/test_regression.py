@@ -250,7 +250,7 @@ def test_pipelines_cross_validation_and_search():
         ("y ~ x", {"family": "ordinal"}, "out of range", "in row 0.*level"),
         ("event ~ x", {}, "out of range", "finite number"),
         ("rating ~ x", {"family": "bernoulli"}, "out of range", "must have two"),
-        ("arm ~ x", {"family": "ordinal"}, "wrong response", "no order"),
+        ("arm ~ x", {"family": "ordinal"}, "no order", "no order"),
         ("cbind(size, ill - size) ~ x", {"family": "binomial"}, "out of range", "ill - size"),
         ("ill ~ x", {"family": "binomial"}, "wrong response", "cbind"),
         ("cbind(ill, size) ~ x", {}, "wrong response", "binomial"),
