@@ -27,6 +27,7 @@ from .families.regressed import Regressed
 from .families.sparse_columns import sparse_moments
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log
 from .generic.indices import Stray, find_stray
+from .generic.information import Information, count_parameters, is_affordable, observed_information
 from .generic.objective import layout_of, walk
 from .generic.optimize import Starts, find_optimum
 from .generic.predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate, site_log_prob

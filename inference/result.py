@@ -28,6 +28,8 @@ class Result(Record):
         Those of the rows, if the solver has completed them.
     model : Model, optional
         The one that was solved, if the solver has pinned entries that the rows leave open.
+    information : Information, optional
+        At a point estimate, if something is hidden and so the rows' statistics cannot give it later.
     """
 
     draws: Sites
@@ -36,6 +38,7 @@ class Result(Record):
     memory: Any = None
     statistics: Any = None
     model: Model | None = None
+    information: Any = None
 
     @classmethod
     def of(cls, solver: str, draws: Sites, problems: list[str] | None = None, **figures: Any) -> "Result":

@@ -6,6 +6,7 @@ from .custom import CustomClassifier, CustomEstimator, CustomRegressor
 from .discriminant import GaussianDiscriminant
 from .generative.estimator import Generative, GenerativeClassifier
 from .generative.grouped import Grouped
+from .generative.latent_tables import LatentTables
 from .graphs.estimator import GraphicalModel
 from .hmm import HiddenMarkovModel
 from .linear import LinearRegression

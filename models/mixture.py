@@ -20,19 +20,21 @@ from pgm.core.arguments import Seed, check_choice, check_count
 from pgm.core.beliefs import Between, Prevalence, Proportions
 from pgm.core.errors import InputError
 from pgm.core.partitions import in_memory
+from pgm.core.records import Sites
 from pgm.core.row_wise import answered
 from pgm.core.settings import Method
 from pgm.core.sources import Rows, Source
 from pgm.core.targets import read_rows
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
-from pgm.inference import Block, Emission, Independent
+from pgm.inference import Block, Data, Emission, Independent
 from pgm.inference import Mixture as SummedOut
 
 from .generative import gaussians
 from .generative.covariates import with_covariates
-from .generative.estimator import Generative
+from .generative.estimator import Generative, memberships
 from .generative.hidden import Components
 from .generative.inputs import TermsLike
+from .generative.latent_tables import LatentTables
 from .generative.priors import Groups
 from .generative.reader import ColumnReader, Families
 from .generative.regressions import tied_sites
@@ -54,7 +56,7 @@ class MixtureModel(Components):
             numpyro.sample("x", SummedOut(log_weights, families), obs=families.observed)
 
 
-class BaseMixture(Generative[MixtureModel], Streaming[MixtureModel]):
+class BaseMixture(Generative[MixtureModel], LatentTables[MixtureModel], Streaming[MixtureModel]):
     n_components: int
     covariance_type: str
     families: Families = "gaussian"
@@ -187,6 +189,15 @@ class BaseMixture(Generative[MixtureModel], Streaming[MixtureModel]):
         """
         scores = in_memory(self.score_samples(X))
         return self._fitted.model.criterion(self._fitted, scores.sum(), np.log(len(scores)))
+
+    def _shares(self, data: Data, draws: Sites) -> np.ndarray:
+        logit = self._fitted.model.assignment.logit
+        return np.asarray(
+            np.exp(logit.log_probs(draws, logit.read(data.X))) @ data.weight if logit else draws["weights"]
+        )
+
+    def _memberships(self, data: Data) -> np.ndarray:
+        return memberships(self._population, data.X)
 
     def _reader(self, classes: VectorLike | None = None) -> ColumnReader:
         check_choice("covariance_type", self.covariance_type, gaussians.GAUSSIANS)

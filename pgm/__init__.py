@@ -42,7 +42,15 @@ if TYPE_CHECKING:
         learn_structure,
         load,
     )
-    from pgm.workflow import bias_variance, compare, learning_curves, plot_bias_variance, plot_learning_curves, report
+    from pgm.workflow import (
+        bias_variance,
+        compare,
+        learning_curves,
+        plot_bias_variance,
+        plot_learning_curves,
+        report,
+        select,
+    )
 
 __all__ = [
     "MAP",
@@ -91,6 +99,7 @@ __all__ = [
     "plot_learning_curves",
     "read_table",
     "report",
+    "select",
 ]
 
 _HOMES = ("core.errors", "core.beliefs", "core.settings", "core.family", "models", "inference", "workflow")

@@ -5,6 +5,7 @@ from typing import Any
 from pgm.core.records import Array
 
 from .base import Family
+from .beta import Beta
 from .categorical import Bernoulli, Categorical
 from .gamma import Gamma
 from .gaussian import Gaussian, Lognormal
@@ -14,6 +15,8 @@ from .multinomial import Multinomial
 from .negative_binomial import NegativeBinomial
 from .poisson import Poisson
 from .regressed import Regressed
+from .student_t import StudentT
+from .von_mises import VonMises
 
 _KINDS: list[type[Family[Any]]] = [
     Gaussian,
@@ -24,6 +27,9 @@ _KINDS: list[type[Family[Any]]] = [
     Gamma,
     Lognormal,
     Multinomial,
+    StudentT,
+    Beta,
+    VonMises,
 ]
 FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in _KINDS}
 

@@ -1,5 +1,6 @@
 """Fitting a grouped model of which something is hidden: EM finds the modes, and every other solver starts from them."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,7 +13,10 @@ from pgm.core.settings import MCMC, MLE, Method, PointMethod
 from pgm.core.wording import Message
 
 from ..diagnostics import judge_chains
+from ..families.statistics import ratio
+from ..generic.information import Information, count_parameters, is_affordable, observed_information
 from ..generic.optimize import Starts
+from ..priors import log_prior
 from ..result import Result
 from ..solvers.em import Ascent
 from .model import GroupedModel, Totals
@@ -22,6 +26,7 @@ from .rows import TrainingRows
 from .sweep import can_sweep, sample_groups
 
 _EMPTY = 1e-3  # of the lightest row's weight
+_DISTINCT = 6.0  # posterior standard deviations between two groups
 _ADRIFT = (
     "No maximum-likelihood estimate exists for some of {site!r}: the covariates repeat each other, or for some of "
     "their values a {noun} never occurs. Use {@method='map'}, or fewer covariates."
@@ -89,7 +94,9 @@ class HiddenFit(NamedTuple):
         fast = settings.solver == "auto" and not lacking
         if fast and isinstance(settings, PointMethod):
             runs = optima.climbed(starts, settings, bool(init))
-            return self._with_sizes(self._with_starts(runs, len(starts) > 1 and not init), runs[0].expected)
+            prior = 0.0 if self.by_mle else log_prior(model, runs[0].values)
+            result = self._with_starts(runs, len(starts) > 1 and not init)
+            return self._with_sizes(result.saying(log_likelihood=float(runs[0].trace[-1] - prior)), runs[0].expected)
 
         modes = starts[:1] if init else optima.modes(starts, lacking)
         if fast and isinstance(settings, MCMC) and can_sweep(self.rows):
@@ -100,8 +107,16 @@ class HiddenFit(NamedTuple):
             return self._judged(self._named(result)[0], min(len(modes), settings.num_chains), len(modes)), None
         if not isinstance(settings, PointMethod):
             return self._named(result)[0], None
-        summary = self.expect(values := result.completed(model).estimate)[1]
-        return self._with_sizes(result.saying(self._flaws(values, summary)), summary)
+        height, summary = self.expect(values := result.completed(model).estimate)
+        return self._with_sizes(result.saying(self._flaws(values, summary), log_likelihood=height), summary)
+
+    def information(self, result: Result) -> Information | None:
+        """At a point estimate that has converged, unless it would take long."""
+        work = self.rows.X.shape[0] * self.rows.row_cost
+        if result.diagnostics["problems"] or not is_affordable(count_parameters(self.model), work):
+            return None
+        values = result.completed(self.model).estimate
+        return observed_information(self.model, values, lambda at: self.expect(at)[1], self.model.score, self.by_mle)
 
     def _with_starts(self, runs: list[Ascent[Totals]], were_drawn: bool) -> Result:
         """The best run, with the objective of each, and a warning if no other start confirms it."""
@@ -126,13 +141,19 @@ class HiddenFit(NamedTuple):
         picks = np.unique(np.linspace(0, result.n_draws - 1, 8).astype(int))
         probes = [] if self.by_mle else [{site: value[i] for site, value in draws.items()} for i in picks]
         order = naming(self.model, draws, exchangeable(self.model, self.rows.marks.known, probes))
-        named = self.model.renamed(draws, order)
+        named = self.model.tidied(self.model.renamed(draws, order))
         return result.replace(draws={site: own.reshape(result.draws[site].shape) for site, own in named.items()}), order
 
     def _judged(self, result: Result, n_started: int, n_modes: int) -> Result:
         """R-hat means something only after alignment, so an earlier verdict is dropped."""
         result = judge_chains(result.replace(diagnostics=result.diagnostics | {"problems": []}), self.model)
         noun = self.noun
+        if result.diagnostics["problems"] and (pair := self._least_distinct(result)):
+            template = (
+                "The {noun}s {first} and {second} cannot be told apart in every draw. Use fewer {noun}s, or say with "
+                "beliefs how they differ."
+            )
+            result = result.saying([Message(template, "alike groups", noun=noun, first=pair[0], second=pair[1])])
         if result.diagnostics["r_hat"] > 1.1 and result.shape[0] > 1:
             middles = [{s: value[i].mean(0) for s, value in result.draws.items()} for i in range(result.shape[0])]
             heights = ", ".join(f"{self.expect(own)[0]:.1f}" for own in middles)
@@ -147,6 +168,18 @@ class HiddenFit(NamedTuple):
         if n_started < n_modes:
             return result.saying(notes=[f"EM found {n_modes} rival modes, and chains started in only {n_started}."])
         return result
+
+    def _least_distinct(self, result: Result) -> tuple[int, int] | None:
+        """The two groups whose draws overlap most, unless some parameter sets every pair far apart."""
+        draws = {site: own[:: 1 + result.n_draws // 500] for site, own in result.flat().items()}
+        distances = {}
+        for first, second in itertools.combinations(range(self.model.size), 2):
+            order = np.tile(np.arange(self.model.size), (len(next(iter(draws.values()))), 1))
+            order[:, [first, second]] = second, first
+            gaps = [own - draws[site] for site, own in self.model.renamed(draws, order).items()]
+            distances[first, second] = max(ratio(abs(gap.mean(0)), gap.std(0)).max(initial=0) for gap in gaps)
+        pair = min(distances, key=distances.__getitem__, default=None)
+        return pair if pair and distances[pair] < _DISTINCT else None
 
     def _flaws(self, values: Sites, summary: Totals) -> list[str]:
         if not len(collapsed_groups(self.model, values, summary, self.by_mle)):

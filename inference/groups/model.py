@@ -116,6 +116,20 @@ class GroupedModel(Model):
         """With the fixed sites and pinned entries."""
         return {site: pin(value, self.pinned.get(site)) for site, value in values.items()} | self.fixed
 
+    def score(self, values: Sites, summary: Totals) -> Sites:
+        """The gradient in each site of the log likelihood of the rows behind the summary."""
+        found = self.assignment.score(values, summary.counts)
+        for part, statistics in self._free_parts(summary):
+            found |= part.by_site(part.family.score(statistics, part.own(values)))
+        return found
+
+    def tidied(self, draws: Sites) -> Sites:
+        """Draws of shape (sample, ...) in the form in which they are shown."""
+        for part in self.parts:
+            own = part.by_site(part.family.tidied(part.own(draws)))
+            draws = draws | {site: value for site, value in own.items() if site not in self.fixed}
+        return draws
+
     # The one M step, and the one move of a Gibbs sweep.
 
     def maximize(

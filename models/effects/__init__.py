@@ -2,6 +2,7 @@
 
 from .averages import MeanResponse, frame_of
 from .estimates import Estimates, draws_table, estimates_table
+from .information import estimates_of
 from .methods import Coefficients, ResultTables, by_class
 from .predictors import Predictor
 
@@ -13,6 +14,7 @@ __all__ = [
     "ResultTables",
     "by_class",
     "draws_table",
+    "estimates_of",
     "estimates_table",
     "frame_of",
 ]

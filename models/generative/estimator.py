@@ -257,6 +257,12 @@ def profile_table(
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=["mean", "low", "high"], dtype=float)
 
 
+def memberships(population: Population, X: np.ndarray) -> np.ndarray:
+    """Each encoded row's probability of each group."""
+    size = block_rows(population.row_cost)
+    return np.vstack([_responsibilities(population, X[at : at + size], None).sum(1) for at in range(0, len(X), size)])
+
+
 @jax.jit
 def _log_total(scores: Array) -> jax.Array:
     return jax.nn.logsumexp(scores, (1, 2))

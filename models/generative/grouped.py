@@ -62,6 +62,8 @@ class Grouped(GroupedModel, Definition):
 
     def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
         result = super().fit(problem, rng)
+        shown = self.tidied(result.flat())
+        result = result.replace(draws={site: shown[site].reshape(own.shape) for site, own in result.draws.items()})
         if isinstance(problem.settings, PointMethod):
             return result
         draws = {site: value for site, value in result.flat().items() if site not in self.fixed}

@@ -1,33 +1,41 @@
 """Grouped models whose groups have no labels: how they are fitted in memory, in a stream and on Dask."""
 
 import functools
+import math
+from collections import defaultdict
 from typing import Self
 
 import numpy as np
+import pandas as pd
+from numpyro.distributions import constraints
 
 from pgm.core.errors import InputError, collecting_warnings, listing, warn
 from pgm.core.priors import base_support
 from pgm.core.records import Sites
 from pgm.core.settings import MLE, PointMethod
 from pgm.core.sources import Batch, InMemory
-from pgm.core.wording import Message, setting
+from pgm.core.wording import Message, sentences, setting
 from pgm.inference import (
+    Bernoulli,
+    Categorical,
     Data,
     Gaussian,
     HiddenFit,
     Logit,
+    Marks,
     Moments,
     Result,
     Stepwise,
     Totals,
     TrainingRows,
     collapsed_groups,
+    count_parameters,
     fit_generic,
-    free_cells,
     merge_all,
     sample_rows,
 )
 
+from ..effects import estimates_of, estimates_table
 from ..shared.definition import Problem, remembered
 from ..shared.fitted import Fit
 from .checks import ALL_MISSING, check_sufficient
@@ -52,12 +60,33 @@ class Hidden(Grouped):
             raise InputError(
                 Message("aic and bic need a point estimate. Use {@method='mle'}; compare posteriors by leave-one-out.")
             )
-        total = 0
-        for site, prior in self.priors.items():
-            free = free_cells(self, site, prior.shape())
-            total += (np.triu(free) if site == "covariance" else free).sum()
-            total -= free.any(-1).sum() if base_support(prior).event_dim and site in self.probabilities else 0
-        return float(cost * total - 2 * log_likelihood)
+        return float(cost * count_parameters(self) - 2 * log_likelihood)
+
+    def point_columns(self, fit: Fit[Self], prob: float) -> dict[str, Sites]:
+        if (information := fit.result.information) is None:
+            return {}
+        estimates, columns = estimates_of(fit, information), defaultdict[str, Sites](dict)
+        boundary = information.by_site(information.boundary)
+        for site, draws in self.with_derived({site: estimates.draws[site] for site in self.priors}).items():
+            draws = np.reshape(np.asarray(draws), (len(draws), -1))
+            se = estimates.table(range(draws.shape[1]), draws, prob)["se"].to_numpy()
+            is_positive = site in self.priors and base_support(self.priors[site]) is constraints.positive
+            scale = "log" if is_positive else "logit" if site in (*self.probabilities, "initial") else "identity"
+            table = estimates_table(range(len(se)), draws[0], se, prob, scale)
+            for name in ("se", "low", "high"):
+                columns[name][site] = table[name].to_numpy()
+            columns["boundary"][site] = boundary.get(site, np.zeros(len(se), bool))
+        return columns
+
+    def with_derived(self, draws: Sites) -> Sites:
+        """With any values that follow from the sites."""
+        return draws
+
+    def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
+        result, data = super().fit(problem, rng), problem.rows.whole
+        if data is None or result.diagnostics["solver"] != "fixed":
+            return result
+        return result.saying(log_likelihood=TrainingRows(self, data.X, self.marks(data)).expect(result.estimate)[0])
 
     def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
         return self.solve_rows(problem, problem.data, rng)[0]
@@ -80,11 +109,36 @@ class Hidden(Grouped):
         if self.size > 1:
             self._warn_of_two_values(problem, data)
         rows = TrainingRows(self, data.X, self.marks(data))
-        expect = rows.expect if isinstance(problem.rows, Batch) else functools.partial(self._expect_all, problem)
+        in_memory = isinstance(problem.rows, Batch)
+        expect = self._distinct(rows).expect if in_memory else functools.partial(self._expect_all, problem)
         fit = HiddenFit(rows, expect, self.weak, problem.settings, self.noun)
-        return fit.solve(
+        result, summary = fit.solve(
             problem.init, lambda starts: fit_generic(self, self.padded(data), problem.settings, starts, rng), rng
         )
+        is_estimate = summary is not None and problem.rows.whole is not None and problem.source.whole is not None
+        return result.replace(information=fit.information(result) if is_estimate else None), summary
+
+    @property
+    def n_patterns(self) -> float:
+        """The cells of the table that independent rows of levels fill. Infinite for any other rows."""
+        is_table = all(type(part.family) in (Bernoulli, Categorical) for part in self.parts)
+        if not (is_table and self.independent_rows) or self.assignment.logit:
+            return np.inf
+        sizes = (
+            self.priors[p.sites[0]].shape()[-1] if p.family.domain == "category" else 2
+            for p in self.active
+            for _ in p.modelled
+        )
+        return min(math.prod(sizes), 1e300)
+
+    def _distinct(self, rows: TrainingRows) -> TrainingRows:
+        """Each pattern of levels once, with the weight of all its rows."""
+        if self.n_patterns == np.inf:
+            return rows
+        columns = np.concatenate([part.modelled for part in self.parts])
+        which = pd.DataFrame(rows.X[:, columns]).groupby(list(range(len(columns))), sort=False, dropna=False).ngroup()
+        first = np.flatnonzero(~which.duplicated())
+        return TrainingRows(self, rows.X[first], Marks(np.bincount(which, rows.marks.weight)))
 
     def _warn_of_two_values(self, problem: Problem[Self], data: Data) -> None:
         """A group that takes one of a column's two values has no variance there, which beats any real structure."""
@@ -138,6 +192,7 @@ class Components(Hidden):
                 f"A row has a gap in some multinomial columns but not in all, which {problem.reader.owner} cannot "
                 "average over. Fill it, or leave all of the row's counts empty."
             )
+        self._check_identified(problem)
         if problem.earlier is not None:
             return self._stepped(problem, problem.earlier)
         data, settings = sample_rows(problem.rows, rng), problem.settings
@@ -155,6 +210,22 @@ class Components(Hidden):
             if rough.memory.sizes.min() > result.memory.sizes.min() + data.weight.mean():
                 return self._estimate(rough.memory, problem, data, list(rough.diagnostics["trace"]))
         return result
+
+    def _check_identified(self, problem: Problem[Self]) -> None:
+        if problem.rows.whole is None or (size := count_parameters(self)) < self.n_patterns:
+            return
+        finding = Message(
+            "{n} components have {size} parameters, but the table of these columns' levels can identify at most "
+            "{most}. Lower {argument}, or add columns.",
+            "not identified",
+            n=self.size,
+            size=size,
+            most=int(self.n_patterns) - 1,
+            argument="n_components",
+        )
+        if isinstance(problem.settings, MLE):
+            raise InputError(finding)
+        warn(sentences([finding, "As it is, the answer rests on the priors."]))
 
     def _remembering(self, problem: Problem[Self], data: Data, rng: np.random.Generator) -> Result:
         result, summary = self.solve_rows(problem, data, rng)

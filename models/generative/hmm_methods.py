@@ -22,12 +22,12 @@ from ..shared.classifier import quantiles
 from ..shared.estimator import Encoding
 from ..shared.export import export, lacks_rows
 from ..shared.filling import with_rows
-from ..shared.program import ProgramEstimator
 from . import hmm_states
 from .estimator import profile_table
 from .hmm_forecasts import Outlook, coming_rows, dated, joined, outlooks
 from .hmm_states import mean_field, some_draws, whole_field
 from .lags import needed_gaps, refuse_needed
+from .latent_tables import LatentTables
 from .sequences import Sequences, SequencesLike, StatesLike, ages, read_evidence, read_sequences
 from .states import States, StepReader
 
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 FutureLike: TypeAlias = SequencesLike | Mapping[Hashable, object] | None
 
 
-class SequenceEstimator(ProgramEstimator[States]):
+class SequenceEstimator(LatentTables[States]):
     n_states: int
     sequence: Hashable
 
@@ -606,9 +606,18 @@ class SequenceEstimator(ProgramEstimator[States]):
         every = slice(None, None, -(-self._fitted.result.n_draws // n_draws))
         return mean_field(self._fitted.model, some_draws(self._draws, every), data, "smoothed")
 
+    def _memberships(self, data: Data) -> np.ndarray:
+        return self._smoothed(data, 200)
+
+    def _shares(self, data: Data, draws: Sites) -> np.ndarray:
+        return np.tile(data.weight @ self._memberships(data), (len(draws["transition"]), 1))
+
     def _forecast(self, data: Data, steps: int, prob: float) -> pd.DataFrame:
-        """After one sequence, of a model without predictors or covariates."""
-        (outlook,) = outlooks(self._fitted.model, self._draws, data, np.full((1, steps, data.X.shape[1]), np.nan))
+        """After one sequence, with any predictors and covariates held at their last values."""
+        encoding, rows = self._fitted.encoding, np.full((1, steps, data.X.shape[1]), np.nan)
+        held = np.append(encoding.inputs("predictors"), encoding.inputs("covariates")).astype(int)
+        rows[..., held] = data.X[-1, held]
+        (outlook,) = outlooks(self._fitted.model, self._draws, data, rows)
         return outlook.table(self._fitted.encoding.schema, tails(prob))
 
     def _outlooks(self, own: Sequences, data: Data, steps: int, future: object, with_predictors: bool) -> list[Outlook]:

@@ -185,7 +185,7 @@ class States(Lagged):
         return hmm_states.whole_field(self, draws, data, "log_held_out")
 
     def draw_prior(self, posed: Posed[Self], data: Data, n: int, rng: np.random.Generator) -> Sites:
-        return self._with_initial(super().draw_prior(posed, data, n, rng))
+        return self.with_derived(super().draw_prior(posed, data, n, rng))
 
     def prior_line(self, site: str, by_mle: bool) -> str:
         if site == "initial" and self.chain.stationary:
@@ -201,7 +201,7 @@ class States(Lagged):
                 )
             )
         result = super().fit(problem, rng)
-        return result.replace(draws=self._with_initial(result.draws))
+        return result.replace(draws=self.with_derived(result.draws))
 
     def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
         self._check_zeros(problem.data)
@@ -223,7 +223,7 @@ class States(Lagged):
                 "or emission that was given probability 0. A zero is structural: correct the data, or allow it."
             )
 
-    def _with_initial(self, draws: Sites) -> Sites:
+    def with_derived(self, draws: Sites) -> Sites:
         return {"initial": stationary_distribution(draws["transition"])} | draws if self.chain.stationary else draws
 
 

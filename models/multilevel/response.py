@@ -20,7 +20,7 @@ Observed: TypeAlias = pd.Series | pd.DataFrame  # a frame has successes and fail
 _RANGES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     **DOMAINS,
     "real": ("a finite number", np.isnan),
-    "proportion": ("a number above 0 and below 1", lambda x: (x <= 0) | (x >= 1)),
+    "proportion": DOMAINS["share"],
     "successes": DOMAINS["count"],
 }
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pgm.core.formula import FormulaDesign
 from pgm.core.schema import Schema
-from pgm.inference import Declared, Model, Result
+from pgm.inference import Declared, Information, Model, Result
 
 from ..shared.design import Design
 from ..shared.estimator import Encoding
@@ -21,6 +21,7 @@ Values = dict[str, Any]
 T = TypeVar("T")
 
 MOMENTS = ("count", "mean", "squares")
+_INFORMATION = ("sites", "axes", "matrix", "boundary")
 _INPUTS = ("predictors", "covariates")
 _OF_EVERY_MODEL = ("priors", "fixed", "pinned", "probabilities")
 
@@ -72,6 +73,7 @@ def write_fit(fit: Fit, structure: Values, statistics: Values | None, memory: Va
         **named(fit.result, "draws", "sample_stats", "diagnostics"),
         "statistics": statistics,
         "memory": memory,
+        **({"information": named(own, *_INFORMATION)} if (own := fit.result.information) else {}),
     }
 
 
@@ -79,6 +81,7 @@ def read_fit(values: Values, model: Model, statistics: object, memory: object) -
     """``model`` gains its priors and fixed values here."""
     model = model.replace(**{name: values[name] for name in _OF_EVERY_MODEL})
     result = Result(values["draws"], values["diagnostics"], values["sample_stats"], memory)
+    result = result.replace(information=built(Information, values.get("information")))
     return Fit(read_encoding(values), model, statistics, result, read_fingerprint(values), values["beliefs"])
 
 

@@ -128,6 +128,10 @@ class Definition(Model):
         """Sites that ``summary`` and ArviZ leave out, since others say the same more plainly."""
         return set()
 
+    def point_columns(self, fit: Fit[Self], prob: float) -> dict[str, Sites]:
+        """The columns that ``summary`` gives beside a point estimate, each by site."""
+        return {}
+
     def observed(self, fit: Fit[Self], data: Data) -> Sites:
         """The observed variables, by name. A gap is NaN."""
         return {"y": data.y}

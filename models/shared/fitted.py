@@ -50,3 +50,12 @@ class Fit(Posed[M]):
     @property
     def is_posterior(self) -> bool:
         return self.result.diagnostics["method"] in ("mcmc", "svi")
+
+    @property
+    def log_likelihood(self) -> float:
+        """For an estimator whose solvers leave it among the diagnostics."""
+        if self.is_posterior:
+            raise AttributeError("Only a point fit has log_likelihood_. Use method='mle', or pgm.compare.")
+        if "log_likelihood" not in self.result.diagnostics:
+            raise AttributeError("This fit has not seen all its rows at its estimate. Add up score_samples instead.")
+        return float(self.result.diagnostics["log_likelihood"])

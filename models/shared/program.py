@@ -109,7 +109,9 @@ class ProgramEstimator(Estimator, Generic[D]):
         Returns
         -------
         DataFrame
-            A point fit has the column ``estimate``. A posterior has ``mean``, ``sd`` and the equal-tailed
+            A point fit has the column ``estimate``; that of a mixture or hidden Markov model also ``se``, ``low``
+            and ``high`` from the observed information, and ``boundary``, where those are NaN.
+            A posterior has ``mean``, ``sd`` and the equal-tailed
             interval ``low`` to ``high``; after MCMC also ArviZ's ``mcse_mean``, ``ess_bulk``, ``ess_tail`` and
             ``r_hat``, and ``ok``, which is false where they fail.
         """

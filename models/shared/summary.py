@@ -47,7 +47,11 @@ def summarize(fit: Fit[Definition], axes: Axes, prob: float, step: int = 1) -> p
     draws = np.dstack([fit.result.draws[site].reshape(*fit.result.shape, -1)[..., free] for site, free, _ in cells])
     index, draws = index[::step], draws[..., ::step]
     if not fit.is_posterior:
-        return pd.DataFrame({"estimate": draws[0, 0]}, index=index)
+        columns = {
+            name: np.concatenate([np.ravel(own[site])[free] for site, free, _ in cells])[::step]
+            for name, own in fit.model.point_columns(fit, prob).items()
+        }
+        return pd.DataFrame({"estimate": draws[0, 0], **columns}, index=index)
     low, high = np.quantile(draws, levels, axis=(0, 1)) if len(index) else ([], [])
     spread = draws.std((0, 1), ddof=int(fit.result.n_draws > 1))
     table = pd.DataFrame({"mean": draws.mean((0, 1)), "sd": spread, "low": low, "high": high}, index=index)

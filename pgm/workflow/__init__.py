@@ -4,6 +4,15 @@ from .comparison import compare
 from .curves import learning_curves
 from .decomposition import bias_variance
 from .reporting import report
+from .selection import select
 from .study_plots import plot_bias_variance, plot_learning_curves
 
-__all__ = ["bias_variance", "compare", "learning_curves", "plot_bias_variance", "plot_learning_curves", "report"]
+__all__ = [
+    "bias_variance",
+    "compare",
+    "learning_curves",
+    "plot_bias_variance",
+    "plot_learning_curves",
+    "report",
+    "select",
+]

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from pgm import __version__
 from pgm.core.arguments import Seed
 from pgm.core.errors import warn
 from pgm.core.precision import in_float64
 from pgm.core.types import TableLike, VectorLike
 from pgm.io.paths import PathLike, replacing
-from pgm.models import Estimator, PoissonRegression, SupportVectorClassifier
+from pgm.models import BayesianNetwork, Estimator, PoissonRegression, SupportVectorClassifier
 
 from . import discriminative_sections, graphical_sections, latent_sections, regression_sections
 from .page import Section, counted, render
@@ -50,6 +52,8 @@ def report(
     sample_weight: VectorLike | None = None,
     lengths: VectorLike | None = None,
     exposure: VectorLike | str | None = None,
+    selection: pd.DataFrame | None = None,
+    confidence: pd.DataFrame | None = None,
     random_state: Seed = None,
 ) -> Path:
     """Write a diagnostics report as one HTML file that opens offline.
@@ -74,6 +78,10 @@ def report(
         For a :class:`HiddenMarkovModel`, the lengths of the sequences in ``X``.
     exposure : array of shape (rows,) or str, optional
         For a :class:`PoissonRegression`.
+    selection : DataFrame, optional
+        The table of :func:`select`, whose criteria are then drawn.
+    confidence : DataFrame, optional
+        For a :class:`BayesianNetwork`, the table of :func:`edge_confidence`.
     random_state : int or Generator, optional
         By default the estimator's own.
 
@@ -93,6 +101,9 @@ def report(
         if exposure is not None and not isinstance(model, PoissonRegression):
             raise not_for(model, "exposure", PoissonRegression)
         subject = Subject(model, X, y, random_state, lengths, exposure, sample_weight)
+        if confidence is not None and not isinstance(model, BayesianNetwork):
+            raise not_for(model, "confidence", BayesianNetwork)
+        subject.selection, subject.confidence = selection, confidence
         sections, omissions = _sections(subject)
         iterative = hasattr(model, "diagnostics_")
         diagnostics = model.diagnostics_ if iterative else {"problems": [], "notes": []}

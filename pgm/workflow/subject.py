@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
 
 from pgm.core.arguments import Seed, generator
@@ -42,6 +43,9 @@ def not_for(model: object, argument: str, kind: type) -> InputError:
 
 
 class Subject:
+    selection: pd.DataFrame | None = None
+    confidence: pd.DataFrame | None = None
+
     def __init__(
         self,
         model: Estimator,

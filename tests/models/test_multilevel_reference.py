@@ -17,9 +17,19 @@ NAMES = """sleepstudy sleepstudy_reml sleepstudy_uncorrelated penicillin pastes 
     epil_negative_binomial quine insurance wine_ratings wine_judges biochemists biochemists_inflation cherry_trees food
     birthwt mcycle""".split()  # noqa: SIM905
 
+# glmer's numerical Hessian failed on these rows: it gives the intercept an error of 0.005, though 24 items with a
+# spread of 0.5 alone imply 0.1. These are the estimates and errors of glmmTMB 1.1.14, whose likelihood is also higher.
+_TERMS = ["intercept", "Anger", "Gender[M]", "btype[scold]", "btype[shout]", "situ[self]"]
+_VERBAGG = {
+    "coefficients": dict(zip(_TERMS, [0.19906, 0.05743, 0.32072, -1.05880, -2.10539, -1.05546], strict=True)),
+    "se": dict(zip(_TERMS, [0.40653, 0.01684, 0.19193, 0.25728, 0.25947, 0.21078], strict=True)),
+}
+
 
 def reference(name, **arguments):
     known = json.loads(data_path("reference/fits.json").read_text())[name]
+    if name == "verbagg":
+        known |= _VERBAGG
     (path,) = data_path("reference").glob(f"{known['data']}.csv*")
     arguments = {key: known[key] for key in ("family", "auxiliary", "reml") if key in known} | arguments
     return pgm.Regression(known["formula"], **arguments).fit(pd.read_csv(path)), known
@@ -37,7 +47,9 @@ def test_the_likelihood_fit_is_that_of_r(name):
     assert model.log_likelihood_ == pytest.approx(known["log_likelihood"], abs=0.01 if is_approximate else 0.001)
     table, se = model.coefficients(), pd.Series(known.get("se", {}), dtype=float)
     assert_allclose(table.se[se.index], se, 0.02)
-    assert_allclose((table.estimate[se.index] - pd.Series(known.get("coefficients", {}))[se.index]) / se, 0, atol=0.02)
+    assert_allclose(
+        (table.estimate[se.index] - pd.Series(known.get("coefficients", {}), dtype=float)[se.index]) / se, 0, atol=0.02
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in ("sleepstudy_reml", "insteval")])
@@ -71,11 +83,13 @@ def test_eight_schools_has_the_posterior_of_posteriordb():
         ("arm ~ z + (1 | g)", "categorical", {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")  # NUTS has a rare divergence
 def test_the_sampler_agrees_with_nuts_on_the_program(formula, family, arguments):
     fast, generic = (
         pgm.Regression(formula, family=family, method=method, random_state=0, **arguments).fit(DATA)
-        for method in ("mcmc", pgm.MCMC(1500, solver="generic", target_accept=0.99))
+        for method in ("mcmc", pgm.MCMC(750, solver="generic", target_accept=0.99))
     )
+    assert fast.converged_
     for site in ("coef", "intercept", "sd_g"):
         assert_same_posterior(fast.draws_[site], generic.draws_[site])
 

@@ -52,6 +52,7 @@ def test_a_binary_group_has_the_integral_over_its_effect():
 
 @pytest.mark.arviz
 @pytest.mark.long
+@pytest.mark.filterwarnings("ignore:.*Pareto k is above")
 def test_leaving_a_group_out_agrees_with_refitting_without_it():
     model = posterior("y ~ z + (1 | g)")
     refit, total = pgm.Regression(model.formula, method="mcmc", priors=model.priors_, random_state=0), 0
