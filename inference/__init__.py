@@ -24,6 +24,7 @@ from .families.gaussian import Gaussian, Spherical
 from .families.multinomial import GapTotals, Multinomial, TermCounts
 from .families.multivariate import Scatter, diagonal
 from .families.regressed import Regressed
+from .families.roots import mixture_quantile
 from .families.sparse_columns import sparse_moments
 from .families.statistics import Counts, Moments, Statistics, collect_moments, fade, merge_all, placed, ratio, times_log
 from .generic.indices import Stray, find_stray
@@ -41,6 +42,18 @@ from .graphs.factor_graph import GAP, FactorGraph, Scopes, factor_graph, join_ta
 from .graphs.family_scores import IMPOSSIBLE, FamilyScores, Mixed, parents_in
 from .graphs.graph_posterior import MOST_EXACT, edge_probabilities
 from .graphs.graph_rows import CodedRows, GraphRows, codes_of
+from .graphs.hybrid import HybridGraph, Node, hybrid_graph
+from .graphs.hybrid_queries import CompletedRows, HybridSets, Weighed
+from .graphs.hybrid_statistics import (
+    ByNode,
+    Quadratic,
+    hybrid_expectation,
+    node_log_likelihood,
+    node_score,
+    plain_statistics,
+    sites_of,
+)
+from .graphs.hybrid_updates import NodePosterior, is_conjugate
 from .graphs.monte_carlo_queries import Sampler
 from .graphs.network_gibbs import sample_tables
 from .graphs.network_learning import distinct_rows, expectation, needs_inference, plain_counts

@@ -9,6 +9,7 @@ from .generative.grouped import Grouped
 from .generative.latent_tables import LatentTables
 from .graphs.estimator import GraphicalModel
 from .hmm import HiddenMarkovModel
+from .hybrid_network import HybridModel
 from .linear import LinearRegression
 from .logistic import LogisticRegression
 from .markov_field import MarkovRandomField

@@ -4,28 +4,26 @@
     x_v          ~ Categorical(probs_v[x_parents])
 
 So a row has the probability prod_v probs_v[x_parents, x_v], summed over the states of its gaps and hidden nodes.
+A network with a Gaussian node runs the program of ``hybrid_network.py`` instead.
 """
 
 import copy
 import itertools
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import numpyro
-import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from pgm.core.arguments import Seed, check_number
-from pgm.core.beliefs import Proportions
-from pgm.core.causal import back_door_sets, open_edges
+from pgm.core.beliefs import Between, Proportions, Slope
 from pgm.core.constrained import dirichlet
 from pgm.core.errors import InputError, listing, warn
-from pgm.core.graphs import reachable, separated
-from pgm.core.precision import in_float64
 from pgm.core.records import Array, Sites
 from pgm.core.schema import Schema
-from pgm.core.settings import MAP, MCMC, MLE, PointMethod
+from pgm.core.settings import MAP, MCMC, MLE, Method, PointMethod
+from pgm.core.sources import Rows, Source
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
 from pgm.core.wording import Message
 from pgm.inference import (
@@ -51,29 +49,37 @@ from pgm.inference import (
 from pgm.io.networks import read_network
 from pgm.io.paths import PathLike
 
-from .graphs.definition import GraphDefinition
+from .graphs.definition import IF_TOO_LARGE, GraphDefinition
 from .graphs.estimator import GraphicalModel
+from .graphs.hybrid_priors import Sources
+from .graphs.hybrid_reader import HybridReader, hybrid_of
+from .graphs.network_causes import NetworkCauses
+from .graphs.network_files import arguments_of
+from .graphs.network_results import NetworkResults
 from .graphs.network_solvers import NetworkResult, Nodes, concentration_of, is_dirichlet
 from .graphs.network_statistics import NetworkReader, TableCounts, check_joined_states, graph_of
 from .graphs.network_tables import Statement, TablesLike
 from .graphs.network_zeros import check_zeros
-from .graphs.node_states import StatesLike, conditional_frame, node_at, node_schema, nodes_at, refusal
+from .graphs.node_families import FamiliesLike, Glimpse, gaussian_nodes, glimpses, merged
+from .graphs.node_states import StatesLike, node_schema, refusal
+from .hybrid_network import HybridModel
 from .shared.conjugate import Conjugate, Expect, Expectation
 from .shared.definition import Problem
 from .shared.fitted import Fit, Posed, Stated
-from .shared.readers import Survey
+from .shared.readers import Reader, Survey
 from .shared.streaming import Merging
 
 _HIDDEN_STARTS = 5
 _EM_STEPS = 50  # a usual number, by which to judge whether compiling repays itself
 _MOST_REPEATED = 2**26  # cells that Gibbs may hold once weights are turned into repeated rows
-_IF_TOO_LARGE = Message("Raise {@max_table_size}, or remove edges.")
 
 
 class NetworkModel(GraphDefinition, Conjugate):
     """Node ``v`` has the site ``sites[v]``, with an axis for each of ``scopes[v]``: its parents and then itself."""
 
     sites: tuple[str, ...]
+
+    keeps_constants: ClassVar[bool] = True
 
     def program(self, X: CodedRows, y: None = None) -> None:
         probs = [numpyro.sample(site, self.priors[site]) for site in self.sites]  # Dirichlet, unless stated otherwise
@@ -118,7 +124,7 @@ class NetworkModel(GraphDefinition, Conjugate):
         return self._is_conjugate
 
     def expectation(self, data: Data, once: bool) -> Expect:
-        with advising(_IF_TOO_LARGE):
+        with advising(IF_TOO_LARGE):
             expect = expectation(self.graph, codes_of(data.X), data.weight, self.limit, 1 if once else _EM_STEPS)
 
         def by_site(values: Sites) -> Expectation:
@@ -143,7 +149,7 @@ class NetworkModel(GraphDefinition, Conjugate):
     # The choice of a solver.
 
     def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
-        with advising(_IF_TOO_LARGE):
+        with advising(IF_TOO_LARGE):
             check_zeros(problem)
             return super().fit(problem, rng)
 
@@ -201,8 +207,11 @@ class NetworkModel(GraphDefinition, Conjugate):
         )
 
 
-class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
-    """A directed graph of discrete nodes, each with a table of probabilities given its parents.
+class BayesianNetwork(NetworkCauses[Any], NetworkResults[Any], Merging[Any]):
+    """A directed graph of discrete nodes, measurements or both.
+
+    A discrete node has a table of probabilities given its parents, or a multinomial logit if one of them is Gaussian.
+    A Gaussian node has a linear regression on its Gaussian parents for each state of its discrete ones.
 
     With a table for every node it answers queries at once. ``fit`` takes the tables as a prior, and uses every
     row, whatever its gaps.
@@ -211,13 +220,17 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
     ----------
     edges : list of (parent, child)
         A node's parents are in the order of their edges.
+    families : str or dict, optional
+        "gaussian" or "categorical", for all nodes or by name. By default a column of numbers that are not all whole is
+        Gaussian, unless they are ten or fewer that recur. A Gaussian node without a column is hidden.
     states : dict, optional
         Node to its list of states, or to their number. By default they come from the tables or the data. A node
         that has states but no column is hidden.
     tables : dict, optional
         Node to an array with an axis for each parent and then its own; or to a dict from the parents' states to a
         row, which is a list or a dict by state; or to a frame as :meth:`table` gives. A 0 is structural. Without
-        tables, a column that no edge names becomes a node of its own.
+        tables, a column that no edge names becomes a node of its own. A Gaussian node takes a dict of ``intercept``,
+        ``coef`` by parent, and ``sigma``, each a number or an array with an axis for each discrete parent.
     strength : float
         The number of imagined observations behind each row of ``tables``.
     forgetting : float
@@ -225,10 +238,11 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
     max_table_size : int
         The most entries that exact inference may hold in one table.
     method : {"map", "mle", "mcmc", "svi"} or settings
-    beliefs : list of Proportions
-        ``given`` is a dict of parent to state.
+    beliefs : list of Proportions, Between and Slope
+        ``given`` is a dict of parent to state; for a ``Slope`` it is the child.
     priors, fixed : dict, optional
-        By site, ``probs_<node>``. They take the place of that node's entry in ``tables``.
+        By site: ``probs_<node>``, ``intercept_<node>``, ``coef_<node>`` and ``sigma_<node>``. They
+        take the place of that node's entry in ``tables``.
     random_state : int or Generator, optional
 
     Examples
@@ -243,12 +257,13 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
     {'no': 0.4, 'yes': 0.6}
     """
 
-    _accepted_beliefs = (Proportions,)
+    _accepted_beliefs = (Proportions, Between, Slope)
 
     def __init__(
         self,
         edges: Sequence[tuple[Hashable, Hashable]] = (),
         *,
+        families: FamiliesLike = None,
         states: StatesLike = None,
         tables: TablesLike = None,
         strength: float = 10,
@@ -261,6 +276,7 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
         random_state: Seed = None,
     ) -> None:
         self.edges = edges
+        self.families = families
         self.states = states
         self.tables = tables
         self.strength = strength
@@ -274,7 +290,7 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
 
     @classmethod
     def read(cls, path: PathLike, *, normalize: bool = False, **arguments: Any) -> Self:
-        """The network in a BIF, XMLBIF, Hugin NET, GeNIe XDSL or UAI file, plain or gzipped.
+        """The network in a BIF, XMLBIF, Hugin NET, GeNIe XDSL, UAI or linear-Gaussian JSON file, plain or gzipped.
 
         Parameters
         ----------
@@ -293,84 +309,7 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
         if not (network := read_network(path, normalize)).directed:
             template = "{path} holds an undirected network. Use pgm.MarkovRandomField.read."
             raise InputError(template, cause="undirected file", path=str(path))
-        edges = [(parent, scope[-1]) for scope, _ in network.factors for parent in scope[:-1]]
-        states = {node: list(own) for node, own in network.states.items()}
-        return cls(edges, states=states, tables={scope[-1]: table for scope, table in network.factors}, **arguments)
-
-    @in_float64
-    def table(self, node: Hashable) -> pd.DataFrame:
-        """A node's probabilities given its parents: the estimate, or the posterior mean.
-
-        Parameters
-        ----------
-        node : node
-
-        Returns
-        -------
-        DataFrame of shape (states of the parents, states)
-        """
-        j = node_at(schema := (fit := self._fitted).encoding.schema, node)
-        return conditional_frame(schema, fit.model.scopes[j], fit.model.factors(fit)[j])
-
-    def d_separated(self, first: object, second: object, given: object = ()) -> bool:
-        """Whether the graph makes two sets of nodes independent once a third is observed.
-
-        Parameters
-        ----------
-        first, second, given : node, or list of nodes
-
-        Returns
-        -------
-        bool
-        """
-        schema, scopes = self._skeleton()
-        a, b, seen = (set(nodes_at(schema, own)) for own in (first, second, given))
-        if shared := [schema.names[j] for j in (a | b) & seen]:
-            raise refusal("given", f"Node {listing(shared)} is both asked about and given.", shared[0])
-        ancestors = reachable(dict(enumerate(scopes)), a | b | seen)
-        return separated([scopes[j] for j in ancestors], a, b, seen)
-
-    def equivalence_class(self) -> tuple[list[tuple[Hashable, Hashable]], list[tuple[Hashable, Hashable]]]:
-        """What data alone can tell about the direction of the edges.
-
-        Returns
-        -------
-        directed, undirected : list of (parent, child)
-            The edges that point the same way in every graph with these independences, and the others.
-        """
-        schema, edges = self._adjacency()
-        either = open_edges(edges)
-        directed, undirected = (
-            [(schema.names[a], schema.names[b]) for a, b in np.argwhere(own)] for own in (edges & ~either, either)
-        )
-        return directed, undirected
-
-    def adjustment_sets(self, treatment: Hashable, outcome: Hashable, *, exclude: object = ()) -> list[set[Hashable]]:
-        """The minimal sets of nodes that block every back-door path, if the edges are causes.
-
-        Parameters
-        ----------
-        treatment, outcome : node
-        exclude : node, or list of nodes
-            Those that cannot be measured.
-
-        Returns
-        -------
-        list of sets
-            The smallest first. ``[set()]`` means that no adjustment is needed, and ``[]`` that none will do.
-        """
-        schema, edges = self._adjacency()
-        if (cause := node_at(schema, treatment)) == (effect := node_at(schema, outcome)):
-            raise refusal("outcome", f"Node {outcome!r} is both the treatment and the outcome.", outcome)
-        found = back_door_sets(edges, cause, effect, set(nodes_at(schema, exclude)))
-        return [{schema.names[j] for j in own} for own in found]
-
-    def _adjacency(self) -> tuple[Schema, np.ndarray]:
-        schema, scopes = self._skeleton()
-        edges = np.zeros((len(scopes), len(scopes)), bool)
-        for *parents, node in scopes:
-            edges[parents, node] = True
-        return schema, edges
+        return cls(**arguments_of(network), **arguments)
 
     def save(self, path: PathLike) -> None:
         """Write the network to one ``.npz`` file, which :func:`pgm.load` opens.
@@ -380,7 +319,8 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
         path : str or Path
         """
         plain = copy.copy(self)
-        plain.tables = self.tables and self._statement().tables  # the file cannot hold a frame
+        if self.tables:  # the file cannot hold a frame
+            plain.tables = {**(statement := self._statement()).tables, **statement.regressions}
         GraphicalModel.save(plain, path)
 
     def _statement(self) -> Statement:
@@ -389,10 +329,34 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
     def _reader(self, classes: VectorLike | None = None) -> NetworkReader:
         if classes is not None:
             raise refusal("classes", "A BayesianNetwork takes no classes. List the states of its nodes in states.")
-        statement, beliefs = self._statement(), cast(tuple[Proportions, ...], self._stated(MAP()).beliefs)
-        return NetworkReader(type(self).__name__, self.forgetting, statement, beliefs)
+        if not self.__sklearn_is_fitted__():
+            return self._reader_of(())
+        schema = self._state.encoding.schema
+        return self._reader_of(tuple(node for j, node in enumerate(schema.names) if j not in schema.levels))
 
-    def _model(self, survey: Survey, stated: Stated) -> NetworkModel:
+    def _reader_of(self, gaussian: tuple[Hashable, ...]) -> NetworkReader:
+        beliefs = tuple(belief for belief in self._stated(MAP()).beliefs if isinstance(belief, Proportions))
+        kind = HybridReader if gaussian else NetworkReader
+        return kind(type(self).__name__, self.forgetting, self._statement(), beliefs, gaussian)
+
+    def _gaussian(self, source: Source[Rows] | None) -> tuple[Hashable, ...]:
+        """Those that the arguments make so, or else the rows."""
+        statement, fixed = self._statement(), self._stated(MAP()).fixed
+        named, declared, is_closed = list(statement.parents), statement.states, statement.is_closed
+        seen = dict.fromkeys(named, Glimpse())
+        if source is not None and not (is_closed and declared.keys() >= set(named)):
+            seen = source.fold(lambda rows: glimpses(rows.table, named, declared, is_closed), merged)
+        implied = [node for node in seen if node in statement.regressions or f"sigma_{node}" in fixed]
+        return gaussian_nodes(seen, self.families, declared, implied)
+
+    def _posed(self, source: Source[Rows], settings: Method) -> Problem[Any]:
+        reader = self._reader_of(self._gaussian(source))
+        return self._problem(reader, source, reader.survey(source), settings)
+
+    def _add(self, batch: Source[Rows], reader: Reader) -> Self:
+        return super()._add(batch, reader if self.__sklearn_is_fitted__() else self._reader_of(self._gaussian(batch)))
+
+    def _model(self, survey: Survey, stated: Stated) -> NetworkModel | HybridModel:
         statement, schema = self._statement(), survey.digest.encoding.schema
         if survey.rows.whole is None:
             check_joined_states(schema, statement)
@@ -404,24 +368,37 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
                     "account."
                 )
             )
-        return self._build(statement, schema, stated)[0]
+        return self._build(statement, schema, stated, survey.digest.statistics)[0]
 
-    def _build(self, statement: Statement, schema: Schema, stated: Stated) -> tuple[NetworkModel, Sites]:
+    def _build(
+        self, statement: Statement, schema: Schema, stated: Stated, statistics: Any = None
+    ) -> tuple[NetworkModel | HybridModel, Sites]:
         """The model, and the table that is stated for each site, with NaN in the rows that are not."""
-        strength, graph = check_number("strength", self.strength, above=0), graph_of(schema, statement.scopes(schema))
+        strength = check_number("strength", self.strength, above=0)
+        if len(schema.levels) < len(schema.names):
+            own = hybrid_of(schema, statement)
+            arguments, values = Sources(own, schema, statement, stated, strength, statistics).model_arguments()
+            return HybridModel(own.names, own.sizes, own.scopes, self._limit, **arguments), values
+        for belief in (belief for belief in stated.beliefs if not isinstance(belief, Proportions)):
+            raise refusal(
+                "beliefs", f"{belief} does not apply to a BayesianNetwork of discrete nodes, which takes Proportions."
+            )
+        graph = graph_of(schema, statement.scopes(schema))
         sites = tuple(f"probs_{node}" for node in schema.names)
         counts, tables = statement.concentrations(schema, graph, strength, stated)
         priors = {site: dirichlet(np.where(np.isnan(own), 1.0, own)) for site, own in zip(sites, counts, strict=True)}
         model = NetworkModel(tuple(graph.sizes.tolist()), graph.scopes, self._limit, sites, **stated.settle(priors))
         return model, dict(zip(sites, tables, strict=True)) | model.fixed
 
-    def _stated_values(self) -> tuple[Schema, NetworkModel, Sites]:
+    def _stated_values(self) -> tuple[Schema, NetworkModel | HybridModel, Sites]:
         statement = self._statement()
-        lacking = [node for node in statement.parents if node not in statement.states]
+        gaussian = self._gaussian(None) if statement.parents else ()
+        lacking = [node for node in statement.parents if node not in statement.states and node not in gaussian]
         if statement.parents and not lacking:
-            schema = node_schema(statement.parents, statement.states, None)
+            schema = node_schema(statement.parents, statement.states, None, gaussian=gaussian)
             model, values = self._build(statement, schema, self._stated(MAP()))
-            if not (lacking := [node for node in schema.names if np.isnan(values[f"probs_{node}"]).any()]):
+            unknown = {site.partition("_")[2] for site, value in values.items() if np.isnan(value).any()}
+            if not (lacking := [node for node in schema.names if str(node) in unknown]):
                 return schema, model, values
         raise NotFittedError(
             f"This BayesianNetwork is not fitted yet, and has no full table for {listing(lacking) or 'any node'}. "
@@ -438,10 +415,14 @@ class BayesianNetwork(GraphicalModel[NetworkModel], Merging[NetworkModel]):
 
     def _check_merge(self, other: Self) -> None:
         completed = all(own._past().expected is not None for own in (self, other))
-        if completed and any(
-            Nodes(own._fitted.model, own._past().statistics).is_symmetric(True) for own in (self, other)
-        ):
+        if completed and any(_has_unnamed_states(own._fitted.model, own._past().statistics) for own in (self, other)):
             raise InputError(
                 "Each network has named the states of its hidden nodes in its own way, so their counts cannot be "
                 "added. Tell the states apart with tables or beliefs, or use partial_fit."
             )
+
+
+def _has_unnamed_states(model: NetworkModel | HybridModel, statistics: Any) -> bool:
+    if isinstance(model, HybridModel):
+        return not statistics.columns.count.all()
+    return Nodes(model, statistics).is_symmetric(True)

@@ -273,7 +273,8 @@ class MarkovRandomField(GraphicalModel[FieldModel]):
         -------
         MarkovRandomField
         """
-        network = read_network(path, normalize)
+        if (network := read_network(path, normalize)).regressions:
+            raise InputError("{path} holds Gaussian nodes, and a field has none.", cause="format", path=str(path))
         states = {node: list(own) for node, own in network.states.items()}
         arguments.setdefault("states", states)
         return cls.from_factors(network.factors, **arguments)

@@ -26,7 +26,7 @@ LAYERS = {
         "shared",
         "effects",
         "generative discriminative graphs",
-        "multilevel",
+        "multilevel hybrid_network",
         "*",
         "boosting structure",
         "saving",

@@ -8,23 +8,26 @@ from pgm.core.errors import InputError
 from pgm.core.records import Array, Sites
 from pgm.core.schema import Schema
 from pgm.core.sources import Rows
+from pgm.core.wording import Message
 from pgm.inference import GAP, CodedRows, Data, FactorGraph, Scopes, TableSets, codes_of, distinct_rows, pad_data
 
 from ..shared.definition import Axes, Definition
 from ..shared.estimator import Encoding
 from ..shared.fitted import Fit, Posed
 from ..shared.readers import Reader
-from .node_states import encode_table
+from .node_states import encode_nodes
+
+IF_TOO_LARGE = Message("Raise {@max_table_size}, or remove edges.")
 
 
 class NodeReader(Reader):
-    """A column for each node, with its state's position or NaN."""
+    """A column for each node, with its state's position, its value or NaN."""
 
     def encode(self, encoding: Encoding, rows: Rows) -> Data:
         if rows.y is not None:
             template = "{owner} takes no y. Put every node in {@X} as a column."
             raise InputError(template, cause="idle argument", argument="y", owner=self.owner)
-        return _as_data(encode_table(encoding.schema, rows.table), rows.weight)
+        return Data(encode_nodes(encoding.schema, rows.table), None, rows.weight)
 
 
 class GraphDefinition(Definition):
@@ -71,21 +74,22 @@ class GraphDefinition(Definition):
 
     def padded(self, data: Data) -> Data:
         """A row costs a whole elimination here, so equal rows are joined, and few are padded less than elsewhere."""
-        data = _as_data(*distinct_rows(codes_of(data.X), data.weight))
+        codes, weight = distinct_rows(codes_of(data.X), data.weight)
+        data = Data(np.where(codes == GAP, np.nan, codes).T, None, weight)
         n_rows, width = data.X.shape
         if n_rows > 1024:
             return super().padded(data)
         return self.inputs(pad_data(data, max(1 << (n_rows - 1).bit_length(), 64 * (width <= 256))))
 
     def axes(self, fit: Fit[Self]) -> Axes:
-        schema, names = fit.encoding.schema, _variable_names(fit.encoding.schema)
+        schema, names = fit.encoding.schema, variable_names(fit.encoding.schema)
         dims = {site: [f"{names[j]}_state" for j in scope] for site, scope in self.site_scopes.items()}
         coords = {f"{name}_state": schema.levels[j] for j, name in enumerate(names)}
         levels = {name: schema.levels[j] for j, name in enumerate(names)}
         return Axes({**dims, **dict.fromkeys(names, ("row",))}, {**coords}, {**levels})
 
     def observed(self, fit: Fit[Self], data: Data) -> Sites:
-        columns = zip(_variable_names(fit.encoding.schema), data.X.T, strict=True)
+        columns = zip(variable_names(fit.encoding.schema), data.X.T, strict=True)
         return {name: column for name, column in columns if not np.isnan(column).all()}
 
     def pointwise(self, posed: Posed[Self], data: Data, draws: Sites) -> np.ndarray:
@@ -93,13 +97,8 @@ class GraphDefinition(Definition):
 
     def replicate(self, posed: Posed[Self], data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
         codes = self.sets(draws).simulate(len(data.weight), rng)
-        return dict(zip(_variable_names(posed.encoding.schema), codes, strict=True))
+        return dict(zip(variable_names(posed.encoding.schema), codes, strict=True))
 
 
-def _as_data(codes: np.ndarray, weight: np.ndarray) -> Data:
-    """The reverse of ``codes_of``."""
-    return Data(np.where(codes == GAP, np.nan, codes).T, None, weight)
-
-
-def _variable_names(schema: Schema) -> list[str]:
+def variable_names(schema: Schema) -> list[str]:
     return [f"{node}_" if node in ("chain", "draw", "row") else str(node) for node in schema.names]

@@ -19,7 +19,7 @@ from pgm.core.tables import Table
 from pgm.core.types import TableLike
 from pgm.inference import Result, Scopes
 from pgm.io.drawing import Drawing
-from pgm.io.networks import Network, write_network
+from pgm.io.networks import write_network
 from pgm.io.paths import PathLike
 from pgm.io.pictures import write_picture
 
@@ -29,6 +29,11 @@ from ..shared.fingerprint import Fingerprint
 from ..shared.fitted import Fit
 from ..shared.program import ProgramEstimator
 from .definition import GraphDefinition, NodeReader
+from .graph_picture import read_strengths
+from .hybrid_definition import HybridDefinition
+from .hybrid_questions import HybridQuestion
+from .hybrid_rows import HybridRowQuestions
+from .network_files import network_of
 from .node_states import Assignment, decode_table, has_known_states, node_at
 from .queries import Question
 from .row_queries import RowQuestions
@@ -36,7 +41,7 @@ from .row_queries import RowQuestions
 if TYPE_CHECKING:
     import xarray
 
-G = TypeVar("G", bound=GraphDefinition)
+G = TypeVar("G", bound=GraphDefinition | HybridDefinition)
 
 _MOST_PRIOR_VALUES = 2 * 10**7  # in the draws behind ``sample_prior``
 
@@ -58,9 +63,9 @@ class GraphicalModel(ProgramEstimator[G]):
 
     @property
     def states_(self) -> dict[Hashable, list[Hashable]]:
-        """Each node to its states, in the order of its table."""
+        """Each discrete node to its states, in the order of its table."""
         schema = self._fitted.encoding.schema
-        return {node: list(schema.levels[j]) for j, node in enumerate(schema.names)}
+        return {schema.names[j]: list(own) for j, own in sorted(schema.levels.items())}
 
     @in_float64
     def query(
@@ -80,11 +85,11 @@ class GraphicalModel(ProgramEstimator[G]):
         variable : node, or list of nodes
             A list gives their joint distribution.
         evidence : dict, optional
-            Node to its observed state.
+            Node to its observed state or value.
         do : dict, optional
             Node of a network to the state that an intervention sets, which cuts it off from its parents.
         approximate : bool
-            Sample instead of eliminating.
+            Sample instead of eliminating. A network in which a discrete node has a Gaussian parent needs it.
         num_samples : int, optional
             Samples for an approximate answer: by default 20,000 from a network and 4,000 from a field.
         random_state : int or Generator, optional
@@ -93,7 +98,8 @@ class GraphicalModel(ProgramEstimator[G]):
         Returns
         -------
         Series of shape (states,)
-            If approximate, its ``attrs["mcse"]`` maps each state to the Monte Carlo standard error.
+            For a Gaussian node: ``mean``, ``sd``, and ``low`` and ``high``, between which 90% lie. If approximate,
+            its ``attrs["mcse"]`` maps each entry to the Monte Carlo standard error.
         """
         return self._question(evidence, do, approximate, num_samples, random_state).joint(variable)
 
@@ -105,7 +111,7 @@ class GraphicalModel(ProgramEstimator[G]):
         do: Assignment = None,
         prob: float = 0.9,
     ) -> pd.DataFrame:
-        """Equal-tailed posterior intervals for the probabilities that :meth:`query` gives.
+        """Equal-tailed posterior intervals for the probabilities that :meth:`query` gives, or for its ``mean``.
 
         Parameters
         ----------
@@ -120,8 +126,7 @@ class GraphicalModel(ProgramEstimator[G]):
             The columns are ``low`` and ``high``.
         """
         fit, levels = self._posterior("query_interval"), tails(prob)
-        question = Question.of(fit.encoding.schema, fit.model.sets(fit.result.flat()), evidence, do)
-        return question.interval(variable, levels)
+        return interval(asked(fit, evidence, do, by_draw=True).by_draw(variable), levels)
 
     @in_float64
     def marginals(
@@ -216,10 +221,15 @@ class GraphicalModel(ProgramEstimator[G]):
         Returns
         -------
         DataFrame
-            A row ``node[state]`` for each state, whose ``mean`` is its probability. ``low`` and ``high`` are NaN.
+            A row ``node[state]`` for each state, whose ``mean`` is its probability, and ``low`` and ``high`` NaN. A
+            Gaussian node has one row, with the range of 90% of its values.
         """
-        shares = {f"{node}[{state}]": p for node, own in self.marginals(given).items() for state, p in own.items()}
-        return pd.DataFrame({"mean": shares, "low": np.nan, "high": np.nan})
+        discrete, rows = self.states_, dict[str, Any]()
+        for node, own in self.marginals(given).items():
+            rows |= (
+                {f"{node}[{s}]": {"mean": p} for s, p in own.items()} if node in discrete else {str(node): dict(own)}
+            )
+        return pd.DataFrame(list(rows.values()), list(rows), ["mean", "low", "high"], float)
 
     @row_wise
     def predict_proba(self, X: TableLike, target: Hashable) -> pd.DataFrame:
@@ -236,11 +246,11 @@ class GraphicalModel(ProgramEstimator[G]):
         -------
         DataFrame of shape (rows, states)
         """
-        return RowQuestions(self._fitted, self._table(X), target).probabilities()
+        return _about_rows(self._fitted, self._table(X), target).probabilities()
 
     @row_wise
     def predict(self, X: TableLike, target: Hashable) -> np.ndarray:
-        """The most probable state of a node given each row.
+        """The most probable state of a node given each row, or the mean of a Gaussian one.
 
         Parameters
         ----------
@@ -251,12 +261,11 @@ class GraphicalModel(ProgramEstimator[G]):
         -------
         ndarray of shape (rows,)
         """
-        probs = self.predict_proba(X, target)
-        return probs.columns.to_numpy()[probs.to_numpy().argmax(1)]
+        return _about_rows(self._fitted, self._table(X), target).best()
 
     @row_wise
     def predict_interval(self, X: TableLike, target: Hashable, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Equal-tailed posterior intervals for :meth:`predict_proba`.
+        """Equal-tailed posterior intervals for :meth:`predict_proba`, or for the mean of a Gaussian node.
 
         Parameters
         ----------
@@ -267,9 +276,9 @@ class GraphicalModel(ProgramEstimator[G]):
 
         Returns
         -------
-        low, high : ndarray of shape (rows, states)
+        low, high : ndarray of shape (rows, states), or (rows,)
         """
-        return RowQuestions(self._posterior("predict_interval"), self._table(X), target).interval(tails(prob))
+        return _about_rows(self._posterior("predict_interval"), self._table(X), target).interval(tails(prob))
 
     @in_float64
     def predict_draws(self, X: TableLike, target: Hashable) -> "xarray.DataArray":
@@ -283,8 +292,9 @@ class GraphicalModel(ProgramEstimator[G]):
         Returns
         -------
         DataArray of shape (chain, draw, row, state)
+            A Gaussian node's mean has no axis of states.
         """
-        return RowQuestions(self._posterior("predict_draws"), self._table(X), target).draws()
+        return _about_rows(self._posterior("predict_draws"), self._table(X), target).draws()
 
     @row_wise
     def score_samples(self, X: TableLike) -> np.ndarray:
@@ -299,7 +309,7 @@ class GraphicalModel(ProgramEstimator[G]):
         -------
         ndarray of shape (rows,)
         """
-        return RowQuestions(self._fitted, self._table(X)).log_probabilities()
+        return _about_rows(self._fitted, self._table(X)).log_probabilities()
 
     def score(self, X: TableLike, y: None = None) -> float:
         """The mean of :meth:`score_samples`.
@@ -321,7 +331,7 @@ class GraphicalModel(ProgramEstimator[G]):
     def impute(
         self, X: TableLike, *, draws: int | None = None, random_state: Seed = None
     ) -> pd.DataFrame | np.ndarray | list[pd.DataFrame | np.ndarray]:
-        """Set each gap to its most probable state given the rest of its row.
+        """Set each gap to its most probable state, or its mean, given the rest of its row.
 
         Where those states are impossible together, the row gets its most probable explanation instead.
 
@@ -338,7 +348,7 @@ class GraphicalModel(ProgramEstimator[G]):
         -------
         DataFrame or ndarray of the shape of X, or a list of ``draws`` of them
         """
-        rows, rng = RowQuestions(self._fitted, self._table(X)), self._rng(random_state)
+        rows, rng = _about_rows(self._fitted, self._table(X)), self._rng(random_state)
         return rows.filled() if draws is None else rows.filled_at_random(check_count("draws", draws), rng)
 
     def markov_blanket(self, node: Hashable) -> list[Hashable]:
@@ -363,19 +373,21 @@ class GraphicalModel(ProgramEstimator[G]):
         Parameters
         ----------
         path : str or Path
-            Its suffix names the format: .bif, .xml, .net, .xdsl or .uai, and .gz after any.
+            Its suffix names the format: .bif, .xml, .net, .xdsl or .uai; .json for Gaussian nodes; and .gz after any.
         numbered : bool
             Write nodes and states as their positions, as UAI needs. A name that the format cannot hold is refused.
         """
-        schema, graph = (fit := self._fitted).encoding.schema, fit.model.graph
-        names = range(len(schema.names)) if numbered else schema.names
-        states = {names[j]: tuple(range(len(own))) if numbered else own for j, own in schema.levels.items()}
-        scopes = [tuple(names[j] for j in scope) for scope in graph.scopes]
-        write_network(path, Network(states, list(zip(scopes, fit.model.factors(fit), strict=True)), graph.directed))
+        write_network(path, network_of(self._fitted, numbered))
 
     @in_float64
     def draw(
-        self, evidence: Assignment = None, do: Assignment = None, *, path: PathLike | None = None, **sampling: Any
+        self,
+        evidence: Assignment = None,
+        do: Assignment = None,
+        *,
+        path: PathLike | None = None,
+        confidence: pd.DataFrame | None = None,
+        **sampling: Any,
     ) -> Drawing:
         """A picture of the graph with each node's marginal.
 
@@ -385,13 +397,17 @@ class GraphicalModel(ProgramEstimator[G]):
             As for :meth:`marginals`.
         path : str or Path, optional
             A file to which it is also written: PNG, PDF, JPEG or EPS if its suffix says so, and otherwise SVG.
+        confidence : DataFrame, optional
+            From :func:`pgm.edge_confidence`. Each edge is as thick as its ``strength``, and thinnest without a row.
 
         Returns
         -------
         str
             SVG text, which a notebook shows as a picture.
         """
-        drawing = self._question(evidence, do, **sampling).drawing()
+        drawing = self._question(evidence, do, **sampling).drawing(
+            read_strengths(self._fitted.encoding.schema, confidence)
+        )
         if path is not None:
             write_picture(drawing, path)
         return drawing
@@ -440,15 +456,33 @@ class GraphicalModel(ProgramEstimator[G]):
         approximate: bool = False,
         num_samples: int | None = None,
         random_state: Seed = None,
-    ) -> Question:
-        fit = self._fitted
-        question = Question.of(fit.encoding.schema, fit.model.predictive(fit), evidence, do)
-        return question.sampled(approximate, num_samples, lambda: self._rng(random_state))
+    ) -> Question | HybridQuestion:
+        return asked(self._fitted, evidence, do).sampled(approximate, num_samples, lambda: self._rng(random_state))
 
     def _sample_prior(self, problem: Problem[G], n: int, rng: np.random.Generator) -> pd.DataFrame:
-        model, size = problem.model, sum(math.prod(prior.shape()) for prior in problem.model.priors.values())
-        sets = model.sets(model.draw_prior(problem, problem.data, min(n, _MOST_PRIOR_VALUES // size + 1), rng))
-        return decode_table(problem.encoding.schema, sets.draw(sets.blank(), np.arange(n) % len(sets.logs), rng))
+        model: Any = problem.model
+        count = min(n, _MOST_PRIOR_VALUES // sum(math.prod(prior.shape()) for prior in model.priors.values()) + 1)
+        sets, picks = model.sets(model.draw_prior(problem, problem.data, count, rng)), np.arange(n) % count
+        if isinstance(model, HybridDefinition):
+            rows = sets.graph.forward(sets.values, np.full((n, len(model.sizes)), np.nan), picks, rng)[0]
+            return decode_table(problem.encoding.schema, rows.T)
+        return decode_table(problem.encoding.schema, sets.draw(sets.blank(), picks, rng))
 
     def _has_known_states(self, table: Table) -> np.ndarray:
         return has_known_states(self._fitted.encoding.schema, table)
+
+
+def asked(fit: Fit, evidence: Assignment, do: Assignment, by_draw: bool = False) -> Question | HybridQuestion:
+    """Unless the draws are wanted one by one, discrete nodes may have one set of tables that stands for them all."""
+    schema, model = fit.encoding.schema, fit.model
+    if isinstance(model, HybridDefinition):
+        return HybridQuestion.of(schema, model.sets(fit.result.flat()), evidence, do)
+    return Question.of(schema, model.sets(fit.result.flat()) if by_draw else model.predictive(fit), evidence, do)
+
+
+def interval(by_draw: pd.DataFrame, levels: tuple[float, float]) -> pd.DataFrame:
+    return pd.DataFrame(np.nanquantile(by_draw, levels, axis=1).T, by_draw.index, ["low", "high"])
+
+
+def _about_rows(fit: Fit, table: Table, *target: Hashable) -> RowQuestions | HybridRowQuestions:
+    return (HybridRowQuestions if isinstance(fit.model, HybridDefinition) else RowQuestions)(fit, table, *target)

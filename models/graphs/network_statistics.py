@@ -43,12 +43,18 @@ class TableCounts(Record):
 class NetworkReader(NodeReader, SummingReader):
     statement: Statement
     beliefs: tuple[Proportions, ...]
+    gaussian: tuple[Hashable, ...]
 
     def columns(self, rows: Rows, past: Digest | None, is_whole: bool) -> Encoding:
         known = {past.encoding.schema.names[j]: own for j, own in past.encoding.schema.levels.items()} if past else {}
-        named, states, tables = self.statement
-        others = past.encoding.schema.names if past else () if tables else free_columns(rows.table, list(named))
-        return Encoding(node_schema([*named, *others], states, rows.table, None if is_whole else known))
+        named, is_closed = list(self.statement.parents), self.statement.is_closed
+        nodes = [
+            *named,
+            *(past.encoding.schema.names if past else () if is_closed else free_columns(rows.table, named)),
+        ]
+        return Encoding(
+            node_schema(nodes, self.statement.states, rows.table, None if is_whole else known, self.gaussian)
+        )
 
     def collect(self, encoding: Encoding, data: Data) -> TableCounts:
         graph, codes = self._graph(encoding), codes_of(data.X)
@@ -75,7 +81,7 @@ class NetworkReader(NodeReader, SummingReader):
         """A state that a belief or a table names exists before its first row."""
         schema = digest.encoding.schema
         for node, states, by in self._named_states():
-            if node in self.statement.states or (j := node_at(schema, node)) in schema.dtypes:
+            if node in self.statement.states or (j := node_at(schema, node)) in schema.dtypes or j not in schema.levels:
                 continue
             known = schema.levels[j]
             schema = with_levels(schema, j, spelled_as(known, states))
@@ -114,7 +120,7 @@ def graph_of(schema: Schema, scopes: Scopes) -> FactorGraph:
 def check_joined_states(schema: Schema, statement: Statement) -> None:
     """What no chunk of the rows could tell on its own."""
     for j, node in enumerate(schema.names):
-        if node not in statement.states and j not in schema.dtypes:
+        if node not in statement.states and j in schema.levels and j not in schema.dtypes:
             check_discrete(node, states := schema.levels[j])
             words = [state for state in states if isinstance(state, str)]
             if twice := set(words) - set(spelled_as([state for state in states if not isinstance(state, str)], words)):

@@ -25,28 +25,39 @@ PlainTable: TypeAlias = np.ndarray | dict[tuple[Hashable, ...], object]  # a dic
 
 
 class Statement(NamedTuple):
-    """The arguments of a network. ``states`` includes those that the tables imply."""
+    """The arguments of a network. ``states`` includes those that the tables imply.
+
+    ``regressions`` are the tables of Gaussian nodes.
+    """
 
     parents: dict[Hashable, list[Hashable]]
     states: States
     tables: dict[Hashable, PlainTable]
+    regressions: dict[Hashable, Mapping]
 
     @classmethod
     def read(cls, edges: object, declared: object, given: TablesLike) -> "Statement":
         if given is not None and not isinstance(given, Mapping):
             raise invalid("tables", "a dict of node to its table", given)
         states, edges = read_states(declared), read_scopes("edges", edges)
-        parents: dict[Hashable, list[Hashable]] = {node: [] for node in itertools.chain(states, *edges)}
+        given = {plain(node): table for node, table in (given or {}).items()}
+        regressions = {
+            node: table
+            for node, table in given.items()
+            if isinstance(table, Mapping) and {"intercept", "sigma"} <= table.keys() and node not in states
+        }
+        parents: dict[Hashable, list[Hashable]] = {node: [] for node in itertools.chain(states, regressions, *edges)}
         for parent, child in edges:
             if parent in parents[child]:
                 raise refusal("edges", f"The edge {parent} -> {child} is given twice.", child)
             parents[child].append(parent)
-        given = {plain(node): table for node, table in (given or {}).items()}
         if edges and (strays := [node for node in given if node not in parents]):
             nodes = f"The nodes are {listing(parents, 40)}; list a node without edges in states."
             raise _refusal(strays[0], f"tables names {listing(strays)}, which no edge does. {nodes}")
         parents |= {node: [] for node in given if node not in parents}
-        tables = {node: _plain_table(node, parents[node], table) for node, table in given.items()}
+        tables = {
+            node: _plain_table(node, parents[node], table) for node, table in given.items() if node not in regressions
+        }
         for node in parents_first(parents):
             if node in tables:
                 states = _implied_states(node, parents[node], tables[node]) | states
@@ -55,7 +66,12 @@ class Statement(NamedTuple):
                 raise _refusal(
                     node, f"tables[{node!r}] is an array, so list the states of {listing(unnamed)} in states."
                 )
-        return cls(parents, states, tables)
+        return cls(parents, states, tables, regressions)
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether a column that it does not name is no node."""
+        return bool(self.tables or self.regressions)
 
     def scopes(self, schema: Schema) -> Scopes:
         place = {node: j for j, node in enumerate(schema.names)}

@@ -2,8 +2,8 @@
 
 import numbers
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TypeAlias, TypeGuard
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from pgm.core.arguments import check_count, invalid
 from pgm.core.errors import InputError, listing, plain, warn
 from pgm.core.levels import UNKNOWN, factorize, level_codes, sorted_levels, warn_if_read_as_gap
-from pgm.core.schema import Schema
+from pgm.core.schema import Schema, as_number, numeric_column
 from pgm.core.tables import Table, is_sparse
 from pgm.core.wording import Message, sentences
 from pgm.inference import GAP
@@ -71,7 +71,11 @@ def state_names(name: str, states: object) -> tuple[Hashable, ...]:
 
 
 def node_schema(
-    nodes: Iterable[Hashable], declared: States, table: Table | None, known: States | None = None
+    nodes: Iterable[Hashable],
+    declared: States,
+    table: Table | None,
+    known: States | None = None,
+    gaussian: Collection[Hashable] = (),
 ) -> Schema:
     """States that are not declared come from the data.
 
@@ -82,8 +86,9 @@ def node_schema(
         raise InputError("The graph has no node. Give edges or states.")
     if len(set(map(str, names))) < len(names):
         raise InputError(f"The nodes {listing(names)} are not distinct as text. Rename one.")
-    columns = {} if table is None else _columns(names, table, quiet=True)
-    for j, node in enumerate(names):
+    columns = {} if table is None else node_columns(names, table, quiet=True)
+    is_gaussian = [node in gaussian for node in names]
+    for j, node in ((j, node) for j, node in enumerate(names) if not is_gaussian[j]):
         column = table.column(columns[j]) if table and j in columns and _has_types(table, node, declared) else None
         if column is not None and isinstance(column.dtype, pd.CategoricalDtype):
             dtypes[j] = "ordered" if column.dtype.ordered else "category"
@@ -97,11 +102,14 @@ def node_schema(
             )
         else:
             levels[j] = found
-    return Schema(names, np.full(len(names), "category"), levels, dtypes, "frame")
+    return Schema(names, np.where(is_gaussian, "real", "category"), levels, dtypes, "frame")
 
 
 def never_observed(node: Hashable) -> Message:
-    template = "Node {column!r} is never observed, so it has no states. If it is hidden, list them in states."
+    template = (
+        "Node {column!r} is never observed, so it has no states. If it is hidden, list them in states, or name it in "
+        "families as 'gaussian'."
+    )
     return Message(template, "hidden node", column=node)
 
 
@@ -156,29 +164,53 @@ def state_code(node: Hashable, states: Sequence[Hashable], value: object, where:
     raise InputError(sentences([unknown, _BIN_IT]) if continuous else unknown)
 
 
-def encode_assignment(schema: Schema, name: str, values: object) -> dict[int, int]:
-    """Evidence or interventions, as node position to code. ``None`` and NaN leave a node unobserved."""
+def encode_assignment(schema: Schema, name: str, values: object) -> dict[int, Any]:
+    """Evidence or interventions, as node position to code or number. ``None`` and NaN leave a node unobserved."""
     if values is not None and not isinstance(values, Mapping | pd.Series):
         raise invalid(name, "a dict of node to state", values)
-    known, codes = {node: j for j, node in enumerate(schema.names)}, {}
+    known, codes = {node: j for j, node in enumerate(schema.names)}, dict[int, Any]()
     for node, value in () if values is None else values.items():
         j = known[node] if node in known else node_at(schema, node)
         if pd.isna(value) is not True:
-            codes[j] = state_code(node, schema.levels[j], value)
+            codes[j] = state_code(node, schema.levels[j], value) if j in schema.levels else _measurement(node, value)
     return codes
 
 
+def encode_roles(schema: Schema, evidence: object, do: object) -> tuple[dict[int, Any], dict[int, Any]]:
+    seen, forced = encode_assignment(schema, "evidence", evidence), encode_assignment(schema, "do", do)
+    if both := [schema.names[j] for j in seen.keys() & forced.keys()]:
+        template = "Node {nodes} is in both evidence and do. Keep one."
+        raise InputError(template, cause="node in two roles", nodes=listing(both), column=both[0])
+    return seen, forced
+
+
+def encode_nodes(schema: Schema, table: Table, skip: int | None = None) -> np.ndarray:
+    """Shape (rows, nodes), with a state's position, a measurement, or NaN."""
+    codes = encode_table(schema, table, skip)
+    X = np.where(codes == GAP, np.nan, codes).T
+    for j, source in node_columns(schema.names, table, True, skip).items():
+        if j not in schema.levels:
+            X[:, j] = numeric_column(table, table.column(source), schema.names[j])
+            if np.isinf(X[:, j]).any():
+                check_discrete(schema.names[j], [np.inf])
+    return X
+
+
 def encode_table(schema: Schema, table: Table, skip: int | None = None) -> np.ndarray:
-    """Codes of shape (nodes, rows). A node without a column is a gap in every row."""
-    columns = _columns(schema.names, table, skip=skip)
+    """Codes of shape (nodes, rows). A node without a column is a gap in every row, as is a Gaussian one."""
+    columns = node_columns(schema.names, table, skip=skip)
     codes = np.full((len(schema.names), len(table)), GAP)
-    if isinstance(table.values, np.ndarray) and len(shared := set(schema.levels.values())) == 1:
+    if isinstance(table.values, np.ndarray) and len(shared := {schema.levels.get(j) for j in range(len(codes))}) == 1:
         # An image has too many columns to take one by one.
         values, states = table.values[:, list(columns.values())].T, shared.pop()
-        if states == tuple(range(len(states))) and (np.isin(values, range(len(states))) | np.isnan(values)).all():
+        if (
+            states
+            and states == tuple(range(len(states)))
+            and (np.isin(values, range(len(states))) | np.isnan(values)).all()
+        ):
             codes[list(columns)] = np.fmax(values, np.int64(GAP))  # an image's own type may be unsigned
             return codes
-    for j, source in columns.items():
+    for j, source in ((j, source) for j, source in columns.items() if j in schema.levels):
         node, states = schema.names[j], schema.levels[j]
         found, seen = _distinct(table.column(source), node)
         known = {state: code for code, state in enumerate(states)}
@@ -195,28 +227,37 @@ def encode_table(schema: Schema, table: Table, skip: int | None = None) -> np.nd
 def has_known_states(schema: Schema, table: Table) -> np.ndarray:
     """For each row, whether every cell is a gap or a state of its node."""
     known = np.ones(len(table), bool)
-    for j, source in _columns(schema.names, table, quiet=True).items():
-        found, seen = _distinct(table.column(source), schema.names[j])
-        known &= np.array([*(_code_of(schema.levels[j], plain(value)) is not None for value in seen), True])[found]
+    for j, source in node_columns(schema.names, table, quiet=True).items():
+        if j in schema.levels:
+            found, seen = _distinct(table.column(source), schema.names[j])
+            known &= np.array([*(_code_of(schema.levels[j], plain(value)) is not None for value in seen), True])[found]
     return known
 
 
 def decode_table(schema: Schema, codes: np.ndarray) -> pd.DataFrame:
-    if not schema.dtypes and len(codes) > 1000 and len(set(map(repr, schema.levels.values()))) == 1:
+    if (
+        not schema.dtypes
+        and codes.dtype.kind != "f"
+        and len(codes) > 1000
+        and len(set(map(repr, schema.levels.values()))) == 1
+    ):
         return pd.DataFrame(flat_index(schema.levels[0]).to_numpy()[codes.T], columns=flat_index(schema.names))
     columns = {j: schema.decode_column(j, own) for j, own in enumerate(codes)}
     return pd.DataFrame(columns).set_axis(flat_index(schema.names), axis=1)
 
 
-def with_gaps_filled(schema: Schema, table: Table, codes: np.ndarray, filled: np.ndarray) -> pd.DataFrame | np.ndarray:
-    """The user's table, with each new value spelled as the others in its column are."""
+def with_gaps_filled(schema: Schema, table: Table, gaps: np.ndarray, filled: np.ndarray) -> pd.DataFrame | np.ndarray:
+    """The user's table, with each new value spelled as the others in its column are. Nodes are on the first axis."""
     frame = pd.DataFrame(table.values.toarray() if is_sparse(table.values) else table.values, copy=True)
-    for j, source in _columns(schema.names, table, quiet=True).items():
-        if (gaps := codes[j] == GAP).any():
-            column, states = table.column(source), schema.levels[j]
-            _, seen = _distinct(column, schema.names[j])
-            spellings = flat_index([_like(state, seen) for state in states]).to_numpy(object)
-            frame.isetitem(source, filled_column(column, gaps, spellings[filled[j, gaps]]))
+    for j, source in node_columns(schema.names, table, quiet=True).items():
+        if gaps[j].any():
+            column, values = table.column(source), filled[j, gaps[j]]
+            if j in schema.levels:
+                _, seen = _distinct(column, schema.names[j])
+                values = flat_index([_like(state, seen) for state in schema.levels[j]]).to_numpy(object)[
+                    values.astype(int)
+                ]
+            frame.isetitem(source, filled_column(column, gaps[j], values))
     return frame if table.form == "frame" else frame.to_numpy(copy=True)
 
 
@@ -236,7 +277,9 @@ def conditional_frame(schema: Schema, scope: tuple[int, ...], table: np.ndarray)
     return pd.DataFrame(table.reshape(-1, table.shape[-1]), index=index, columns=state_index(schema, scope[-1:]))
 
 
-def _columns(nodes: tuple[Hashable, ...], table: Table, quiet: bool = False, skip: int | None = None) -> dict[int, int]:
+def node_columns(
+    nodes: tuple[Hashable, ...], table: Table, quiet: bool = False, skip: int | None = None
+) -> dict[int, int]:
     """Node position to column position."""
     if table.form != "frame" and not (set(map(str, table.names)) <= set(map(str, nodes))):
         if len(table.names) != len(nodes):
@@ -270,6 +313,13 @@ def _columns(nodes: tuple[Hashable, ...], table: Table, quiet: bool = False, ski
             "and counts as unobserved. Rename the column if it is misspelt, or else drop it."
         )
     return {j: source for j, source in columns.items() if j != skip}
+
+
+def _measurement(node: Hashable, value: object) -> float:
+    if isinstance(value, bool | np.bool_) or not np.isfinite(number := as_number(value)):
+        template = "Node {column!r} is Gaussian, so its value must be a finite number, not {value!r}."
+        raise InputError(template, cause="wrong type", column=node, value=value)
+    return number
 
 
 def _code_of(states: Sequence[Hashable], value: object) -> int | None:

@@ -1,7 +1,7 @@
 """The questions that a network or a field answers about one row of evidence."""
 
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,12 @@ from pgm.core.errors import InputError, listing
 from pgm.core.memory import check_fits
 from pgm.core.schema import Schema
 from pgm.inference import GAP, Sampler, TableSets, shares_of
-from pgm.io.drawing import Card, Drawing, draw_graph
+from pgm.io.drawing import Drawing
 
-from .node_states import Assignment, decode_table, encode_assignment, flat_index, nodes_at, state_index
+from .graph_picture import Strengths, drawn_graph
+from .node_states import Assignment, decode_table, encode_roles, flat_index, nodes_at, state_index
 
-_NETWORK_SAMPLES, _FIELD_SAMPLES = 20_000, 4000
-_MOST_DRAWN = 500  # nodes
+NETWORK_SAMPLES, _FIELD_SAMPLES = 20_000, 4000
 
 
 class Question(NamedTuple):
@@ -31,40 +31,36 @@ class Question(NamedTuple):
 
     @classmethod
     def of(cls, schema: Schema, sets: TableSets, evidence: Assignment, do: Assignment = None) -> "Question":
-        seen, forced = encode_assignment(schema, "evidence", evidence), encode_assignment(schema, "do", do)
+        seen, forced = encode_roles(schema, evidence, do)
         if forced and not sets.graph.directed:
             template = "A field has no causal direction, so do has no meaning. Pass evidence."
             raise InputError(template, cause="idle argument", argument="do")
-        if both := [schema.names[j] for j in seen.keys() & forced.keys()]:
-            template = "Node {nodes} is in both evidence and do. Keep one."
-            raise InputError(template, cause="node in two roles", nodes=listing(both), column=both[0])
         row = sets.blank()
         row[[*seen, *forced], 0] = [*seen.values(), *forced.values()]
         return cls(schema, sets, row, tuple(sorted(forced)))
 
     def sampled(self, approximate: bool, n: int | None, rng: Callable[[], np.random.Generator]) -> "Question":
-        check_choice("approximate", approximate, (False, True))
-        if not approximate:
-            if n is not None:
-                template = "{argument} applies only with {@approximate=True}."
-                raise InputError(template, cause="idle argument", argument="num_samples")
+        if (n := sample_count(approximate, n, NETWORK_SAMPLES if self.sets.graph.directed else _FIELD_SAMPLES)) is None:
             return self
-        usual = _NETWORK_SAMPLES if self.sets.graph.directed else _FIELD_SAMPLES
-        n = usual if n is None else check_count("num_samples", n)
         return self._replace(sampler=Sampler(self.sets, self.row, self.cut, n, rng()))
 
     def joint(self, variable: object) -> pd.Series:
         keep, index = self._kept(variable)
         if self.sampler:
-            return _series(index, *self.sampler.joint(keep))
-        return _series(index, shares_of(self._possible(self.sets.log_joint(self.row, keep, self.cut).ravel())))
+            return probability_series(index, *self.sampler.joint(keep))
+        return probability_series(
+            index, shares_of(self._possible(self.sets.log_joint(self.row, keep, self.cut).ravel()))
+        )
 
-    def interval(self, variable: object, levels: tuple[float, float]) -> pd.DataFrame:
+    def expected(self, variable: object) -> pd.Series:
+        return self.joint(variable)
+
+    def by_draw(self, variable: object) -> pd.DataFrame:
+        """A row for each state and a column for each draw, which is NaN if that draw rules the evidence out."""
         keep, index = self._kept(variable)
         check_fits(3 * len(index) * len(self.sets.logs), "This joint table under every draw", "Ask for fewer nodes.")
         logs = self._possible(self.sets.by_set(self.row, keep, self.cut).reshape(len(index), -1))
-        low, high = np.nanquantile(shares_of(logs), levels, axis=1)
-        return pd.DataFrame({"low": low, "high": high}, index=index)
+        return pd.DataFrame(shares_of(logs), index)
 
     def marginal_arrays(self) -> tuple[np.ndarray, ...]:
         """The probabilities, and their errors if they were sampled, each of shape (nodes, most states)."""
@@ -80,7 +76,7 @@ class Question(NamedTuple):
         distinct = {repr(states): states for states in self.schema.levels.values()}
         indexes = {text: flat_index(states) for text, states in distinct.items()}
         return {
-            node: _series(indexes[repr(states)].rename(node), *(array[j, : len(states)] for array in found))
+            node: probability_series(indexes[repr(states)].rename(node), *(array[j, : len(states)] for array in found))
             for j, node in enumerate(self.schema.names)
             for states in [self.schema.levels[j]]
         }
@@ -98,16 +94,12 @@ class Question(NamedTuple):
         picks = rng.choice(len(logs), n, p=shares_of(logs))
         return decode_table(self.schema, self.sets.draw(self.row, picks, rng, self.cut))
 
-    def drawing(self) -> Drawing:
-        if len(self.row) > _MOST_DRAWN:
-            raise InputError(f"A drawing holds at most {_MOST_DRAWN} nodes, and this graph has {len(self.row):,}.")
-        graph, roles = self.sets.graph, dict.fromkeys(self._observed, "observed") | dict.fromkeys(self.cut, "set")
-        cards = [Card(n, list(own.items()), roles.get(j, "")) for j, (n, own) in enumerate(self.marginals().items())]
-        if graph.directed:
-            edges = [(parent, v) for v, parents in graph.parents.items() for parent in parents if v not in self.cut]
+    def drawing(self, strengths: Strengths) -> Drawing:
+        if (graph := self.sets.graph).directed:
+            edges = [(parent, v) for v, parents in graph.parents.items() for parent in parents]
         else:
             edges = sorted({pair for scope in graph.scopes for pair in itertools.combinations(sorted(scope), 2)})
-        return draw_graph(cards, edges, graph.directed)
+        return drawn_graph(self.schema, self.marginals, self._observed, self.cut, edges, graph.directed, strengths)
 
     @property
     def _observed(self) -> list[int]:
@@ -116,11 +108,7 @@ class Question(NamedTuple):
     def _possible(self, log_mass: np.ndarray) -> np.ndarray:
         if log_mass.max() > -np.inf:
             return log_mass
-        given = [f"{self.schema.names[j]}={self.schema.levels[j][self.row[j, 0]]}" for j in self._observed]
-        if not given:
-            raise InputError("The factors give every state probability 0. Check their zeros.")
-        template = "The evidence has probability 0 under the model: {given}."
-        raise InputError(template, cause="impossible evidence", argument="evidence", given=listing(given))
+        raise impossible(self.schema, {j: self.row[j, 0] for j in self._observed})
 
     def _kept(self, variable: object) -> tuple[tuple[int, ...], pd.Index]:
         keep = nodes_at(self.schema, variable)
@@ -131,8 +119,25 @@ class Question(NamedTuple):
         return keep, state_index(self.schema, keep)
 
 
-def _series(index: pd.Index, probs: np.ndarray, mcse: np.ndarray | None = None) -> pd.Series:
+def probability_series(index: pd.Index, probs: np.ndarray, mcse: np.ndarray | None = None) -> pd.Series:
     series = pd.Series(probs, index=index, name="probability")
     if mcse is not None:
         series.attrs["mcse"] = dict(zip(index, mcse.tolist(), strict=True))
     return series
+
+
+def sample_count(approximate: bool, n: int | None, usual: int) -> int | None:
+    """``None`` for an exact answer."""
+    check_choice("approximate", approximate, (False, True))
+    if not approximate and n is not None:
+        template = "{argument} applies only with {@approximate=True}."
+        raise InputError(template, cause="idle argument", argument="num_samples")
+    return None if not approximate else usual if n is None else check_count("num_samples", n)
+
+
+def impossible(schema: Schema, observed: Mapping[int, float]) -> InputError:
+    if not observed:
+        return InputError("The factors give every state probability 0. Check their zeros.")
+    given = [f"{schema.names[j]}={schema.levels[j][int(x)] if j in schema.levels else x}" for j, x in observed.items()]
+    template = "The evidence has probability 0 under the model: {given}."
+    return InputError(template, cause="impossible evidence", argument="evidence", given=listing(given))

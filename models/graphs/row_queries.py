@@ -9,7 +9,7 @@ import pandas as pd
 from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
 from pgm.core.tables import Table
-from pgm.inference import shares_of
+from pgm.inference import GAP, shares_of
 
 from ..shared.fitted import Fit
 from .definition import GraphDefinition
@@ -18,7 +18,7 @@ from .node_states import encode_table, flat_index, node_at, state_index, with_ga
 if TYPE_CHECKING:
     import xarray
 
-_IMPUTING_DRAWS = 256
+IMPUTING_DRAWS = 256
 
 
 class RowQuestions:
@@ -29,8 +29,11 @@ class RowQuestions:
         self.keep = tuple(node_at(self.schema, node) for node in target)
         self.codes = encode_table(self.schema, table, *self.keep)
 
+    def best(self) -> np.ndarray:
+        return likeliest(self.probabilities())
+
     def probabilities(self) -> pd.DataFrame:
-        probs = self._possible(shares_of(self.fit.model.predictive(self.fit).log_joint(self.codes, self.keep)))
+        probs = possible(self.table, shares_of(self.fit.model.predictive(self.fit).log_joint(self.codes, self.keep)))
         return pd.DataFrame(probs.T, index=self.table.index, columns=state_index(self.schema, self.keep))
 
     def interval(self, levels: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +45,7 @@ class RowQuestions:
             return found
 
         low, high = self.fit.model.sets(self.fit.result.flat()).each_row(ends, self.codes, self.keep)
-        return self._possible(low).T, high.T
+        return possible(self.table, low).T, high.T
 
     def draws(self) -> "xarray.DataArray":
         import xarray
@@ -50,7 +53,7 @@ class RowQuestions:
         result, states = self.fit.result, self.schema.levels[self.keep[0]]
         check_fits(3 * len(states) * len(self.table) * result.n_draws, "These draws", "Use predict_interval.")
         probs = shares_of(self.fit.model.sets(result.flat()).by_set(self.codes, self.keep))
-        self._possible(np.fmax.reduce(probs, -1))
+        possible(self.table, np.fmax.reduce(probs, -1))
         coords = {"row": flat_index(self.table.index), "state": flat_index(states)}
         return xarray.DataArray(probs.T.reshape(*result.shape, -1, len(states)), coords, ("chain", "draw", *coords))
 
@@ -61,14 +64,14 @@ class RowQuestions:
     def filled(self) -> pd.DataFrame | np.ndarray:
         sets = self.fit.model.predictive(self.fit)
         log_mass, probs = sets.marginals(self.codes)
-        self._possible(np.where(log_mass > -np.inf, 0, np.nan)[None])
+        possible(self.table, np.where(log_mass > -np.inf, 0, np.nan)[None])
         best = probs.argmax(1)
         for row in np.flatnonzero(sets.log_joint(best) == -np.inf):
             best[:, row] = sets.most_probable(self.codes[:, [row]])[1]
-        return with_gaps_filled(self.schema, self.table, self.codes, best)
+        return with_gaps_filled(self.schema, self.table, self.codes == GAP, best)
 
     def filled_at_random(self, count: int, rng: np.random.Generator) -> list[pd.DataFrame | np.ndarray]:
-        chosen = rng.permutation(self.fit.result.n_draws)[:_IMPUTING_DRAWS]
+        chosen = rng.permutation(self.fit.result.n_draws)[:IMPUTING_DRAWS]
         sets = self.fit.model.sets({site: value[chosen] for site, value in self.fit.result.flat().items()})
         sets = sets.normalized() if len(chosen) > 1 else sets
         # Each row picks a draw by how well it explains the row. Sharing the noise makes the rows of one table
@@ -78,17 +81,24 @@ class RowQuestions:
         def pick(logs: np.ndarray) -> np.ndarray:
             return np.where(logs.max(-1) > -np.inf, [(logs + own).argmax(-1) for own in noise], np.nan)
 
-        picks = self._possible(sets.each_row(pick, self.codes)).astype(int)
-        return [with_gaps_filled(self.schema, self.table, self.codes, sets.draw(self.codes, p, rng)) for p in picks]
+        picks = possible(self.table, sets.each_row(pick, self.codes)).astype(int)
+        return [
+            with_gaps_filled(self.schema, self.table, self.codes == GAP, sets.draw(self.codes, p, rng)) for p in picks
+        ]
 
-    def _possible(self, found: np.ndarray) -> np.ndarray:
-        """An array with the rows on its last axis, unless NaN marks one as impossible."""
-        if (impossible := np.isnan(found[0])).any():
-            raise InputError(
-                "The evidence in {row} has probability 0 under the model{others}. score_samples is minus infinity for "
-                "such rows.",
-                cause="impossible row",
-                row=self.table.row_name(int(impossible.argmax())),
-                others=f", as does that of {impossible.sum() - 1:,} more" if impossible.sum() > 1 else "",
-            )
-        return found
+
+def possible(table: Table, found: np.ndarray) -> np.ndarray:
+    """An array with the rows on its last axis, unless NaN marks one as impossible."""
+    if (impossible := np.isnan(found[0])).any():
+        raise InputError(
+            "The evidence in {row} has probability 0 under the model{others}. score_samples is minus infinity for "
+            "such rows.",
+            cause="impossible row",
+            row=table.row_name(int(impossible.argmax())),
+            others=f", as does that of {impossible.sum() - 1:,} more" if impossible.sum() > 1 else "",
+        )
+    return found
+
+
+def likeliest(probs: pd.DataFrame) -> np.ndarray:
+    return probs.columns.to_numpy()[probs.to_numpy().argmax(1)]

@@ -15,7 +15,7 @@ from pgm.core.targets import read_numbers, read_rows
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import GAP, IMPOSSIBLE, FamilyScores, Mixed, Rules, parents_in
 
-from .node_families import FamiliesLike, gaussian_nodes
+from .node_families import FamiliesLike, gaussian_nodes, glimpses
 from .node_states import StatesLike, encode_table, is_list, node_schema, read_scopes, read_states, refusal
 
 Names = tuple[Hashable, ...]
@@ -89,7 +89,7 @@ def _encoded(table: Table, weight: np.ndarray, families: FamiliesLike, states: S
     names, declared = table.names, read_states(states)
     for node in declared:
         position(node, names, "node")
-    measured = gaussian_nodes(names, families, declared, table)
+    measured = gaussian_nodes(glimpses(table, names, declared), families, declared)
     gaussian = np.array([name in measured for name in names])
     codes, sizes = np.zeros((len(names), len(table)), int), np.zeros(len(names), int)
     values = np.zeros((len(names), len(table) * len(measured[:1])))

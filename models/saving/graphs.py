@@ -1,19 +1,43 @@
 """Bayesian networks and Markov random fields."""
 
+import numpy as np
+
+from pgm.inference import Counts, Moments, Quadratic, Scatter
+
 from ..bayesian_network import NetworkModel
+from ..graphs.hybrid_reader import HybridStatistics
 from ..graphs.network_solvers import NetworkResult
 from ..graphs.network_statistics import TableCounts
+from ..hybrid_network import HybridModel
 from ..markov_field import FieldModel
 from ..shared.fitted import Fit
 from ..shared.streaming import Waiting
-from .common import Values, built, named, read_digest, read_fit, read_waiting, write_digest, write_fit, write_waiting
+from .common import (
+    MOMENTS,
+    Values,
+    named,
+    read_digest,
+    read_fit,
+    read_waiting,
+    write_digest,
+    write_fit,
+    write_waiting,
+)
+
+_HYBRID = ("names", "sizes", "scopes", "center", "spread")
+_BY_KIND: dict[str, tuple[type, tuple[str, ...]]] = {
+    "table": (Counts, ("counts",)),
+    "gaussian": (Scatter, MOMENTS),
+    "logit": (Quadratic, ("count", "origin", "constant", "linear", "curvature")),
+}
 
 
-def write_network(state: Fit[NetworkModel] | Waiting) -> Values:
+def write_network(state: Fit[NetworkModel | HybridModel] | Waiting) -> Values:
     if isinstance(state, Waiting):
         return write_waiting(state, _write_counts)
     model, result = state.model, state.result
-    structure = named(model, "sites", "sizes", "scopes") | {"max_table_size": model.limit}
+    structure = named(model, *_HYBRID if isinstance(model, HybridModel) else ("sites", "sizes", "scopes"))
+    structure |= {"max_table_size": model.limit}
     statistics = state.statistics and _write_counts(state.statistics)
     values = write_fit(state, structure, statistics, result.memory and write_digest(result.memory, _write_counts))
     return values | {"predictive": result.predictive if isinstance(result, NetworkResult) else None}
@@ -23,9 +47,13 @@ def read_network(values: Values) -> Fit | Waiting:
     if "waiting" in values:
         return read_waiting(values, _read_counts)
     own = values["structure"]
-    model = NetworkModel(own["sizes"], own["scopes"], own["max_table_size"], own["sites"])
+    model = (
+        NetworkModel(own["sizes"], own["scopes"], own["max_table_size"], own["sites"])
+        if "sites" in own
+        else HybridModel(limit=own["max_table_size"], **{name: own[name] for name in _HYBRID})
+    )
     memory = values["memory"] and read_digest(values, _read_counts)
-    fit = read_fit(values, model, built(TableCounts, values["statistics"]), memory)
+    fit = read_fit(values, model, values["statistics"] and _read_counts(values["statistics"]), memory)
     if values["predictive"] is None:
         return fit
     return fit.replace(result=NetworkResult(**vars(fit.result), predictive=values["predictive"]))
@@ -43,9 +71,26 @@ def read_field(values: Values) -> Fit:
     return read_fit(values, model, None, None)
 
 
-def _write_counts(statistics: TableCounts) -> Values:
-    return named(statistics, "scopes", "counts", "observed")
+def _write_counts(statistics: TableCounts | HybridStatistics) -> Values:
+    if isinstance(statistics, TableCounts):
+        return named(statistics, "scopes", "counts", "observed")
+    by_node = {name: list(map(_write_node, getattr(statistics, name))) for name in ("nodes", "at_hand")}
+    return by_node | {"columns": named(statistics.columns, *MOMENTS), "gaps": np.asarray(statistics.gaps)}
 
 
-def _read_counts(values: Values) -> TableCounts:
-    return TableCounts(values["scopes"], values["counts"], values["observed"])
+def _write_node(statistics: object) -> Values:
+    return next(
+        {"kind": kind} | named(statistics, *own) for kind, (cls, own) in _BY_KIND.items() if type(statistics) is cls
+    )
+
+
+def _read_counts(values: Values) -> TableCounts | HybridStatistics:
+    if "counts" in values:
+        return TableCounts(values["scopes"], values["counts"], values["observed"])
+    nodes, at_hand = (tuple(map(_read_node, values[name])) for name in ("nodes", "at_hand"))
+    return HybridStatistics(nodes, at_hand, Moments(**values["columns"]), values["gaps"])
+
+
+def _read_node(values: Values) -> object:
+    kind, names = _BY_KIND[values["kind"]]
+    return kind(*(values[name] for name in names))

@@ -4,7 +4,7 @@ The same steps serve rows in memory, a stream, a Dask collection and two merged 
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -49,6 +49,8 @@ Expect = Callable[[Sites], Expectation]
 class Conjugate(Definition):
     """Its results keep their digest as ``memory``. ``expected`` is a digest's, and may be ``None``."""
 
+    keeps_constants: ClassVar[bool] = False  # in its log likelihoods, so that a point fit can report their sum
+
     def log_likelihood(self, statistics: Any, values: Sites) -> Any:
         """Of the complete rows behind the statistics, up to a constant, in either array library."""
         raise NotImplementedError
@@ -85,16 +87,22 @@ class Conjugate(Definition):
     # The steps of a fit.
 
     def fit(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
-        digest = problem.digest
-        if not self.priors.keys() - self.fixed.keys():
-            return super().fit(problem, rng).keeping(digest)
-        if problem.rows.whole is None:
-            return self._fit_digest(problem, rng)
-        result = super().fit(problem, rng)
-        if digest.pending and self.can_complete(problem):  # so that a stream can follow
-            values = {site: value.mean(0) for site, value in result.flat().items()}
-            digest = digest.replace(expected=self.expect(problem, once=True)(values).statistics, pending=0)
-        return result.keeping(digest)
+        digest, is_free, rest = problem.digest, self.priors.keys() - self.fixed.keys(), Expectation()
+        reports = self.keeps_constants and isinstance(problem.settings, PointMethod)
+        if is_free and problem.rows.whole is None:
+            result = self._fit_digest(problem, rng)
+            reports &= not digest.incomplete
+        else:
+            result, follows = super().fit(problem, rng), is_free and self.can_complete(problem)
+            reports &= problem.rows.whole is not None
+            if digest.pending and (follows or reports):
+                rest = self.expect(problem, once=True)({site: own.mean(0) for site, own in result.flat().items()})
+                digest = digest.replace(expected=rest.statistics, pending=0) if follows else digest  # for a stream
+            result = result.keeping(digest)
+        if not reports:
+            return result
+        total = rest.log_likelihood + self.log_likelihood(problem.statistics, result.estimate)
+        return result.saying(log_likelihood=float(total))
 
     def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
         """The generic solvers, on the statistics if the rows are not in memory."""

@@ -64,6 +64,7 @@ def fit(
     ] = None,
     edges: Annotated[Texts, flag("--edge", "PARENT,CHILD", "An edge of a network or field. Repeatable.")] = None,
     learn: Annotated[bool, flag("--learn-structure", None, "Learn a network's edges, besides any --edge.")] = False,
+    confidence: Annotated[Path | None, flag("--confidence", "FILE.csv", "Also write how sure each edge is.")] = None,
     reading: Reading,
 ) -> None:
     """Fit a model to a table, and save it."""
@@ -73,7 +74,16 @@ def fit(
     from .saved import Roles
 
     recipe = Recipe(
-        model, method, settings or [], seed, beliefs, network, edges or [], learn, Terms(formula, family, order, target)
+        model,
+        method,
+        settings or [],
+        seed,
+        beliefs,
+        network,
+        edges or [],
+        learn,
+        Terms(formula, family, order, target),
+        confidence,
     )
     run_fit(recipe, data, Roles(target, sequence, exposure, weight), reading, output, report, force)
 
@@ -150,21 +160,27 @@ def query(
     samples: Annotated[int | None, flag("--samples", "N", "How many samples --approximate takes.")] = None,
     seed: flags.Seed = None,
     drawing: Annotated[Path | None, flag("--draw", "FILE", "Also draw the marginals, as .svg, .png or .pdf.")] = None,
+    confidence: flags.Confidence = None,
+    effect: Annotated[
+        Text, flag("--effect", "NODE=A,B", "Give the effect on VARIABLE of setting B, and not A.")
+    ] = None,
     output: flags.Output = None,
     force: flags.Force = False,
     settings: flags.NetworkSettings = None,
 ) -> None:
-    """Ask a network or field for probabilities given evidence, as CSV."""
+    """Ask a network or field for probabilities, means or effects, as CSV."""
     from .outputs import check_outputs, write_csv
     from .querying import Query
     from .saved import open_model
 
-    check_outputs([output, drawing], [network], force)
+    check_outputs([output, drawing], [network, confidence], force)
     sampling = {"approximate": approximate, "num_samples": samples, "random_state": seed}
     asked = Query(open_model(network, settings), evidence, do, sampling)
-    answer = (asked.most_probable if best else asked.probabilities)(variables or [], interval)
-    if drawing:
-        asked.draw(drawing)
+    if effect is not None:
+        answer = asked.effect(variables or [], effect, interval, best)
+    else:
+        answer = (asked.most_probable if best else asked.probabilities)(variables or [], interval)
+    asked.draw(drawing, confidence)
     write_csv(answer, output)
 
 
@@ -175,6 +191,7 @@ def report(
     data: flags.Data,
     *,
     output: Annotated[Path, flag("--output -o", "FILE.html", "The page to write; report.html.")] = Path("report.html"),
+    confidence: flags.Confidence = None,
     force: flags.Force = False,
     seed: flags.Seed = None,
     target: flags.Target = None,
@@ -189,10 +206,12 @@ def report(
     from .data import read_for
     from .outputs import check_outputs
     from .saved import Roles, open_model
+    from .structure import read_confidence
 
-    check_outputs([output], [model, data], force)
+    check_outputs([output], [model, data, confidence], force)
     saved = open_model(model, settings).with_roles(Roles(target, sequence, exposure, weight))
-    write_report(saved.model, read_for([saved], data, reading, labelled=True), output, seed)
+    rows = read_for([saved], data, reading, labelled=True)
+    write_report(saved.model, rows, output, seed, read_confidence(confidence, saved.model))
 
 
 @app.command()

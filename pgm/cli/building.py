@@ -20,13 +20,12 @@ from pgm.models import Estimator
 from .beliefs import KINDS, in_terms_of, read_beliefs
 from .data import Rows
 from .formulas import Terms
+from .structure import SEARCHES, Edge, confidence, defaults_of, learned
 from .values import label_among, name_among, parse_settings
 from .zoo import ZOO, Entry, entry_for
 
-Edge = tuple[Hashable, Hashable]
 _METHODS: dict[str, type[Method]] = {"map": pgm.MAP, "mle": pgm.MLE, "mcmc": pgm.MCMC, "svi": pgm.SVI}
 _OWN_FLAGS = {"method": "--method", "beliefs": "--beliefs", "random_state": "--seed", "edges": "--edge"}
-_STRUCTURE = ("method", "score", "forbidden", "max_parents", "strength")
 
 
 @dataclasses.dataclass
@@ -42,6 +41,7 @@ class Recipe:
     edges: list[str]
     learn_structure: bool
     terms: Terms
+    confidence: Path | None
 
     def estimator(self) -> Estimator:
         """All that does not depend on the data, so that a mistake shows before they are read."""
@@ -50,8 +50,8 @@ class Recipe:
         self._check_flags(entry, kind)
         if kind is pgm.Regression:
             given = self.terms.arguments(given)
-        if self.learn_structure:
-            given.pop("structure", None)
+        for name in ["structure"] * self.learn_structure + ["confidence"] * bool(self.confidence):
+            given.pop(name, None)
         reading = {"normalize": given.pop("normalize", False)} if self.network else {}
         arguments: dict[str, object] = {"random_state": self.seed and check_count("--seed", self.seed, least=0)}
         if _is_program(kind):
@@ -88,18 +88,18 @@ class Recipe:
             changes["class_weight"] = {label_among(key, classes): value for key, value in by_class.items()}
         model.set_params(**changes)
         if self.edges or self.learn_structure:
-            hidden = model.states if isinstance(model.states, dict) else {}
-            edges = [_edge(entry, [*X, *hidden]) for entry in self.edges]
-            model.set_params(edges=self._learned(model, rows, edges) if self.learn_structure else edges)
+            edges = self._edges(model, X)
+            model.set_params(edges=learned(model, rows, edges, self.settings) if self.learn_structure else edges)
 
-    def _learned(self, model: Estimator, rows: Rows, required: list[Edge]) -> list[Edge]:
-        given = parse_settings(self.settings).get("structure", {})
-        if not isinstance(given, dict) or given.keys() - set(_STRUCTURE):
-            raise InputError(f"The search takes --set structure.NAME=VALUE, for the names {listing(_STRUCTURE)}.")
-        weight = rows.beside.get("weight")
-        return pgm.learn_structure(
-            rows.X, required=required, states=model.states, sample_weight=weight, random_state=self.seed, **given
-        )
+    def edge_confidence(self, model: Estimator, rows: Rows) -> pd.DataFrame | None:
+        if self.confidence is None:
+            return None
+        return confidence(model, rows, self._edges(model, rows.X) * self.learn_structure, self.settings)
+
+    def _edges(self, model: Estimator, X: pd.DataFrame) -> list[Edge]:
+        named = (getattr(model, name, None) for name in ("states", "families"))
+        nodes = [*X, *(node for own in named if isinstance(own, dict) for node in own)]
+        return [_edge(entry, nodes) for entry in self.edges]
 
     def _check_flags(self, entry: Entry, kind: type) -> None:
         for flag, given, applies in (
@@ -111,6 +111,7 @@ class Recipe:
             ("--network", self.network, entry.kind == "graph"),
             ("--edge", self.edges, entry.kind == "graph"),
             ("--learn-structure", self.learn_structure, kind is pgm.BayesianNetwork),
+            ("--confidence", self.confidence, kind is pgm.BayesianNetwork),
         ):
             if given and not applies:
                 raise InputError(f"{flag} does not apply to {self.name}. `pgm models {self.name}` shows what does.")
@@ -138,10 +139,8 @@ def manual(name: str) -> str:
         lines[1] = f"  --set {_shown({k: v for k, v in _defaults(kind).items() if k not in ('formula', 'family')})}"
         lines.insert(1, f"  --formula 'y ~ x + (x | group)', with --family {', '.join(RESPONSES)}")
     if kind is pgm.BayesianNetwork:
-        search = {
-            f"structure.{own}": inspect.signature(pgm.learn_structure).parameters[own].default for own in _STRUCTURE
-        }
-        lines.append(f"  --learn-structure, with --set {_shown(search)}")
+        flags = "--learn-structure", "--confidence FILE.csv"
+        lines += [f"  {flag}, with --set {_shown(defaults_of(own))}" for flag, own in zip(flags, SEARCHES, strict=True)]
     if _is_program(kind):
         lines += [f"  --method {own}, with --set {_shown(_defaults(method))}" for own, method in _METHODS.items()]
         if beliefs := [f"[[{own}]]" for own, belief in KINDS.items() if belief in kind._accepted_beliefs]:

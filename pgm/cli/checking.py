@@ -16,8 +16,19 @@ from .saved import Saved
 from .values import name_among
 
 
-def write_report(model: Estimator, rows: Rows, path: Path, seed: int | None) -> None:
-    pgm.report(model, rows.X, rows.y, path, random_state=seed, sample_weight=rows.weight, **rows.keywords)
+def write_report(
+    model: Estimator, rows: Rows, path: Path, seed: int | None, confidence: pd.DataFrame | None = None
+) -> None:
+    pgm.report(
+        model,
+        rows.X,
+        rows.y,
+        path,
+        confidence=confidence,
+        random_state=seed,
+        sample_weight=rows.weight,
+        **rows.keywords,
+    )
     show(f"Wrote {path}.")
 
 

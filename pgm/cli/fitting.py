@@ -13,7 +13,7 @@ from .checking import write_report
 from .data import Rows, read_training
 from .flags import Reading
 from .messages import show
-from .outputs import check_outputs
+from .outputs import check_outputs, write_csv
 from .saved import Roles, save_model
 from .values import name_among
 from .vocabulary import in_flags
@@ -24,7 +24,7 @@ _MOST_LINES = 60
 def run_fit(
     recipe: Recipe, data: Path, roles: Roles, reading: Reading, output: Path, report: Path | None, force: bool
 ) -> None:
-    check_outputs([output, report], [data, recipe.beliefs, recipe.network], force)
+    check_outputs([output, report, recipe.confidence], [data, recipe.beliefs, recipe.network], force)
     model = recipe.estimator()
     if isinstance(model, Regression):  # whose formula now holds it
         roles = roles._replace(target=None)
@@ -40,8 +40,10 @@ def run_fit(
     numeric = [rows.sheet.names[j] for j in rows.sheet.positions(rows.options.numeric)]
     save_model(model, roles, dataclasses.replace(rows.options, numeric=numeric), rows.sheet.marks_read, output)
     show(f"\n{_findings(model, recipe)}\n\nSaved {output}.")
+    if (confidence := recipe.edge_confidence(model, rows)) is not None:
+        write_csv(confidence, recipe.confidence)
     if report is not None:
-        write_report(model, rows, report, recipe.seed)
+        write_report(model, rows, report, recipe.seed, confidence)
 
 
 def _how_it_was_read(path: Path, rows: Rows) -> str:
@@ -77,6 +79,8 @@ def _findings(model: Estimator, recipe: Recipe) -> str:
     ]
     if recipe.learn_structure:
         lines += ["Edges:", *(f"  {parent} -> {child}" for parent, child in model.edges)]
+        if either := model.equivalence_class()[1]:
+            lines += [f"The data alone do not tell the direction of {listing(f'{a} - {b}' for a, b in either)}."]
     if isinstance(model, Regression):
         tables = [own for own in (model.coefficients(), model.variance_components()) if len(own)]
         lines += [line for table in tables for line in ("", *_printed(table))]

@@ -38,6 +38,7 @@ Sequence = Annotated[
 Weight = Annotated[Text, flag("--weight", "COLUMN", "How many times each row counts.")]
 Exposure = Annotated[Text, flag("--exposure", "COLUMN", "For poisson-regression: the time or size behind each count.")]
 Evidence = Annotated[Texts, flag("--evidence -e", "NAME=VALUE", "What is known of a column or node. Repeatable.")]
+Confidence = Annotated[Path | None, flag("--confidence", "FILE.csv", "From pgm fit: draw edges by their strength.")]
 Do = Annotated[Texts, flag("--do", "NODE=STATE", "An intervention on a node. Repeatable.")]
 Approximate = Annotated[
     bool, flag("--approximate", None, "Answer by sampling, where a network is too large for an exact answer.")

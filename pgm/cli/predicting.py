@@ -62,7 +62,8 @@ def _answers(
         if prob is None
         else dict(zip(("low", "high"), model.predict_interval(X, prob=prob, **keywords), strict=True))
     )
-    if not hasattr(model, "predict_proba") or is_regressor(model):
+    is_measured = isinstance(model, GraphicalModel) and keywords["target"] not in model.states_
+    if not hasattr(model, "predict_proba") or is_regressor(model) or is_measured:
         return answers | ends
     probabilities = model.predict_proba(X, **keywords)
     labels: Iterable[Hashable] = getattr(

@@ -40,7 +40,10 @@ TEMPLATES = {
     "exact fit": "State what you know of it with --set fixed.sigma=VALUE.",
     "too wide": "Keep fewer columns, or use naive-bayes with --set families=multinomial, which stays sparse.",
     "undirected file": "{path} holds an undirected network. Fit it as a markov-random-field.",
-    "continuous node": "Nodes are discrete: bin it, or leave it out with --drop.",
+    "continuous node": "If it is a measurement of a bayesian-network, say --set families.COLUMN=gaussian. Otherwise "
+    "bin it, or leave it out with --drop.",
+    "numbers as levels": "In column {names}, {what} are read as levels. If they are measurements, say --set "
+    "families=gaussian, or families.COLUMN=gaussian for one; if they are levels, say categorical.",
     "hidden node": "Node {column!r} is never observed, so it has no states. If it is hidden, list them with --set "
     "states.NODE=a,b.",
     "state read as gap": "Column {column!r} has gaps but never its state {states}, which pandas.read_csv reads as a "

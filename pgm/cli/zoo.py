@@ -25,7 +25,7 @@ ZOO = {
     "gaussian-mixture": Entry("GaussianMixture", "mixture", "clusters among rows of numbers"),
     "mixture": Entry("Mixture", "mixture", "latent classes among rows of numbers, counts and labels"),
     "hmm": Entry("HiddenMarkovModel", "sequence", "hidden states behind sequences"),
-    "bayesian-network": Entry("BayesianNetwork", "graph", "a directed graph of discrete columns"),
+    "bayesian-network": Entry("BayesianNetwork", "graph", "a directed graph of labels and measurements"),
     "markov-random-field": Entry("MarkovRandomField", "graph", "an undirected graph of discrete columns"),
 }
 

@@ -189,7 +189,7 @@ class Schema(Record):
         series, name = table.column(source), self.names[j]
         if j not in self.levels:
             kind = self.dtypes.get(j, "")
-            values = days(series, kind, name, table) if kind in TIME_KINDS else _numeric_column(table, series, name)
+            values = days(series, kind, name, table) if kind in TIME_KINDS else numeric_column(table, series, name)
             self._check_finite(table, values[:, None], gaps, first_column=j)
             return values
         codes, seen = factorize(series, name)
@@ -302,7 +302,7 @@ def _levels(series: pd.Series, kind: str) -> tuple[Hashable, ...]:
     return (False, True) if kind == "bool" else sorted_levels(plain_values(series.dropna().unique()))
 
 
-def _numeric_column(table: Table, series: pd.Series, name: Hashable) -> np.ndarray:
+def numeric_column(table: Table, series: pd.Series, name: Hashable) -> np.ndarray:
     if series.dtype.kind not in "biuf":
         codes, seen = factorize(series, name)
         values = np.array([*map(as_number, seen), np.nan])

@@ -16,6 +16,7 @@ class Card(NamedTuple):
     node: Hashable
     bars: list[tuple[Hashable, float]]  # each state with its probability
     role: str  # "observed", "set" by an intervention, or ""
+    text: str = ""  # in place of bars
 
 
 class Drawing(str):
@@ -35,22 +36,29 @@ def short(label: object, most: int = 40) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def draw_graph(cards: Sequence[Card], edges: Sequence[tuple[int, int]], directed: bool) -> Drawing:
-    """An undirected edge must name its earlier card first."""
+def draw_graph(
+    cards: Sequence[Card], edges: Sequence[tuple[int, int]], directed: bool, strengths: Sequence[float] = ()
+) -> Drawing:
+    """An undirected edge must name its earlier card first. ``strengths``, from 0 to 1, are those of the edges."""
     titles = [short(f"do({card.node})" if card.role == "set" else card.node, 24) for card in cards]
     bars = [_shown(card.bars) for card in cards]
     sizes = [
         (
-            max(8.6 * len(title), 7.8 * max(len(state) for state, _ in own) + _BAR + 48) + 16,
-            _HEAD + _LINE * len(own) + 4,
+            max(8.6 * len(title), 7 * len(card.text), *(7.8 * len(state) + _BAR + 48 for state, _ in own)) + 16,
+            _HEAD + _LINE * max(len(own), 1) + 4,
         )
-        for title, own in zip(titles, bars, strict=True)
+        for card, title, own in zip(cards, titles, bars, strict=True)
     ]
     root, groups = _canvas(sizes, edges, directed, "The graph and its marginals")
+    for path, strength in zip(root.iterfind("path"), strengths, strict=False):
+        _set(path, stroke_width=0.4 + 3.6 * strength)
+        _add(path, "title", f"strength {strength:.2f}")
     for i, (card, group, (width, height)) in enumerate(zip(cards, groups, sizes, strict=True)):
         _add(group, "title", short(card.node, 200))
         _add(group, "rect", width=width, height=height, rx=7, fill=_FILLS[card.role], stroke=_INK)
         _add(group, "text", titles[i], x=width / 2, y=17, font_size=12.5, font_weight=600, text_anchor="middle")
+        if card.text:
+            _add(group, "text", card.text, x=width / 2, y=_HEAD + 10, text_anchor="middle")
         for line, (state, probability) in enumerate(bars[i]):
             y, left = _HEAD + _LINE * line + 10, width - _BAR - 50
             _add(group, "text", state, x=8, y=y)
@@ -83,8 +91,8 @@ def _canvas(
     _set(root, width=layout.width, height=layout.height, viewBox=f"0 0 {layout.width} {layout.height}")
     _set(root, font_family="system-ui, sans-serif", font_size=11, fill=_INK, aria_label=label)
     _add(root, "rect", width="100%", height="100%", fill="#fff")
-    marker = _add(root, "marker", id="head", viewBox="0 0 10 10", refX=9, refY=5, markerWidth=7, markerHeight=7)
-    _set(marker, orient="auto")
+    marker = _add(root, "marker", id="head", viewBox="0 0 10 10", refX=8, refY=5, markerWidth=10, markerHeight=10)
+    _set(marker, orient="auto", markerUnits="userSpaceOnUse")
     _add(marker, "path", d="M0 0L10 5L0 10z", fill=_GREY)
     for path in layout.paths:
         _add(root, "path", d=path, fill="none", stroke=_GREY, marker_end="url(#head)" if directed else "none")

@@ -47,7 +47,8 @@ def quantity_of(model: ProgramEstimator, data: Data) -> Quantity:
     if labels is not None:
         return Quantity(_RESPONSE, {"y": _MASS}, labels)
     if isinstance(model, GraphicalModel):
-        return Quantity(_ROW, {_column(names[j]): _MASS for j in np.flatnonzero(~np.isnan(data.X).all(0))})
+        seen = np.flatnonzero(~np.isnan(data.X).all(0))
+        return Quantity(_ROW, {_column(names[j]): _MASS if j in fit.encoding.schema.levels else _DENSITY for j in seen})
     if isinstance(fit.model, Grouped):
         parts = fit.model.active
         measures = {_column(names[j]): _DENSITY if p.family.continuous else _MASS for p in parts for j in p.modelled}

@@ -25,6 +25,8 @@ _SECTIONS = (
     model_section,
     *latent_sections.SECTIONS,
     graphical_sections.graph_section,
+    graphical_sections.edges_section,
+    graphical_sections.regressions_section,
     *discriminative_sections.SECTIONS,
     priors_section,
     summary_section,

@@ -36,6 +36,10 @@ def numeric_response(n_rows=60):
     return X[["length", "colour"]], X["mass"]
 
 
+def measured_nodes(n_rows=60):
+    return mixed_table(n_rows)[0][["length", "mass", "colour", "tagged"]], None
+
+
 NARROW = [pgm.Between("length", 8, 14, strength=5)]
 HEAVY = pgm.Family(dist.StudentT, df=4, loc=dist.Normal(10, 5), scale=dist.HalfNormal(5))
 FURTHER = [
@@ -53,6 +57,12 @@ FURTHER = [
         lambda: pgm.MarkovRandomField.grid((1, 3), 0.5),
         pixels,
         lambda model, X: model.predict_proba(X, target=1),
+    ),
+    Case(
+        "BayesianNetwork-hybrid",
+        lambda: pgm.BayesianNetwork([("colour", "length"), ("length", "mass"), ("mass", "tagged")], random_state=0),
+        measured_nodes,
+        after_another_batch(measured_nodes, lambda model, X: model.predict(X, "length")),
     ),
     Case(
         "GaussianNB-waiting",

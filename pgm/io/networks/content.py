@@ -23,15 +23,25 @@ IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
+class Regression(NamedTuple):
+    """A Gaussian node. ``coef`` is by parent."""
+
+    intercept: float
+    coef: dict[Hashable, float]
+    sigma: float
+
+
 class Network(NamedTuple, Generic[Name]):
     """Variables with their states, and tables with an axis for each variable of their scope.
 
-    In a directed network each variable has one table, whose scope is its parents and then itself.
+    In a directed network each variable has one table, whose scope is its parents and then itself. A network of
+    Gaussian nodes has ``regressions`` alone.
     """
 
     states: dict[Name, tuple[Name, ...]]
     factors: list[tuple[tuple[Name, ...], np.ndarray]]
     directed: bool = True
+    regressions: dict[Name, Regression] | None = None
 
 
 def fail(line: int, message: str) -> NoReturn:

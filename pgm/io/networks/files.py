@@ -11,7 +11,7 @@ from pgm.core.errors import InputError, about, listing
 
 from ..paths import PathLike, replacing
 from ..text import decode_text, unzipped
-from . import bif, elements, hugin, uai, xdsl, xmlbif
+from . import bif, elements, hugin, linear_gaussian, uai, xdsl, xmlbif
 from .content import MOST_BYTES, Network, fail
 
 _WRITERS: dict[str, Callable[[Network], str]] = {
@@ -22,8 +22,9 @@ _WRITERS: dict[str, Callable[[Network], str]] = {
     ".net": hugin.write,
     ".xdsl": xdsl.write,
     ".uai": uai.write,
+    ".json": linear_gaussian.write,
 }
-_FIRST_WORD = re.compile(r"(?:\s+|(?://|%|#)[^\n]*|/\*.*?\*/)*+(<|\w*)", re.DOTALL)
+_FIRST_WORD = re.compile(r"(?:\s+|(?://|%|#)[^\n]*|/\*.*?\*/)*+([<{]|\w*)", re.DOTALL)
 _READERS: dict[str, Callable[[str, bool], Network]] = {
     **dict.fromkeys(("network", "variable", "probability"), bif.read),
     **dict.fromkeys(("net", "node", "discrete", "continuous", "class", "potential"), hugin.read),
@@ -49,6 +50,8 @@ def write_network(path: PathLike, network: Network) -> None:
     if write is None:
         template = "Cannot tell a format from the name {path}. End it in one of {endings}."
         raise InputError(template, cause="path", path=os.fspath(path), endings=listing(_WRITERS))
+    if network.regressions and write is not linear_gaussian.write:
+        raise InputError("Gaussian nodes can be written only as JSON. End the name in .json.", cause="format")
     content = write(network).encode()
     with replacing(path) as file:
         file.write(gzip.compress(content, mtime=0) if name.endswith(".gz") else content)
@@ -71,9 +74,11 @@ def _parse(source: str, normalize: bool) -> Network:
         if root.tag not in ("bif", "smile"):
             fail(root.line, f"the root element is <{root.tag}>, and neither XMLBIF's <BIF> nor XDSL's <smile>.")
         return (xmlbif if root.tag == "bif" else xdsl).read(root, normalize)
+    if found[1] == "{":
+        return linear_gaussian.read(source)
     if bif.SIGN.search(source):  # any text may come first
         return bif.read(source, normalize)
     if found[1].lower() not in _READERS:
         what = "this is not the start of" if source.strip() else "the file is empty, and so not"
-        fail(source.count("\n", 0, found.end()) + 1, f"{what} a BIF, XMLBIF, Hugin NET, XDSL or UAI network.")
+        fail(source.count("\n", 0, found.end()) + 1, f"{what} a BIF, XMLBIF, Hugin NET, XDSL, UAI or JSON network.")
     return _READERS[found[1].lower()](source, normalize)
