@@ -19,7 +19,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/mypy
 
 calibrate: $(VENV)/.has-test
-	$(BIN)/python -m tests.calibration $(ARGS)
+	$(BIN)/python -m tests.calibration --jobs 2 $(ARGS)
 
 # The peers pin versions of their own, so they get a separate environment.
 bench: $(VENV)-bench/.has-bench

@@ -1,9 +1,4 @@
-"""Against bnlearn, which needs R: conda-forge's r-bnlearn gives an Rscript to put on the PATH."""
-
-import io
-import shutil
-import subprocess
-import sys
+"""Learning graphs, and how sure their edges are beside bnlearn."""
 
 import numpy as np
 import pandas as pd
@@ -11,21 +6,19 @@ import pandas as pd
 import pgm
 
 from .harness import DATA, Figures, Row, benchmark, megabytes, reading, timed
+from .r import in_r, lacks_r
 
 SCRIPT = """
-rows <- read.csv(file("stdin"), stringsAsFactors = TRUE, na.strings = "")
 for (name in names(rows)) if (!is.double(rows[[name]])) rows[[name]] <- factor(rows[[name]])
 suppressMessages(library(bnlearn))
 set.seed(1)
 seconds <- system.time(found <- boot.strength(rows, R = 200, algorithm = "hc"))[["elapsed"]]
-write.csv(cbind(found, seconds), row.names = FALSE)
+found <- cbind(found, seconds)
 """
 
 
 def against_bnlearn(name, frame, target):
-    run = subprocess.run(["Rscript", "-e", SCRIPT], input=frame.to_csv(index=False), text=True, capture_output=True)
-    run.check_returncode()
-    theirs = pd.read_csv(io.StringIO(run.stdout)).set_index(["from", "to"])
+    theirs = in_r(SCRIPT, frame).set_index(["from", "to"])
     ours = timed(lambda: pgm.edge_confidence(frame, n=200, random_state=0), 1)
     # The searches are local and differ, so the edges of which the peer is sure are compared.
     sure = theirs.index[theirs.strength > 0.9]
@@ -35,8 +28,7 @@ def against_bnlearn(name, frame, target):
 
 @reading("reference")
 def edge_confidence():
-    if not shutil.which("Rscript"):
-        print("edge_confidence is skipped: there is no Rscript.", file=sys.stderr)
+    if lacks_r("edge_confidence"):
         return
     yield against_bnlearn("hybrid", pd.read_csv(DATA / "reference" / "hybrid.csv"), 2)
     alarm = pgm.BayesianNetwork.read(DATA / "networks" / "alarm.bif")

@@ -57,7 +57,7 @@ from .graphs.network_causes import NetworkCauses
 from .graphs.network_files import arguments_of
 from .graphs.network_results import NetworkResults
 from .graphs.network_solvers import NetworkResult, Nodes, concentration_of, is_dirichlet
-from .graphs.network_statistics import NetworkReader, TableCounts, check_joined_states, graph_of
+from .graphs.network_statistics import DirectedReader, NetworkReader, TableCounts, check_joined_states, graph_of
 from .graphs.network_tables import Statement, TablesLike
 from .graphs.network_zeros import check_zeros
 from .graphs.node_families import FamiliesLike, Glimpse, gaussian_nodes, glimpses, merged
@@ -326,7 +326,7 @@ class BayesianNetwork(NetworkCauses[Any], NetworkResults[Any], Merging[Any]):
     def _statement(self) -> Statement:
         return Statement.read(self.edges, self.states, self.tables)
 
-    def _reader(self, classes: VectorLike | None = None) -> NetworkReader:
+    def _reader(self, classes: VectorLike | None = None) -> DirectedReader:
         if classes is not None:
             raise refusal("classes", "A BayesianNetwork takes no classes. List the states of its nodes in states.")
         if not self.__sklearn_is_fitted__():
@@ -334,7 +334,7 @@ class BayesianNetwork(NetworkCauses[Any], NetworkResults[Any], Merging[Any]):
         schema = self._state.encoding.schema
         return self._reader_of(tuple(node for j, node in enumerate(schema.names) if j not in schema.levels))
 
-    def _reader_of(self, gaussian: tuple[Hashable, ...]) -> NetworkReader:
+    def _reader_of(self, gaussian: tuple[Hashable, ...]) -> DirectedReader:
         beliefs = tuple(belief for belief in self._stated(MAP()).beliefs if isinstance(belief, Proportions))
         kind = HybridReader if gaussian else NetworkReader
         return kind(type(self).__name__, self.forgetting, self._statement(), beliefs, gaussian)

@@ -8,7 +8,7 @@ added for each pair of adjacent pixels in the same state.
 """
 
 from collections.abc import Hashable, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import numpyro
@@ -326,7 +326,7 @@ class MarkovRandomField(GraphicalModel[FieldModel]):
         ndarray, or a pair of them
             Of shape (rows, columns, states) for a grid, and else (nodes, most states).
         """
-        found = self._question(evidence, None, approximate, num_samples, random_state).marginal_arrays()
+        found = cast(Question, self._question(evidence, None, approximate, num_samples, random_state)).marginal_arrays()
         shape = self._fitted.model.shape or [len(found[0])]
         arrays = [array.reshape(*shape, -1) for array in (*found, 0 * found[0])]
         return tuple(arrays[:2]) if return_mcse else arrays[0]

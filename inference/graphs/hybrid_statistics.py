@@ -34,7 +34,7 @@ class Quadratic(Statistics):
         width = 1 + self.origin.shape[1]
         moved = np.tile(np.eye(width), (len(self.origin), 1, 1))
         moved[:, 0, 1:] = self.origin - origin
-        moved = np.kron(np.eye(self.linear.shape[1] // width), moved)
+        moved = np.kron(np.eye(self.linear.shape[1] // width), moved).astype(float)
         linear, curvature = (self.linear[:, None] @ moved)[:, 0], moved.mT @ self.curvature @ moved
         return self.replace(origin=origin + 0 * self.origin, linear=linear, curvature=curvature)
 
@@ -114,7 +114,9 @@ def plain_statistics(graph: HybridGraph, X: np.ndarray, weight: np.ndarray) -> B
             found.append(Counts(np.bincount(cells, own, node.n_cases * node.size).reshape(-1, node.size)))
         else:
             n, width = node.n_cases, (node.size - 1) * (1 + len(node.inputs))
-            found.append(Quadratic(*map(np.zeros, (n, (n, len(node.inputs)), n, (n, width), (n, width, width)))))
+            found.append(
+                Quadratic(*(np.zeros((n, *own)) for own in ([], [len(node.inputs)], [], [width], [width] * 2)))
+            )
     return tuple(found)
 
 

@@ -111,7 +111,15 @@ class NodePosterior(NamedTuple):
         sigma, weights = np.tile(unit, (*shape, 1)), np.empty((*shape, *self.loc.shape))
         for k, count in enumerate(statistics.count[:, 0]):
             linear = LinearPosterior(
-                least[k, 0], basis[k], seen[k], np.ones(len(z[k])), -z[k], squares[k], count, unit[k], 1e-12
+                least[k, 0],
+                basis[k],
+                seen[k],
+                np.ones(len(z[k])),
+                -z[k],
+                float(squares[k]),
+                count,
+                float(unit[k]),
+                1e-12,
             )
             if node.sites["sigma"] not in self.model.fixed:
                 own = (
@@ -132,7 +140,7 @@ class NodePosterior(NamedTuple):
                 total -= ((prior.count + 1) * np.log(own) + prior.count * (prior.scale / own) ** 2 / 2).sum()
         if node.kind != "table":
             gaps = (weights_at(node, values, self.origin) - self.loc)[self.scale > 0] / self.scale[self.scale > 0]
-            total -= (gaps**2).sum() / 2
+            total -= float((gaps**2).sum()) / 2
         return float(total)
 
     def _table(self, statistics: Any) -> DirichletTable:
@@ -147,13 +155,13 @@ class NodePosterior(NamedTuple):
             sites[name]: value.reshape(leading + self.model.priors[sites[name]].shape()) for name, value in own.items()
         }
 
-    def _equations(self, statistics: Scatter) -> tuple[Array, Array]:
+    def _equations(self, statistics: Scatter) -> tuple[np.ndarray, np.ndarray]:
         """The curvature of half the squared residuals, and minus their gradient at ``loc``."""
         gap = np.insert(statistics.mean[:, :-1] - self.origin, 0, 1, 1)
         gram = np.pad(statistics.squares[:, :-1, :-1], ((0, 0), (1, 0), (1, 0))) + statistics.count[..., None] * outer(
             gap
         )
-        return gram, misfit(statistics, self.loc, self.origin)[1]
+        return gram, np.asarray(misfit(statistics, self.loc, self.origin)[1])
 
     def _logit_equations(self, statistics: Any) -> tuple[Array, Array]:
         own = statistics.about(self.origin)

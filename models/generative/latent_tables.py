@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -129,13 +129,14 @@ def _of_covariates(fit: Fit[Hidden], draws: Sites) -> Iterator[Row]:
         return
     table, coef, groups = np.asarray(draws[logit.table]), np.asarray(draws[logit.site]), range(fit.model.size)
     moves: list[tuple[int, str, tuple[int, ...], tuple[int, ...]]] = [(k, "membership", (k,), (0,)) for k in groups[1:]]
+    every: Any = slice(None)
     if table.ndim == 3:
         possible = fit.model.possible(logit.table)
         moves = [(j, f"to {k}", (j, k), (j, j)) for j, k in itertools.permutations(groups, 2) if possible[j, k]]
     for group, response, cell, against in moves:
-        slopes = coef[:, *cell] - coef[:, *against]
+        slopes = coef[(every, *cell)] - coef[(every, *against)]
         with np.errstate(divide="ignore", invalid="ignore"):
-            intercept = np.log(table[:, *cell] / table[:, *against]) - slopes @ np.asarray(logit.center)
+            intercept = np.log(table[(every, *cell)] / table[(every, *against)]) - slopes @ np.asarray(logit.center)
         yield from _terms(group, response, fit.encoding.covariates.names, intercept, slopes)
 
 

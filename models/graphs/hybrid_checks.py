@@ -101,4 +101,4 @@ def _check_zeros(node: Node, model: Model, schema: Schema, counts: np.ndarray) -
 
 def _case_name(node: Node, schema: Schema, case: int) -> str:
     states = {schema.names[j]: schema.levels[j] for j in node.switches}
-    return row_name(schema.names[node.place], list(states), states, np.unravel_index(case, node.shape))
+    return row_name(schema.names[node.place], list(states), states, [*map(int, np.unravel_index(case, node.shape))])

@@ -168,14 +168,14 @@ class _Regression(NamedTuple):
             raise refusal("beliefs", f"{belief}: {listing(strays)} is no discrete parent of {name!r}.", name)
         own = Gaussian().believed(belief)
         each = (
-            [int(given[j])] if j in given else range(size) for j, size in zip(node.switches, node.shape, strict=True)
+            [int(given[j])] if j in given else [*range(size)] for j, size in zip(node.switches, node.shape, strict=True)
         )
         for case in itertools.product(*each):
             claims.add(belief, node.sites["intercept"], case)
-            self.level[:, *case] = own["loc"], own["spread"] / own["count"] ** 0.5
+            self.level.T[*case[::-1]] = own["loc"], own["spread"] / own["count"] ** 0.5
             if not node.inputs:  # which would explain a part of the range
                 claims.add(belief, node.sites["sigma"], case)
-                self.sigma[:, *case] = own["dof"], own["spread"]
+                self.sigma.T[*case[::-1]] = own["dof"], own["spread"]
 
     def priors(self) -> Priors:
         sites, (loc, scale) = self.node.sites, map(np.asarray, self.level)

@@ -23,7 +23,7 @@ from pgm.inference import (
 
 from ..shared.estimator import Encoding
 from ..shared.joining import Places
-from .network_statistics import NetworkReader
+from .network_statistics import DirectedReader
 from .network_tables import Statement
 
 
@@ -37,7 +37,7 @@ class HybridStatistics(NamedTuple):
     gaps: np.ndarray
 
 
-class HybridReader(NetworkReader):
+class HybridReader(DirectedReader):
     def collect(self, encoding: Encoding, data: Data) -> HybridStatistics:
         graph, (X, _, weight) = self._hybrid(encoding), data
         at_hand, incomplete = plain_statistics(graph, X, weight), self.incomplete(encoding, data)

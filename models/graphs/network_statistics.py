@@ -40,7 +40,9 @@ class TableCounts(Record):
     observed: np.ndarray  # for each node, the weight of all rows that observe it
 
 
-class NetworkReader(NodeReader, SummingReader):
+class DirectedReader(NodeReader, SummingReader):
+    """The nodes and states of any network."""
+
     statement: Statement
     beliefs: tuple[Proportions, ...]
     gaussian: tuple[Hashable, ...]
@@ -55,27 +57,6 @@ class NetworkReader(NodeReader, SummingReader):
         return Encoding(
             node_schema(nodes, self.statement.states, rows.table, None if is_whole else known, self.gaussian)
         )
-
-    def collect(self, encoding: Encoding, data: Data) -> TableCounts:
-        graph, codes = self._graph(encoding), codes_of(data.X)
-        observed = np.einsum("vr,r->v", codes != GAP, data.weight)
-        return TableCounts(graph.scopes, plain_counts(graph, codes, data.weight), observed)
-
-    def incomplete(self, encoding: Encoding, data: Data) -> np.ndarray:
-        if (incomplete := np.isnan(data.X).any(1)).any():
-            incomplete[incomplete] = needs_inference(self._graph(encoding), codes_of(data.X[incomplete]))
-        return incomplete
-
-    def widened(self, statistics: TableCounts, old: Encoding, new: Encoding) -> TableCounts:
-        graph, places = self._graph(new), Places.of(old, new)
-        if statistics.scopes != self.statement.scopes(old.schema):
-            raise InputError("The edges have changed since the earlier rows were counted. Call fit to start again.")
-        tables = graph.split(np.zeros(graph.n_values))
-        for scope, table in zip(statistics.scopes, self._graph(old).split(statistics.counts), strict=True):
-            along, j = [places.levels[i] for i in scope], places.columns[scope[-1]]
-            if all(map(len, along)):
-                tables[j] = placed(table, tables[j].shape, *along)
-        return TableCounts(graph.scopes, join_tables(tables), statistics.observed[np.argsort(places.columns)])
 
     def announced(self, digest: Digest) -> Encoding:
         """A state that a belief or a table names exists before its first row."""
@@ -103,6 +84,29 @@ class NetworkReader(NodeReader, SummingReader):
             for key in table if isinstance(table, Mapping) else ():
                 if len(key) == len(parents := self.statement.parents[node]):
                     yield from ((p, [state], f"tables[{node!r}]") for p, state in zip(parents, key, strict=True))
+
+
+class NetworkReader(DirectedReader):
+    def collect(self, encoding: Encoding, data: Data) -> TableCounts:
+        graph, codes = self._graph(encoding), codes_of(data.X)
+        observed = np.einsum("vr,r->v", codes != GAP, data.weight)
+        return TableCounts(graph.scopes, plain_counts(graph, codes, data.weight), observed)
+
+    def incomplete(self, encoding: Encoding, data: Data) -> np.ndarray:
+        if (incomplete := np.isnan(data.X).any(1)).any():
+            incomplete[incomplete] = needs_inference(self._graph(encoding), codes_of(data.X[incomplete]))
+        return incomplete
+
+    def widened(self, statistics: TableCounts, old: Encoding, new: Encoding) -> TableCounts:
+        graph, places = self._graph(new), Places.of(old, new)
+        if statistics.scopes != self.statement.scopes(old.schema):
+            raise InputError("The edges have changed since the earlier rows were counted. Call fit to start again.")
+        tables = graph.split(np.zeros(graph.n_values))
+        for scope, table in zip(statistics.scopes, self._graph(old).split(statistics.counts), strict=True):
+            along, j = [places.levels[i] for i in scope], places.columns[scope[-1]]
+            if all(map(len, along)):
+                tables[j] = placed(table, tables[j].shape, *along)
+        return TableCounts(graph.scopes, join_tables(tables), statistics.observed[np.argsort(places.columns)])
 
     def _graph(self, encoding: Encoding) -> FactorGraph:
         return graph_of(encoding.schema, self.statement.scopes(encoding.schema))

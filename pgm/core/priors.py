@@ -13,7 +13,7 @@ from numpyro.distributions.transforms import biject_to
 
 from .arguments import position
 from .constrained import MaskedSimplex, Ordered, SumToZero, ZeroSumRows
-from .distributions import Conditional
+from .distributions import CenteredIntercept, CenteredIntercepts, Conditional
 from .errors import InputError
 from .precision import detached
 from .records import Sites
@@ -164,7 +164,8 @@ def broadcast_prior(site: Hashable, prior: dist.Distribution, shape: tuple[int, 
         return prior.expand(batch)
     # Full-shape float arguments keep the prior's own type, and other values then compile nothing.
     for name, value in arguments.items():
-        if isinstance(value, np.ndarray):
+        is_shared = name == "center" and isinstance(prior, CenteredIntercept | CenteredIntercepts)
+        if isinstance(value, np.ndarray) and not is_shared:
             rule = prior.arg_constraints.get(name)
             own = value.shape[value.ndim - rule.event_dim :] if rule else value.shape[len(prior.batch_shape) :]
             arguments[name] = np.array(np.broadcast_to(value, batch + own), dtype=np.float64)

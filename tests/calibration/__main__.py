@@ -3,11 +3,19 @@
 import argparse
 import sys
 
+from joblib import Parallel, delayed
+
 from tests.support import ROOT
 
 from .page import rewrite
 from .study import calibrate
 from .verdicts import EVERYTHING, Verdict
+
+
+def _outcome(name, replicates, seed):
+    import tests.conftest  # noqa: F401, for the tests' cache of compiled kernels
+
+    return calibrate(name, EVERYTHING[name], replicates, seed)
 
 
 def main(argv=None):
@@ -16,6 +24,7 @@ def main(argv=None):
     parser.add_argument("--replicates", type=int, help="in place of each case's own number")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--write", action="store_true", help="rewrite the tables and figure of docs/calibration.md")
+    parser.add_argument("--jobs", type=int, default=1, help="processes, which change no result")
     options = parser.parse_args(argv)
     if unknown := [start for start in options.names if not any(name.startswith(start) for name in EVERYTHING)]:
         parser.error(f"no case begins with {', '.join(unknown)}. The cases are {', '.join(EVERYTHING)}.")
@@ -24,11 +33,13 @@ def main(argv=None):
     if options.write and (options.names or options.replicates or options.seed):
         parser.error("the page shows the default run, so --write takes no other argument.")
 
-    verdicts = []
-    for name, case in EVERYTHING.items():
-        if name.startswith(tuple(options.names) or ""):
-            verdicts.append(Verdict(name, case, calibrate(name, case, options.replicates, options.seed)))
-            print(verdicts[-1], flush=True)
+    verdicts, names = [], [name for name in EVERYTHING if name.startswith(tuple(options.names) or "")]
+    runs = Parallel(options.jobs, return_as="generator")(
+        delayed(_outcome)(name, options.replicates, options.seed) for name in names
+    )
+    for name, outcome in zip(names, runs, strict=True):
+        verdicts.append(Verdict(name, EVERYTHING[name], outcome))
+        print(verdicts[-1], flush=True)
     if options.write:
         rewrite(ROOT / "docs" / "calibration.md", verdicts)
     bad = [verdict.name for verdict in verdicts if not verdict.is_good]
@@ -37,6 +48,6 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    import tests.conftest  # noqa: F401, for the tests' cache of compiled kernels
+    from tests.calibration import __main__ as by_name  # which a worker can import
 
-    sys.exit(main())
+    sys.exit(by_name.main())

@@ -9,6 +9,8 @@ import pgm
 
 from . import columns
 from .columns import Correlated, CountVector, Levels, SideBySide
+from .measurements import CHAIN, HYBRID, Measurements
+from .multilevel import GroupedBinary, GroupedCounts, GroupedNormal, GroupedRatings
 from .processes import Classes, Graph, Mixture, Sequences, field_weight, grid_weight, network_weight
 from .regressions import Counts, Linear, Logistic
 from .study import Case
@@ -106,6 +108,14 @@ MIXTURE = {
         n_partial=0,
         priors={"mean": dist.Normal(10, 1)},
     ),
+    "mixture-classes": gibbs(
+        "latent classes of three items; gaps",
+        pgm.Mixture(2, families={"a": "bernoulli", "c": "bernoulli"}),
+        Mixture(SideBySide(columns.bernoulli("ac"), Levels("b")), 10, n_partial=2, sort_by="bernoulli_probs"),
+    ),
+    "mixture-regressions": gibbs(
+        "one predictor", pgm.Mixture(2, predictors="x"), Mixture(columns.OnPredictor("yx"), 10, sort_by="intercept")
+    ),
 }
 
 RATES = columns.poisson("a", "rate")
@@ -136,6 +146,11 @@ HMM = {
         pgm.HiddenMarkovModel(emission="poisson", stationary=True),
         Sequences(RATES, 15, sort_by="rate", n_sequences=6, stationary=True),
     ),
+    "hmm-lag": gibbs(
+        "a switching autoregression",
+        pgm.HiddenMarkovModel(lags=1, priors={"coef": dist.Normal(0.3, 0.4)}),
+        Sequences(columns.OnLastValue("a"), 12, sort_by="intercept"),
+    ),
     "hmm-left-to-right": gibbs(
         "Poisson; three states; structural zeros",
         pgm.HiddenMarkovModel(3, emission="poisson", allowed_transitions=np.eye(3) + np.eye(3, k=1)),
@@ -165,6 +180,19 @@ GRAPHS = {
         "a hidden node; `tables`; a structural zero",
         pgm.BayesianNetwork(FORK, states=NODES, tables=CAUSE, strength=4),
         Graph(NODES, network_weight(FORK), 8, {"a": slice(None)}),
+    ),
+    "network-gaussian": Case(
+        "Gaussian nodes; a `Slope`",
+        pgm.BayesianNetwork(CHAIN, families="gaussian", beliefs=[pgm.Slope("a", 0, 1, given="b")]),
+        Measurements(6, is_hybrid=False, has_gaps=False),
+    ),
+    "network-gaussian-gaps": nuts(
+        "Gaussian nodes; gaps", pgm.BayesianNetwork(CHAIN, families="gaussian"), Measurements(10, is_hybrid=False)
+    ),
+    "network-hybrid-gaps": nuts(
+        "a table, a switched regression and a logit; gaps",
+        pgm.BayesianNetwork(HYBRID, families="gaussian", states={"s": 2, "d": 2}),
+        Measurements(12, is_hybrid=True),
     ),
     "field-loop": nuts(
         "gaps", pgm.MarkovRandomField(TRIANGLE, states=NODES), Graph(NODES, field_weight(TRIANGLE), 8, GAPS)
@@ -209,4 +237,25 @@ REGRESSIONS = {
     ),
 }
 
-CASES = NAIVE_BAYES | DISCRIMINANT | MIXTURE | HMM | GRAPHS | REGRESSIONS
+
+def multilevel(family, process, formula="y ~ x + (1 | g)", **priors):
+    """Few groups and many. With few, the spread is hardly identified, which is where a sampler meets a funnel."""
+    return {
+        f"multilevel-{family}-{name}": hmc(
+            f"{n_rows} rows in {n_groups} groups" + "; correlated slopes" * ("(x" in formula),
+            pgm.Regression(formula, family=family, priors=priors),
+            process(n_rows, n_groups, 1 + ("(x" in formula)),
+            replicates=100,
+        )
+        for name, n_rows, n_groups in (("few", 12, 3), ("many", 60, 25))
+    }
+
+
+MULTILEVEL = (
+    multilevel("gaussian", GroupedNormal, "y ~ x + (x | g)", sd_g=dist.Exponential(1))
+    | multilevel("bernoulli", GroupedBinary)
+    | multilevel("poisson", GroupedCounts, coef=dist.Normal(0, 0.5), intercept=dist.Normal(1, 1))
+    | multilevel("ordinal", GroupedRatings)
+)
+
+CASES = NAIVE_BAYES | DISCRIMINANT | MIXTURE | HMM | GRAPHS | REGRESSIONS | MULTILEVEL

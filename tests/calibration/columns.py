@@ -157,3 +157,38 @@ class SideBySide(Columns):
     def _split(self, X):
         ends = np.cumsum([len(part.names) for part in self.parts])
         return zip(self.parts, np.hsplit(X, ends[:-1]), strict=True)
+
+
+class OnPredictor(Columns):
+    """A Gaussian column, regressed on a second one that is the same in every replicate."""
+
+    def example(self, n_rows, rng):
+        return np.column_stack([rng.normal(10, 2, n_rows), np.linspace(0, 3, n_rows)])
+
+    def simulate(self, truth, labels, rng):
+        x = np.linspace(0, 3, len(labels))
+        mean = truth["intercept"][labels, 0] + truth["coef"][labels, 0, 0] * x
+        return np.column_stack([rng.normal(mean, truth["scale"][labels, 0]), x])
+
+    def log_density(self, draws, X):
+        mean = draws["intercept"].mT + draws["coef"][..., 0].mT * X[:, 1:]
+        return stats.norm.logpdf(X[:, :1], mean, draws["scale"].mT)
+
+
+class OnLastValue(OnPredictor):
+    """One sequence, which follows a given value of 10."""
+
+    def example(self, n_rows, rng):
+        return rng.normal(10, 2, (n_rows, 1))
+
+    def simulate(self, truth, labels, rng):
+        X = [[10.0]]
+        for k in labels:
+            X.append(rng.normal(truth["intercept"][k] + truth["coef"][k, 0] * X[-1], truth["scale"][k]))
+        return np.array(X[1:])
+
+    def log_density(self, draws, X):
+        return super().log_density(draws, np.column_stack([X, np.append(10, X[:-1])]))
+
+    def frame(self, X):
+        return super().frame(np.append(10, X))

@@ -46,14 +46,23 @@ def _normal_with_zero_sum(prior, rng):
     return free - variance * free.sum(0) / variance.sum(0)
 
 
+def _one_correlation(prior, rng):
+    r = 2 * rng.beta(prior.concentration, prior.concentration) - 1
+    return [[1, 0], [r, np.sqrt(1 - r**2)]]
+
+
 _DRAW = {
     "Beta": lambda prior, rng: rng.beta(prior.concentration1, prior.concentration0),
     "CenteredIntercept": _centered_intercept,
+    "CenteredCutpoints": lambda prior, rng, coef: np.sort(rng.normal(prior.loc, prior.scale)) + coef @ prior.center,
+    "CenteredIntercepts": lambda prior, rng, coef: rng.normal(prior.loc, prior.scale) - (coef * prior.center).sum(-1),
+    "CenteredRowIntercepts": lambda prior, rng, coef: rng.normal(prior.loc, prior.scale) - coef @ prior.center,
     "ContrastNormal": lambda prior, rng: _contrasts(prior.loc, prior.scale, rng),
     "Dirichlet": _dirichlet,
     "Exponential": lambda prior, rng: rng.exponential(1 / prior.rate),
     "Gamma": lambda prior, rng: rng.gamma(prior.concentration, 1 / prior.rate),
     "InverseWishart": _inverse_wishart,
+    "LKJCholesky": _one_correlation,
     "LogNormal": lambda prior, rng: rng.lognormal(prior.loc, prior.scale),
     "MaskedDirichlet": _dirichlet,
     "Normal": lambda prior, rng: rng.normal(prior.loc, prior.scale),

@@ -135,7 +135,7 @@ class Sequences(Components):
 
     def arguments(self, rows):
         states = {"states": rows.y} if self.n_known else {}
-        return {"X": self.columns.frame(rows.X), "lengths": self._lengths} | states
+        return {"X": self.columns.frame(rows.X), "lengths": self._lengths if self.n_sequences > 1 else None} | states
 
     def log_likelihood(self, draws, rows):
         log_initial, log_transition, total = log(self._initial(draws)), log(draws["transition"]), 0

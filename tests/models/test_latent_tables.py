@@ -135,3 +135,20 @@ def test_the_reference_posteriors_converge_or_say_which_groups_are_alike(name):
     model, X, _ = published(name)
     found = model.set_params(method="mcmc", random_state=0).fit(X).diagnostics_
     assert found["r_hat"] <= 1.01 or "cannot be told apart" in " ".join(found["problems"]), found["problems"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        pgm.Mixture(2, predictors="x", random_state=0),
+        pgm.HiddenMarkovModel(2, lags=1, random_state=0),
+        pgm.BayesianNetwork([("a", "y"), ("b", "y"), ("x", "y")], states={"a": 2, "b": 3}),
+    ],
+    ids=["mixture", "lags", "network"],
+)
+def test_the_priors_of_a_fit_give_that_fit_again(model):
+    rng, rows = np.random.default_rng(0), np.arange(60)
+    frame = pd.DataFrame({"x": rng.normal(3, 1, 60), "y": rng.normal(8 * (rows // 15 % 2))})
+    frame = frame.assign(a=rows % 2, b=rows % 3) if isinstance(model, pgm.BayesianNetwork) else frame
+    first = model.fit(frame).summary().estimate
+    assert_allclose(model.set_params(priors=model.priors_).fit(frame).summary().estimate, first, 1e-3, 1e-3)
