@@ -12,8 +12,9 @@ from .harness import BENCHMARKS
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 MARK = "row: "  # peers print too
-# The first two hold OpenBLAS to an older kernel, which would slow the peers; a cache would hide compiling.
-UNWANTED = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
+# The first two hold OpenBLAS to an older kernel, which would slow the peers; a cache would hide compiling; and
+# an installed package has its bytecode.
+UNWANTED = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE")
 
 
 def measure(name):

@@ -36,10 +36,12 @@ def switching_regression():
     rng, y = np.random.default_rng(0), [0.0]
     for state in (rng.random(20_000) < 0.03).cumsum() % 2:
         y.append(rng.normal((0.2, 1.5)[state] + (0.8, 0.3)[state] * y[-1], (0.5, 1.2)[state]))
-    frame, model = pd.DataFrame({"y": y}), pgm.HiddenMarkovModel(2, lags=1, method="mle", random_state=0)
-    peer = MarkovRegression(y[1:], 2, exog=np.array(y[:-1]), switching_variance=True)
-    ours, theirs = timed(lambda: model.fit(frame), 3), timed(lambda: peer.fit(cov_type="none"), 0)
-    # The peer begins at the stationary distribution, where pgm estimates the first state's.
-    assert -0.01 < model.log_likelihood_ - theirs.value.llf < 3, (model.log_likelihood_, theirs.value.llf)
-    name = "Switching regression on one lag, 20,000 steps, 2 states"
-    return [Row(name, "statsmodels `MarkovRegression`", theirs.warm, ours, 10)]
+    frame, peer = pd.DataFrame({"y": y}), MarkovRegression(y[1:], 2, exog=np.array(y[:-1]), switching_variance=True)
+    theirs = timed(lambda: peer.fit(cov_type="none"), 0)
+    for starts, n_init in (("one start, as the peer takes", 1), ("the default search among starts", None)):
+        model = pgm.HiddenMarkovModel(2, lags=1, method=pgm.MLE(n_init=n_init), random_state=0)
+        ours = timed(lambda model=model: model.fit(frame), 3)
+        # The peer begins at the stationary distribution, where pgm estimates the first state's.
+        assert -0.01 < model.log_likelihood_ - theirs.value.llf < 3, (model.log_likelihood_, theirs.value.llf)
+        name = f"Switching regression on one lag, 20,000 steps, 2 states, {starts}"
+        yield Row(name, "statsmodels `MarkovRegression`", theirs.warm, ours, 10)

@@ -1,5 +1,9 @@
 """Regression with group terms: its posterior beside Bambi's and NumPyro's, and its likelihood fit beside R's."""
 
+import importlib
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 
@@ -89,10 +93,11 @@ def multilevel_cold():
     X, g = frame[COLUMNS].to_numpy(), frame.g.to_numpy()
 
     def program():
+        """Each effect is centred on its population term, which mixes far better than one around 0."""
         weights = numpyro.sample("weights", dist.Normal(0, 2.5).expand([6]))
         sd = numpyro.sample("sd", dist.Exponential(1).expand([3]))
-        effects = numpyro.sample("effects", dist.Normal(0, sd[:2, None]).expand([2, 250]))
-        predictor = weights[0] + X @ weights[1:] + effects[0, g] + effects[1, g] * X[:, 0]
+        effects = numpyro.sample("effects", dist.Normal(weights[:2, None], sd[:2, None]).expand([2, 250]))
+        predictor = X[:, 1:] @ weights[2:] + effects[0, g] + effects[1, g] * X[:, 0]
         numpyro.sample("y", dist.Normal(predictor, sd[2]), obs=frame.y.to_numpy())
 
     def sample():
@@ -150,12 +155,14 @@ def alone(name, timing):
 
 @reading("reference")
 def sleepstudy():
-    def from_cold():
-        frame = pd.read_csv(DATA / "reference" / "sleepstudy.csv")
-        return pgm.Regression("Reaction ~ Days + (Days | Subject)", method="mcmc", random_state=0).fit(frame)
-
-    assert (timing := timed(from_cold, 0)).value.converged_
-    return [alone("The posterior of sleepstudy from a cold start, imports included", timing)]
+    importlib.import_module("pgm.models")  # which leaves the bytecode that an installed package has
+    code = """import sys, pandas, pgm
+model = pgm.Regression("Reaction ~ Days + (Days | Subject)", method="mcmc", random_state=0)
+assert model.fit(pandas.read_csv(sys.argv[1])).converged_"""
+    timing = timed(
+        lambda: subprocess.run([sys.executable, "-c", code, DATA / "reference" / "sleepstudy.csv"], check=True), 0
+    )
+    return [alone("The posterior of sleepstudy from a cold start, imports included", timing._replace(memory=np.nan))]
 
 
 @benchmark

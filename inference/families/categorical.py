@@ -24,6 +24,8 @@ from .moves import moved_table
 from .roots import Frozen
 from .statistics import Counts, Moments, Reader, ratio, times_log
 
+_FEW_LEVELS = 6
+
 
 def draw_dirichlet(rng: Generator, concentration: Array, shape: tuple[int, ...] = ()) -> Array:
     """In logs, because gamma draws underflow for small concentrations. A concentration of 0 gives 0."""
@@ -95,7 +97,13 @@ class Categorical(Family[Counts]):
         return log_of(values["probs"].T[x[:, 0, 0].astype(int)])[..., None]
 
     def log_density(self, values: Sites, cells: Cells) -> Array:
-        return cells.seen(namespace(cells.x, values["probs"]).take(log_of(values["probs"]), cells.x[0].astype(int), -1))
+        xp, logs, codes = namespace(cells.x, values["probs"]), log_of(values["probs"]), cells.x[0]
+        if xp is np or self.n_levels > _FEW_LEVELS:
+            return cells.seen(xp.take(logs, codes.astype(int), -1))
+        found = logs[..., :1] + 0 * codes
+        for level in range(1, self.n_levels):  # XLA vectorises a choice, and not a lookup
+            found = xp.where(codes == level, logs[..., level, None], found)
+        return cells.seen(found)
 
     def scorer(self, values: Sites) -> Scorer:
         return Scorer(self, values, cost=len(values["probs"]))

@@ -140,7 +140,12 @@ class TrainingRows:
             return [jax.device_put(_stacked(self.whole()))]
         if self.marks.first is not None:
             return jax.device_put([_stacked(self._block(own, padded_length(len(own)))) for own in self._sequences()])
-        size = min(block_rows(8 * self.row_cost), bucket(len(rows)))
+        widest = max((len(part.modelled) for part in self.model.parts), default=1)  # the parts take turns in the cache
+        has_inputs = any(part.terms for part in self.model.parts)
+        size = min(
+            block_rows(8 * (self.row_cost if has_inputs else min(self.row_cost, self.model.size * widest))),
+            bucket(len(rows)),
+        )
         if any(not isinstance(cells, Cells | None) for cells in self._block(rows[:1], 1).cells):
             size, gappy = min(block_rows(self.row_cost), bucket(len(rows))), np.ones(len(rows), bool)
             apart = rows

@@ -17,6 +17,8 @@ import scipy.sparse
 from pgm.core.memory import check_fits
 from pgm.core.wording import Message
 
+from ..blocks import in_threads
+
 Blocks = dict[tuple[int, int], np.ndarray]  # for a pair of terms, shape (cells, width, width)
 
 _PIECE, _FEWEST_LEVELS = 2**19, 256  # values and levels in a dense piece of a sparse matrix
@@ -253,15 +255,23 @@ class Factor(NamedTuple):
     def _through_dense(self, s: int, inverse: np.ndarray) -> dict[int, np.ndarray]:
         """A nested term's border times the dense inverse, on the border's own cells."""
         pattern, width = self.pattern, self.pattern.width(s)
-        found: dict[int, list[np.ndarray]] = {t: [] for t in pattern.crossed}
-        for start, piece in self._pieces(s, self._border(s)) if found else ():
+
+        def on_cells(start: int, piece: np.ndarray) -> Iterator[np.ndarray]:
             product = piece @ inverse
-            for t, parts in found.items():
+            for t in pattern.crossed:
                 cells = pattern.cells[s, t]
                 own = slice(*np.searchsorted(cells.first, [start, start + len(product) // width]))
                 rows = (cells.first[own, None, None] - start) * width + np.arange(width)[:, None]
-                parts.append(product[rows, pattern.columns(t, cells.second[own])])
-        return {t: np.concatenate(parts) for t, parts in found.items()}
+                yield product[rows, pattern.columns(t, cells.second[own])]
+
+        if not pattern.crossed:
+            return {}
+        pieces = self._pieces(s, border := self._border(s))
+        if border.nnz < _DENSE * np.prod(border.shape):  # SciPy's sparse products use one core each
+            found = list(in_threads(lambda own: list(on_cells(*own)), list(pieces)))
+        else:
+            found = [list(on_cells(*own)) for own in pieces]
+        return dict(zip(pattern.crossed, map(np.concatenate, zip(*found, strict=True)), strict=True))
 
 
 def times(first: np.ndarray, second: np.ndarray) -> np.ndarray:

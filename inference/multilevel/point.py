@@ -1,6 +1,9 @@
 """MLE, REML and MAP of a regression with its group effects integrated out, and their standard errors."""
 
+import contextlib
+
 import numpy as np
+import threadpoolctl
 
 from pgm.core.errors import InputError
 from pgm.core.progress import progress_bar
@@ -24,6 +27,7 @@ _STUCK = Message(
     "The optimiser found no better point, though it is not at the optimum. Start it elsewhere with {@init}, or use "
     "{@method='mcmc'}."
 )
+_THREADED = 2048  # crossed effects, from which BLAS keeps its threads
 
 Entry = tuple[str, int]  # a site, and a position in its flattened value
 
@@ -41,7 +45,10 @@ def fit_marginal(
     solver = QuasiNewton(surface, min(1.0, float(data.weight.mean())))
     max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
     starts = [start, *(_scattered(surface, start, rng) for _ in range((settings.n_init or 1) - 1))]
-    with progress_bar(settings.progress, None, "Laplace") as bar:
+    # Between modest dense factors, the idle threads of NumPy's and SciPy's BLAS spin, and take the others' cores.
+    is_modest = 0 < surface.marginal.pattern.n_crossed < _THREADED
+    blas = threadpoolctl.threadpool_limits(1, "blas") if is_modest else contextlib.nullcontext()
+    with blas, progress_bar(settings.progress, None, "Laplace") as bar:
         runs = (drive(solver, begin(solver.init(_first_point(surface, own))), max_iter, tol, bar) for own in starts)
         run = max(runs, key=lambda own: own.state.height)
     state, is_exact = run.state, model.family.least_squares or not data.X.groups
