@@ -19,8 +19,8 @@ LAYERS = {
         "diagnostics",
         "solvers families",
         "generic assignments",
-        "groups graphs regression trees smo",
-        "multilevel",
+        "groups regression trees smo",
+        "graphs multilevel",
     ],
     "pgm.models": [
         "shared",

@@ -144,6 +144,8 @@ def _directions(model: Model, values: Sites, shapes: Shapes) -> Iterator[tuple[n
                 own *= at[-2] <= at[-1]
             if kind in ("shares", "probability"):
                 room = float(min(value[at], 1 - value[at]))
+            elif kind == "symmetric":  # so far the matrix is sure to stay positive definite
+                room = float(np.linalg.inv(value[at[:-2]]).diagonal()[list(at[-2:])].prod() ** -0.5 / 2)
             elif kind == "bounded" and value[at] >= 0:
                 room = float(value[at])
             if own.any():

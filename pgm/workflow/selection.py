@@ -60,7 +60,7 @@ def select(
     >>> import pgm
     >>> X = [[0.0], [0.4], [0.9], [1.3], [9.0], [9.6], [10.1], [10.3]]
     >>> table = pgm.select(pgm.Mixture(random_state=0), X, n_components=[1, 2])
-    >>> table.set_index("n_components").bic.idxmin().item()
+    >>> int(table.set_index("n_components").bic.idxmin())
     2
     """
     if not isinstance(estimator, LatentTables):

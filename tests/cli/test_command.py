@@ -87,7 +87,7 @@ def test_the_command_has_the_whole_zoo():
         ("fit gaussian-mixture birds.csv -o m.npz", "'site' holds 'hill' on line 2.*--drop"),
         ("fit bayesian-network birds.csv -o m.npz", "--network FILE, or --edge"),
         ("fit bayesian-network birds.csv --edge site,knd -o m.npz", "two columns as PARENT,CHILD"),
-        ("fit bayesian-network birds.csv --edge site,kind -o m.npz", "'mass' looks continuous.*--drop"),
+        ("fit markov-random-field birds.csv --edge site,kind -o m.npz", "'mass' looks continuous.*--drop"),
         ("predict old.npz birds.csv", "old.npz is not a saved pgm model"),
         ("predict birds.csv old.npz", "The model comes first"),
     ],

@@ -85,7 +85,8 @@ PROVOKED = {
     "'Share of X' holds 'in row 3' on line 0, but this model takes only numbers there.": lambda: pgm.GaussianNB().fit(
         pd.DataFrame({"Share of X": ["in row 3"] * 6}), y
     ),
-    "bin it, or leave it out with --drop": lambda: pgm.BayesianNetwork().fit(X + 0.5),
+    "bin it, or leave it out with --drop": lambda: pgm.MarkovRandomField().fit(X + 0.5),
+    "say --set families=gaussian": lambda: pgm.BayesianNetwork().fit(pd.DataFrame({"mark": np.arange(40)})),
     "list them with --set states.NODE=a,b.": lambda: pgm.BayesianNetwork([("x", "z")]).fit(X),
     "Name it in --categorical": lambda: pgm.NaiveBayes(
         families="categorical", beliefs=[pgm.Proportions("x", {"u": 1.0})]

@@ -119,8 +119,12 @@ def test_a_program_keeps_the_contract_under_each_method(kind, method, tmp_path):
 
     summary = model.summary()
     assert isinstance(summary, pd.DataFrame)
-    assert list(summary)[:4] == (["estimate"] if shape == (1, 1) else ["mean", "sd", "low", "high"])
-    assert np.isfinite(summary.iloc[:, :4]).all(axis=None)
+    has_errors = issubclass(kind, pgm.GaussianMixture | pgm.Mixture | pgm.HiddenMarkovModel)
+    of_a_point = ["estimate", "se", "low", "high"] if has_errors else ["estimate"]
+    assert list(summary)[:4] == (of_a_point if shape == (1, 1) else ["mean", "sd", "low", "high"])
+    inside = ~summary["boundary"] if "boundary" in summary else slice(None)
+    assert np.isfinite(summary.iloc[:, 0]).all()
+    assert np.isfinite(summary[inside].iloc[:, :4]).all(axis=None)
 
     found = answer(model, X)
     assert np.abs(found - answer(fitted(kind, "map")[0], X)).mean() < 0.05

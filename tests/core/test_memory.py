@@ -15,7 +15,7 @@ line.to_arviz(X[:100], y[:100])
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 10**9, used + 10**9))
 for request in (
-    lambda: pgm.LogisticRegression().fit(named, y),
+    lambda: pgm.MLPClassifier().fit(named, y),
     lambda: pgm.NaiveBayes(method="mcmc").fit(named, y),
     lambda: pgm.BayesianNetwork([("y", "name")], method="mcmc").fit(named[["name"]].assign(y=y)),
     lambda: line.predict_draws(X),

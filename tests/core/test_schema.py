@@ -171,6 +171,6 @@ def test_a_column_of_identifiers_is_refused_before_it_fills_the_memory(monkeypat
     monkeypatch.setattr("pgm.core.memory.available_bytes", lambda: 10**8)
     identifiers, labels = pd.DataFrame({"id": [f"p{i}" for i in range(5000)]}), np.arange(5000) % 2
     with pytest.raises(pgm.InputError, match=r"GB.*levels of the column behind 'id\["):
-        pgm.LogisticRegression().fit(identifiers, labels)
+        pgm.MLPClassifier().fit(identifiers, labels)
     with pytest.raises(pgm.InputError, match="GB.*Lower num_samples"):
         pgm.NaiveBayes(method="mcmc").fit(identifiers, labels)

@@ -273,7 +273,7 @@ def test_likely_slips_in_a_table_of_rows_are_pointed_out():
         (lambda: lawn(tables=TABLES | {"wet": [0.5, 0.5]}).query("wet"), r"shape \(2,\), but needs \(2, 2\)"),
         (lambda: lawn(states=None, tables=TABLES).fit(ROWS), "no state 'no'.*0, 1"),
         (lambda: lawn().fit(ROWS.replace("yes", "maybe")), r"'maybe' \(in row 3\)"),
-        (lambda: lawn(states=None).fit(ROWS.assign(wet=[0.1, 0.7, 1.3, 2.2])), "'wet' looks continuous.*bin it"),
+        (lambda: pgm.MarkovRandomField().fit(ROWS.assign(wet=[0.1, 0.7, 1.3, 2.2])), "'wet' looks continuous.*bin it"),
         (lambda: lawn().fit(ROWS, [0, 0, 1, 1]), "takes no y"),
         (lambda: lawn(beliefs=[pgm.Between("wet", 0, 1)]).fit(ROWS), "takes Proportions"),
         (lambda: lawn(beliefs=[pgm.Proportions("rain", {"no": 1}, {"wet": "dry"})]).fit(ROWS), "no parent"),

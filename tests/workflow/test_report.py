@@ -25,7 +25,8 @@ class Page(html.parser.HTMLParser):
         self.feed(self.source)
         self.headings = re.findall("<h2>(.*?)</h2>", self.source)
         self.verdict = html.unescape(re.search('id="verdict".*?</section>', self.source, re.DOTALL)[0])
-        self.images = [base64.b64decode(link.partition(",")[2]) for link in self.links if link.startswith("data:")]
+        pictures = [link for link in self.links if link.startswith("data:image")]
+        self.images = [base64.b64decode(link.partition(",")[2]) for link in pictures]
         self.drawn = {text for image in self.images for text in xml.etree.ElementTree.fromstring(image).itertext()}
 
     def handle_starttag(self, tag, attributes):
