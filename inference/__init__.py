@@ -6,6 +6,19 @@ from .assignments.logit import Logit
 from .assignments.markov import stationary_distribution
 from .assignments.markov_chain import MarkovChain, padded_length
 from .blocks import block_rows, bucket, map_rows, pad, pad_data, sample_rows, stream, take
+from .deep.answers import (
+    DRAWS,
+    SEED,
+    completions,
+    latent_means,
+    log_densities,
+    log_probabilities,
+    reconstructions,
+    simulated,
+)
+from .deep.cells import Cells, Layout
+from .deep.networks import Autoencoder, Network, in_precision
+from .deep.training import Draw, Objective, Pool, Schedule, pool_size, train, used_dimensions
 from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, all_moved, constant_cells, flag_stuck, judge_chains
 from .either import log_of, log_sum, needs_jax
 from .families.base import Family, Posterior
@@ -79,7 +92,7 @@ from .multilevel.point import fit_marginal
 from .multilevel.posterior import fit_posterior
 from .multilevel.separation import rising_direction
 from .multilevel.uncertainty import Uncertainty
-from .noise import Noise, random_keys
+from .noise import Noise, random_keys, random_seed
 from .priors import log_prior
 from .regression.collinearity import dependencies, dependent_columns
 from .regression.earlier_rows import EarlierRows, Recoding, Summary
@@ -92,6 +105,7 @@ from .regression.responses import RESPONSES, Response
 from .regression.responses.links import LINKS, linked, unlinked
 from .regression.row_factor import RowFactor, joined_factor, scatter_factor
 from .regression.row_order import RowOrder
+from .regression.spectral import Spectrum
 from .result import Result
 from .smo import Kernel, kernel_products, solve_dual
 from .solvers.chains import Chain, MarkovKernel, run_chains

@@ -3,6 +3,7 @@
 from .bayesian_network import BayesianNetwork
 from .boosting import AdaBoostClassifier
 from .custom import CustomClassifier, CustomEstimator, CustomRegressor
+from .deep import DeepGenerativeClassifier
 from .discriminant import GaussianDiscriminant
 from .generative.estimator import Generative, GenerativeClassifier
 from .generative.grouped import Grouped
@@ -17,6 +18,8 @@ from .mixture import GaussianMixture, Mixture
 from .mlp import MLPClassifier
 from .naive_bayes import BaseNaiveBayes, GaussianNB, NaiveBayes
 from .poisson_regression import PoissonRegression
+from .random_features import KINDS as FEATURE_KINDS
+from .random_features import RandomFeatures
 from .regression import Regression
 from .saving.estimators import load
 from .shared.classifier import Classifier, Memberships

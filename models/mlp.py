@@ -19,7 +19,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from pgm.core.arguments import Seed, check_choice, check_count
+from pgm.core.arguments import Seed, check_choice, check_sizes
 from pgm.core.distributions import CenteredBias
 from pgm.core.errors import InputError
 from pgm.core.priors import Priors
@@ -198,9 +198,7 @@ class MLPClassifier(DiscriminativeClassifier, ReadsFeatures, Streaming[Perceptro
         encoding = survey.digest.encoding
         assert encoding.classes is not None
         check_choice("activation", self.activation, tuple(_ACTIVATIONS))
-        sizes = self.hidden_layer_sizes
-        hidden = sizes if isinstance(sizes, list | tuple | np.ndarray) else [sizes]
-        outputs = [check_count("Each of hidden_layer_sizes", size) for size in hidden]
+        outputs = check_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
         outputs.append(1 if len(encoding.classes) == 2 else len(encoding.classes))
         scales = Scales.of(encoding, survey.digest.statistics.features)
         ignored = scales.idle & ("weight_0" not in (*stated.priors, *stated.fixed))

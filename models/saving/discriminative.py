@@ -1,8 +1,9 @@
-"""Trees, boosting and the support vector machine."""
+"""Trees, boosting, the support vector machine and random features."""
 
 from pgm.inference import Kernel, Tree
 
 from ..boosting import BoostingFit
+from ..random_features import FeaturesFit
 from ..svm import MachineFit
 from ..tree import TreeFit
 from .common import Values, named, read_encoding, read_fingerprint, write_rows
@@ -51,3 +52,11 @@ def read_machine(values: Values) -> MachineFit:
     return MachineFit(
         read_encoding(values), diagnostics=values["diagnostics"], fingerprint=read_fingerprint(values), **fields
     )
+
+
+def write_features(fit: FeaturesFit) -> Values:
+    return write_rows(fit.encoding, fit.fingerprint) | {"structure": named(fit, "kind", "center", "weights", "offsets")}
+
+
+def read_features(values: Values) -> FeaturesFit:
+    return FeaturesFit(read_encoding(values), read_fingerprint(values), **values["structure"])

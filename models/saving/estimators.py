@@ -14,7 +14,7 @@ from ..hmm import MarkovModel
 from ..mixture import MixtureModel
 from ..naive_bayes import NaiveBayesModel
 from ..shared.estimator import CONVERTERS, Estimator, converters
-from . import discriminative, generative, graphs, multilevel, regressions
+from . import deep, discriminative, generative, graphs, multilevel, regressions
 
 CONVERTERS |= {
     "pgm.GaussianNB": (generative.write, generative.reader(NaiveBayesModel, compact=False)),
@@ -23,6 +23,7 @@ CONVERTERS |= {
     "pgm.GaussianMixture": (generative.write, generative.reader(MixtureModel)),
     "pgm.Mixture": (generative.write, generative.reader(MixtureModel)),
     "pgm.HiddenMarkovModel": (generative.write, generative.reader(MarkovModel)),
+    "pgm.DeepGenerativeClassifier": (deep.write, deep.read),
     # Regressions
     "pgm.LinearRegression": (regressions.write, regressions.read_linear),
     "pgm.LogisticRegression": (regressions.write, regressions.read_logistic),
@@ -36,6 +37,7 @@ CONVERTERS |= {
     "pgm.BayesianNetwork": (graphs.write_network, graphs.read_network),
     "pgm.MarkovRandomField": (graphs.write_field, graphs.read_field),
     # Without a program
+    "pgm.RandomFeatures": (discriminative.write_features, discriminative.read_features),
     "pgm.DecisionTreeClassifier": (discriminative.write_tree, discriminative.read_tree),
     "pgm.DecisionTreeRegressor": (discriminative.write_tree, discriminative.read_tree),
     "pgm.AdaBoostClassifier": (discriminative.write_boosting, discriminative.read_boosting),

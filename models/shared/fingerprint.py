@@ -85,9 +85,9 @@ class _Hasher:
     def __init__(self, encoding: Encoding, data: Data) -> None:
         self.X, self.y, (self.n_rows, self.width) = data.X, data.y, data.X.shape
         self.weight = data.weight
-        self.levels = encoding.coded_levels
+        self.levels = levels = encoding.coded_levels  # a closure over self would keep the rows until a collection
         self.classes = None if encoding.classes is None else _stand_ins(encoding.classes)
-        self.stand_ins = functools.cache(lambda j: _stand_ins(self.levels[j]))
+        self.stand_ins = functools.cache(lambda j: _stand_ins(levels[j]))
         self.ends = slice(None, None, max(self.width - 1, 1))
 
     def outer(self) -> int:

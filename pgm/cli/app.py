@@ -46,7 +46,9 @@ def fit(
     output: Annotated[Path, flag("--output -o", "MODEL.npz", "The file to save the model in.")],
     target: flags.Target = None,
     formula: Annotated[Text, flag("--formula", "FORMULA", "For regression: such as 'y ~ x + (x | group)'.")] = None,
-    family: Annotated[Text, flag("--family", "NAME", "For regression: that of the response; gaussian.")] = None,
+    family: Annotated[
+        Text, flag("--family", "NAME", "Of a regression's response, or deep-generative's columns.")
+    ] = None,
     order: Annotated[Text, flag("--order", "A,B,C", "For regression: the response's levels, lowest first.")] = None,
     method: Annotated[Text, flag("--method", "M", "map (the default), mle, mcmc or svi.")] = None,
     beliefs: Annotated[Path | None, flag("--beliefs", "FILE.toml", "What an expert knows.")] = None,
@@ -192,6 +194,7 @@ def report(
     *,
     output: Annotated[Path, flag("--output -o", "FILE.html", "The page to write; report.html.")] = Path("report.html"),
     confidence: flags.Confidence = None,
+    image_shape: Annotated[Text, flag("--image-shape", "H,W", "For deep-generative: show rows as pictures.")] = None,
     force: flags.Force = False,
     seed: flags.Seed = None,
     target: flags.Target = None,
@@ -211,7 +214,7 @@ def report(
     check_outputs([output], [model, data, confidence], force)
     saved = open_model(model, settings).with_roles(Roles(target, sequence, exposure, weight))
     rows = read_for([saved], data, reading, labelled=True)
-    write_report(saved.model, rows, output, seed, read_confidence(confidence, saved.model))
+    write_report(saved.model, rows, output, seed, read_confidence(confidence, saved.model), image_shape)
 
 
 @app.command()
@@ -244,7 +247,7 @@ def models(model: Annotated[Text, argument("[MODEL]", "Show what this model take
     """List the models, or one model's methods, beliefs and settings."""
     if model is None:
         for name, entry in ZOO.items():
-            print(f"{name:23}pgm.{entry.estimator:25}{entry.purpose}")
+            print(f"{name:23}pgm.{entry.estimator:26}{entry.purpose}")
     else:
         from .building import manual
 

@@ -50,12 +50,14 @@ class Recipe:
         self._check_flags(entry, kind)
         if kind is pgm.Regression:
             given = self.terms.arguments(given)
+        elif self.terms.family:
+            given["family"] = self.terms.family
         for name in ["structure"] * self.learn_structure + ["confidence"] * bool(self.confidence):
             given.pop(name, None)
         reading = {"normalize": given.pop("normalize", False)} if self.network else {}
         arguments: dict[str, object] = {"random_state": self.seed and check_count("--seed", self.seed, least=0)}
         if _is_program(kind):
-            method = _METHODS[self.method or "map"]
+            method = _METHODS[self.method or _default_method(kind)]
             arguments["method"] = method(**{name: given.pop(name) for name in _defaults(method) if name in given})
             arguments["beliefs"] = read_beliefs(self.beliefs) if self.beliefs else ()
         if unknown := [name for name in given if name not in _defaults(kind)]:
@@ -106,7 +108,7 @@ class Recipe:
             ("--method", self.method, _is_program(kind)),
             ("--beliefs", self.beliefs, _is_program(kind)),
             ("--formula", self.terms.formula, kind is pgm.Regression),
-            ("--family", self.terms.family, kind is pgm.Regression),
+            ("--family", self.terms.family, kind in (pgm.Regression, pgm.DeepGenerativeClassifier)),
             ("--order", self.terms.order, kind is pgm.Regression),
             ("--network", self.network, entry.kind == "graph"),
             ("--edge", self.edges, entry.kind == "graph"),
@@ -123,10 +125,10 @@ class Recipe:
     def _why_not(self, name: str, kind: type) -> str:
         if name in _OWN_FLAGS:
             return f"--set does not take {name}. Use {_OWN_FLAGS[name]}."
-        methods = _METHODS if _is_program(kind) else {}
+        methods = _methods(kind)
         if owners := [f"--method {own}" for own, method in methods.items() if name in _defaults(method)]:
             return f"--set {name} applies only with {' or '.join(owners)}."
-        valid = [*_defaults(kind), *(_defaults(methods[self.method or "map"]) if methods else ())]
+        valid = [*_defaults(kind), *(_defaults(_METHODS[self.method or _default_method(kind)]) if methods else ())]
         return f"{self.name} has no setting {name!r}.{_suggestion(name, valid)} It has {listing(valid, 30)}."
 
 
@@ -142,7 +144,7 @@ def manual(name: str) -> str:
         flags = "--learn-structure", "--confidence FILE.csv"
         lines += [f"  {flag}, with --set {_shown(defaults_of(own))}" for flag, own in zip(flags, SEARCHES, strict=True)]
     if _is_program(kind):
-        lines += [f"  --method {own}, with --set {_shown(_defaults(method))}" for own, method in _METHODS.items()]
+        lines += [f"  --method {own}, with --set {_shown(_defaults(method))}" for own, method in _methods(kind).items()]
         if beliefs := [f"[[{own}]]" for own, belief in KINDS.items() if belief in kind._accepted_beliefs]:
             lines.append(f"  --beliefs with {', '.join(beliefs)}")
     return "\n".join(lines)
@@ -160,6 +162,14 @@ def _suggestion(name: str, valid: Collection[str]) -> str:
 
 def _is_program(kind: type) -> bool:
     return "method" in inspect.signature(kind).parameters
+
+
+def _default_method(kind: type) -> str:
+    return inspect.signature(kind).parameters["method"].default
+
+
+def _methods(kind: type) -> dict[str, type[Method]]:
+    return {"svi": pgm.SVI} if kind is pgm.DeepGenerativeClassifier else _METHODS if _is_program(kind) else {}
 
 
 def _defaults(kind: type) -> dict[str, object]:

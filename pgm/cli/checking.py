@@ -1,5 +1,6 @@
 """``pgm report`` and ``pgm compare``."""
 
+import re
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
@@ -17,14 +18,23 @@ from .values import name_among
 
 
 def write_report(
-    model: Estimator, rows: Rows, path: Path, seed: int | None, confidence: pd.DataFrame | None = None
+    model: Estimator,
+    rows: Rows,
+    path: Path,
+    seed: int | None,
+    confidence: pd.DataFrame | None = None,
+    shape: str | None = None,
 ) -> None:
+    if shape is not None and not re.fullmatch(r"\d+( *[,x] *\d+)+", shape):
+        raise InputError(f"--image-shape takes a height and a width, such as 28,28, not {shape!r}.")
+    sides = None if shape is None else [int(side) for side in re.split("[,x]", shape)]
     pgm.report(
         model,
         rows.X,
         rows.y,
         path,
         confidence=confidence,
+        image_shape=sides,
         random_state=seed,
         sample_weight=rows.weight,
         **rows.keywords,

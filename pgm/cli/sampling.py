@@ -1,5 +1,6 @@
 """``pgm sample``: synthetic rows, or new responses for given rows."""
 
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,9 +53,14 @@ def samples(saved: Saved, n: int | None, asked: Conditions, reading: Reading, se
         asked.allow(model, "evidence", "do", "approximate")
         do = parse_assignments("--do", asked.do, expected)
         return model.sample(n, evidence=evidence, do=do, approximate=asked.approximate, random_state=seed)
+    labels: Iterable[Hashable]
+    keywords: dict[str, object]
     if isinstance(model, pgm.HiddenMarkovModel):
         asked.allow(model, "given")
         labels, name, keywords = range(model.n_states), "state", {}
+    elif isinstance(model, pgm.DeepGenerativeClassifier):
+        asked.allow(model, "given")
+        labels, name, keywords = model.classes_, saved.roles.target or "label", {}
     else:
         asked.allow(model, "given", "evidence")
         labels, keywords = model._fitted.encoding.classes, {"evidence": evidence}

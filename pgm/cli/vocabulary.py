@@ -21,7 +21,7 @@ _WORDS = {
     **{name: f"--{name}" for name in ("formula", "family", "groups", "future", "by")},
     "target_accept": "target_accept (--set target_accept=0.99)",
     **dict.fromkeys(("prob", "predict_interval", "query_interval"), "--interval"),
-    **{name: f"--{name.replace('_', '-')}" for name in READING},
+    **{name: f"--{name.replace('_', '-')}" for name in (*READING, "image_shape")},
     **{name: f"{name} (--set {name}=N)" for name in LIMITS},
     **{entry.estimator: name for name, entry in ZOO.items()},
 }

@@ -15,6 +15,7 @@ ZOO = {
     "gaussian-discriminant": Entry("GaussianDiscriminant", "classifier", "classes from correlated numbers"),
     "logistic-regression": Entry("LogisticRegression", "classifier", "classes, with odds ratios"),
     "neural-network": Entry("MLPClassifier", "classifier", "classes with curved boundaries"),
+    "deep-generative": Entry("DeepGenerativeClassifier", "classifier", "classes from few labels among many rows"),
     "decision-tree": Entry("DecisionTreeClassifier", "classifier", "classes, as readable rules"),
     "adaboost": Entry("AdaBoostClassifier", "classifier", "classes, by the votes of small trees"),
     "svm": Entry("SupportVectorClassifier", "classifier", "classes, by the widest margin"),

@@ -23,6 +23,12 @@ def check_count(name: str, value: object, least: int = 1) -> int:
     return int(value)
 
 
+def check_sizes(name: str, value: object) -> list[int]:
+    """Several counts, or one."""
+    sizes = value if isinstance(value, list | tuple | np.ndarray) else [value]
+    return [check_count(f"Each of {name}", size) for size in sizes]
+
+
 def check_number(name: str, value: object, above: float = -math.inf, below: float = math.inf) -> float:
     """A finite number strictly between two bounds."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not above < float(value) < below:

@@ -30,6 +30,7 @@ DOMAINS = {
     "amount": ("a number of at least 0", lambda x: x < 0),
     "count": ("a count (0, 1, 2, ...)", lambda x: (x < 0) | (np.floor(x) < x)),
     "share": ("a number above 0 and below 1", lambda x: (x <= 0) | (x >= 1)),
+    "fraction": ("a number from 0 to 1 under the Bernoulli family", lambda x: (x < 0) | (x > 1)),
     "angle": ("an angle in radians, from -pi to 2 pi", lambda x: (x < -3.1416) | (x > 6.2832)),
     "binary": ("0 or 1", lambda x: (x < 0) | (x > 1) | (np.floor(x) < x)),
 }

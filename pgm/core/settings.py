@@ -138,13 +138,17 @@ class MCMC(Method):
             check_number("target_accept", self.target_accept, above=0, below=1)
 
 
+class Unstated(int):
+    """A default that a solver can tell from the same number given on purpose."""
+
+
 class SVI(Method):
     """A Gaussian approximation of the posterior, by stochastic variational inference.
 
     Parameters
     ----------
     num_steps : int
-        Gradient steps.
+        Gradient steps. Where they are not given, :class:`DeepGenerativeClassifier` chooses its own by the rows.
     num_samples : int
         Draws taken from the fitted approximation, as one chain.
     solver, progress
@@ -157,7 +161,7 @@ class SVI(Method):
     1000
     """
 
-    num_steps: int = 2000
+    num_steps: int = Unstated(2000)
     num_samples: int = 1000
 
     name = "svi"

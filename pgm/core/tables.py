@@ -45,7 +45,7 @@ class Table:
     def __len__(self) -> int:
         return self.values.shape[0]
 
-    def keep_rows(self, keep: np.ndarray) -> None:
+    def keep_rows(self, keep: np.ndarray | slice) -> None:
         """By a mask or by positions. The rows keep the names they had, for messages."""
         self.values, self.index = getattr(self.values, "iloc", self.values)[keep], self.index[keep]
 

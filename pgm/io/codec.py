@@ -29,6 +29,7 @@ from pgm.core.errors import InputError
 from pgm.core.graphs import Lattice
 from pgm.core.priors import arguments_of
 from pgm.core.records import Record
+from pgm.core.settings import Unstated
 from pgm.core.wording import Message
 
 # Records that are saved under their names in ``pgm``, with their fields.
@@ -253,6 +254,7 @@ def _encode_object(value: object, arrays: dict[str, np.ndarray]) -> dict[str, ob
 
 def _fields_of(record: Any) -> dict[str, Any]:
     fields = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    fields = {name: value for name, value in fields.items() if not isinstance(value, Unstated)}
     is_model = fields.keys() >= set(_FILLED_IN)
     return {name: value for name, value in fields.items() if not (is_model and name in _FILLED_IN and not value)}
 

@@ -3,15 +3,18 @@
 from .comparison import compare
 from .curves import learning_curves
 from .decomposition import bias_variance
+from .descent import double_descent
 from .reporting import report
 from .selection import select
-from .study_plots import plot_bias_variance, plot_learning_curves
+from .study_plots import plot_bias_variance, plot_double_descent, plot_learning_curves
 
 __all__ = [
     "bias_variance",
     "compare",
+    "double_descent",
     "learning_curves",
     "plot_bias_variance",
+    "plot_double_descent",
     "plot_learning_curves",
     "report",
     "select",

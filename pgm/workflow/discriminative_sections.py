@@ -163,8 +163,10 @@ def residual_section(subject: Subject) -> Section | None:
 def confusion_section(subject: Subject) -> Section | None:
     if subject.is_program or not is_classifier(model := subject.model):
         return None
-    classes, labels = model.classes_, subject.data.y
-    predicted = np.searchsorted(classes, model.predict(subject.X))
+    if not (is_labelled := subject.data.y >= 0).any():
+        return None
+    classes, labels = model.classes_, subject.data.y[is_labelled]
+    predicted = np.searchsorted(classes, model.predict(subject.X))[is_labelled]
     text = f"{subject.rows_notice} The accuracy is {(predicted == labels).mean():.1%}."
     if len(classes) > _MOST_CLASSES:
         return Section("Predicted labels", [text])
@@ -177,7 +179,11 @@ def share_calibration_section(subject: Subject) -> Section | None:
     """Calibration of the probabilities that are shares of a leaf or of a vote, which has other remedies."""
     if subject.is_program or not hasattr(subject.model, "predict_proba"):
         return None
-    if (section := calibration_section(subject)) and section.cautions:
+    if (
+        (section := calibration_section(subject))
+        and section.cautions
+        and isinstance(subject.model, BaseTree | AdaBoostClassifier)
+    ):
         section.cautions = [
             "The predicted probabilities do not match the observed shares. Those of small leaves are too extreme, "
             "and those of boosting too moderate; scikit-learn's CalibratedClassifierCV corrects both."

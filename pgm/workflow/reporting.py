@@ -1,5 +1,6 @@
 """``pgm.report``: a verdict, and the sections that apply to the model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -10,9 +11,9 @@ from pgm.core.errors import warn
 from pgm.core.precision import in_float64
 from pgm.core.types import TableLike, VectorLike
 from pgm.io.paths import PathLike, replacing
-from pgm.models import BayesianNetwork, Estimator, PoissonRegression, SupportVectorClassifier
+from pgm.models import BayesianNetwork, DeepGenerativeClassifier, Estimator, PoissonRegression, SupportVectorClassifier
 
-from . import discriminative_sections, graphical_sections, latent_sections, regression_sections
+from . import deep_sections, discriminative_sections, graphical_sections, latent_sections, regression_sections
 from .page import Section, counted, render
 from .parameters import model_section, priors_section, summary_section
 from .performance import calibration_section, loo_section
@@ -56,6 +57,7 @@ def report(
     exposure: VectorLike | str | None = None,
     selection: pd.DataFrame | None = None,
     confidence: pd.DataFrame | None = None,
+    image_shape: Sequence[int] | None = None,
     random_state: Seed = None,
 ) -> Path:
     """Write a diagnostics report as one HTML file that opens offline.
@@ -84,6 +86,9 @@ def report(
         The table of :func:`select`, whose criteria are then drawn.
     confidence : DataFrame, optional
         For a :class:`BayesianNetwork`, the table of :func:`edge_confidence`.
+    image_shape : tuple of int, optional
+        For a :class:`DeepGenerativeClassifier`, (height, width) or (height, width, 3). Its samples and reconstructions
+        are then pictures.
     random_state : int or Generator, optional
         By default the estimator's own.
 
@@ -106,6 +111,7 @@ def report(
         if confidence is not None and not isinstance(model, BayesianNetwork):
             raise not_for(model, "confidence", BayesianNetwork)
         subject.selection, subject.confidence = selection, confidence
+        subject.image_shape = deep_sections.checked_shape(model, image_shape)
         sections, omissions = _sections(subject)
         iterative = hasattr(model, "diagnostics_")
         diagnostics = model.diagnostics_ if iterative else {"problems": [], "notes": []}
@@ -128,7 +134,7 @@ def report(
 
 def _sections(subject: Subject) -> tuple[list[Section], list[str]]:
     """Those that apply, and a note on what the fit's weights mean for them."""
-    builders = list(_SECTIONS if subject.is_program else discriminative_sections.SECTIONS)
+    builders = list(_SECTIONS if subject.is_program else (*deep_sections.SECTIONS, *discriminative_sections.SECTIONS))
     notes: list[str] = []
     if subject.weights_doubt:
         warn(subject.weights_doubt)
@@ -150,6 +156,8 @@ def _basis(subject: Subject) -> str:
             f"The solver took {counted(found['n_iter'].sum(), 'step')}, and the largest violation of the optimality "
             f"conditions is {max(found['violation'].max(), 0):.2g}."
         )
+    if isinstance(subject.model, DeepGenerativeClassifier):
+        return f"Adam took {counted(subject.model.n_iter_, 'step')}. The networks are a local optimum, not a posterior."
     if not subject.is_program:
         return "Each split comes from a search that always ends, so there is no convergence to check."
     found, (n_chains, n_draws) = subject.fit.result.diagnostics, subject.fit.result.shape

@@ -72,7 +72,7 @@ class Study:
         self.classes = learn_classes(target) if classifiers else None
         self.rows = self.read(table, target)
         if any(isinstance(model, Estimator) for model in self.models.values()):
-            self.rows = self.rows._replace(declared=_with_categories(table.values))
+            self.rows = self.rows._replace(declared=with_categories(table.values))
         self._unseeded = {name: _unseeded(model) for name, model in self.models.items()}
 
     def read(self, table: Table, y: pd.Series) -> Rows:
@@ -220,7 +220,7 @@ def _unseeded(model: BaseEstimator) -> list[str]:
     return [name for name, value in parameters if name.rpartition("__")[2] == "random_state" and value is None]
 
 
-def _with_categories(X: pd.DataFrame | Matrix) -> pd.DataFrame | Matrix:
+def with_categories(X: pd.DataFrame | Matrix) -> pd.DataFrame | Matrix:
     """Text columns with the levels of the whole table, so that every sample gives a model of one shape."""
     if not isinstance(X, pd.DataFrame):
         return X

@@ -1,4 +1,4 @@
-"""The plots of learning curves and of bias and variance."""
+"""The plots of learning curves, of bias and variance, and of double descent."""
 
 from __future__ import annotations
 
@@ -122,6 +122,51 @@ def plot_bias_variance(parts: pd.DataFrame, path: PathLike | None = None, *, ax:
                 (lines[prefix + label],) = axes.plot(own["position"], own[part], ".", color=color, ls=dashes)
         axes.set(xlabel=short(parameter), ylabel=_ERRORS.get(loss, "loss"))
         axes.legend(lines.values(), lines, ncols=min(len(names), 2))
+    return axes
+
+
+def plot_double_descent(table: pd.DataFrame, path: PathLike | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the result of :func:`double_descent`: test errors with bands of two standard errors, and training errors.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result, or some of its rows.
+    path, ax
+        As for :func:`plot_learning_curves`.
+
+    Returns
+    -------
+    matplotlib Axes
+        The peak is often thousands of times the other errors, so its top is cut off and its height written there.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, pgm
+    >>> from sklearn.datasets import load_diabetes
+    >>> table = pgm.double_descent(*load_diabetes(return_X_y=True), repeats=2, n_train=30, random_state=0)
+    >>> pgm.plot_double_descent(table, pathlib.Path(tempfile.mkdtemp()) / "descent.png").get_xlabel()
+    'random features'
+    """
+    _check_table("table", table, ["model", "size", "train_error", "error", "error_se"], "double_descent")
+    shown, peak = table.sort_values("size", kind="stable"), table.iloc[table["error"].argmax()]
+    top = min(1.1 * peak["error"], 4 * table["error"].quantile(0.25))
+    with _canvas(ax, path) as axes:
+        lines = {}
+        for name, color in zip(dict.fromkeys(table["model"]), itertools.cycle((ORANGE, BLUE))):
+            own = _rows_of(shown, name)
+            lines[f"{short(name)}, test"] = axes.plot(own["size"], own["error"], ".-", color=color)[0]
+            reach = (2 * own["error_se"]).where(own["error"] < top)
+            axes.fill_between(own["size"], own["error"] - reach, own["error"] + reach, color=color, alpha=0.18, lw=0)
+            lines[f"{short(name)}, training"] = axes.plot(own["size"], own["train_error"], ":", color=color)[0]
+        if n_train := table.attrs.get("n_train"):
+            lines["features = training rows"] = axes.axvline(n_train, color=GREY, lw=1)
+        if peak["error"] > top:
+            text = f"peak {peak['error']:.3g}"
+            axes.annotate(text, (peak["size"], top), (0, 3), textcoords="offset points", ha="center", color=INK)
+        _log_axis(axes, shown["size"].max() / shown["size"].min())
+        axes.set(xlabel="random features", ylabel=_ERRORS["squared"], ylim=(0, top or None))
+        axes.legend(lines.values(), lines, loc="upper left")
     return axes
 
 

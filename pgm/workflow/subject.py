@@ -1,7 +1,7 @@
 """The fitted model and data that a report is about, with the work that its sections share."""
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,13 @@ from pgm.core.wording import Message
 from pgm.inference import Data, take
 from pgm.models import (
     Axes,
+    DeepGenerativeClassifier,
     Estimator,
     GraphicalModel,
     HiddenMarkovModel,
     PoissonRegression,
     ProgramEstimator,
+    RandomFeatures,
     Supervised,
     repeated_rows,
     weights_doubt,
@@ -45,6 +47,7 @@ def not_for(model: object, argument: str, kind: type) -> InputError:
 class Subject:
     selection: pd.DataFrame | None = None
     confidence: pd.DataFrame | None = None
+    image_shape: tuple[int, ...] | None = None
 
     def __init__(
         self,
@@ -56,7 +59,11 @@ class Subject:
         exposure: VectorLike | float | str | None = None,
         sample_weight: VectorLike | None = None,
     ) -> None:
-        if not isinstance(model, ProgramEstimator | Supervised):
+        if isinstance(model, RandomFeatures):
+            raise InputError(
+                "RandomFeatures is a transformer, and has no report. Pass the model that is fitted to them."
+            )
+        if not isinstance(model, ProgramEstimator | Supervised | DeepGenerativeClassifier):
             raise InputError(
                 "pgm.report takes a fitted pgm estimator, not {kind}. For a Pipeline, pass its last step and the "
                 "transformed X.",
@@ -66,7 +73,7 @@ class Subject:
             )
         self.model: Estimator = model
         self.is_program = isinstance(model, ProgramEstimator)
-        self.fit: Any = model._fitted  # a program's Fit; otherwise a record with an encoding and a fingerprint
+        self.fit = cast(Any, model._fitted)  # a program's Fit; otherwise a record with an encoding and a fingerprint
         if lengths is not None and not isinstance(model, HiddenMarkovModel):
             raise not_for(model, "lengths", HiddenMarkovModel)
         if y is None and model.__sklearn_tags__().target_tags.required:

@@ -49,7 +49,9 @@ def test_the_command_has_the_whole_zoo():
     public = {
         name for name in pgm.__all__ if isinstance(kind := getattr(pgm, name), type) and issubclass(kind, Estimator)
     }
-    assert {entry.estimator for entry in ZOO.values()} == {name for name in public if not name.startswith("Custom")}
+    assert {entry.estimator for entry in ZOO.values()} == {
+        name for name in public if not name.startswith(("Custom", "Random"))
+    }
     assert re.search(r"n_states=2.*--method mcmc.*num_chains=4.*\[\[duration\]\]", run("models hmm").out, re.DOTALL)
 
 

@@ -25,6 +25,7 @@ ENDLESS = {
     "BayesianNetwork-mcmc": {"method": LONG_WARMUP},
     "LogisticRegression-mcmc": {"method": LONG_WARMUP},
     "LogisticRegression-svi": {"method": pgm.SVI(num_steps=EVER)},
+    "DeepGenerativeClassifier": {"method": pgm.SVI(num_steps=EVER)},
     "PoissonRegression-map": {"method": pgm.MAP(max_iter=EVER, tol=0)},
     "AdaBoostClassifier": {"n_estimators": 10**6, "learning_rate": 1e-9},
 }

@@ -24,6 +24,8 @@ def settled(case):
     model = clone(shared := fitted(case)[0])
     if "method" not in (arguments := model.get_params()):
         return model.set_params(tol=1e-9) if "tol" in arguments else model
+    if isinstance(model, pgm.DeepGenerativeClassifier):  # the same rows give it the very same minibatches
+        return model
     method = settings_for(model.method)
     if not isinstance(method, PointMethod):
         return model.set_params(method="map")

@@ -77,6 +77,10 @@ def test_a_point_fit_gets_the_short_form(page_of):
 @every_case
 def test_every_estimator_has_a_report(case, page_of):
     X, y = case.data()
+    if case.name == "RandomFeatures":
+        with pytest.raises(pgm.InputError, match="is a transformer"):
+            page_of(case.make().fit(X), X, y)
+        return
     page = page_of(case.make().fit(X, y), X, y)
     assert len(page.headings) >= 3 and "Not converged" not in page.headings
 

@@ -1,0 +1,1 @@
+"""Variational autoencoders with a class: their networks, bounds, training and answers."""

@@ -1,0 +1,1 @@
+"""The parts of the deep generative classifier that know tables."""
