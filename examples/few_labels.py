@@ -10,9 +10,10 @@ import pgm
 X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), test_size=0.2, random_state=0)
 known = np.isin(np.arange(len(y)), [np.flatnonzero(y == digit)[:5] for digit in range(10)])
 model = pgm.DeepGenerativeClassifier(random_state=0).fit(X, np.where(known, y, np.nan))
-alone = pgm.MLPClassifier(500, random_state=0).fit(X[known], y[known])
-for name, fitted in {"with": model, "without": alone}.items():
-    print(f"Error {name} the unlabelled rows: {1 - fitted.score(X_test, y_test):.1%}")
+varies = X[known].std(0) > 0
+alone = pgm.MLPClassifier(500, random_state=0).fit(X[known][:, varies], y[known])
+print(f"Error with the unlabelled rows: {1 - model.score(X_test, y_test):.1%}")
+print(f"Error without them: {1 - alone.score(X_test[:, varies], y_test):.1%}")
 
 styles = X_test[:6]
 columns = {"given": styles} | {f"as {digit}": model.reconstruct(styles, given=digit) for digit in range(10)}
