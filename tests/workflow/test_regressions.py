@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import pgm
 from pgm.core.precision import in_float64
+from pgm.workflow.leave_one_out import leave_one_group_out
 from tests.models.test_regression import DATA, SLOPES, fitted
 
 GROUPS = np.arange(120) // 10
@@ -52,20 +53,24 @@ def test_a_binary_group_has_the_integral_over_its_effect():
 
 @pytest.mark.arviz
 @pytest.mark.long
-@pytest.mark.filterwarnings("ignore:.*Pareto k is above")
-def test_leaving_a_group_out_agrees_with_refitting_without_it():
+def test_leaving_a_group_out_agrees_with_refitting_without_it_or_warns():
     model = posterior("y ~ z + (1 | g)")
-    refit, total = pgm.Regression(model.formula, method="mcmc", priors=model.priors_, random_state=0), 0
-    for _, rows in DATA.groupby("g"):
+    refit, exact = pgm.Regression(model.formula, method="mcmc", priors=model.priors_, random_state=0), []
+    for _, rows in DATA.groupby(GROUPS):
         at = {site: np.ravel(value) for site, value in refit.fit(DATA.drop(rows.index)).draws_.items()}
         residuals = rows.y.to_numpy() - at["intercept"][:, None] - np.outer(at["coef"], rows.z)
         within, between = at["sigma"] ** 2, at["sigma"] ** 2 + 10 * at["sd_g"] ** 2
         squares = 10 * residuals.var(1) / within + 10 * residuals.mean(1) ** 2 / between
-        total += special.logsumexp(-(squares + 9 * np.log(within) + np.log(between)) / 2) - np.log(4000)
+        logs = -(squares + 9 * np.log(within) + np.log(between) + 10 * np.log(2 * np.pi)) / 2
+        exact.append(special.logsumexp(logs) - np.log(4000))
     pooled = pgm.LinearRegression(method="mcmc", random_state=0).fit(DATA[["z"]], DATA.y)
-    table = pgm.compare({"pooled": pooled, "groups": model}, DATA, DATA.y, by="g")
+    with pytest.warns(pgm.InputWarning, match="Pareto k is above"):
+        table = pgm.compare({"pooled": pooled, "groups": model}, DATA, DATA.y, by="g")
     assert table.index.tolist() == ["groups", "pooled"] and table.attrs["rows"] == 12
-    assert table.elpd_loo["groups"] == pytest.approx(total - 60 * np.log(2 * np.pi), abs=0.5)
+    found = in_float64(leave_one_group_out)(model, model._fitted, model._read(DATA), GROUPS)
+    assert table.elpd_loo["groups"] == pytest.approx(found.total)
+    assert table.high_k["groups"] == found.unreliable.sum() == 1  # a group far from all the others
+    np.testing.assert_allclose(found.elpd[~found.unreliable], np.array(exact)[~found.unreliable], atol=0.15)
     assert pgm.compare({"groups": model}, DATA).elpd_loo.item() > table.elpd_loo["groups"] + 5
 
 
