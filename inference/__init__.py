@@ -44,7 +44,16 @@ from .generic.indices import Stray, find_stray
 from .generic.information import Information, count_parameters, is_affordable, observed_information
 from .generic.objective import layout_of, walk
 from .generic.optimize import Starts, find_optimum
-from .generic.predictive import draw_prior, is_latent, is_observed, log_likelihood, run, simulate, site_log_prob
+from .generic.predictive import (
+    draw_prior,
+    is_latent,
+    is_observed,
+    log_likelihood,
+    log_total,
+    run,
+    simulate,
+    site_log_prob,
+)
 from .generic.scales import judge_scales
 from .generic.solvers import fit_generic
 from .generic.structure import site_graph
@@ -93,7 +102,8 @@ from .multilevel.posterior import fit_posterior
 from .multilevel.separation import rising_direction
 from .multilevel.uncertainty import Uncertainty
 from .noise import Noise, random_keys, random_seed
-from .priors import log_prior
+from .power_scaling import power_sensitivity
+from .priors import log_prior, log_priors
 from .regression.collinearity import dependencies, dependent_columns
 from .regression.earlier_rows import EarlierRows, Recoding, Summary
 from .regression.glm import Glm, NormalPrior, Predictors

@@ -2,9 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.distributions import Conditional
+from pgm.core.precision import to_host
 from pgm.core.records import Array, Sites
 
 from .model import Model
@@ -28,7 +30,19 @@ def log_odds_term(prior: dist.Distribution, value: Array) -> jax.Array:
 
 def prior_density(model: Model, values: Sites) -> jax.Array:
     """``log_prior`` within a kernel, for a model whose ``priors`` hold no fixed site."""
-    total = jnp.zeros(())
+    return sum(_by_site(model, values).values(), jnp.zeros(()))
+
+
+def log_priors(model: Model, draws: Sites) -> dict[str, np.ndarray]:
+    """For each free site, the log density of each draw over the site's own values, and not over log odds."""
+    stated = Model(
+        priors={site: own for site, own in model.priors.items() if site not in model.fixed}, pinned=model.pinned
+    )
+    return to_host(_by_draw(stated, {site: draws[site] for site in model.priors})) if stated.priors else {}
+
+
+def _by_site(model: Model, values: Sites) -> dict[str, jax.Array]:
+    found = {}
     for site, prior in model.priors.items():
         prior, value = prior.given(values[prior.parent]) if isinstance(prior, Conditional) else prior, values[site]
         terms = [prior.log_prob(value)]
@@ -37,8 +51,9 @@ def prior_density(model: Model, values: Sites) -> jax.Array:
         if site in model.probabilities:
             terms.append(log_odds_term(prior, value))
         free = jnp.isnan(model.pinned[site]) if site in model.pinned else None
-        total += sum(term.sum(where=free if term.shape == value.shape else None) for term in terms)
-    return total
+        found[site] = jnp.sum(jnp.stack([own.sum(where=free if own.shape == value.shape else None) for own in terms]))
+    return found
 
 
 _log_prior = quick_jit(prior_density)
+_by_draw = quick_jit(jax.vmap(_by_site, (None, 0)))

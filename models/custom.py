@@ -33,8 +33,10 @@ from pgm.inference import (
     judge_scales,
     layout_of,
     log_likelihood,
+    log_total,
     pad,
     run,
+    site_graph,
     site_log_prob,
     take,
     walk,
@@ -83,6 +85,12 @@ class CustomModel(ResponseModel):
             return super().solve(problem, rng)
         optimum = find_optimum(self, problem.data, problem.settings, self.starts(problem), rng)
         return judge_scales(optimum, probe.priors).result()
+
+    def log_priors(self, data: Data, draws: Sites) -> dict[str, np.ndarray]:
+        graph = site_graph(self, data, {site: value[0] for site, value in draws.items()})
+        free = self.site_priors(data).keys() - self.fixed.keys()
+        top = [site for site in graph if site in free and (site in self.priors or free.isdisjoint(graph[site].parents))]
+        return {site: log_total(self, data, draws, (site,)) for site in top}
 
     def observed(self, fit: Fit[Self], data: Data) -> Sites:
         return to_host(_observed_values(self, data, {site: value[0] for site, value in fit.result.flat().items()}))

@@ -54,6 +54,7 @@ if TYPE_CHECKING:
         plot_learning_curves,
         report,
         select,
+        sensitivity,
     )
 
 __all__ = [
@@ -108,6 +109,7 @@ __all__ = [
     "read_table",
     "report",
     "select",
+    "sensitivity",
 ]
 
 _HOMES = ("core.errors", "core.beliefs", "core.settings", "core.family", "models", "inference", "workflow")

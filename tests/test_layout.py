@@ -15,7 +15,7 @@ LAYERS = {
     "pgm": ["core", "io", "inference", "models", "workflow", "cli"],
     "pgm.inference": [
         "undocumented model noise either",
-        "native blocks result priors",
+        "native blocks result priors power_scaling",
         "diagnostics",
         "solvers families",
         "generic assignments",

@@ -48,6 +48,16 @@ def log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> np.nd
     return np.asarray(_over_draws(kernel, data, n_rows, draws)["by_row"])
 
 
+def log_total(model: Model, data: Data, draws: Sites, sites: tuple[str, ...] | None = None) -> np.ndarray:
+    """The log density of the named sites under each draw; by default that of the observed ones, with the weights."""
+    data, size = jax.device_put(data), min(128, block_rows(sum(leaf.size for leaf in jax.tree.leaves(data))))
+
+    def of_some(at: np.ndarray) -> Sites:
+        return {"total": _log_total(model, data, {site: value[at] for site, value in draws.items()}, sites)}
+
+    return np.asarray(map_draws(of_some, len(next(iter(draws.values()))), size)["total"])
+
+
 def simulate(model: Model, data: Data, draws: Sites, n_rows: int, rng: np.random.Generator) -> Sites:
     """The observed sites drawn afresh under each draw, shape (sample, row, ...)."""
     keys = random_keys(rng, len(next(iter(draws.values()))))
@@ -102,6 +112,16 @@ def _log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> Site
         return jnp.sum(jnp.stack(by_row), 0)
 
     return {"by_row": jax.vmap(pointwise)(draws)}
+
+
+@functools.partial(jax.jit, static_argnames="sites")
+def _log_total(model: Model, data: Data, draws: Sites, sites: tuple[str, ...] | None) -> jax.Array:
+    def total(values: Sites) -> jax.Array:
+        trace = run(model, data, values)
+        chosen = filter(is_observed, trace.values()) if sites is None else map(trace.__getitem__, sites)
+        return sum((site_log_prob(site).sum() for site in chosen), jnp.zeros(()))
+
+    return jax.vmap(total)(draws)
 
 
 @jax.jit

@@ -22,6 +22,7 @@ from pgm.inference import (
     draw_prior,
     fit_generic,
     log_likelihood,
+    log_priors,
     pad_data,
     simulate,
 )
@@ -139,6 +140,10 @@ class Definition(Model):
     def pointwise(self, posed: Posed[Self], data: Data, draws: Sites) -> np.ndarray:
         """The log likelihood of each row, shape (sample, row)."""
         return log_likelihood(self, self.padded(data), draws, len(data.weight))
+
+    def log_priors(self, data: Data, draws: Sites) -> dict[str, np.ndarray]:
+        """By site, each of shape (sample,). Sites that are drawn from a population within the model are left out."""
+        return log_priors(self, draws)
 
     def replicate(self, posed: Posed[Self], data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
         """The observed variables, drawn afresh."""

@@ -85,6 +85,9 @@ def export(
         for name, value in groups["observed_data"].items():
             by_row = value.shape[:1] == data.weight.shape
             dims.setdefault(name, [f"{name}_dim_{i}" if i or not by_row else "row" for i in range(value.ndim)])
+        if fit.is_posterior:
+            by_site = fit.model.log_priors(data, result.flat())
+            groups["log_prior"] = {site: value.reshape(result.shape) for site, value in by_site.items()}
         dims[fit.model.likelihood_name] = dims.get(fit.model.likelihood_name, ["row"])
         _drop_gaps(groups, dims, coords)
     groups = {

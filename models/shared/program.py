@@ -155,7 +155,8 @@ class ProgramEstimator(Estimator, Generic[D]):
         ----------
         X, y : optional
             Rows in memory. They add the groups ``log_likelihood``, ``observed_data``, ``prior``,
-            ``prior_predictive`` and ``posterior_predictive``, in which labels and levels are their positions.
+            ``prior_predictive`` and ``posterior_predictive``, in which labels and levels are their positions. A
+            posterior also gets ``log_prior``.
         sample_weight : whole numbers of shape (rows,), optional
             Those of the fit. Each row then appears as often as it counts, so leave-one-out leaves out one observation.
         num_draws : int, optional

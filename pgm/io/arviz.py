@@ -53,7 +53,9 @@ def container(
         leading = () if group in _WITHOUT_DRAWS else ("chain", "draw")
         variables = {}
         for name, array in arrays.items():
-            named = None if group == "sample_stats" else dims.get(name)  # a column may be called "energy"
+            named = (
+                None if group in ("sample_stats", "log_prior") else dims.get(name)
+            )  # a column may be called "energy"
             own = named or [f"{name}_dim_{i}" for i in range(array.ndim - len(leading))]
             variables[safe(name)] = ((*leading, *map(safe, own)), array)
         dataset = xarray.Dataset(variables, attrs=dict(attrs))

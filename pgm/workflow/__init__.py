@@ -4,6 +4,7 @@ from .comparison import compare
 from .curves import learning_curves
 from .decomposition import bias_variance
 from .descent import double_descent
+from .power_scaling import sensitivity
 from .reporting import report
 from .selection import select
 from .study_plots import plot_bias_variance, plot_double_descent, plot_learning_curves
@@ -18,4 +19,5 @@ __all__ = [
     "plot_learning_curves",
     "report",
     "select",
+    "sensitivity",
 ]

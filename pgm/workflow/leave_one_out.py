@@ -31,6 +31,7 @@ _FLAT = 0.1  # a log likelihood that varies less gives nearly equal weights, wha
 class Pointwise(NamedTuple):
     """For each row: its log predictive density when left out and when kept, and the Pareto k of its weights.
 
+    k is NaN where the weights are so nearly equal that no tail was fitted.
     A row of weight 30 is 30 observations, of which one is left out. A row that weighs less than 1 is left out whole.
     """
 
@@ -100,7 +101,7 @@ def leave_one_out(model: ProgramEstimator, fit: Fit, data: Data, advance: Callab
     """For all that the model's likelihood covers in a row. ``advance`` is told the size of each finished block."""
     independent = model._fitted.model.independent_rows or isinstance(model, CustomClassifier | CustomRegressor)
     smoother, parts, start = _Smoother(fit), [], 0
-    for block in (_independent_blocks if independent else _dependent_blocks)(model, fit, data):
+    for block in independent_blocks(fit, data) if independent else _dependent_blocks(model, fit, data):
         log_weights, pareto_k = smoother.weights(block, data.weight[start : (start := start + len(block))])
         parts.append((logsumexp(log_weights + block, 1), pareto_k, _log_mean(block)))
         advance(len(block))
@@ -119,7 +120,7 @@ def leave_one_group_out(
             advance(sizes[k])
     else:
         totals, start = np.zeros((groups.max() + 1, fit.result.n_draws)), 0
-        for block in _independent_blocks(model, fit, data):
+        for block in independent_blocks(fit, data):
             rows = slice(start, start := start + len(block))
             np.add.at(totals, groups[rows], block * data.weight[rows, None])
             advance(len(block))
@@ -147,7 +148,7 @@ def leave_one_label_out(
         by_label, label_k = smoother.weights(joint - marginal, weight)
         of_part = logsumexp(by_joint + joint, 1) - logsumexp(by_joint + marginal, 1)  # the numerator is then not 1
         elpd = np.where(weight < 1, of_part, logsumexp(by_label + joint - marginal, 1))
-        parts.append((elpd, np.maximum(joint_k, label_k), _log_mean(joint) - _log_mean(marginal)))
+        parts.append((elpd, np.fmax(joint_k, label_k), _log_mean(joint) - _log_mean(marginal)))
         advance(len(labels))
     return smoother.joined(parts, data.weight)
 
@@ -168,7 +169,7 @@ class _Smoother:
                 cause="unscorable row",
             )
         log_likelihood = log_likelihood * np.minimum(row_weight, 1)[:, None]
-        log_weights, pareto_k = log_softmax(-log_likelihood, axis=1), np.zeros(len(log_likelihood))
+        log_weights, pareto_k = log_softmax(-log_likelihood, axis=1), np.full(len(log_likelihood), np.nan)
         if (varies := np.ptp(log_likelihood, axis=1) >= _FLAT).any():
             rows = log_likelihood[varies]
             self.relative_ess = self.relative_ess or self._mixing(rows)
@@ -188,7 +189,7 @@ def _log_mean(logs: np.ndarray) -> np.ndarray:
     return logsumexp(logs, 1) - np.log(logs.shape[1])
 
 
-def _independent_blocks(model: ProgramEstimator, fit: Fit, data: Data) -> Iterator[np.ndarray]:
+def independent_blocks(fit: Fit, data: Data) -> Iterator[np.ndarray]:
     """Log likelihoods of shape (row, sample)."""
     draws = fit.result.flat()
     for start in range(0, len(data.weight), _BLOCK_ROWS):

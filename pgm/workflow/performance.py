@@ -54,6 +54,8 @@ def loo_section(subject: Subject) -> Section | None:
         "rows with a high Pareto k": high.sum(),
     }
     text = f"The expected log density of {unit}, had the row been left out of the fit." + subject.sample_notice
+    if n_flat := np.isnan(pareto_k).sum():
+        text += f" The likelihood of {n_flat:,} rows hardly varies between draws, so they need and have no Pareto k."
     section = Section(title, [text, Grid.of_figures(figures), panels([None], draw, "Pareto k of each row", columns=1)])
     if high.any():
         names = subject.row_names[subject.some_positions] if subject.fit.model.independent_rows else np.arange(n_rows)

@@ -17,6 +17,7 @@ from . import deep_sections, discriminative_sections, graphical_sections, latent
 from .page import Section, counted, render
 from .parameters import model_section, priors_section, summary_section
 from .performance import calibration_section, loo_section
+from .power_scaling import sensitivity_section
 from .predictive_checks import posterior_checks_section, prior_checks_section
 from .subject import Subject, not_for
 
@@ -30,6 +31,7 @@ _SECTIONS = (
     graphical_sections.regressions_section,
     *discriminative_sections.SECTIONS,
     priors_section,
+    sensitivity_section,
     summary_section,
     prior_checks_section,
     posterior_checks_section,

@@ -53,6 +53,7 @@ def test_a_posterior_gets_every_section_in_one_offline_file(page_of):
         "Converged",
         "Model",
         "Priors against posteriors",
+        "Sensitivity to the priors",
         "Summary",
         "Prior predictive checks",
         "Posterior predictive checks",
