@@ -6,7 +6,6 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.distributions import Conditional
-from pgm.core.precision import to_host
 from pgm.core.records import Array, Sites
 
 from .model import Model
@@ -38,7 +37,8 @@ def log_priors(model: Model, draws: Sites) -> dict[str, np.ndarray]:
     stated = Model(
         priors={site: own for site, own in model.priors.items() if site not in model.fixed}, pinned=model.pinned
     )
-    return to_host(_by_draw(stated, {site: draws[site] for site in model.priors})) if stated.priors else {}
+    found = _by_draw(stated, {site: draws[site] for site in model.priors}) if stated.priors else {}
+    return {site: np.asarray(value) for site, value in found.items()}
 
 
 def _by_site(model: Model, values: Sites) -> dict[str, jax.Array]:

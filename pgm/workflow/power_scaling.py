@@ -137,7 +137,7 @@ def _table(fit: Fit, data: Data) -> pd.DataFrame:
         )
     rows, labels = [], []
     for site, free, names in labelled_cells(fit, axes):
-        found = power_sensitivity(draws[site].reshape(len(likelihood), -1)[:, free], factors)
+        found = power_sensitivity(np.asarray(draws[site]).reshape(len(likelihood), -1)[:, free], factors)
         for cell, (prior, of_data, *of_sites) in zip(free, found.T, strict=True):
             diagnosis, source = "ok" if prior < _THRESHOLD else WEAK if of_data < _THRESHOLD else CONFLICT, ""
             if diagnosis != "ok":
