@@ -35,6 +35,7 @@ _FIRST, _SECOND = Schedule(130, 7e-4, 0.3), Schedule(80, 2e-3, 0.01)  # their st
 _USUAL_WIDTH = 500  # a narrower first stage needs a higher rate to leave its start
 _FEWEST_STEPS, _MOST_STEPS = 1000, 40_000
 _LATER = 0.3  # the rate and the steps of a later batch, against those of a fit to it
+_FEW_COLUMNS = 30
 _MOST_REPLAYED = 0.5
 _LABEL_WEIGHT = 5.0  # times the rows
 _LEAST_LABELLED = 0.1  # their share of the bound
@@ -157,6 +158,8 @@ class Training:
             )
             self.figures["problems"].append(Message(template, "no features"))
         self.figures["notes"].append(f"The first stage kept {len(kept)} of its {below.latent_size} latent dimensions.")
+        if below.layout.width <= _FEW_COLUMNS:
+            self.figures["notes"].append(Message("On so few columns {@stacked=False} is often more accurate."))
         return below.keeping(kept)
 
     def _judge(self, loss: np.ndarray, **traces: np.ndarray) -> None:

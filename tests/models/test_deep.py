@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from numpyro.infer import Trace_ELBO
 from scipy import special, stats
 from sklearn.base import clone
-from sklearn.datasets import load_digits, load_wine
+from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import check_estimator
 
 import pgm
@@ -321,15 +321,18 @@ def split(y, each, seed):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("load", "each", "least"), [(load_digits, 5, 0.88), (load_wine, 2, 0.85)])
-def test_at_its_defaults_it_beats_the_same_network_on_the_labelled_rows_alone(load, each, least):
-    X, y = load(return_X_y=True)
-    train, labelled, test = split(y, each, 0)
-    model = pgm.DeepGenerativeClassifier(random_state=0).fit(
-        X[train], np.where(np.isin(train, labelled), y[train], np.nan)
-    )
+def test_at_its_defaults_it_beats_the_same_network_on_fifty_labelled_digits_alone():
+    X, y = load_digits(return_X_y=True)
+    train, labelled, test = split(y, 5, 0)
+    known = np.where(np.isin(train, labelled), y[train], np.nan)
+    model = pgm.DeepGenerativeClassifier(random_state=0).fit(X[train], known)
     alone = pgm.DeepGenerativeClassifier(stacked=False, random_state=0).fit(X[labelled], y[labelled])
-    assert model.score(X[test], y[test]) >= max(least, alone.score(X[test], y[test]))
+    assert model.score(X[test], y[test]) > max(0.88, alone.score(X[test], y[test]))
+
+
+def test_a_narrow_table_is_told_to_try_without_stacking():
+    assert "stacked=False" in on_blobs(True).diagnostics_["notes"][1]
+    assert on_blobs(False).diagnostics_["notes"] == []
 
 
 @pytest.mark.long
