@@ -138,7 +138,7 @@ def test_the_source_has_no(check):
         (upward_imports, "io.text", "from pgm import GaussianNB"),
         (upward_imports, "inference.solvers.em", "from ..groups.model import Totals"),
         (upward_imports, "inference.families.base", "from ..solvers import em"),
-        (upward_imports, "inference.graphs.queries", "from .. import groups"),
+        (upward_imports, "inference.trees.cart", "from .. import groups"),
         (upward_imports, "inference.blocks", "from pgm.inference import Model"),
         (upward_imports, "models.shared.estimator", "from ..saving.estimators import load"),
         (upward_imports, "models.generative.estimator", "from pgm.models.hmm import HiddenMarkovModel"),

@@ -40,6 +40,7 @@ class Scaling(Record):
     unit: np.ndarray
     constants: np.ndarray
 
+    @np.errstate(over="ignore")  # the loss or the answer then says so
     def cells(self, X: np.ndarray) -> np.ndarray:
         return (np.take(X, self.order, 1) - self.center) / self.unit
 

@@ -310,8 +310,12 @@ def test_a_first_batch_needs_a_label_of_every_class_and_a_program_of_every_row()
         small().partial_fit(X, Y, classes=[0, 1, 2])
     with pytest.raises(pgm.InputError, match="missing label"):
         fitted(CASES["DeepGenerativeClassifier"])[0].program(*few_labels())
+
+
+@short_run
+def test_values_that_overflow_the_networks_are_refused():
     with pytest.raises(pgm.InputError, match="row 1 are too far"):
-        on_blobs(False).score_samples([[0, 0, 0], [1.7e308] * 3])
+        small(1, stacked=False).fit(X * 1e-20, Y).predict([[0, 0, 0], [1e300, -1e300, 0]])
 
 
 def split(y, each, seed):
