@@ -18,7 +18,6 @@ from .mixture import GaussianMixture, Mixture
 from .mlp import MLPClassifier
 from .naive_bayes import BaseNaiveBayes, GaussianNB, NaiveBayes
 from .poisson_regression import PoissonRegression
-from .random_features import KINDS as FEATURE_KINDS
 from .random_features import RandomFeatures
 from .regression import Regression
 from .saving.estimators import load

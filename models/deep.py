@@ -10,7 +10,7 @@
 The guide runs the other way: q(features | x) q(y | features) q(z | features, y). M1 is M2 with a single class.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from pgm.core.arguments import Seed, check_choice, check_count, check_number, ch
 from pgm.core.beliefs import Claims, Prevalence, check_beliefs, pseudo_counts
 from pgm.core.errors import ConvergenceWarning, InputError, listing, plain, warn
 from pgm.core.precision import in_float64
-from pgm.core.priors import resolve, site_mapping, unwrap
+from pgm.core.priors import resolve, unwrap
 from pgm.core.records import Array
 from pgm.core.settings import SVI, settings_for
 from pgm.core.sources import Rows
@@ -36,7 +36,8 @@ from .autoencoder.estimator import Autoencoding, labels_of
 from .autoencoder.fitting import Architecture, DeepFit, Training
 from .autoencoder.reading import OWNER, TrainingTable, learn_cells
 from .shared.estimator import Encoding
-from .shared.joining import read_classes, with_declared_classes
+from .shared.fitted import class_sites
+from .shared.joining import declared_classes, read_classes
 
 
 class DeepModel(Autoencoder):
@@ -218,7 +219,7 @@ class DeepGenerativeClassifier(Autoencoding):
         named = [*y.cat.categories] if isinstance(y.dtype, pd.CategoricalDtype) else []
         named += [label for belief in self._beliefs() for label in belief.proportions]
         if declared is not None:
-            named += [*with_declared_classes(Encoding(None, classes), declared).classes]  # type: ignore[arg-type,misc]
+            named += [*declared_classes(classes, declared)]
         if lacking := dict.fromkeys(own for own in map(plain, named) if own not in set(map(plain, classes))):
             raise InputError(
                 "The class {lacking} has no labelled row; those of {classes} have. Label one, or drop the class from "
@@ -235,14 +236,8 @@ class DeepGenerativeClassifier(Autoencoding):
 
     def _class_prob(self, classes: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """From the labels and the prior. Learnt from unlabelled rows as well, one class could swallow another."""
-        fixed, is_sequence = site_mapping("fixed", self.fixed), not isinstance(self.priors, Mapping | None)
-        if is_sequence and "class_prob" in fixed:
-            raise InputError("priors and fixed['class_prob'] both give the class probabilities. Keep one.")
-        given = site_mapping("priors", None if is_sequence else self.priors)
         default = dist.Dirichlet(np.ones(len(classes)))
-        priors, known = resolve(
-            {"class_prob": default}, given, fixed | ({"class_prob": self.priors} if is_sequence else {})
-        )
+        priors, known = resolve({"class_prob": default}, *class_sites(self.priors, self.fixed))
         if not isinstance(prior := unwrap(priors.get("class_prob", default)), dist.Dirichlet):
             raise InputError(f"priors['class_prob'] of a {OWNER} must be a Dirichlet distribution.")
         claims, imagined = Claims(priors, known), np.asarray(prior.concentration)

@@ -31,8 +31,6 @@ from .shared.design import Design, densified
 from .shared.estimator import Encoding, Estimator
 from .shared.fingerprint import Fingerprint
 
-KINDS = ("fourier", "relu")
-
 
 class FeaturesFit(Record):
     encoding: Encoding
@@ -101,7 +99,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         -------
         self
         """
-        check_choice("kind", self.kind, KINDS)
+        check_choice("kind", self.kind, ("fourier", "relu"))
         n_features, (table, _, weight, _) = check_count("n_features", self.n_features), Rows.of(X, None, sample_weight)
         design = Design.blank(schema := Schema.learn(table), np.zeros(len(table.names), bool), every_level=True)
         encoding = Encoding(schema, design=design.replace(fill=np.zeros(len(design.names))))

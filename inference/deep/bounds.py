@@ -11,11 +11,10 @@ from numpyro import handlers
 from pgm.core.priors import unwrap
 from pgm.core.records import Array, Sites
 
+from ..generic.predictive import Site, Trace, is_latent
 from ..noise import Noise, Shape
 from .cells import Cells, draw_code
 from .networks import Autoencoder
-
-Trace = dict[str, dict[str, Any]]
 
 
 class Chance(NamedTuple):
@@ -25,8 +24,8 @@ class Chance(NamedTuple):
     lead: Shape = ()
 
     def run(self, function: Callable[..., None], X: Array | None, y: Array | None, **given: Array) -> Trace:
-        def value(site: dict[str, Any]) -> Array | None:
-            if site["type"] != "sample" or site["is_observed"]:
+        def value(site: Site) -> Array | None:
+            if not is_latent(site):
                 return None
             return given[site["name"]] if site["name"] in given else self._drawn(unwrap(site["fn"]), site["fn"])
 

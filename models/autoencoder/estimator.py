@@ -11,7 +11,7 @@ from numpyro import handlers
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
-from pgm.core.arguments import Seed, check_count, generator, position
+from pgm.core.arguments import Seed, check_count, position
 from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
 from pgm.core.precision import detached, in_float64
@@ -288,9 +288,6 @@ class Autoencoding(TransformerMixin, ReadsLabels):
     def _encode(self, rows: Rows) -> Data:
         X = encoded(self._fitted.encoding.schema, rows.table, slice(None))
         return Data(X, labels_of(rows, self.classes_), rows.weight)
-
-    def _rng(self, random_state: Seed) -> np.random.Generator:
-        return generator(self.random_state if random_state is None else random_state, stream=1)
 
     def _model(self) -> Autoencoder:
         return jax.device_put(in_precision(self._fitted.model, np.float64))

@@ -14,7 +14,6 @@ from pgm.core.beliefs import check_beliefs
 from pgm.core.errors import InputError, listing
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
-from pgm.core.priors import site_mapping
 from pgm.core.records import Array
 from pgm.core.row_wise import row_wise
 from pgm.core.schema import Schema
@@ -29,7 +28,7 @@ from ..shared.classifier import Classifier, Memberships, Scores, refuse_impossib
 from ..shared.definition import Problem
 from ..shared.estimator import Encoding
 from ..shared.filling import with_rows
-from ..shared.fitted import Fit, Stated
+from ..shared.fitted import Fit, Stated, class_sites
 from ..shared.readers import Reader, Survey
 from ..shared.streaming import Merging
 from .gaussians import GAUSSIANS
@@ -227,13 +226,8 @@ class GenerativeClassifier(Generative[L], Classifier[L], Merging[L]):
         return self._definition(**groups.model_arguments(reader.parts(encoding), survey.digest.statistics, tables))
 
     def _stated(self, settings: Method) -> Stated:
-        if self.priors is None or isinstance(self.priors, Mapping):
-            return super()._stated(settings)
-        # scikit-learn's meaning of priors: the class probabilities themselves.
-        if "class_prob" in (fixed := site_mapping("fixed", self.fixed)):
-            raise InputError("priors and fixed['class_prob'] both give the class probabilities. Keep one.")
         beliefs = check_beliefs(self.beliefs, self._accepted_beliefs, type(self).__name__)
-        return Stated(beliefs, {}, fixed | {"class_prob": self.priors}, settings)
+        return Stated(beliefs, *class_sites(self.priors, self.fixed), settings)
 
     def _scores(self, fit: Fit[L]) -> Scores:
         population = fit.model.predictive(fit)

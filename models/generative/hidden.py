@@ -119,6 +119,10 @@ class Hidden(Grouped):
         return result.replace(information=fit.information(result) if is_estimate else None), summary
 
     @property
+    def has_coefficients(self) -> bool:
+        return bool(self.assignment.logit or any(part.terms for part in self.parts))
+
+    @property
     def n_patterns(self) -> float:
         """The cells of the table that independent rows of levels fill. Infinite for any other rows."""
         is_table = all(type(part.family) in (Bernoulli, Categorical) for part in self.parts)

@@ -53,7 +53,7 @@ class LatentTables(ProgramEstimator[H], Generic[H]):
         """
         check_choice("exponentiate", exponentiate, (False, True))
         fit = self._fitted
-        if not (fit.model.assignment.logit or any(part.terms for part in fit.model.parts)):
+        if not fit.model.has_coefficients:
             template = "This model has no {@predictors}, {@covariates} or {@lags}. summary has its parameters."
             raise InputError(template, cause="no coefficients")
         estimates = estimates_of(fit, fit.result.information)

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from pgm.core.arguments import position
+from pgm.core.arguments import Seed, generator, position
 from pgm.core.errors import InputError
 from pgm.core.formula import FormulaDesign
 from pgm.core.precision import in_float64
@@ -108,6 +108,9 @@ class Estimator(BaseEstimator):
 
     def _read(self, X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None) -> Data:
         return self._observed(self._rows(X, y, sample_weight))
+
+    def _rng(self, random_state: Seed) -> np.random.Generator:
+        return generator(self.random_state if random_state is None else random_state, stream=1)
 
     def set_params(self, **params: Any) -> Self:
         """Change arguments, as in scikit-learn. The fitted state stays as it is.

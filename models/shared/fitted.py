@@ -1,9 +1,11 @@
 """What passes through a fit: what the user stated, and the fitted state."""
 
+from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pgm.core.beliefs import Belief, Claims
-from pgm.core.priors import Priors, is_probability, resolve
+from pgm.core.errors import InputError
+from pgm.core.priors import Priors, is_probability, resolve, site_mapping
 from pgm.core.records import Record
 from pgm.core.settings import Method
 from pgm.inference import Model, Result
@@ -59,3 +61,12 @@ class Fit(Posed[M]):
         if "log_likelihood" not in self.result.diagnostics:
             raise AttributeError("This fit has not seen all its rows at its estimate. Add up score_samples instead.")
         return float(self.result.diagnostics["log_likelihood"])
+
+
+def class_sites(priors: object, fixed: object) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Both arguments by site. As in scikit-learn, a sequence of priors fixes ``class_prob``."""
+    if isinstance(priors, Mapping | None):
+        return site_mapping("priors", priors), site_mapping("fixed", fixed)
+    if "class_prob" in (known := site_mapping("fixed", fixed)):
+        raise InputError("priors and fixed['class_prob'] both give the class probabilities. Keep one.")
+    return {}, known | {"class_prob": priors}

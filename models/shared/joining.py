@@ -98,13 +98,17 @@ def read_classes(classes: Any) -> np.ndarray:
     return learn_classes(pd.Series(list(classes), dtype=object).dropna().infer_objects(), least=0)
 
 
-def with_declared_classes(encoding: Encoding, classes: Any) -> Encoding:
+def declared_classes(seen: np.ndarray, classes: Any) -> np.ndarray:
     """``classes`` of ``partial_fit``, which must hold every label so far."""
-    assert encoding.classes is not None
     declared = read_classes(classes)
-    if strays := [label for label in encoding.classes if plain(label) not in set(map(plain, declared))]:
+    if strays := [label for label in seen if plain(label) not in set(map(plain, declared))]:
         raise InputError(f"classes is {listing(declared)}, without the label {listing(strays)}. List every class.")
-    return encoding.replace(classes=with_classes(declared, encoding.classes))
+    return with_classes(declared, seen)
+
+
+def with_declared_classes(encoding: Encoding, classes: Any) -> Encoding:
+    assert encoding.classes is not None
+    return encoding.replace(classes=declared_classes(encoding.classes, classes))
 
 
 def with_believed_classes(encoding: Encoding, beliefs: Sequence[Any]) -> Encoding:

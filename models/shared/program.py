@@ -270,9 +270,6 @@ class ProgramEstimator(Estimator, Generic[D]):
         (values,) = simulated.values()
         return values if classes is None else classes[values]
 
-    def _rng(self, random_state: Seed) -> np.random.Generator:
-        return generator(self.random_state if random_state is None else random_state, stream=1)
-
     def _posterior(self, wanted: str) -> Fit[D]:
         if not self._fitted.is_posterior:
             raise InputError(

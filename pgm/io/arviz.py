@@ -15,6 +15,7 @@ from scipy.special import log_softmax
 from pgm.core.errors import plain
 from pgm.core.records import Array
 
+_ONE_A_DRAW = ("sample_stats", "log_prior")  # whatever the axes of a site or column of the same name
 _WITHOUT_DRAWS = ("observed_data", "constant_data")
 
 
@@ -53,9 +54,7 @@ def container(
         leading = () if group in _WITHOUT_DRAWS else ("chain", "draw")
         variables = {}
         for name, array in arrays.items():
-            named = (
-                None if group in ("sample_stats", "log_prior") else dims.get(name)
-            )  # a column may be called "energy"
+            named = None if group in _ONE_A_DRAW else dims.get(name)
             own = named or [f"{name}_dim_{i}" for i in range(array.ndim - len(leading))]
             variables[safe(name)] = ((*leading, *map(safe, own)), array)
         dataset = xarray.Dataset(variables, attrs=dict(attrs))

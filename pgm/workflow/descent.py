@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pgm.core.arguments import Seed, check_choice, check_count, invalid
+from pgm.core.arguments import Seed, check_count, invalid
 from pgm.core.errors import InputWarning
 from pgm.core.memory import check_fits
 from pgm.core.tables import Matrix, Table
 from pgm.core.targets import encode_labels, learn_classes, read_numbers, require_target, vector
 from pgm.core.types import TableLike, VectorLike
 from pgm.inference import Spectrum
-from pgm.models import FEATURE_KINDS, RandomFeatures
+from pgm.models import RandomFeatures
 
 from .resampling import Note, repeated, unusable, with_categories
 
@@ -74,7 +74,6 @@ def double_descent(
     >>> table.loc[table["error"].idxmax(), ["model", "size"]].astype(str).tolist()
     ['minimum norm', '50']
     """
-    check_choice("kind", kind, FEATURE_KINDS)
     table, repeats = Table(X), check_count("repeats", repeats)
     responses = _responses(vector("y", require_target(y, "double_descent"), table), table)
     n_train = min(len(table) // 2, _MOST_TRAINING) if n_train is None else check_count("n_train", n_train, least=2)
@@ -84,7 +83,7 @@ def double_descent(
         )
     sizes = _checked_sizes(sizes, n_train)
     check_fits((4 * n_train + _MOST_TESTED) * int(sizes[-1]), f"{sizes[-1]:,} features", "Lower sizes or n_train.")
-    RandomFeatures(1, length_scale=length_scale).fit(X)  # so that a bad cell is refused whichever rows are drawn
+    RandomFeatures(1, kind=kind, length_scale=length_scale).fit(X)  # a bad cell is refused whichever rows are drawn
     features = RandomFeatures(int(sizes[-1]), kind=kind, length_scale=length_scale)
     task = functools.partial(_one_repeat, features, with_categories(table.values), responses, sizes, n_train)
     found = np.array(list(repeated(task, repeats, random_state, None, progress)))

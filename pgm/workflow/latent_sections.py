@@ -237,9 +237,7 @@ def forecast_section(subject: Subject) -> Section | None:
 
 
 def coefficient_section(subject: Subject) -> Section | None:
-    if not isinstance(model := subject.model, LatentTables):
-        return None
-    if not (subject.fit.model.assignment.logit or any(part.terms for part in subject.fit.model.parts)):
+    if not (isinstance(model := subject.model, LatentTables) and subject.fit.model.has_coefficients):
         return None
     with collecting_warnings() as caught:
         table = model.coefficients()

@@ -12,11 +12,11 @@ from pgm.core.targets import require_target
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
 from pgm.inference import Data, log_total, power_sensitivity
-from pgm.models import Axes, Fit, PoissonRegression, ProgramEstimator, labelled_cells
+from pgm.models import Axes, Fit, ProgramEstimator, labelled_cells
 
 from .leave_one_out import LEAST_DRAWS, independent_blocks
 from .page import Grid, Section, counted
-from .subject import Subject, not_for
+from .subject import Subject
 
 CONFLICT, WEAK = "prior-data conflict", "weak likelihood"
 _THRESHOLD = 0.05
@@ -69,8 +69,6 @@ def sensitivity(
     if not isinstance(model, ProgramEstimator):
         template = "pgm.sensitivity takes a posterior of pgm's, and a {kind} has none."
         raise InputError(template, cause="invalid argument", argument="model", kind=type(model).__name__)
-    if exposure is not None and not isinstance(model, PoissonRegression):
-        raise not_for(model, "exposure", PoissonRegression)
     fit = model._posterior("pgm.sensitivity")
     if model.__sklearn_tags__().target_tags.required:
         require_target(y, "pgm.sensitivity")

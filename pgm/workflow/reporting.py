@@ -11,7 +11,7 @@ from pgm.core.errors import warn
 from pgm.core.precision import in_float64
 from pgm.core.types import TableLike, VectorLike
 from pgm.io.paths import PathLike, replacing
-from pgm.models import BayesianNetwork, DeepGenerativeClassifier, Estimator, PoissonRegression, SupportVectorClassifier
+from pgm.models import BayesianNetwork, DeepGenerativeClassifier, Estimator, SupportVectorClassifier
 
 from . import deep_sections, discriminative_sections, graphical_sections, latent_sections, regression_sections
 from .page import Section, counted, render
@@ -107,8 +107,6 @@ def report(
     True
     """
     with replacing(path) as file:  # opened first, so that a bad path fails before the work
-        if exposure is not None and not isinstance(model, PoissonRegression):
-            raise not_for(model, "exposure", PoissonRegression)
         subject = Subject(model, X, y, random_state, lengths, exposure, sample_weight)
         if confidence is not None and not isinstance(model, BayesianNetwork):
             raise not_for(model, "confidence", BayesianNetwork)

@@ -59,6 +59,8 @@ class Subject:
         exposure: VectorLike | float | str | None = None,
         sample_weight: VectorLike | None = None,
     ) -> None:
+        if exposure is not None and not isinstance(model, PoissonRegression):
+            raise not_for(model, "exposure", PoissonRegression)
         if isinstance(model, RandomFeatures):
             raise InputError(
                 "RandomFeatures is a transformer, and has no report. Pass the model that is fitted to them."
