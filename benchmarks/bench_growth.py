@@ -1,4 +1,4 @@
-"""Time and memory at ten times the rows, for a million predictions, and over many refits."""
+"""Time and memory at ten times the rows, and over many refits."""
 
 import functools
 import warnings
@@ -62,25 +62,6 @@ def ten_times_the_rows():
             "At 10x, MB": megabytes(large.memory),
         }
         yield Figures("growth", figures)
-
-
-@benchmark
-def million_predictions():
-    """From 4,000 draws, whose values for all rows would take 32 GB for each class."""
-    X, y = correlated(1_000_000, 5)
-    models = {
-        "logistic": pgm.LogisticRegression(method="mcmc", random_state=0).fit(X[:2000], y[:2000]),
-        "bayes": pgm.GaussianNB(method="mcmc", random_state=0).fit(X[:2000], y[:2000]),
-        "linear": pgm.LinearRegression(method="mcmc", random_state=0).fit(X[:2000], y[:2000]),
-        "mixture": pgm.GaussianMixture(2, method="mcmc", random_state=0).fit(X[:2000] + 4 * y[:2000, None]),
-    }
-    calls = {"logistic": ["predict_proba", "predict_interval"], "bayes": ["predict_proba", "predict_interval"]}
-    calls |= {"linear": ["predict", "predict_interval"], "mixture": ["predict_proba"]}
-    for name, model in models.items():
-        for method in calls[name]:
-            timing = timed(functools.partial(getattr(model, method), X), 0)
-            figures = {"Seconds": f"{timing.first:.3g}", "Peak MB": megabytes(timing.memory)}
-            yield Figures("million", {"Workload": f"`{type(model).__name__}.{method}`", **figures})
 
 
 @benchmark

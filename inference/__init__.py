@@ -103,6 +103,8 @@ from .multilevel.separation import rising_direction
 from .multilevel.uncertainty import Uncertainty
 from .noise import Noise, random_keys, random_seed
 from .power_scaling import power_sensitivity
+from .prediction.span import Placed, Span
+from .prediction.summaries import ends, entropies, log_means, log_shares, quantiles, share_ends
 from .priors import log_prior, log_priors
 from .regression.collinearity import dependencies, dependent_columns
 from .regression.earlier_rows import EarlierRows, Recoding, Summary

@@ -52,7 +52,8 @@ def pad_data(data: Data, n_rows: int) -> Data:
     return Data(X, y, np.pad(data.weight, (0, n_rows - len(data.weight))))
 
 
-def take(data: Data, rows: Any) -> Data:
+def take(data: T, rows: Any) -> T:
+    """Along the first axis of every array in a tree."""
     return jax.tree.map(lambda array: array[rows], data)
 
 

@@ -46,9 +46,10 @@ from pgm.io.codec import encode
 from .discriminative.effects import feature_meant, state_effect
 from .discriminative.features import FeatureReader, ReadsFeatures, design_of
 from .discriminative.regressor import Regressor, ResponseModel, response_distribution
-from .shared.classifier import DiscriminativeClassifier, Scores
+from .shared.classifier import DiscriminativeClassifier
 from .shared.definition import Axes, Problem
 from .shared.fitted import Fit, Stated
+from .shared.many_rows import Scores, Shortcut
 from .shared.program import ProgramEstimator
 from .shared.readers import Reader, Survey
 
@@ -231,12 +232,17 @@ class CustomRegressor(Regressor[CustomModel], CustomEstimator):
     _response = "real"
 
     def _by_row(
-        self, rows: Rows, draws: Sites, rng: np.random.Generator | None, finish: Callable[[Array], np.ndarray]
+        self,
+        rows: Rows,
+        draws: Sites,
+        rng: np.random.Generator | None,
+        finish: Callable[[Array], np.ndarray],
+        shortcut: Shortcut | None = None,
     ) -> np.ndarray:
         with collecting_warnings():  # they come again when the rows are read for the answer
             self._encoded(rows.table)
         try:
-            values = super()._by_row(rows, draws, rng, finish)
+            values = super()._by_row(rows, draws, rng, finish, shortcut)
         except NotImplementedError:
             values = np.array(np.nan)
         if np.isnan(values).any():

@@ -9,7 +9,6 @@ y[i]      ~ Normal(intercept + coef . x[i], sigma)
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from scipy import special
 
 from pgm.core.beliefs import Slope
 from pgm.core.records import Array, Sites
@@ -17,7 +16,7 @@ from pgm.core.sources import Rows
 from pgm.inference import Predictors
 
 from .discriminative.regression import BaseRegression, RegressionModel
-from .discriminative.regressor import Regressor
+from .discriminative.regressor import Regressor, spread_normals
 
 
 class LinearModel(RegressionModel):
@@ -55,13 +54,12 @@ class LinearRegression(Regressor[RegressionModel], BaseRegression):
 
     _family, _definition, _accepted_beliefs = "gaussian", LinearModel, (Slope,)
 
-    def _means(self, rows: Rows) -> np.ndarray:
+    def _means(self, rows: Rows, exact: bool = False) -> np.ndarray:
         """The mean is linear in the sites, so their mean will do for all the draws."""
         return self._by_row(rows, {site: value[None] for site, value in self.params_.items()}, None, np.ravel)
 
     def _interval_draws(self, draws: Sites, rng: np.random.Generator | None) -> tuple[Sites, None]:
-        """An interval needs no independence between rows, so all share one evenly spread set of errors."""
         if rng is None:
             return draws, None
-        errors = special.ndtri((rng.permutation(len(draws["sigma"])) + 0.5) / len(draws["sigma"]))
+        errors = spread_normals(len(draws["sigma"]), rng)
         return draws | {"intercept": draws.get("intercept", 0) + draws["sigma"] * errors}, None

@@ -14,9 +14,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
-from scipy import special
 
-from pgm.core.arguments import tails
 from pgm.core.beliefs import OddsRatio
 from pgm.core.precision import in_float64
 from pgm.core.records import Array, Sites
@@ -27,8 +25,9 @@ from pgm.inference import Predictors
 from .discriminative.ratios import odds_table
 from .discriminative.regression import BaseRegression, RegressionModel
 from .discriminative.selection import for_caller
-from .shared.classifier import DiscriminativeClassifier, Scores
+from .shared.classifier import DiscriminativeClassifier
 from .shared.fitted import Fit
+from .shared.many_rows import Scores
 
 
 class LogisticModel(RegressionModel):
@@ -85,52 +84,23 @@ class LogisticRegression(DiscriminativeClassifier, BaseRegression):
         return np.array([super().n_iter_])
 
     @row_wise
-    def decision_function(self, X: TableLike) -> np.ndarray:
+    def decision_function(self, X: TableLike, *, exact: bool = False) -> np.ndarray:
         """The predictive log odds of ``classes_[1]``; above two classes, centred log probabilities.
 
         Parameters
         ----------
         X : DataFrame, array or list of shape (rows, columns)
+        exact : bool
+            As for :meth:`predict_proba`.
 
         Returns
         -------
         ndarray of shape (rows,), or (rows, classes) above two classes
         """
-        log_proba = self.predict_log_proba(X)
+        log_proba = self.predict_log_proba(X, exact=True) if exact else self.predict_log_proba(X)
         if log_proba.shape[1] == 2:
             return log_proba[:, 1] - log_proba[:, 0]
         return log_proba - log_proba.mean(1, keepdims=True)
-
-    @row_wise
-    def predict_interval(self, X: TableLike, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Equal-tailed posterior intervals of the class probabilities.
-
-        Parameters
-        ----------
-        X : DataFrame, array or list of shape (rows, columns)
-        prob : float
-            The mass of each interval.
-
-        Returns
-        -------
-        low, high : ndarray of shape (rows, classes)
-        """
-        fit, levels = self._posterior("predict_interval"), tails(prob)
-        if len(self.classes_) > 2:
-            return super().predict_interval(X, prob)
-        draws = fit.result.flat()
-        below, share = np.divmod(np.array(levels) * (fit.result.n_draws - 1), 1)
-        ranks = np.minimum(below.astype(int) + np.arange(2)[:, None], fit.result.n_draws - 1)
-
-        def ends(block: Array) -> np.ndarray:
-            """The log odds rank the draws of both probabilities, so only those beside a quantile are transformed."""
-            (log_odds := np.asarray(block)).sort()
-            beside = special.expit(np.stack([-log_odds[:, ::-1][:, ranks], log_odds[:, ranks]], 1))
-            return beside[:, :, 0] + share * (beside[:, :, 1] - beside[:, :, 0])
-
-        scores = Scores(lambda block: fit.model.predictor(block, draws), fit.result.n_draws + draws["coef"].shape[-1])
-        found = self._by_row(self._table(X), scores, ends)
-        return found[..., 0].copy(), found[..., 1].copy()
 
     @in_float64
     def odds_ratios(

@@ -38,9 +38,10 @@ from .discriminative.features import (
     recoding_between,
     warn_of_features,
 )
-from .shared.classifier import DiscriminativeClassifier, Scores
+from .shared.classifier import DiscriminativeClassifier
 from .shared.definition import Axes, Definition, Problem
 from .shared.fitted import Fit, Stated
+from .shared.many_rows import Scores
 from .shared.readers import Survey
 from .shared.streaming import Streaming
 

@@ -75,6 +75,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
     """
 
     _family, _definition, _accepted_beliefs = "poisson", PoissonModel, (RateRatio,)
+    _has_log_link = True
 
     def __init__(
         self,
@@ -160,19 +161,22 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         return self._add(Batch(rows), self._reader(classes))._remembering(column)
 
     @row_wise
-    def predict(self, X: TableLike, *, exposure: Exposure = None) -> np.ndarray:
+    def predict(self, X: TableLike, *, exposure: Exposure = None, exact: bool = False) -> np.ndarray:
         """The expected count of each row, averaged over the posterior if there is one.
 
         Parameters
         ----------
         X, exposure
             As for :meth:`fit`.
+        exact : bool
+            Run a posterior's every draw on every row. Otherwise over 5,000 rows may take shortcuts, whose error is
+            within the Monte Carlo error of the draws.
 
         Returns
         -------
         ndarray of shape (rows,)
         """
-        return self._means(self._rows(X, exposure=exposure))
+        return self._means(self._rows(X, exposure=exposure), exact)
 
     @in_float64
     def predict_draws(
@@ -203,6 +207,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         exposure: Exposure = None,
         kind: str = "observation",
         random_state: Seed = None,
+        exact: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         """An equal-tailed posterior interval for each row. That of a new count is in whole numbers.
 
@@ -212,12 +217,14 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
             As for :meth:`predict_draws`.
         prob : float
             The mass of the interval.
+        exact : bool
+            As for :meth:`predict`.
 
         Returns
         -------
         low, high : ndarray of shape (rows,)
         """
-        low, high = self._interval(self._rows(X, exposure=exposure), prob, kind, random_state)
+        low, high = self._interval(self._rows(X, exposure=exposure), prob, kind, random_state, exact)
         return (np.floor(low), np.ceil(high)) if kind == "observation" else (low, high)
 
     @in_float64

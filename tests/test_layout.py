@@ -17,7 +17,7 @@ LAYERS = {
         "undocumented model noise either",
         "native blocks result priors power_scaling",
         "diagnostics",
-        "solvers families",
+        "solvers families prediction",
         "generic assignments",
         "deep groups regression trees smo",
         "graphs multilevel",

@@ -1,12 +1,13 @@
 """Every prediction of a numeric response, from the distribution of the program's site "y"."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution
+from scipy import special
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
@@ -16,12 +17,26 @@ from pgm.core.precision import in_float64
 from pgm.core.records import Array, Sites
 from pgm.core.row_wise import answered, row_wise
 from pgm.core.sources import Rows
+from pgm.core.tables import Matrix
 from pgm.core.targets import read_numbers, read_rows, require_target
 from pgm.core.types import TableLike, VectorLike
-from pgm.inference import Data, Model, block_rows, map_rows, random_keys, run
+from pgm.inference import (
+    Data,
+    Model,
+    Placed,
+    block_rows,
+    ends,
+    log_means,
+    log_of,
+    map_rows,
+    quantiles,
+    random_keys,
+    run,
+    take,
+)
 
-from ..shared.classifier import quantiles
 from ..shared.definition import Definition
+from ..shared.many_rows import Scores, Shortcut, answer_rows
 from ..shared.program import ProgramEstimator
 
 if TYPE_CHECKING:
@@ -45,19 +60,24 @@ R = TypeVar("R", bound=ResponseModel)
 class Regressor(RegressorMixin, ProgramEstimator[R]):
     """An estimator that predicts a number."""
 
+    _has_log_link: ClassVar[bool] = False
+
     @row_wise
-    def predict(self, X: TableLike) -> np.ndarray:
+    def predict(self, X: TableLike, *, exact: bool = False) -> np.ndarray:
         """The mean response of each row, averaged over the posterior if there is one.
 
         Parameters
         ----------
         X : DataFrame, array or list of shape (rows, columns)
+        exact : bool
+            Run a posterior's every draw on every row. Otherwise over 5,000 rows may take shortcuts, whose error is
+            within the Monte Carlo error of the draws.
 
         Returns
         -------
         ndarray of shape (rows,)
         """
-        return self._means(self._rows(X))
+        return self._means(self._rows(X), exact)
 
     @in_float64
     def predict_draws(
@@ -80,7 +100,13 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
 
     @row_wise
     def predict_interval(
-        self, X: TableLike, prob: float = 0.9, *, kind: str = "observation", random_state: Seed = None
+        self,
+        X: TableLike,
+        prob: float = 0.9,
+        *,
+        kind: str = "observation",
+        random_state: Seed = None,
+        exact: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         """An equal-tailed posterior interval for each row.
 
@@ -90,12 +116,14 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
             As for :meth:`predict_draws`.
         prob : float
             The mass of the interval.
+        exact : bool
+            As for :meth:`predict`.
 
         Returns
         -------
         low, high : ndarray of shape (rows,)
         """
-        return self._interval(self._rows(X), prob, kind, random_state)
+        return self._interval(self._rows(X), prob, kind, random_state, exact)
 
     @in_float64
     def sample_y(self, X: TableLike, n: int = 1, *, random_state: Seed = None) -> np.ndarray:
@@ -128,8 +156,10 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
         """
         return r_squared(*answered(self.predict, X, y=y, sample_weight=sample_weight))
 
-    def _means(self, rows: Rows) -> np.ndarray:
-        return self._by_row(rows, self._fitted.result.flat(), None, lambda means: np.asarray(means).mean(1))
+    def _means(self, rows: Rows, exact: bool = False) -> np.ndarray:
+        draws, summary = self._fitted.result.flat(), mean_of(self._has_log_link)
+        shortcut = None if exact else Shortcut(draws, self._linear_scores, summary)
+        return self._by_row(rows, draws, None, lambda means: np.asarray(means).mean(1), shortcut)
 
     def _draws(self, rows: Rows, kind: str, random_state: Seed) -> "xarray.DataArray":
         import xarray
@@ -140,11 +170,14 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
         coords = {"row": rows.table.index.to_flat_index().to_numpy()}
         return xarray.DataArray(draws.T.reshape(*result.shape, -1), coords, ("chain", "draw", "row"), "y")
 
-    def _interval(self, rows: Rows, prob: float, kind: str, random_state: Seed) -> tuple[np.ndarray, np.ndarray]:
+    def _interval(
+        self, rows: Rows, prob: float, kind: str, random_state: Seed, exact: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         draws, levels = self._posterior("predict_interval").result.flat(), tails(prob)
         draws, rng = self._interval_draws(draws, self._noise(kind, random_state))
-        ends = self._by_row(rows, draws, rng, lambda block: quantiles(block, levels))
-        return ends[:, 0].copy(), ends[:, 1].copy()
+        shortcut = Shortcut(draws, self._linear_scores, None if rng else ends_of(self._has_log_link, levels))
+        found = self._by_row(rows, draws, rng, lambda block: quantiles(block, levels), None if exact else shortcut)
+        return found[:, 0].copy(), found[:, 1].copy()
 
     def _interval_draws(
         self, draws: Sites, rng: np.random.Generator | None
@@ -156,19 +189,48 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
         result, rng = self._fitted.result, self._rng(random_state)
         check_fits(check_count("n", n) * len(rows.table), "The draws", "Ask for fewer at a time.")
         picks = rng.integers(result.n_draws, size=n)
-        return self._by_row(rows, {site: value[picks] for site, value in result.flat().items()}, rng, np.asarray).T
+        return self._by_row(rows, take(result.flat(), picks), rng, np.asarray).T
 
     def _noise(self, kind: str, random_state: Seed) -> np.random.Generator | None:
         check_choice("kind", kind, ("observation", "mean"))
         return self._rng(random_state) if kind == "observation" else None
 
+    def _linear_scores(self, draws: Sites) -> Scores:
+        """The mean responses, on the scale of the link."""
+        respond, cost = self._fitted.model.responder(draws, None), len(next(iter(draws.values())))
+        scores = Scores(lambda X: np.asarray(respond(X, 0))[..., None], cost + self.n_features_in_)
+        return scores.then(log_of) if self._has_log_link else scores
+
     def _by_row(
-        self, rows: Rows, draws: Sites, rng: np.random.Generator | None, finish: Callable[[Array], np.ndarray]
+        self,
+        rows: Rows,
+        draws: Sites,
+        rng: np.random.Generator | None,
+        finish: Callable[[Array], np.ndarray],
+        shortcut: Shortcut | None = None,
     ) -> np.ndarray:
         """``finish`` of each block's responses (means, without ``rng``), which have shape (rows, draws)."""
         X, respond = self._encode(rows).X, self._fitted.model.responder(draws, rng)
         size = block_rows(X.shape[1] + len(next(iter(draws.values()))))
-        return map_rows(lambda block, numbers: finish(respond(block, numbers[0])), X, np.arange(len(X)), size=size)
+
+        def in_full(X: Matrix) -> np.ndarray:
+            return map_rows(lambda block, at: finish(respond(block, at[0])), X, np.arange(X.shape[0]), size=size)
+
+        return answer_rows(X, in_full, shortcut)
+
+
+def mean_of(in_logs: bool) -> Callable[[Placed], np.ndarray]:
+    """From placed responses, or their logs, to their mean."""
+    return lambda rows: np.exp(log_means(rows)[:, 0]) if in_logs else rows.center[0]
+
+
+def ends_of(in_logs: bool, levels: tuple[float, float]) -> Callable[[Placed], np.ndarray]:
+    return lambda rows: np.exp(ends(rows, levels)) if in_logs else ends(rows, levels)
+
+
+def spread_normals(n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """An interval needs no independence between rows, so all can share one evenly spread error for each draw."""
+    return special.ndtri((rng.permutation(n_draws) + 0.5) / n_draws)
 
 
 def r_squared(predicted: np.ndarray, y: VectorLike, sample_weight: VectorLike | None) -> float:

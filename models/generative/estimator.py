@@ -14,7 +14,7 @@ from pgm.core.beliefs import check_beliefs
 from pgm.core.errors import InputError, listing
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
-from pgm.core.records import Array
+from pgm.core.records import Array, Sites
 from pgm.core.row_wise import row_wise
 from pgm.core.schema import Schema
 from pgm.core.settings import Method, settings_for
@@ -22,13 +22,14 @@ from pgm.core.sources import Rows, Source
 from pgm.core.tables import Matrix, Table, dense
 from pgm.core.targets import UNLABELLED
 from pgm.core.types import TableLike, VectorLike
-from pgm.inference import Gaussian, Independent, Population, block_rows, draw_levels, map_rows, pad
+from pgm.inference import Gaussian, Independent, Population, block_rows, draw_levels, log_means, map_rows, pad
 
-from ..shared.classifier import Classifier, Memberships, Scores, refuse_impossible
+from ..shared.classifier import Classifier, Memberships, refuse_impossible
 from ..shared.definition import Problem
 from ..shared.estimator import Encoding
 from ..shared.filling import with_rows
 from ..shared.fitted import Fit, Stated, class_sites
+from ..shared.many_rows import Scores, Shortcut, answer_rows
 from ..shared.readers import Reader, Survey
 from ..shared.streaming import Merging
 from .gaussians import GAUSSIANS
@@ -51,20 +52,27 @@ class Generative(Memberships[G]):
         return tags
 
     @row_wise
-    def score_samples(self, X: TableLike) -> np.ndarray:
+    def score_samples(self, X: TableLike, *, exact: bool = False) -> np.ndarray:
         """The log density of what is observed in each row, averaged over the posterior if there is one.
 
         Parameters
         ----------
         X : table of shape (rows, columns)
+        exact : bool
+            As for :meth:`predict_proba`.
 
         Returns
         -------
         ndarray of shape (rows,)
         """
-        population, rows = self._population, self._read(X).X
-        size = block_rows(population.sparse_cost if sparse.issparse(rows) else population.row_cost)
-        return map_rows(lambda block: _log_total(population.log_joint(block)), rows, size=size)
+        population = self._population
+
+        def in_full(rows: Matrix) -> np.ndarray:
+            size = _joint_scores(population).block_size(rows)
+            return map_rows(lambda block: _log_total(population.log_joint(block)), rows, size=size)
+
+        shortcut = self._joint_shortcut(self._fitted, lambda log_joint: special.logsumexp(log_joint, 1))
+        return answer_rows(self._read(X).X, in_full, shortcut if population.by_draw and not exact else None)
 
     @in_float64
     def impute(
@@ -166,8 +174,15 @@ class Generative(Memberships[G]):
         return self._fitted.model.predictive(self._fitted)
 
     def _scores_by_draw(self, fit: Fit[G]) -> Scores:
-        population = fit.model.population(fit, fit.result.flat())
-        return Scores(population.log_joint, population.row_cost, population.sparse_cost)
+        return _joint_scores(fit.model.population(fit, fit.result.flat()))
+
+    def _joint_shortcut(self, fit: Fit[G], finish: Callable[[np.ndarray], np.ndarray]) -> Shortcut:
+        """To a function of the log of each group's mean weight times density, shape (rows, groups)."""
+
+        def under(draws: Sites) -> Scores:
+            return self._scores_under(fit, draws).then(lambda shared: shared + np.log(shared.shape[1]))
+
+        return Shortcut(fit.result.flat(), under, lambda rows: finish(log_means(rows)))
 
     def _sample_prior(self, problem: Problem[G], n: int, rng: np.random.Generator) -> tuple[TableLike, np.ndarray]:
         size = sum(np.prod(prior.shape()) for prior in problem.model.priors.values())
@@ -230,8 +245,12 @@ class GenerativeClassifier(Generative[L], Classifier[L], Merging[L]):
         return Stated(beliefs, *class_sites(self.priors, self.fixed), settings)
 
     def _scores(self, fit: Fit[L]) -> Scores:
-        population = fit.model.predictive(fit)
-        return Scores(population.log_joint, population.row_cost, population.sparse_cost)
+        return _joint_scores(fit.model.predictive(fit))
+
+    def _predictive_shortcut(self, fit: Fit[L], from_logs: Callable[[np.ndarray], np.ndarray]) -> Shortcut | None:
+        if not fit.model.is_coupled(fit):
+            return None
+        return self._joint_shortcut(fit, lambda log_joint: from_logs(special.log_softmax(log_joint, 1)))
 
 
 def profile_table(
@@ -255,6 +274,10 @@ def memberships(population: Population, X: np.ndarray) -> np.ndarray:
     """Each encoded row's probability of each group."""
     size = block_rows(population.row_cost)
     return np.vstack([_responsibilities(population, X[at : at + size], None).sum(1) for at in range(0, len(X), size)])
+
+
+def _joint_scores(population: Population) -> Scores:
+    return Scores(population.log_joint, population.row_cost, population.sparse_cost)
 
 
 @jax.jit

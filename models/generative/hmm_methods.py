@@ -16,9 +16,8 @@ from pgm.core.schema import Schema
 from pgm.core.settings import MAP
 from pgm.core.sources import InMemory
 from pgm.core.types import TableLike, VectorLike
-from pgm.inference import Data, best_path
+from pgm.inference import Data, best_path, quantiles
 
-from ..shared.classifier import quantiles
 from ..shared.estimator import Encoding
 from ..shared.export import export, lacks_rows
 from ..shared.filling import with_rows

@@ -20,16 +20,17 @@ from pgm.core.tables import Table
 from pgm.core.targets import accuracy, require_target
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message, sentences
-from pgm.inference import RESPONSES, Data, MultilevelRows
+from pgm.inference import RESPONSES, Data, MultilevelRows, quantiles, take
 from pgm.io.arviz import coordinate
 
 from ..discriminative.regressor import r_squared
-from ..shared.classifier import quantiles
+from ..shared.many_rows import answer_rows
 from ..shared.program import ProgramEstimator
 from . import prediction
 from .definition import MultilevelDefinition
 from .reader import FittedReader, FormulaEncoding, formula_encoding, read_rows
 from .response import has_columns, observed_response, refuse_gaps, trials_for_prediction
+from .shortcuts import Shortcuts
 
 if TYPE_CHECKING:
     import xarray
@@ -59,7 +60,7 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
         return np.array(classes)
 
     @in_float64
-    def predict(self, data: TableLike, *, groups: str = "fitted") -> np.ndarray:
+    def predict(self, data: TableLike, *, groups: str = "fitted", exact: bool = False) -> np.ndarray:
         """The mean response of each row, or its most probable class. A posterior is averaged over.
 
         Parameters
@@ -69,28 +70,31 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
             Under "fitted", a level seen in training has its own effect, and any other is a new group, whose effect
             comes from the population: shared by its rows, drawn in intervals and averaged over in means. "new" treats
             every level so, and "zero" sets all group effects to 0. Those two need no grouping column.
+        exact : bool
+            Run a posterior's every draw on every row. Otherwise over 5,000 rows may take shortcuts, whose error is
+            within the Monte Carlo error of the draws.
 
         Returns
         -------
         ndarray of shape (rows,)
         """
-        return self._predict(self._table(data), groups)
+        return self._predict(self._table(data), groups, exact)
 
     @available_if(_has_probabilities)
     @in_float64
-    def predict_proba(self, data: TableLike, *, groups: str = "fitted") -> np.ndarray:
+    def predict_proba(self, data: TableLike, *, groups: str = "fitted", exact: bool = False) -> np.ndarray:
         """The probability of each of the ``classes_``; for a binomial response, of a failure and of a success.
 
         Parameters
         ----------
-        data, groups
+        data, groups, exact
             As for :meth:`predict`.
 
         Returns
         -------
         ndarray of shape (rows, classes)
         """
-        return _by_class(self._averaged(self._predictors(self._table(data), groups, one_trial=True)))
+        return _by_class(self._averaged(self._predictors(self._table(data), groups, one_trial=True), exact))
 
     @in_float64
     def predict_draws(
@@ -133,6 +137,7 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
         groups: str = "fitted",
         kind: str = "observation",
         random_state: Seed = None,
+        exact: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         """An equal-tailed posterior interval for each row's response, or for its class probabilities.
 
@@ -142,6 +147,8 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
             As for :meth:`predict_draws`.
         prob : float
             The mass of the interval.
+        exact : bool
+            As for :meth:`predict`.
 
         Returns
         -------
@@ -149,20 +156,24 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
         """
         self._posterior("predict_interval")
         levels, X = tails(prob), self._predictors(self._table(data), groups)
-        ends = self._over_draws(
-            X, self._kind(kind, X), random_state, lambda draws: quantiles(np.moveaxis(draws, 0, -1), levels)
-        )
+        kind, rng = self._kind(kind, X), self._rng(random_state)
+        in_full = self._over_draws(kind, rng, lambda draws: quantiles(np.moveaxis(draws, 0, -1), levels))
+        ends = answer_rows(X, in_full, None if exact else Shortcuts(self._fitted, X).interval(kind, levels, rng))
         return ends[..., 0].copy(), ends[..., 1].copy()
 
     @available_if(_has_classes)
     @in_float64
-    def uncertainty(self, data: TableLike, *, groups: str = "fitted", random_state: Seed = None) -> pd.DataFrame:
+    def uncertainty(
+        self, data: TableLike, *, groups: str = "fitted", random_state: Seed = None, exact: bool = False
+    ) -> pd.DataFrame:
         """Each row's entropy under a posterior, in nats.
 
         Parameters
         ----------
         data, groups, random_state
             As for :meth:`predict_draws`.
+        exact : bool
+            As for :meth:`predict`.
 
         Returns
         -------
@@ -175,8 +186,9 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
             return np.column_stack([total, aleatoric, np.maximum(total - aleatoric, 0)])
 
         self._posterior("uncertainty")
-        table = self._table(data)
-        found = self._over_draws(self._predictors(table, groups), "mean", random_state, entropies)
+        X, rng = self._predictors(table := self._table(data), groups), self._rng(random_state)
+        in_full = self._over_draws("mean", rng, entropies)
+        found = answer_rows(X, in_full, None if exact else Shortcuts(self._fitted, X).uncertainty(rng))
         return pd.DataFrame(found, table.index, ["total", "aleatoric", "epistemic"])
 
     @in_float64
@@ -199,7 +211,7 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
         check_fits(2 * check_count("n", n) * size, "The draws", "Ask for fewer at a time.")
         prediction.require_known(X)
         picks = rng.integers(fit.result.n_draws, size=n)
-        draws = {site: value[picks] for site, value in fit.result.flat().items()}
+        draws = take(fit.result.flat(), picks)
         drawn = prediction.responses(fit.model, X, draws, rng, "observation")
         return self.classes_[drawn] if _has_classes(self) else drawn
 
@@ -282,16 +294,21 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
         """Under each of some draws, with new groups averaged over. Shape (draws, rows), and then any classes."""
         return prediction.by_block(lambda own, _: prediction.mean_response(self._fitted.model, own, draws), X, draws)
 
-    def _averaged(self, X: MultilevelRows) -> np.ndarray:
+    def _averaged(self, X: MultilevelRows, exact: bool = False) -> np.ndarray:
         model, draws = self._fitted.model, self._fitted.result.flat()
-        if self._domain == "real":  # the mean is linear in the sites, so their mean will do for all the draws
-            draws = {site: value[None] for site, value in self.params_.items()}
-        return prediction.by_block(lambda own, _: prediction.mean_response(model, own, draws).mean(0)[None], X, draws)[
-            0
-        ]
 
-    def _predict(self, table: Table, groups: str) -> np.ndarray:
-        means = self._averaged(self._predictors(table, groups))
+        def in_full(rows: MultilevelRows) -> np.ndarray:
+            means = prediction.by_block(
+                lambda own, _: prediction.mean_response(model, own, draws).mean(0)[None], rows, draws
+            )
+            return means[0]
+
+        if self._domain == "real":  # the mean is linear in the sites, so their mean will do for all the draws
+            draws, exact = {site: value[None] for site, value in self.params_.items()}, True
+        return answer_rows(X, in_full, None if exact else Shortcuts(self._fitted, X).mean())
+
+    def _predict(self, table: Table, groups: str, exact: bool = False) -> np.ndarray:
+        means = self._averaged(self._predictors(table, groups), exact)
         return self.classes_[_by_class(means).argmax(1)] if _has_classes(self) else means
 
     def _kind(self, kind: str, X: MultilevelRows) -> str:
@@ -302,21 +319,17 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
         return kind
 
     def _over_draws(
-        self, X: MultilevelRows, kind: str, random_state: Seed, summary: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        """A summary of each row's own draws, for which no two rows need share a new group's effect."""
-        model, draws, seed = (
-            self._fitted.model,
-            self._fitted.result.flat(),
-            int(self._rng(random_state).integers(2**63)),
-        )
-        has_classes = _has_classes(self)
+        self, kind: str, rng: np.random.Generator, summary: Callable[[np.ndarray], np.ndarray]
+    ) -> Callable[[MultilevelRows], np.ndarray]:
+        """From rows to a summary of each one's own draws, for which no two need share a new group's effect."""
+        model, draws = self._fitted.model, self._fitted.result.flat()
+        seed, has_classes = int(rng.integers(2**63)), _has_classes(self)
 
         def of_block(own: MultilevelRows, row: int) -> np.ndarray:
             drawn = prediction.drawn_response(model, own, draws, np.random.default_rng([seed, row]), kind)
             return summary(_by_class(drawn, 2) if has_classes else drawn)[None]
 
-        return prediction.by_block(of_block, X, draws)[0]
+        return lambda X: prediction.by_block(of_block, X, draws)[0]
 
 
 def _by_class(probabilities: np.ndarray, n_axes: int = 1) -> np.ndarray:

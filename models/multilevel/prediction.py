@@ -44,7 +44,7 @@ def by_block(function: OfRows, X: MultilevelRows, draws: Sites) -> np.ndarray:
 def mean_response(model: Multilevel, X: MultilevelRows, draws: Sites) -> np.ndarray:
     """Averaged over the effects of new groups. For a Bernoulli response, the probability of the event."""
     family, auxiliary = model.family, model.auxiliary(X, draws)
-    predictor, variance = _predictor(model, X, draws)
+    predictor, variance = known_predictor(model, X, draws)
     if variance is None:
         return np.asarray(family.mean(family.location(predictor), auxiliary))
     has_new, spread = variance.any((0, 1)), np.asarray(family.location(variance))
@@ -59,7 +59,7 @@ def drawn_response(
     model: Multilevel, X: MultilevelRows, draws: Sites, rng: np.random.Generator, kind: str
 ) -> np.ndarray:
     """A "mean" or an "observation" under each draw. A new group gets an effect for each of its rows."""
-    predictor, variance = _predictor(model, X, draws)
+    predictor, variance = known_predictor(model, X, draws)
     if variance is not None:
         predictor = predictor + np.sqrt(variance) * rng.standard_normal(variance.shape)
     location, auxiliary = np.asarray(model.family.location(predictor)), model.auxiliary(X, draws)
@@ -102,7 +102,7 @@ def require_known(X: MultilevelRows) -> None:
         )
 
 
-def _predictor(model: Multilevel, X: MultilevelRows, draws: Sites) -> tuple[np.ndarray, np.ndarray | None]:
+def known_predictor(model: Multilevel, X: MultilevelRows, draws: Sites) -> tuple[np.ndarray, np.ndarray | None]:
     """Without the effects of new groups; and the variance that those add, if there are any."""
     known, variance = [], None
     for term in X.groups:
@@ -111,6 +111,5 @@ def _predictor(model: Multilevel, X: MultilevelRows, draws: Sites) -> tuple[np.n
             variance = (own if model.outputs else own[..., None, :]) + (0 if variance is None else variance)
             term = term.replace(index=np.where(is_new, 0, term.index), values=term.values * ~is_new[:, None])
         known.append(term)
-    return np.asarray(model.predictor(X.replace(groups=tuple(known)), draws)), None if variance is None else np.asarray(
-        variance
-    )
+    predictor = np.asarray(model.predictor(X.replace(groups=tuple(known)), draws))
+    return predictor, None if variance is None else np.asarray(variance)

@@ -1,41 +1,35 @@
 """Every prediction of a classifier, from its class scores under each draw."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from scipy import special
 from sklearn.base import ClassifierMixin
 
 from pgm.core.arguments import Seed, check_count, tails
 from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
 from pgm.core.precision import in_float64
-from pgm.core.records import Array
+from pgm.core.records import Array, Sites
 from pgm.core.row_wise import answered, row_wise
-from pgm.core.tables import Matrix, Table, is_sparse
+from pgm.core.tables import Matrix, Table
 from pgm.core.targets import accuracy
 from pgm.core.types import TableLike, VectorLike
-from pgm.inference import block_rows, draw_levels, map_rows
+from pgm.inference import Placed, draw_levels, entropies, log_shares, map_rows, quantiles, share_ends, take
 from pgm.io.arviz import coordinate
 
 from .fitted import Fit
+from .many_rows import Scores, Shortcut, answer_rows
 from .program import D, ProgramEstimator
 
 if TYPE_CHECKING:
     import xarray
 
 _TINY = 1e-290  # a mean probability above this has lost nothing to underflow
-
-
-class Scores(NamedTuple):
-    """A function from a block of encoded rows to log scores of shape (rows, draws, classes)."""
-
-    of: Callable[[Matrix], Array]
-    row_cost: int
-    sparse_cost: int | None = None  # of a row of a sparse matrix, if that is less
 
 
 class Memberships(ProgramEstimator[D]):
@@ -49,47 +43,57 @@ class Memberships(ProgramEstimator[D]):
         return np.array(self._fitted.encoding.classes)
 
     @row_wise
-    def predict(self, X: TableLike) -> np.ndarray:
+    def predict(self, X: TableLike, *, exact: bool = False) -> np.ndarray:
         """The most probable label of each row.
 
         Parameters
         ----------
         X : table of shape (rows, columns)
+        exact : bool
+            As for :meth:`predict_proba`.
 
         Returns
         -------
         ndarray of shape (rows,)
         """
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
+        # A user's subclass may have a predict_proba of X alone.
+        probabilities = self.predict_proba(X, exact=True) if exact else self.predict_proba(X)
+        return self.classes_[probabilities.argmax(1)]
 
     @row_wise
-    def predict_proba(self, X: TableLike) -> np.ndarray:
+    def predict_proba(self, X: TableLike, *, exact: bool = False) -> np.ndarray:
         """The probability of each class. For a posterior, that of the posterior predictive.
 
         Parameters
         ----------
         X : table of shape (rows, columns)
+        exact : bool
+            Run a posterior's every draw on every row. Otherwise over 5,000 rows may take shortcuts, whose error is
+            within the Monte Carlo error of the draws.
 
         Returns
         -------
         ndarray of shape (rows, classes)
         """
-        return self._by_row(self._table(X), self._scores(self._fitted), _probabilities)
+        shortcut = None if exact else self._predictive_shortcut(self._fitted, np.exp)
+        return self._by_row(self._table(X), self._scores(self._fitted), _probabilities, shortcut)
 
     @row_wise
-    def predict_log_proba(self, X: TableLike) -> np.ndarray:
+    def predict_log_proba(self, X: TableLike, *, exact: bool = False) -> np.ndarray:
         """The logarithm of :meth:`predict_proba`, accurate where that underflows.
 
         Parameters
         ----------
         X : table of shape (rows, columns)
+        exact : bool
+            As for :meth:`predict_proba`.
 
         Returns
         -------
         ndarray of shape (rows, classes)
         """
-        return self._by_row(self._table(X), self._scores(self._fitted), _log_probabilities)
+        shortcut = None if exact else self._predictive_shortcut(self._fitted, np.asarray)
+        return self._by_row(self._table(X), self._scores(self._fitted), _log_probabilities, shortcut)
 
     @in_float64
     def predict_draws(self, X: TableLike) -> "xarray.DataArray":
@@ -114,7 +118,9 @@ class Memberships(ProgramEstimator[D]):
         return xarray.DataArray(np.moveaxis(draws, 0, 2), coords, ("chain", "draw", "row", axis), "probability")
 
     @row_wise
-    def predict_interval(self, X: TableLike, prob: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+    def predict_interval(
+        self, X: TableLike, prob: float = 0.9, *, exact: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Equal-tailed posterior intervals of the class probabilities.
 
         Parameters
@@ -122,22 +128,27 @@ class Memberships(ProgramEstimator[D]):
         X : table of shape (rows, columns)
         prob : float
             The mass of each interval.
+        exact : bool
+            As for :meth:`predict_proba`.
 
         Returns
         -------
         low, high : ndarray of shape (rows, classes)
         """
-        scores, levels = self._scores_by_draw(self._posterior("predict_interval")), tails(prob)
-        ends = self._by_row(self._table(X), scores, lambda block: quantiles(_softmax(block).swapaxes(1, 2), levels))
+        fit, levels = self._posterior("predict_interval"), tails(prob)
+        shortcut = None if exact else self._shortcut(fit, lambda rows: share_ends(rows, levels))
+        ends = self._by_row(self._table(X), self._scores_by_draw(fit), lambda own: _ends(own, levels), shortcut)
         return ends[..., 0].copy(), ends[..., 1].copy()
 
     @row_wise
-    def uncertainty(self, X: TableLike) -> pd.DataFrame:
+    def uncertainty(self, X: TableLike, *, exact: bool = False) -> pd.DataFrame:
         """Each row's entropy under a posterior, in nats.
 
         Parameters
         ----------
         X : table of shape (rows, columns)
+        exact : bool
+            As for :meth:`predict_proba`.
 
         Returns
         -------
@@ -145,9 +156,10 @@ class Memberships(ProgramEstimator[D]):
             The ``total``, its ``aleatoric`` part, and the ``epistemic`` rest: what the draws disagree about, which
             more training data would remove.
         """
-        scores, table = self._scores_by_draw(self._posterior("uncertainty")), self._table(X)
-        entropies = self._by_row(table, scores, _entropies)
-        return pd.DataFrame(entropies, index=table.index, columns=["total", "aleatoric", "epistemic"])
+        fit, table = self._posterior("uncertainty"), self._table(X)
+        shortcut = None if exact else self._shortcut(fit, entropies)
+        found = self._by_row(table, self._scores_by_draw(fit), _entropies, shortcut)
+        return pd.DataFrame(found, index=table.index, columns=["total", "aleatoric", "epistemic"])
 
     def _scores_by_draw(self, fit: Fit[D]) -> Scores:
         """Log class probabilities under each draw, each up to a constant."""
@@ -170,10 +182,30 @@ class Memberships(ProgramEstimator[D]):
         """From rows to their mean probabilities over the draws. Where one is NaN or underflows, logs take over."""
         return lambda block: _softmax(by_draw.of(block)).mean(1)
 
-    def _by_row(self, table: Table, scores: Scores, finish: Callable[[Array], Array]) -> np.ndarray:
-        X = self._encoded(table)
-        size = block_rows((is_sparse(X) and scores.sparse_cost) or scores.row_cost)
-        values = map_rows(lambda block: finish(scores.of(block)), X, size=size)
+    def _scores_under(self, fit: Fit[D], draws: Sites) -> Scores:
+        """``_scores_by_draw`` for other draws, which have one leading axis."""
+        return self._scores_by_draw(fit.replace(result=fit.result.replace(draws=take(draws, None))))
+
+    def _shortcut(self, fit: Fit[D], summary: Callable[[Placed], np.ndarray]) -> Shortcut:
+        """For a summary of the class scores, which of two classes are one log odds."""
+
+        def under(draws: Sites) -> Scores:
+            scores = self._scores_under(fit, draws)
+            return scores.then(_log_odds) if len(self.classes_) == 2 else scores
+
+        return Shortcut(fit.result.flat(), under, summary if len(self.classes_) > 1 else None)
+
+    def _predictive_shortcut(self, fit: Fit[D], from_logs: Callable[[np.ndarray], np.ndarray]) -> Shortcut | None:
+        """To the distribution that ``_scores`` defines."""
+        return self._shortcut(fit, lambda rows: from_logs(log_shares(rows)))
+
+    def _by_row(
+        self, table: Table, scores: Scores, finish: Callable[[Array], Array], shortcut: Shortcut | None = None
+    ) -> np.ndarray:
+        def in_full(X: Matrix) -> np.ndarray:
+            return map_rows(lambda block: finish(scores.of(block)), X, size=scores.block_size(X))
+
+        values = answer_rows(self._encoded(table), in_full, shortcut)
         refuse_impossible(values, table)
         return values
 
@@ -217,8 +249,7 @@ class DiscriminativeClassifier(Classifier[D]):
         fit, table, rng = self._fitted, self._table(X), self._rng(random_state)
         check_fits(3 * check_count("n", n) * len(table) * len(self.classes_), "The draws", "Ask for fewer at a time.")
         picks = rng.integers(fit.result.n_draws, size=n)
-        result = fit.result.replace(draws={site: value[picks][None] for site, value in fit.result.flat().items()})
-        probabilities = self._by_row(table, self._scores_by_draw(fit.replace(result=result)), _softmax)
+        probabilities = self._by_row(table, self._scores_under(fit, take(fit.result.flat(), picks)), _softmax)
         return self.classes_[draw_levels(rng, probabilities.reshape(n * len(table), -1)).reshape(-1, n).T]
 
 
@@ -234,12 +265,20 @@ def refuse_impossible(values: np.ndarray, table: Table, rows: np.ndarray | None 
         )
 
 
-def quantiles(draws: Array, levels: tuple[float, float]) -> np.ndarray:
-    """NumPy's default quantiles over the last axis, by its vectorised sort, which beats its selection."""
-    ordered = np.sort(np.asarray(draws), axis=-1)
-    below, share = np.divmod(np.array(levels) * (ordered.shape[-1] - 1), 1)
-    low, high = (ordered[..., np.minimum(below.astype(int) + i, ordered.shape[-1] - 1)] for i in (0, 1))
-    return np.where(np.isnan(ordered[..., -1:]), np.nan, low + share * (high - low))
+@np.errstate(invalid="ignore")
+def _log_odds(scores: np.ndarray) -> np.ndarray:
+    return scores[..., 1:] - scores[..., :1]
+
+
+def _ends(scores: Array, levels: tuple[float, float]) -> np.ndarray:
+    """Quantiles of the probabilities. Of two classes the log odds rank both, so only four draws are transformed."""
+    if scores.shape[2] != 2:
+        return quantiles(_softmax(scores).swapaxes(1, 2), levels)
+    (log_odds := _log_odds(np.asarray(scores))[..., 0]).sort()
+    below, share = np.divmod(np.array(levels) * (log_odds.shape[1] - 1), 1)
+    ranks = np.minimum(below.astype(int) + np.arange(2)[:, None], log_odds.shape[1] - 1)
+    beside = special.expit(np.stack([-log_odds[:, ::-1][:, ranks], log_odds[:, ranks]], 1))
+    return beside[:, :, 0] + share * (beside[:, :, 1] - beside[:, :, 0])
 
 
 @np.errstate(invalid="ignore")  # an impossible row gives NaN

@@ -1,0 +1,1 @@
+"""Summaries over draws for many rows, without the model at every draw."""
