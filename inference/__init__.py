@@ -5,7 +5,7 @@ from .assignments.independent import Independent
 from .assignments.logit import Logit
 from .assignments.markov import stationary_distribution
 from .assignments.markov_chain import MarkovChain, padded_length
-from .blocks import block_rows, bucket, map_rows, pad, pad_data, sample_rows, stream, take
+from .blocks import block_rows, bucket, join_blocks, map_rows, pad, pad_data, sample_rows, stream, take
 from .deep.answers import (
     DRAWS,
     SEED,
@@ -93,6 +93,7 @@ from .groups.sequences import best_path, by_draw
 from .groups.starts import draw_starts
 from .groups.stepwise import Stepwise
 from .groups.sweep import can_sweep, sample_groups
+from .importance import pareto_smoothed
 from .model import Data, Model, free_cells, pin
 from .multilevel.design import GroupTerm, Multilevel, MultilevelRows
 from .multilevel.generic import fit_program

@@ -110,13 +110,12 @@ def stream(function: Callable[[slice], T], n_rows: int, size: int) -> Iterator[T
     yield from in_threads(function, blocks[1:])
 
 
-def map_rows(function: Callable[..., Any], *arrays: Matrix, size: int) -> np.ndarray:
-    """Join a function's rows over padded blocks of its arguments."""
-    n_rows = arrays[0].shape[0]
+def join_blocks(function: Callable[[slice], Any], n_rows: int, size: int) -> np.ndarray:
+    """A function's answers for each block of rows, written into one array as they come. Surplus rows are cut."""
     joined: list[np.ndarray] = []
 
     def fill(rows: slice) -> None:
-        block = np.asarray(function(*(pad(array[rows], size) for array in arrays)))
+        block = np.asarray(function(rows))
         if not joined:
             joined.append(np.empty((n_rows, *block.shape[1:]), block.dtype))
         joined[0][rows] = block[: rows.stop - rows.start]
@@ -124,3 +123,8 @@ def map_rows(function: Callable[..., Any], *arrays: Matrix, size: int) -> np.nda
     for _ in stream(fill, n_rows, size):
         pass
     return joined[0]
+
+
+def map_rows(function: Callable[..., Any], *arrays: Matrix, size: int) -> np.ndarray:
+    """Join a function's rows over padded blocks of its arguments."""
+    return join_blocks(lambda rows: function(*(pad(array[rows], size) for array in arrays)), arrays[0].shape[0], size)

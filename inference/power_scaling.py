@@ -1,9 +1,10 @@
 """How far a posterior moves when its prior or likelihood is raised to a power near 1 (Kallioinen and others, 2023)."""
 
 import numpy as np
-from scipy.special import softmax, xlogy
+from scipy.special import softmax
 
 _POWER = 1.01  # and its reciprocal
+_NEARLY_NONE = -1 + 1e-16
 
 
 def power_sensitivity(draws: np.ndarray, log_densities: np.ndarray) -> np.ndarray:
@@ -26,6 +27,7 @@ def power_sensitivity(draws: np.ndarray, log_densities: np.ndarray) -> np.ndarra
 def _distance(weights: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     """From the distribution function of equal weights."""
     even, moved = np.arange(1, len(gaps) + 1) / (len(gaps) + 1), weights.cumsum(1)[:, :-1]
-    middle = (even + moved) / 2
-    divergence = (xlogy(even, even / middle) + xlogy(moved, moved / middle)) @ gaps / np.log(2)
-    return np.sqrt(divergence.clip(0) / (2 * middle @ gaps))
+    both = even + moved
+    shift = ((moved - even) / both).clip(min=_NEARLY_NONE)  # each is both / 2 times 1 plus or minus this
+    divergence = (even * np.log1p(-shift) + moved * np.log1p(shift)) @ gaps / np.log(2)
+    return np.sqrt(divergence.clip(0) / (both @ gaps))

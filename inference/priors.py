@@ -6,10 +6,11 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.distributions import Conditional
+from pgm.core.matrices import over_leading
 from pgm.core.records import Array, Sites
 
 from .model import Model
-from .undocumented import quick_jit
+from .undocumented import quick_jit, rough_jit
 
 
 def log_prior(model: Model, values: Sites) -> float:
@@ -56,4 +57,8 @@ def _by_site(model: Model, values: Sites) -> dict[str, jax.Array]:
 
 
 _log_prior = quick_jit(prior_density)
-_by_draw = quick_jit(jax.vmap(_by_site, (None, 0)))
+
+
+@rough_jit
+def _by_draw(model: Model, draws: Sites) -> dict[str, jax.Array]:
+    return over_leading(lambda values: _by_site(model, values), draws)

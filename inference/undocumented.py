@@ -21,6 +21,9 @@ T = TypeVar("T")
 # XLA's earlier generator of fused loops takes half as long, but its code can be slower.
 _QUICK_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
 _MOST_QUICK_VALUES = 20_000  # in the arguments
+# Code that is not optimised at all takes a sixth as long.
+_ROUGH_OPTIONS = {"xla_backend_optimization_level": 0}
+_MOST_ROUGH_VALUES = 2000  # in the first argument
 
 # ArviZ 1.x registers NumPyro as a lazy module. Importing numpyro.distributions after that runs the package
 # twice, and the copy that stays lacks the submodule that numpyro.factor looks up.
@@ -33,12 +36,26 @@ def quick_jit(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.cache
     def compiled(small: bool) -> Callable[..., T]:
-        return jax.jit(function, compiler_options=_quick_options() if small else None)
+        return jax.jit(function, compiler_options=_known(**_QUICK_OPTIONS) if small else None)
 
     @functools.wraps(function)
     def run(*values: P.args, **named: P.kwargs) -> T:
-        size = sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(values))
-        return compiled(size <= _MOST_QUICK_VALUES)(*values, **named)
+        return compiled(_size(values) <= _MOST_QUICK_VALUES)(*values, **named)
+
+    return run
+
+
+def rough_jit(function: Callable[P, T], static_argnames: str | None = None) -> Callable[P, T]:
+    """The same for a function of a model that runs once over the draws. A large model gets optimised code."""
+
+    @functools.cache
+    def compiled(small: bool) -> Callable[..., T]:
+        options = _known(**_QUICK_OPTIONS, **_ROUGH_OPTIONS) if small else None
+        return jax.jit(function, static_argnames=static_argnames, compiler_options=options)
+
+    @functools.wraps(function)
+    def run(*values: P.args, **named: P.kwargs) -> T:
+        return compiled(_size(values[0]) <= _MOST_ROUGH_VALUES)(*values, **named)
 
     return run
 
@@ -84,10 +101,17 @@ def _find(module: str, name: str) -> Any:
         return None
 
 
+def _size(tree: object) -> int:
+    return sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(tree))
+
+
 @functools.cache
-def _quick_options() -> dict[str, bool] | None:
+def _known(**options: object) -> dict[str, object] | None:
+    """Those of the compiler's options that this XLA has."""
+    if len(options) > 1:
+        return {name: value for name, value in options.items() if _known(**{name: value})} or None
     try:
-        jax.jit(lambda: None, compiler_options=_QUICK_OPTIONS).lower().compile()
+        jax.jit(lambda: None, compiler_options=options).lower().compile()
     except jax.errors.JaxRuntimeError:
         return None
-    return _QUICK_OPTIONS
+    return options

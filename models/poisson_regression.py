@@ -303,8 +303,9 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         InferenceData or DataTree
         """
         bare = lacks_rows(X, y=y, sample_weight=sample_weight, exposure=exposure)
-        data = None if bare else self._encode(self._rows(X, y, sample_weight, exposure))
-        return export(self._fitted, data, num_draws, self._rng(random_state))
+        rows = None if bare else self._rows(X, y, sample_weight, exposure)
+        data, table = (None, None) if rows is None else (self._encode(rows), rows.table)
+        return export(self._fitted, data, num_draws, self._rng(random_state), table=table)
 
     @in_float64
     def sample_prior(

@@ -15,7 +15,7 @@ LAYERS = {
     "pgm": ["core", "io", "inference", "models", "workflow", "cli"],
     "pgm.inference": [
         "undocumented model noise either",
-        "native blocks result priors power_scaling",
+        "native blocks result priors power_scaling importance",
         "diagnostics",
         "solvers families prediction",
         "generic assignments",

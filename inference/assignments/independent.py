@@ -36,11 +36,12 @@ class Independent(Assignment):
         return self._shared(indicators(labels, self.size, marks.weight), marks)
 
     def simulate(self, draws: Sites, marks: Marks, rng: np.random.Generator) -> np.ndarray:
-        def of_draw(i: int) -> np.ndarray:
-            probs = np.exp(self.log_weights({site: draws[site][i] for site in self.sites}, marks))
-            return draw_levels(rng, np.broadcast_to(probs.T, (len(marks.weight), self.size)))
+        def of_draws(some: slice) -> np.ndarray:
+            probs = np.exp(self.log_weights({site: draws[site][some] for site in self.sites}, marks))
+            return draw_levels(rng, probs.mT, (len(probs), len(marks.weight)))
 
-        return np.stack([of_draw(i) for i in range(len(draws[self.site]))])
+        size = max(1, 1_000_000 // (len(marks.weight) * self.size))
+        return np.concatenate([of_draws(slice(at, at + size)) for at in range(0, len(draws[self.site]), size)])
 
     def _shared(self, shares: Array, marks: Marks, log_likelihood: Array | None = None) -> Shared:
         return Shared(shares, self._counts(shares if self.logit else shares.sum(1), marks), log_likelihood)

@@ -8,12 +8,12 @@ groups): a mixture has one origin, and a chain one for each state.
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.constrained import ContrastNormal
+from pgm.core.matrices import by_stack, cholesky, solve_triangular
 from pgm.core.records import Array, Record, Sites, namespace
 from pgm.core.tables import Matrix, dense
 
@@ -60,7 +60,7 @@ class Logit(Record):
         start = self._point(values)
         gradient, curvature = rows.derivatives(start)
         ridge = 1e-12 * (1 + xp.trace(curvature, axis1=1, axis2=2))[:, None, None] * np.eye(gradient.shape[1])
-        step = xp.linalg.solve(curvature + ridge, gradient[..., None])[..., 0]
+        step = by_stack(xp.linalg.solve, curvature + ridge, gradient[..., None])[..., 0]
         step = step / xp.maximum(xp.abs(step).max(1, keepdims=True) / _LONGEST_STEP, 1)
         heights = xp.stack([rows.height(start.moved(length * step)) for length in _LENGTHS])
         return self._values(start.moved(xp.asarray(_LENGTHS)[heights.argmax(0), None] * step), values, imagined)
@@ -74,15 +74,15 @@ class Logit(Record):
         length = _LONGEST_MOVE * noise.random((len(start.table), 1))
         width, free = jnp.sqrt(length * (2 - length)), rows.free.reshape(len(length), -1)
 
-        def proposal(point: _Point) -> tuple[jax.Array, jax.Array, jax.Array]:
+        def proposal(point: _Point) -> tuple[Array, Array, Array]:
             gradient, curvature = rows.derivatives(point)
-            root = jnp.linalg.cholesky(curvature + 0.25 * np.eye(free.shape[1]))
-            drift = length * jax.scipy.linalg.solve_triangular(root, gradient[..., None], lower=True)[..., 0]
+            root = cholesky(curvature + 0.25 * np.eye(free.shape[1]))
+            drift = length * solve_triangular(root, gradient[..., None], lower=True)[..., 0]
             return root.mT, drift, jnp.log(jnp.diagonal(root, 0, 1, 2)).sum(1) + rows.height(point)
 
         root, drift, before = proposal(start)
         forth = noise.standard_normal(free.shape) * free
-        step = jax.scipy.linalg.solve_triangular(root, (drift + width * forth)[..., None])
+        step = solve_triangular(root, (drift + width * forth)[..., None], lower=False)
         root, drift, after = proposal(start.moved(step[..., 0]))
         back = ((root @ step)[..., 0] + drift) / width
         odds = after - before + ((forth**2).sum(1) - (back**2).sum(1)) / 2

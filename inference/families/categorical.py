@@ -36,10 +36,11 @@ def draw_dirichlet(rng: Generator, concentration: Array, shape: tuple[int, ...] 
     return weights / weights.sum(-1, keepdims=True)
 
 
-def draw_levels(rng: np.random.Generator, probs: Array) -> np.ndarray:
-    """One level for each row of probabilities, which need not be normalised."""
-    cumulative = np.cumsum(probs, -1)
-    return (cumulative <= rng.random((*probs.shape[:-1], 1)) * cumulative[..., -1:]).sum(-1)
+def draw_levels(rng: np.random.Generator, probs: Array, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    """One level for each row of probabilities, which need not be normalised, and may broadcast to a ``shape``."""
+    cumulative = np.moveaxis(np.cumsum(probs, -1), -1, 0)
+    reached = rng.random(shape or probs.shape[:-1]) * cumulative[-1]
+    return np.less_equal(cumulative, reached, order="C").sum(0)
 
 
 def normalized(counts: Array) -> Array:

@@ -15,6 +15,7 @@ from .multivariate import diagonal, gap_patterns, log_height, regression, square
 from .roots import mixture_quantile
 
 _CACHED_VALUES = 10_000_000  # in the factors of recent patterns of gaps
+_VALUES_A_PRODUCT = 500  # from which a matrix product is worth its call
 
 
 class MultivariateT(Density):
@@ -54,7 +55,8 @@ class Conditioner(Scorer):
     def draw(self, x: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Values for the gaps, each row from its group."""
         drawn = np.empty(x.shape)
-        for observed, rows in _by_pattern(x, np.arange(len(x))):
+        whole = [(np.zeros(x.shape[1], bool), slice(None))]
+        for observed, rows in whole if np.isnan(x).all() else _by_pattern(x, np.arange(len(x))):
             used, which = np.unique(groups[rows], return_inverse=True)
             shape, mean, distance = self.shape[used], self.mean[groups[rows]], 0.0
             free = _apply(_roots(shape), which, rng.standard_normal(mean.shape))
@@ -99,12 +101,20 @@ def _by_pattern(x: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, n
     """Each pattern of observed cells among these rows, with the rows that have it."""
     if len(rows):
         patterns, pattern = gap_patterns(x[rows])
-        members = np.split(rows[np.argsort(pattern, kind="stable")], np.bincount(pattern).cumsum()[:-1])
-        yield from zip(patterns, members, strict=True)
+        yield from zip(patterns, (rows[own] for own in _members(pattern)), strict=True)
+
+
+def _members(codes: np.ndarray) -> list[np.ndarray]:
+    return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
 
 
 def _apply(matrices: Array, which: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Each vector times its own matrix, a column at a time so that no matrix is copied for every row."""
+    """Each vector times its own matrix, which is not copied for every row: by matrix, or else a column at a time."""
+    if vectors.size >= _VALUES_A_PRODUCT * len(matrices):
+        found = np.empty(vectors.shape)
+        for matrix, rows in zip(matrices, _members(which), strict=True):
+            found[rows] = vectors[rows] @ matrix.T
+        return found
     terms = (np.multiply(matrices[which, :, j], vectors[:, [j]]) for j in range(vectors.shape[1]))
     return functools.reduce(np.add, terms)
 

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from pgm.core.distributions import InverseWishart, NormalGivenCovariance, ScaledCorrelation
+from pgm.core.distributions import InverseWishart, MultivariateNormal, NormalGivenCovariance, ScaledCorrelation
+from pgm.core.matrices import by_stack, cholesky
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import Matrix, dense
@@ -52,10 +53,8 @@ class Correlated(Gaussian):
         return {"scale": diagonal(self.covariances(values)) ** 0.5, "mean": values["mean"]}
 
     def given(self, values: Sites, groups: Array, inputs: Array | None = None) -> dist.Distribution:
-        root = jnp.linalg.cholesky(self.covariances(values))
-        return dist.MultivariateNormal(
-            jnp.asarray(values["mean"])[groups], scale_tril=root[groups], validate_args=False
-        )
+        root = cholesky(jnp.asarray(self.covariances(values)))
+        return MultivariateNormal(jnp.asarray(values["mean"])[groups], scale_tril=root[groups], validate_args=False)
 
     def cells(self, x: Matrix) -> Cells:
         """Each pattern of gaps is factorised once. Their number is rounded up, so that few kernels serve all."""
@@ -93,7 +92,7 @@ class Correlated(Gaussian):
                 left = (covariance - slopes @ covariance) * outer(~cells.patterns)
                 unseen = xp.einsum("gp,gpij->gij", add_by(shares, cells.pattern, len(cells.patterns)), left)
             else:  # a free draw, moved by the regression until it agrees with the observed cells
-                free = xp.linalg.cholesky(covariance[:, 0]) @ noise.standard_normal(cells.x.shape[-2:])
+                free = cholesky(covariance[:, 0]) @ noise.standard_normal(cells.x.shape[-2:])
                 guess = free + _by_pattern(slopes, deviation - free, cells)
             deviation = xp.where(cells.observed, deviation, guess)
         return deviation, unseen
@@ -150,7 +149,7 @@ class Correlated(Gaussian):
         found, xp = self.mle(statistics, fixed), namespace(statistics.mean)
         covariance, has_rows = found["covariance"], statistics.count > NOBODY
         if floor is not None:
-            sizes, axes = xp.linalg.eigh(covariance / (units := outer(floor**0.5)))
+            sizes, axes = by_stack(xp.linalg.eigh, covariance / (units := outer(floor**0.5)), passes=10)
             covariance = covariance + (axes * (1 - sizes).clip(min=0)[..., None, :]) @ axes.mT * units
         if not self.tied:
             covariance = xp.where(has_rows[..., None], covariance, values["covariance"])

@@ -175,6 +175,12 @@ class Gaussian(Family[Moments]):
     def frozen(self, values: Sites) -> Frozen:
         return scipy.stats.norm(values["mean"], values["scale"])
 
+    def simulate(self, values: Sites, groups: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        own, drawn = self.marginal(values), rng.standard_normal(x.shape)
+        drawn *= np.take(own["scale"], groups, 0)
+        drawn += np.take(own["mean"], groups, 0)
+        return drawn
+
     def _is_linked(self, prior: object) -> bool:
         return type(prior) is NormalGivenScale and prior.parent == self.site("scale")
 
@@ -220,7 +226,8 @@ class Lognormal(Gaussian):
     name = "lognormal"
     domain = "positive"
 
-    site, terms, scorer = Family.site, Family.terms, Family.scorer  # the Gaussian's own are not for logarithms
+    # The Gaussian's own are not for logarithms.
+    site, terms, scorer, simulate = Family.site, Family.terms, Family.scorer, Family.simulate
 
     def distribution(self, values: Sites) -> dist.Distribution:
         return dist.LogNormal(values["mean"], values["scale"], validate_args=False)

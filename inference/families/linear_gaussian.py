@@ -13,6 +13,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.distributions import CenteredIntercepts
+from pgm.core.matrices import cholesky
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 
@@ -185,9 +186,9 @@ class LinearGaussian(Regressed):
     def _normal_equations(self, statistics: Gram, values: Sites) -> tuple[Array, Array]:
         """The curvature and the gradient of the log likelihood in each group's and block's ``coefficients``."""
         terms, cross, _ = statistics.moved(self.coefficients(values))
-        xp, n_terms = namespace(terms), statistics.anchor.shape[2]
+        n_terms = statistics.anchor.shape[2]
         if self.joint:
-            whitener = invert_lower(xp.linalg.cholesky(values["covariance"]))
+            whitener = invert_lower(cholesky(values["covariance"]))
             precision = (whitener.mT @ whitener)[:, None]
         else:
             precision = self.base.marginal(self._centred(values))["scale"][..., None, None] ** -2.0
@@ -250,7 +251,7 @@ class _Step(Posterior):
 
     @classmethod
     def of(cls, precision: Array, gradient: Array) -> "_Step":
-        whitener = invert_lower(namespace(precision).linalg.cholesky(precision))
+        whitener = invert_lower(cholesky(precision))
         return cls(whitener, (whitener * gradient[:, None]).sum(-1))
 
     def mode(self) -> Sites:

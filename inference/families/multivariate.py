@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import gammaln
 
+from pgm.core.matrices import cholesky, solve_triangular
 from pgm.core.records import Array, namespace
 
 from ..blocks import block_rows
@@ -33,9 +34,7 @@ def gap_patterns(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def invert_lower(root: Array) -> Array:
     """The inverses of lower triangular matrices, whose rows may be in very different units."""
     if isinstance(root, jax.Array):
-        return jax.scipy.linalg.solve_triangular(
-            root, jnp.broadcast_to(jnp.eye(root.shape[-1]), root.shape), lower=True
-        )
+        return solve_triangular(root, jnp.eye(root.shape[-1]), lower=True)
     return np.linalg.inv(root.mT).mT  # LAPACK exchanges no rows of an upper triangle, so this is back substitution
 
 
@@ -46,7 +45,7 @@ def whitening(covariance: Array, observed: Array | None = None) -> tuple[Array, 
     """
     xp = namespace(covariance)
     both = True if observed is None else observed[..., :, None] & observed[..., None, :]
-    root = xp.linalg.cholesky(xp.where(both, covariance, xp.eye(covariance.shape[-1])))
+    root = cholesky(xp.where(both, covariance, xp.eye(covariance.shape[-1])))
     return invert_lower(root) * both, -xp.log(diagonal(root)).sum(-1)
 
 

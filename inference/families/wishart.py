@@ -5,6 +5,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.distributions import InverseWishart, NormalGivenCovariance
+from pgm.core.matrices import cholesky
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 
@@ -55,7 +56,7 @@ class NormalInverseWishart(Posterior):
 
     def draw(self, rng: Generator, shape: tuple[int, ...]) -> Sites:
         xp, width, size = namespace(self.loc, self.squares), self.loc.shape[-1], (*shape, *self.squares.shape)
-        root = xp.broadcast_to(xp.linalg.cholesky(self.squares), size)
+        root = xp.broadcast_to(cholesky(self.squares), size)
         if self.dof is not None:  # Bartlett's decomposition
             chi = xp.sqrt(2 * rng.standard_gamma((self.dof[..., None] - np.arange(width)) / 2, size[:-1]))
             root = root @ invert_lower(xp.tril(rng.standard_normal(size), -1) + chi[..., None] * xp.eye(width)).mT

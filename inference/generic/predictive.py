@@ -12,12 +12,14 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from pgm.core.errors import InputError
+from pgm.core.matrices import over_leading
 from pgm.core.precision import to_host
 from pgm.core.records import Array, Sites
 
 from ..blocks import block_rows, pad, stream
 from ..model import Data, Model
 from ..noise import random_keys
+from ..undocumented import rough_jit
 
 Site = dict[str, Any]  # NumPyro's message
 Trace = dict[str, Site]
@@ -45,23 +47,18 @@ def site_log_prob(site: Site) -> jax.Array:
 def log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> np.ndarray:
     """Each row's log likelihood under each draw, shape (sample, row). ``data`` may be padded."""
     kernel = functools.partial(_log_likelihood, model, n_rows=len(data.weight))
-    return np.asarray(_over_draws(kernel, data, n_rows, draws)["by_row"])
+    return np.asarray(_over_draws(kernel, data._replace(weight=None), n_rows, draws)["by_row"])
 
 
 def log_total(model: Model, data: Data, draws: Sites, sites: tuple[str, ...] | None = None) -> np.ndarray:
     """The log density of the named sites under each draw; by default that of the observed ones, with the weights."""
-    data, size = jax.device_put(data), min(128, block_rows(sum(leaf.size for leaf in jax.tree.leaves(data))))
-
-    def of_some(at: np.ndarray) -> Sites:
-        return {"total": _log_total(model, data, {site: value[at] for site, value in draws.items()}, sites)}
-
-    return np.asarray(map_draws(of_some, len(next(iter(draws.values()))), size)["total"])
+    return np.asarray(_over_draws(functools.partial(_log_total, model, sites=sites), data, 0, draws)["total"])
 
 
 def simulate(model: Model, data: Data, draws: Sites, n_rows: int, rng: np.random.Generator) -> Sites:
     """The observed sites drawn afresh under each draw, shape (sample, row, ...)."""
     keys = random_keys(rng, len(next(iter(draws.values()))))
-    return _over_draws(functools.partial(_simulate, model), data, n_rows, draws, keys)
+    return _over_draws(functools.partial(_simulate, model), data._replace(weight=None), n_rows, draws, keys)
 
 
 def draw_prior(model: Model, data: Data, sites: tuple[str, ...], n: int, rng: np.random.Generator) -> Sites:
@@ -92,7 +89,7 @@ def map_draws(kernel: Callable[[np.ndarray], Sites], n_draws: int, size: int) ->
 
 
 def _over_draws(kernel: Callable[..., Sites], data: Data, n_rows: int, *by_draw: Sites | np.ndarray) -> Sites:
-    data = jax.device_put(data._replace(weight=None))
+    data = jax.device_put(data)
 
     def without_padding(at: np.ndarray) -> Sites:
         found = to_host(kernel(data, *jax.tree.map(lambda array: array[at], by_draw)))
@@ -111,17 +108,17 @@ def _log_likelihood(model: Model, data: Data, draws: Sites, n_rows: int) -> Site
             raise InputError("The program has no observed site with one entry a row, so no pointwise likelihood.")
         return jnp.sum(jnp.stack(by_row), 0)
 
-    return {"by_row": jax.vmap(pointwise)(draws)}
+    return {"by_row": over_leading(pointwise, draws)}
 
 
 @functools.partial(jax.jit, static_argnames="sites")
-def _log_total(model: Model, data: Data, draws: Sites, sites: tuple[str, ...] | None) -> jax.Array:
+def _log_total(model: Model, data: Data, draws: Sites, sites: tuple[str, ...] | None) -> Sites:
     def total(values: Sites) -> jax.Array:
         trace = run(model, data, values)
         chosen = filter(is_observed, trace.values()) if sites is None else map(trace.__getitem__, sites)
         return sum((site_log_prob(site).sum() for site in chosen), jnp.zeros(()))
 
-    return jax.vmap(total)(draws)
+    return {"total": over_leading(total, draws)}
 
 
 @jax.jit
@@ -130,16 +127,16 @@ def _simulate(model: Model, data: Data, draws: Sites, keys: jax.Array) -> Sites:
         trace = run(_Unobserved(model), data, values, key)
         return {name: site["value"] for name, site in trace.items() if is_latent(site) and name not in values}
 
-    return jax.vmap(replicate)(draws, keys)
+    return over_leading(lambda both: replicate(*both), (draws, keys))
 
 
-@functools.partial(jax.jit, static_argnames="sites")
+@functools.partial(rough_jit, static_argnames="sites")
 def _draw_prior(model: Model, data: Data, keys: Array, sites: tuple[str, ...]) -> Sites:
     def draw(key: Array) -> Sites:
         trace = run(model, data, {}, key)
         return {name: trace[name]["value"] for name in sites}
 
-    return jax.vmap(draw)(keys)
+    return over_leading(draw, keys)
 
 
 class _Unobserved(Messenger):

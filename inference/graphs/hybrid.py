@@ -18,6 +18,7 @@ import scipy.stats
 from scipy import special
 
 from pgm.core.graphs import parents_first
+from pgm.core.matrices import cholesky
 from pgm.core.records import Array, Record, Sites, namespace
 
 from ..either import log_of, log_sum
@@ -241,7 +242,7 @@ class HybridGraph:
         residual, shift, root = xp.stack(residuals, -1), xp.zeros((*shape, 0)), xp.zeros((*shape, 0, 0))
         if n_slots:
             slope = xp.stack(slopes, -2)
-            root = invert_lower(xp.linalg.cholesky(slope.mT @ slope + (rows.slots < 0)[..., None] * np.eye(n_slots))).mT
+            root = invert_lower(cholesky(slope.mT @ slope + (rows.slots < 0)[..., None] * np.eye(n_slots))).mT
             shift = -(root @ (root.mT @ (slope.mT @ residual[..., None])))[..., 0]
             residual = residual + (slope @ shift[..., None])[..., 0]
             log_density = log_density + xp.log(diagonal(root)).sum(-1) + (rows.slots >= 0).sum(1) * HALF_LOG_2PI

@@ -1,18 +1,20 @@
 """Exact answers for many rows of evidence under many sets of tables, in blocks of bounded memory."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
+from scipy import special
 
 from pgm.core.memory import check_fits
 from pgm.core.precision import to_host
 from pgm.core.records import Array
 from pgm.core.wording import Message
 
-from ..blocks import pad, stream
+from ..blocks import join_blocks, pad, stream
 from ..either import log_of, log_sum
 from . import elimination
 from .elimination import Batch, Plan, make_plan, pick_state, status_of
@@ -22,6 +24,7 @@ from .factor_graph import GAP, FactorGraph
 T = TypeVar("T")
 
 _BLOCK_ENTRIES = 2**22
+_SIMULATED_ROWS = 50_000
 _WORTH_COMPILING = 3e6  # entries for each bucket, which NumPy handles in about the time that XLA compiles one
 _MOST_COMPILED = 200  # buckets; XLA takes minutes over larger programs
 _TINY = 1e-200  # above this total, whatever underflowed on the way is below 1e-100 of it
@@ -179,8 +182,18 @@ class TableSets(NamedTuple):
     def simulate(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         """Fresh rows under every set, shape (variables, sets, rows)."""
         if self.graph.directed:
-            picks = np.arange(len(self.logs)).repeat(n_rows)
-            return self.descend(self.blank(len(picks)), picks, rng).reshape(-1, len(self.logs), n_rows)
+            seed, size = int(rng.integers(2**63)), max(1, _SIMULATED_ROWS // n_rows)
+
+            def of_sets(sets: slice) -> np.ndarray:
+                picks = np.arange(sets.start, sets.stop).repeat(n_rows)
+                codes = self.descend(self.blank(len(picks)), picks, np.random.default_rng([seed, sets.start]))
+                return codes.reshape(len(codes), -1, n_rows).swapaxes(0, 1)
+
+            return join_blocks(of_sets, len(self.logs), size).swapaxes(0, 1)
+        if math.prod(map(int, self.graph.sizes)) <= n_rows:  # the joint table is then less work than the rows
+            states = np.indices(tuple(self.graph.sizes)).reshape(len(self.graph.sizes), -1)
+            shares = special.softmax(self.by_set(states), 0).T
+            return states[:, np.stack([rng.choice(len(own), n_rows, p=own) for own in shares])]
         each = [self._replace(logs=logs[None]).draw(self.blank(), np.zeros(n_rows, int), rng) for logs in self.logs]
         return np.stack(each, 1)
 

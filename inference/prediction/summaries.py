@@ -67,7 +67,7 @@ def entropies(rows: Placed) -> np.ndarray:
         weights, is_top = _weights(scores), scores == 0
         rest = (weights * ~is_top).sum(0) + (is_top.sum(0, dtype=np.float32) - 1)  # so that 1 + rest rounds nothing
         scores -= np.log1p(rest)
-        aleatoric = -(np.vecdot(weights, scores, axis=0) / (1 + rest)).mean(1)
+        aleatoric = -((weights * scores).sum(0) / (1 + rest)).mean(1)
         log_mean = special.log_softmax(_log_mean(scores.copy()), 0)
         gap = np.maximum(scores - log_mean[..., None].astype(np.float32), _FLOOR)
         divergence = (gap + (gap - 1) * np.expm1(gap)).mean(2)

@@ -28,7 +28,7 @@ from pgm.core.settings import MLE, PointMethod
 from pgm.core.sources import Rows
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, VectorLike
 from pgm.core.wording import Message
-from pgm.inference import RESPONSES, Data, Predictors, Response, Result
+from pgm.inference import RESPONSES, Data, Predictors, Response, Result, block_rows, map_rows
 
 from ..shared.definition import Axes, Problem
 from ..shared.design import Design, densified
@@ -154,9 +154,9 @@ class RegressionModel(ResponseModel):
         return lambda X, row: self.family.draw(self.predictor(X, draws), auxiliary, np.random.default_rng([seed, row]))
 
     def replicate(self, posed: Posed[Self], data: Data, draws: Sites, rng: np.random.Generator) -> Sites:
-        if posed.encoding.classes is not None:
-            return super().replicate(posed, data, draws, rng)
-        return {"y": np.asarray(self.responder(draws, rng)(data.X, 0)).T}
+        """On the host, since a program is slow to compile."""
+        respond, size = self.responder(draws, rng), block_rows(draws["coef"][..., :1].size)
+        return {"y": map_rows(lambda X, at: respond(X, at[0]), data.X, np.arange(len(data.weight)), size=size).T}
 
 
 def _references(design: Design, stated: Stated, fit_intercept: bool) -> np.ndarray:

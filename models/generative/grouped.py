@@ -25,9 +25,9 @@ from pgm.inference import (
     Population,
     Result,
     block_rows,
+    join_blocks,
     map_rows,
     ratio,
-    stream,
 )
 
 from ..shared.definition import Axes, Definition, Problem
@@ -158,7 +158,7 @@ class Grouped(GroupedModel, Definition):
                 fitted = Fitted.of(part, {site: draws[site][some] for site in part.sites}, self.size)
                 return fitted.replicate(data.X, labels[some], np.random.default_rng([seed, some.start]), terms)
 
-            x = np.concatenate(list(stream(of_draws, len(labels), max(1, _BLOCK_VALUES // (labels.shape[1] * width)))))
+            x = join_blocks(of_draws, len(labels), max(1, _BLOCK_VALUES // (labels.shape[1] * width)))
             found.update(zip(names, [x] if isinstance(part.family, Multinomial) else np.moveaxis(x, 2, 0), strict=True))
         return found
 

@@ -602,8 +602,10 @@ class SequenceEstimator(LatentTables[States]):
 
     def _smoothed(self, data: Data, n_draws: int) -> np.ndarray:
         """State probabilities from about this many of the draws."""
-        every = slice(None, None, -(-self._fitted.result.n_draws // n_draws))
-        return mean_field(self._fitted.model, some_draws(self._draws, every), data, "smoothed")
+        return mean_field(self._fitted.model, self._about(n_draws), data, "smoothed")
+
+    def _about(self, n_draws: int) -> Sites:
+        return some_draws(self._draws, slice(None, None, -(-self._fitted.result.n_draws // n_draws)))
 
     def _memberships(self, data: Data) -> np.ndarray:
         return self._smoothed(data, 200)
@@ -611,12 +613,12 @@ class SequenceEstimator(LatentTables[States]):
     def _shares(self, data: Data, draws: Sites) -> np.ndarray:
         return np.tile(data.weight @ self._memberships(data), (len(draws["transition"]), 1))
 
-    def _forecast(self, data: Data, steps: int, prob: float) -> pd.DataFrame:
+    def _forecast(self, data: Data, steps: int, prob: float, n_draws: int) -> pd.DataFrame:
         """After one sequence, with any predictors and covariates held at their last values."""
         encoding, rows = self._fitted.encoding, np.full((1, steps, data.X.shape[1]), np.nan)
         held = np.append(encoding.inputs("predictors"), encoding.inputs("covariates")).astype(int)
         rows[..., held] = data.X[-1, held]
-        (outlook,) = outlooks(self._fitted.model, self._draws, data, rows)
+        (outlook,) = outlooks(self._fitted.model, self._about(n_draws), data, rows)
         return outlook.table(self._fitted.encoding.schema, tails(prob))
 
     def _outlooks(self, own: Sequences, data: Data, steps: int, future: object, with_predictors: bool) -> list[Outlook]:

@@ -208,6 +208,9 @@ class MultilevelDefinition(Multilevel, Definition):
             template = "{name!r} has a level that the fit never saw. For these rows, take the program of a clone."
             raise InputError(template, cause="unseen level", name=term.name)
 
+    def given_columns(self, fit: Fit[Self]) -> Iterable[Hashable]:
+        return [name for design in formula_encoding(fit.encoding).designs.values() for name in design.predictors]
+
     def observed(self, fit: Fit[Self], data: Data) -> Sites:
         return {"y": require_target(data.y, "Regression, on a table without its response,")}
 

@@ -133,6 +133,11 @@ class Definition(Model):
         """The columns that ``summary`` gives beside a point estimate, each by site."""
         return {}
 
+    def given_columns(self, fit: Fit[Self]) -> Iterable[Hashable]:
+        """Those that the model is conditional on."""
+        names = fit.encoding.schema.names
+        return names if self.likelihood_name == "y" else [names[j] for j in fit.encoding.given]
+
     def observed(self, fit: Fit[Self], data: Data) -> Sites:
         """The observed variables, by name. A gap is NaN."""
         return {"y": data.y}

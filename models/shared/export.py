@@ -1,22 +1,28 @@
 """A fit, and what it says about some data, as the groups of an ArviZ container."""
 
+import itertools
+import zlib
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from pgm.core.arguments import check_count
-from pgm.core.errors import InputError, warn
+from pgm.core.errors import InputError, listing, warn
 from pgm.core.memory import available_bytes, check_fits
 from pgm.core.records import Sites
+from pgm.core.tables import Table
 from pgm.core.wording import Message, sentences
 from pgm.inference import Data, Result, take
-from pgm.io.arviz import container
+from pgm.io.arviz import Subject, container
 
 from .definition import Definition
+from .design import unique_names
 from .fitted import Fit
 
 _PRIOR_DRAWS = 500
+_MOST_PREDICTORS = 100
+_AXES = ("chain", "draw", "row")
 
 
 def thinned(result: Result, n_draws: int) -> Result:
@@ -65,11 +71,14 @@ def export(
     num_draws: int | None,
     rng: np.random.Generator,
     sequence: np.ndarray | None = None,
+    table: Table | None = None,
 ) -> Any:
-    """``sequence`` numbers the sequence of each row, if the rows are steps."""
+    """``sequence`` numbers the sequence of each row, if the rows are steps. ``table`` has the rows as they came."""
     result = thinned(fit.result, fit.result.shape[1] if num_draws is None else check_count("num_draws", num_draws))
     dims, coords, _ = fit.model.axes(fit)
     groups: dict[str, Sites] = {}
+    predictors: Sites = {}
+    subject, by_variable = None, {}
     if data is not None:
         if data.y is None and fit.encoding.classes is not None:
             raise InputError(Message("to_arviz needs {@y} as well as {@X}."))
@@ -78,9 +87,16 @@ def export(
         total = int(data.weight.sum())
         result = thinned(result, _affordable(result.shape, total, 10, "the posterior and its log likelihood"))
         pointwise = fit.model.pointwise(fit, data, result.flat())
+        predictors = (
+            {}
+            if table is None
+            else _predictors(fit, table, {*_AXES, *coords, *result.draws, *fit.model.observed(fit, data)})
+        )
+        dims |= dict.fromkeys(predictors, ("row",))
         if total > len(data.weight):
             rows = repeated_rows(data.weight, sequence)
             pointwise, data = pointwise[:, rows], take(data, rows)._replace(weight=np.ones(total))
+            predictors = take(predictors, rows)
         groups = _data_groups(fit, result, data, pointwise, rng)
         for name, value in groups["observed_data"].items():
             by_row = value.shape[:1] == data.weight.shape
@@ -89,12 +105,14 @@ def export(
             by_site = fit.model.log_priors(data, result.flat())
             groups["log_prior"] = {site: value.reshape(result.shape) for site, value in by_site.items()}
         dims[fit.model.likelihood_name] = dims.get(fit.model.likelihood_name, ["row"])
+        subject = _subject(fit, groups["observed_data"])
+        by_variable = _by_variable(groups, fit.model.likelihood_name)
         _drop_gaps(groups, dims, coords)
     groups = {
         "posterior": result.draws,
         "sample_stats": result.sample_stats,
         **groups,
-        "constant_data": fit.model.fixed,
+        "constant_data": predictors | fit.model.fixed,
     }
     left_out = fit.model.unreported().union(fit.model.fixed)
     for group in groups.keys() & {"posterior", "prior"}:
@@ -102,7 +120,39 @@ def export(
     for group in ("posterior", "sample_stats", "constant_data", "observed_data"):
         groups[group] = {name: value.copy() for name, value in groups.get(group, {}).items()}
     attrs = {"inference_library": "pgm", **{key: result.diagnostics[key] for key in ("method", "solver")}}
-    return container(groups, dims, coords, attrs)
+    return container(groups, dims, coords, attrs, subject, by_variable)
+
+
+def _predictors(fit: Fit[Definition], table: Table, taken: set[str]) -> Sites:
+    """The numeric columns that the model is given, and does not model."""
+    given = set(fit.model.given_columns(fit))
+    columns = ((name, table.column(j)) for j, name in enumerate(table.names) if name in given)
+    kept = dict(itertools.islice((own for own in columns if own[1].dtype.kind in "biuf"), _MOST_PREDICTORS))
+    values = (column.to_numpy(float, na_value=np.nan) for column in kept.values())
+    return dict(zip(unique_names(map(str, kept), taken), values, strict=True))  # type: ignore[arg-type]
+
+
+def _subject(fit: Fit[Definition], observed: Sites) -> Subject:
+    """Its key depends on each variable's values, but not on their names, order or codes."""
+    parts = []
+    for value in observed.values():
+        values, counts = np.unique(np.asarray(value, float)[~np.isnan(value)], return_counts=True)
+        are_codes = np.array_equal(values, np.arange(len(values)))
+        parts.append(zlib.crc32((np.sort(counts) if are_codes else np.append(values, counts)).tobytes()))
+    return Subject(sum(parts), f"{fit.model.likelihood_unit}: {listing(observed, 4)}")
+
+
+def _by_variable(groups: dict[str, Sites], likelihood: str) -> Sites:
+    """The log likelihood of its row, for each observed value of each variable that has another name."""
+    (pointwise,), found = groups["log_likelihood"].values(), {}
+    for name, value in groups["observed_data"].items():
+        replicated = groups["posterior_predictive"][name]
+        if name != likelihood and replicated.shape[:3] == pointwise.shape:
+            if value.ndim == 1:
+                found[name] = pointwise[..., ~gaps] if (gaps := np.isnan(value)).any() else pointwise
+            else:
+                found[name] = np.broadcast_to(np.expand_dims(pointwise, [*range(3, replicated.ndim)]), replicated.shape)
+    return found
 
 
 def _check_weights(fit: Fit[Definition], data: Data) -> None:

@@ -156,7 +156,7 @@ class ProgramEstimator(Estimator, Generic[D]):
         X, y : optional
             Rows in memory. They add the groups ``log_likelihood``, ``observed_data``, ``prior``,
             ``prior_predictive`` and ``posterior_predictive``, in which labels and levels are their positions. A
-            posterior also gets ``log_prior``.
+            posterior also gets ``log_prior``, and numeric predictors go in ``constant_data``.
         sample_weight : whole numbers of shape (rows,), optional
             Those of the fit. Each row then appears as often as it counts, so leave-one-out leaves out one observation.
         num_draws : int, optional
@@ -169,8 +169,9 @@ class ProgramEstimator(Estimator, Generic[D]):
         -------
         InferenceData or DataTree
         """
-        data = None if lacks_rows(X, y=y, sample_weight=sample_weight) else self._read(X, y, sample_weight)
-        return export(self._fitted, data, num_draws, self._rng(random_state))
+        rows = None if lacks_rows(X, y=y, sample_weight=sample_weight) else self._rows(X, y, sample_weight)
+        data, table = (None, None) if rows is None else (self._observed(rows), rows.table)
+        return export(self._fitted, data, num_draws, self._rng(random_state), table=table)
 
     @in_float64
     def sample_prior(

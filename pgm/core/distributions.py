@@ -11,6 +11,7 @@ from numpyro.distributions import constraints
 from scipy.special import betaln
 
 from .constrained import ContrastNormal, Ordered, ZeroSumRows
+from .matrices import cholesky, solve_triangular
 from .records import Array
 
 
@@ -66,7 +67,7 @@ class NormalGivenCovariance(Conditional):
         super().__init__(np.shape(loc)[:-1], np.shape(loc)[-1:], validate_args=False)
 
     def given(self, value: Array) -> dist.Distribution:
-        root = jnp.linalg.cholesky(value) / self.count[..., None] ** 0.5
+        root = cholesky(jnp.asarray(value)) / self.count[..., None] ** 0.5
         return dist.MultivariateNormal(self.loc, scale_tril=root, validate_args=False)
 
 
@@ -174,6 +175,14 @@ class RootInverseGamma(dist.Distribution):
         return half * jnp.log(ratio) - ratio - gammaln(half) + jnp.log(2 / value)
 
 
+class MultivariateNormal(dist.MultivariateNormal):
+    """NumPyro's, for a factor to each of many rows, which ``matrices`` solves a few at a time."""
+
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        white = solve_triangular(self.scale_tril, (value - self.loc)[..., None], lower=True)[..., 0]
+        return (dist.Normal(validate_args=False).log_prob(white) - jnp.log(self.scale_tril.diagonal(0, -2, -1))).sum(-1)
+
+
 class InverseWishart(dist.Distribution):
     """A covariance matrix with ``dof`` degrees of freedom and the scale matrix ``squares``.
 
@@ -192,8 +201,8 @@ class InverseWishart(dist.Distribution):
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         width = self.event_shape[0]
-        root, own = jnp.broadcast_arrays(jnp.linalg.cholesky(value), jnp.linalg.cholesky(self.squares))
-        trace = (jax.scipy.linalg.solve_triangular(root, own, lower=True) ** 2).sum((-2, -1))
+        root, own = jnp.broadcast_arrays(cholesky(jnp.asarray(value)), cholesky(jnp.asarray(self.squares)))
+        trace = (solve_triangular(root, own, lower=True) ** 2).sum((-2, -1))
         log_root, log_own = (jnp.log(jnp.diagonal(matrix, 0, -2, -1)).sum(-1) for matrix in (root, own))
         constant = self.dof * (log_own - width * np.log(2) / 2) - multigammaln(self.dof / 2, width)
         return constant - (self.dof + width + 1) * log_root - trace / 2

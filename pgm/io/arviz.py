@@ -3,20 +3,42 @@
 ArviZ takes seconds to import, so each function imports it on demand.
 """
 
-import contextlib
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_softmax
 
-from pgm.core.errors import plain
+from pgm.core.errors import plain, warn
 from pgm.core.records import Array
+from pgm.core.wording import Message
 
 _ONE_A_DRAW = ("sample_stats", "log_prior")  # whatever the axes of a site or column of the same name
 _WITHOUT_DRAWS = ("observed_data", "constant_data")
+
+
+class Subject(int):
+    """What a log likelihood is of: a number that is the same for the same observations, and ``words`` for them.
+
+    ArviZ's ``compare`` checks only the number of rows, but it copies its containers together, and so meets these.
+    """
+
+    words: str
+
+    def __new__(cls, key: int, words: str = "") -> Self:
+        subject = super().__new__(cls, key)
+        subject.words = words
+        return subject
+
+    def __deepcopy__(self, memo: dict[object, "Subject"]) -> Self:
+        if (first := memo.setdefault(Subject, self)) != self:
+            template = (
+                "These containers' log likelihoods are of different observations ({first}; {second}), so ArviZ's "
+                "comparison of them means nothing. pgm.compare puts models on a common footing."
+            )
+            warn(Message(template, "different likelihoods", first=first.words, second=self.words))
+        return self
 
 
 def _arviz() -> ModuleType:
@@ -39,18 +61,27 @@ def container(
     dims: Mapping[str, Sequence[str]],
     coords: Mapping[str, Iterable[object]],
     attrs: Mapping[str, object],
+    subject: Subject | None = None,
+    by_variable: Mapping[str, Array] | None = None,
 ) -> Any:
     """The installed ArviZ's own container.
 
     Arrays lead with ``(chain, draw)``, except in the groups of data. ``dims`` names their other axes.
+
+    ``loo`` wants one log likelihood, and ``loo_pit`` one named like each observed variable, or on 0.23 the only one if
+    its shape fits. So ``by_variable``, which has the rows' log likelihood in those shapes, is kept as coordinates.
     """
     import xarray
 
     def safe(name: str) -> str:
         return name.replace("/", "|")  # a slash separates groups in netCDF and DataTree
 
-    datasets = {}
+    arviz, datasets, beside = _arviz(), {}, dict(by_variable or {})
+    if is_old := arviz.__version__.startswith("0."):
+        shapes = [own.shape for own in groups.get("log_likelihood", {}).values()]
+        beside = {name: own for name, own in beside.items() if own.shape not in shapes}
     for group, arrays in groups.items():
+        arrays = {**arrays, **beside} if group == "log_likelihood" else arrays
         leading = () if group in _WITHOUT_DRAWS else ("chain", "draw")
         variables = {}
         for name, array in arrays.items():
@@ -62,10 +93,10 @@ def container(
         labelled = {dim: coordinate(known.get(str(dim), range(size))) for dim, size in dataset.sizes.items()}
         if variables:
             datasets[group] = dataset.assign_coords(labelled)
-    arviz = _arviz()
-    if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**datasets)
-    return xarray.DataTree.from_dict(datasets)
+    if subject is not None:
+        pointwise = datasets["log_likelihood"].set_coords([*map(safe, beside)])
+        datasets["log_likelihood"] = pointwise.assign_attrs(of=subject.words, observations=subject)
+    return arviz.InferenceData(**datasets) if is_old else xarray.DataTree.from_dict(datasets)
 
 
 def chain_statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
@@ -85,28 +116,3 @@ def chain_statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
             "ess_tail": arviz.ess(data, method="tail", prob=(0.05, 0.95))["x"].to_numpy(),
             "r_hat": arviz.rhat(data)["x"].to_numpy() if len(draws) > 1 else np.full(len(spread), np.nan),
         }
-
-
-def pareto_smoothed(log_likelihood: np.ndarray, relative_ess: float) -> tuple[np.ndarray, np.ndarray]:
-    """The smoothed, normalised logs of the weights 1 / likelihood, shape (row, sample), and each row's Pareto k.
-
-    Where no Pareto tail can be fitted, the weights stay raw and k is infinite.
-    """
-    arviz = _arviz()
-
-    def smooth(row: np.ndarray) -> tuple[np.ndarray, float]:
-        if arviz.__version__.startswith("0."):
-            return arviz.psislw(-row, relative_ess)
-        from arviz_stats.base import array_stats
-
-        return array_stats.psislw(row, relative_ess)  # this line negates its argument itself
-
-    log_weights, pareto_k = log_softmax(-log_likelihood, axis=1), np.full(len(log_likelihood), np.inf)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # the caller reads the Pareto k values itself
-        for i, row in enumerate(log_likelihood):
-            with contextlib.suppress(ValueError):  # 1.x refuses a tail of equal values
-                smoothed, k = smooth(row)
-                if np.isfinite(k) and not np.isnan(smoothed).any():
-                    log_weights[i], pareto_k[i] = smoothed, k
-    return log_weights, pareto_k

@@ -52,19 +52,19 @@ def draw_graph(
     root, groups = _canvas(sizes, edges, directed, "The graph and its marginals")
     for path, strength in zip(root.iterfind("path"), strengths, strict=False):
         _set(path, stroke_width=0.4 + 3.6 * strength)
-        _add(path, "title", f"strength {strength:.2f}")
+        add_element(path, "title", f"strength {strength:.2f}")
     for i, (card, group, (width, height)) in enumerate(zip(cards, groups, sizes, strict=True)):
-        _add(group, "title", short(card.node, 200))
-        _add(group, "rect", width=width, height=height, rx=7, fill=_FILLS[card.role], stroke=_INK)
-        _add(group, "text", titles[i], x=width / 2, y=17, font_size=12.5, font_weight=600, text_anchor="middle")
+        add_element(group, "title", short(card.node, 200))
+        add_element(group, "rect", width=width, height=height, rx=7, fill=_FILLS[card.role], stroke=_INK)
+        add_element(group, "text", titles[i], x=width / 2, y=17, font_size=12.5, font_weight=600, text_anchor="middle")
         if card.text:
-            _add(group, "text", card.text, x=width / 2, y=_HEAD + 10, text_anchor="middle")
+            add_element(group, "text", card.text, x=width / 2, y=_HEAD + 10, text_anchor="middle")
         for line, (state, probability) in enumerate(bars[i]):
             y, left = _HEAD + _LINE * line + 10, width - _BAR - 50
-            _add(group, "text", state, x=8, y=y)
-            _add(group, "rect", x=left, y=y - 8, width=_BAR, height=9, fill="#e8ebf0")
-            _add(group, "rect", x=left, y=y - 8, width=_BAR * probability, height=9, fill=_BLUE)
-            _add(group, "text", _percent(probability), x=width - 6, y=y, text_anchor="end")
+            add_element(group, "text", state, x=8, y=y)
+            add_element(group, "rect", x=left, y=y - 8, width=_BAR, height=9, fill="#e8ebf0")
+            add_element(group, "rect", x=left, y=y - 8, width=_BAR * probability, height=9, fill=_BLUE)
+            add_element(group, "text", _percent(probability), x=width - 6, y=y, text_anchor="end")
     return Drawing(ElementTree.tostring(root, encoding="unicode"))
 
 
@@ -74,11 +74,13 @@ def draw_sites(sites: Sequence[tuple[Sequence[str], str]], edges: Sequence[tuple
     sizes = [(max(8.4 * len(own[0]), 6.6 * max(map(len, own))) + 22, 16 * len(own) + 14) for own in texts]
     root, groups = _canvas(sizes, edges, True, "The model as a graph")
     for (lines, role), own, group, (width, height) in zip(sites, texts, groups, sizes, strict=True):
-        _add(group, "title", short(lines[0], 200))
+        add_element(group, "title", short(lines[0], 200))
         corner, fill = 3 if role == "known" else 16, _FILLS.get(role, "#fff")
-        _add(group, "rect", width=width, height=height, rx=corner, fill=fill, stroke=_INK)
+        add_element(group, "rect", width=width, height=height, rx=corner, fill=fill, stroke=_INK)
         for i, text in enumerate(own):
-            _add(group, "text", text, x=width / 2, y=20 + 16 * i, font_size=11 if i else 14, text_anchor="middle")
+            add_element(
+                group, "text", text, x=width / 2, y=20 + 16 * i, font_size=11 if i else 14, text_anchor="middle"
+            )
     return Drawing(ElementTree.tostring(root, encoding="unicode"))
 
 
@@ -90,14 +92,18 @@ def _canvas(
     root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
     _set(root, width=layout.width, height=layout.height, viewBox=f"0 0 {layout.width} {layout.height}")
     _set(root, font_family="system-ui, sans-serif", font_size=11, fill=_INK, aria_label=label)
-    _add(root, "rect", width="100%", height="100%", fill="#fff")
-    marker = _add(root, "marker", id="head", viewBox="0 0 10 10", refX=8, refY=5, markerWidth=10, markerHeight=10)
+    add_element(root, "rect", width="100%", height="100%", fill="#fff")
+    marker = add_element(
+        root, "marker", id="head", viewBox="0 0 10 10", refX=8, refY=5, markerWidth=10, markerHeight=10
+    )
     _set(marker, orient="auto", markerUnits="userSpaceOnUse")
-    _add(marker, "path", d="M0 0L10 5L0 10z", fill=_GREY)
+    add_element(marker, "path", d="M0 0L10 5L0 10z", fill=_GREY)
     for path in layout.paths:
-        _add(root, "path", d=path, fill="none", stroke=_GREY, marker_end="url(#head)" if directed else "none")
+        add_element(root, "path", d=path, fill="none", stroke=_GREY, marker_end="url(#head)" if directed else "none")
     corners = zip(layout.centres, layout.tops, sizes, strict=True)
-    return root, [_add(root, "g", transform=f"translate({x - width / 2:.1f} {y:.0f})") for x, y, (width, _) in corners]
+    return root, [
+        add_element(root, "g", transform=f"translate({x - width / 2:.1f} {y:.0f})") for x, y, (width, _) in corners
+    ]
 
 
 def _shown(bars: list[tuple[Hashable, float]]) -> list[tuple[str, float]]:
@@ -119,7 +125,9 @@ def _set(element: ElementTree.Element, **attributes: object) -> None:
         element.set(name.replace("_", "-"), f"{value:.1f}" if isinstance(value, float) else str(value))
 
 
-def _add(parent: ElementTree.Element, tag: str, text: str | None = None, **attributes: object) -> ElementTree.Element:
+def add_element(
+    parent: ElementTree.Element, tag: str, text: str | None = None, **attributes: object
+) -> ElementTree.Element:
     element = ElementTree.SubElement(parent, tag)
     element.text = text
     _set(element, **attributes)

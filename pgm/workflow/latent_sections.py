@@ -202,7 +202,7 @@ def forecast_section(subject: Subject) -> Section | None:
         and np.isnan(last.X[-1, np.flatnonzero(subject.fit.encoding.families == "gaussian")]).any()
     ):
         return None
-    table, past, names = model._forecast(last, horizon, 0.9), last.X[-4 * horizon :], schema.names
+    table, past, names = model._forecast(last, horizon, 0.9, _CURVES), last.X[-4 * horizon :], schema.names
     columns = [j for part in subject.fit.model.active for j in part.modelled.tolist()]
     by_symbol = len(subject.fit.model.parts) == 1 and subject.fit.model.parts[0].family.domain == "category"
     ahead = np.arange(1, horizon + 1)

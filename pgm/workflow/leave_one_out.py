@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax
 
 from pgm.core.errors import InputError
 from pgm.core.wording import Message
-from pgm.inference import Data, block_rows, pad, take
-from pgm.io.arviz import chain_statistics, pareto_smoothed
+from pgm.inference import Data, block_rows, log_sum, pad, pareto_smoothed, take
+from pgm.io.arviz import chain_statistics
 from pgm.models import (
     CustomClassifier,
     CustomRegressor,
@@ -103,7 +103,7 @@ def leave_one_out(model: ProgramEstimator, fit: Fit, data: Data, advance: Callab
     smoother, parts, start = _Smoother(fit), [], 0
     for block in independent_blocks(fit, data) if independent else _dependent_blocks(model, fit, data):
         log_weights, pareto_k = smoother.weights(block, data.weight[start : (start := start + len(block))])
-        parts.append((logsumexp(log_weights + block, 1), pareto_k, _log_mean(block)))
+        parts.append((log_sum(log_weights + block, 1), pareto_k, _log_mean(block)))
         advance(len(block))
     return smoother.joined(parts, data.weight)
 
@@ -126,7 +126,7 @@ def leave_one_group_out(
             advance(len(block))
     smoother, weight = _Smoother(fit), np.ones(len(totals))
     log_weights, pareto_k = smoother.weights(totals, weight)
-    return smoother.joined([(logsumexp(log_weights + totals, 1), pareto_k, _log_mean(totals))], weight)
+    return smoother.joined([(log_sum(log_weights + totals, 1), pareto_k, _log_mean(totals))], weight)
 
 
 def leave_one_label_out(
@@ -143,11 +143,11 @@ def leave_one_label_out(
     for start in range(0, len(data.weight), size):
         X, labels, weight = take(data, slice(start, start + size))
         scores = np.asarray(population.log_joint(pad(X, size)))[: len(labels)]
-        joint, marginal = scores[np.arange(len(labels)), :, labels], logsumexp(scores, 2)
+        joint, marginal = scores[np.arange(len(labels)), :, labels], log_sum(scores, 2)
         by_joint, joint_k = smoother.weights(joint, weight)
         by_label, label_k = smoother.weights(joint - marginal, weight)
-        of_part = logsumexp(by_joint + joint, 1) - logsumexp(by_joint + marginal, 1)  # the numerator is then not 1
-        elpd = np.where(weight < 1, of_part, logsumexp(by_label + joint - marginal, 1))
+        of_part = log_sum(by_joint + joint, 1) - log_sum(by_joint + marginal, 1)  # the numerator is then not 1
+        elpd = np.where(weight < 1, of_part, log_sum(by_label + joint - marginal, 1))
         parts.append((elpd, np.fmax(joint_k, label_k), _log_mean(joint) - _log_mean(marginal)))
         advance(len(labels))
     return smoother.joined(parts, data.weight)
@@ -169,8 +169,10 @@ class _Smoother:
                 cause="unscorable row",
             )
         log_likelihood = log_likelihood * np.minimum(row_weight, 1)[:, None]
-        log_weights, pareto_k = log_softmax(-log_likelihood, axis=1), np.full(len(log_likelihood), np.nan)
-        if (varies := np.ptp(log_likelihood, axis=1) >= _FLAT).any():
+        log_weights, pareto_k = np.empty(log_likelihood.shape), np.full(len(log_likelihood), np.nan)
+        varies = np.ptp(log_likelihood, axis=1) >= _FLAT
+        log_weights[~varies] = log_softmax(-log_likelihood[~varies], axis=1)
+        if varies.any():
             rows = log_likelihood[varies]
             self.relative_ess = self.relative_ess or self._mixing(rows)
             log_weights[varies], pareto_k[varies] = pareto_smoothed(rows, self.relative_ess)
@@ -186,14 +188,14 @@ class _Smoother:
 
 
 def _log_mean(logs: np.ndarray) -> np.ndarray:
-    return logsumexp(logs, 1) - np.log(logs.shape[1])
+    return log_sum(logs, 1) - np.log(logs.shape[1])
 
 
 def independent_blocks(fit: Fit, data: Data) -> Iterator[np.ndarray]:
     """Log likelihoods of shape (row, sample)."""
     draws = fit.result.flat()
     for start in range(0, len(data.weight), _BLOCK_ROWS):
-        yield fit.model.pointwise(fit, take(data, slice(start, start + _BLOCK_ROWS)), draws).T
+        yield fit.model.pointwise(fit, take(data, slice(start, start + _BLOCK_ROWS)), draws).T.copy()
 
 
 def _dependent_blocks(model: ProgramEstimator, fit: Fit, data: Data) -> Iterator[np.ndarray]:

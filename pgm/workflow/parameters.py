@@ -1,13 +1,12 @@
 """Report sections about the model and its parameters."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.stats
+from scipy.ndimage import gaussian_filter1d
 
 from pgm.core.errors import listing
 from pgm.core.records import Sites
@@ -15,12 +14,10 @@ from pgm.inference import ESS_A_CHAIN, R_HAT_LIMIT, site_graph
 from pgm.io.drawing import draw_sites
 from pgm.models import labelled_cells, summarize
 
+from .charts import Chart, sheet, stairs
 from .page import Block, Grid, Image, Lines, Section
-from .plots import BLUE, GREY, density, panels, short
+from .plots import BLUE, GREY, INK, PALETTE, short
 from .subject import Subject
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_PARAMETERS = 1000  # in the table; ArviZ takes a few milliseconds for each
 _MOST_PANELS = 12
@@ -98,13 +95,12 @@ def priors_section(subject: Subject) -> Section | None:
         turn[own] = np.arange(len(own))
     chosen = np.sort(np.lexsort((-kept, turn, ~clash))[:_MOST_PANELS])
 
-    def draw(axes: Axes, i: int) -> None:
+    def chart(i: int) -> Chart:
+        own = Chart(short(parameters[i].label), yticks={})
         limits = min(prior_ends[1, i], ends[0, i]), max(prior_ends[2, i], ends[3, i])
-        density(axes, prior[:, i], limits, GREY, "prior")
-        density(axes, posterior[:, i], limits, BLUE, "posterior")
-        axes.set(title=short(parameters[i].label), yticks=[], ylim=(0, 1.05))
-        axes.spines["left"].set_visible(False)
-        axes.locator_params(axis="x", nbins=5)
+        _density(own, prior[:, i], limits, GREY, "prior")
+        _density(own, posterior[:, i], limits, BLUE, "posterior")
+        return own
 
     text = (
         "Each curve is scaled to the same height, and a prior's tails may be cut off. Where the two are alike, the "
@@ -112,13 +108,26 @@ def priors_section(subject: Subject) -> Section | None:
     )
     if len(chosen) < len(parameters):
         text += f" These are the {len(chosen)} parameters, across the sites, that clash with it or depend on it most."
-    section = Section(title, [text, panels(chosen.tolist(), draw, "Prior and posterior densities", height=1.5)])
+    section = Section(title, [text, sheet(list(map(chart, chosen)), "Prior and posterior densities", height=1.5)])
     if clash.any():
         section.cautions.append(
             f"The posterior of {listing([parameters[i].label for i in np.flatnonzero(clash)], 4)} lies outside "
             "nearly all of its prior. Check the units and the class of the belief or prior behind it."
         )
     return section
+
+
+def _density(chart: Chart, draws: np.ndarray, limits: tuple[float, float], color: str, label: str) -> None:
+    """A smoothed histogram within ``limits``, scaled to a peak of 1."""
+    low, high = np.clip(np.quantile(draws, [0.001, 0.999]), *limits)
+    if not high - low > 1e-9 * max(abs(low), abs(high)):
+        chart.lines([low, low], [0, 1], color, 1.5, label)
+        return
+    counts, edges = np.histogram(draws, 80, (low, high))
+    smooth = gaussian_filter1d(counts.astype(float), 2.5)
+    centers, heights = (edges[1:] + edges[:-1]) / 2, smooth / max(smooth.max(), 1e-9)
+    chart.lines(centers, heights, color, 0.8)
+    chart.band(centers, 0, heights, color, 0.6, label)
 
 
 def summary_section(subject: Subject) -> Section | None:
@@ -160,26 +169,23 @@ def _chain_plots(subject: Subject, parameters: list[_Parameter]) -> list[Block]:
     draws = _columns(result.flat(), parameters).reshape(*result.shape, -1)
     n_chains, n_draws = result.shape
 
-    def draw(axes: Axes, item: tuple[int, str]) -> None:
-        i, kind = item
-        axes.set_title(f"{short(parameters[i].label, 55)}: {kind}")
-        if kind == "trace":
-            for chain in range(n_chains):
-                every = np.arange(0, n_draws, 1 + n_draws // 1001)
-                axes.plot(every, draws[chain, every, i], lw=0.4, alpha=0.8)
-            return
+    charts, every = [], np.arange(0, n_draws, 1 + n_draws // 1001)
+    for i, (label, _, _) in enumerate(parameters):
+        trace = Chart(f"{short(label, 55)}: trace")
+        chains = {chain + 0.4: str(chain) for chain in range(n_chains)}
+        ranked = Chart(f"{short(label, 55)}: ranks", ylabel="chain", xticks={}, yticks=chains)
         ranks = scipy.stats.rankdata(draws[..., i]).reshape(n_chains, n_draws)
         for chain in range(n_chains):
             counts, edges = np.histogram(ranks[chain], 20, (0.5, ranks.size + 0.5))
-            axes.stairs(chain + (counts * 10 / n_draws).clip(max=0.98), edges, baseline=chain, fill=True, alpha=0.8)
-            axes.axhline(chain + 0.5, color="black", lw=0.5, ls=":")
-        axes.set(yticks=np.arange(n_chains) + 0.4, yticklabels=range(n_chains), xticks=[], ylabel="chain")
-
-    items = [(i, kind) for i in range(len(parameters)) for kind in ("trace", "ranks")]
+            (x, heights), color = stairs(edges, (counts * 10 / n_draws).clip(max=0.98)), PALETTE[chain % len(PALETTE)]
+            trace.lines(every, draws[chain, every, i], color, 0.4, opacity=0.8)
+            ranked.band(x, chain, chain + heights, color, 0.8)
+            ranked.lines(edges[[0, -1]], chain + 0.5, INK, 0.5, stroke_dasharray="1 1.5")
+        charts += [trace, ranked]
     return [
         "Traces and rank histograms of the parameters that mix worst. Chains that agree have overlapping traces, "
         "and ranks that stay level with the dotted lines.",
-        panels(items, draw, "Trace and rank plots", columns=2, height=1.5),
+        sheet(charts, "Trace and rank plots", columns=2, height=1.5),
     ]
 
 

@@ -1,9 +1,5 @@
 """Report sections on how well the model predicts: leave-one-out, and calibration."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 import scipy.stats
@@ -15,13 +11,11 @@ from pgm.core.targets import encode_labels, vector
 from pgm.inference import log_of
 from pgm.models import thinned
 
+from .charts import Chart, sheet
 from .leave_one_out import LEAST_DRAWS, leave_one_out, obstacle, total_error
 from .page import Grid, Section
-from .plots import BLUE, GREY, ORANGE, panels, short
+from .plots import BLUE, GREY, ORANGE, short
 from .subject import Subject
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_CLASSES = 6
 _MOST_VALUES = 20_000_000  # of the pointwise log likelihood; rows that depend on each other cannot be sampled
@@ -40,10 +34,10 @@ def loo_section(subject: Subject) -> Section | None:
         return Section(title, [str(error)])
     pareto_k, high, n_rows = found.pareto_k, found.unreliable, len(found.elpd)
 
-    def draw(axes: Axes, _: None) -> None:
-        axes.scatter(np.arange(n_rows), pareto_k.clip(max=3), s=7, c=np.where(high, ORANGE, BLUE), lw=0)
-        axes.axhline(found.good_k, color=ORANGE, lw=1, ls="--", label=f"reliable below {found.good_k:.2f}")
-        axes.set(xlabel="row", ylabel="Pareto k")
+    chart = Chart(xlabel="row", ylabel="Pareto k")
+    for color, at in ((BLUE, np.flatnonzero(~high)), (ORANGE, np.flatnonzero(high))):
+        chart.dots(at, pareto_k[at].clip(max=3), color, 2.6)
+    chart.lines([0, n_rows - 1], found.good_k, ORANGE, 1, f"reliable below {found.good_k:.2f}", stroke_dasharray="4 2")
 
     unit = subject.fit.model.likelihood_unit
     figures = {
@@ -56,7 +50,7 @@ def loo_section(subject: Subject) -> Section | None:
     text = f"The expected log density of {unit}, had the row been left out of the fit." + subject.sample_notice
     if n_flat := np.isnan(pareto_k).sum():
         text += f" The likelihood of {n_flat:,} rows hardly varies between draws, so they need and have no Pareto k."
-    section = Section(title, [text, Grid.of_figures(figures), panels([None], draw, "Pareto k of each row", columns=1)])
+    section = Section(title, [text, Grid.of_figures(figures), sheet([chart], "Pareto k of each row", columns=1)])
     if high.any():
         names = subject.row_names[subject.some_positions] if subject.fit.model.independent_rows else np.arange(n_rows)
         rows = f" (row {listing(names[high], 6)})"
@@ -92,14 +86,12 @@ def calibration_section(subject: Subject) -> Section | None:
         shown = range(len(classes) == 2, len(classes))
         curves = {f"class {classes[k]}": _reliability(proba[:, k], truth[:, k]) for k in shown}
 
-    def draw(axes: Axes, title: str) -> None:
-        bins = curves[title]
-        axes.plot([0, 1], [0, 1], color=GREY, lw=1, label="perfect")
-        axes.vlines(bins["predicted"], bins["low"], bins["high"], color=BLUE, lw=1)
-        axes.plot(bins["predicted"], bins["share"], "o", color=BLUE, ms=4, label="observed, with 90% interval")
-        axes.set(title=short(title), xlabel="predicted probability", ylabel="observed share")
-
-    diagrams = panels(list(curves), draw, "Reliability diagrams", height=2.8)
+    charts = [Chart(short(title), "predicted probability", "observed share") for title in curves]
+    for chart, bins in zip(charts, curves.values(), strict=True):
+        chart.lines([0, 1], [0, 1], GREY, 1, "perfect")
+        chart.lines(bins[["predicted", "predicted"]], bins[["low", "high"]], BLUE)
+        chart.dots(bins["predicted"], bins["share"], BLUE, 5, "observed, with 90% interval")
+    diagrams = sheet(charts, "Reliability diagrams", height=2.8)
     section = Section("Calibration", [subject.rows_notice, Grid.of_figures(figures), diagrams])
     if off := [title for title, bins in curves.items() if bins["off"].any()]:
         section.cautions.append(

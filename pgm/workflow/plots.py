@@ -11,7 +11,7 @@ from unicodedata import east_asian_width
 
 import numpy as np
 
-from pgm.io.drawing import short
+from pgm.io.drawing import short as short
 
 from .page import Image
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 BLUE, GREY, ORANGE, INK = "#1f5fa8", "#9aa5b4", "#c8641b", "#1c2430"
 PALETTE = (BLUE, ORANGE, "#2a9d8f", "#8e5ea2", "#c9a227", "#b23a48", "#5fb0dd", "#6b705c")
 
-_LINE, _LETTER = 12, 5.7  # points
+LINE, _LETTER = 12, 5.7  # points
 
 _STYLE = {
     "font.size": 9,
@@ -79,24 +79,24 @@ def _lay_out(figure: Figure, across: int, legend_lines: int) -> None:
     margins = np.array([_margins(axes) for axes in figure.axes])
     left, (bottom, top) = margins[:, 0].max(), margins[:, 1:].max(0)
     across_one = width / across
-    down_one = (height - legend_lines * (_LINE + 3) - 4) / -(-len(margins) // across)
+    down_one = (height - legend_lines * (LINE + 3) - 4) / -(-len(margins) // across)
     inner = np.array([across_one - left - 14, down_one - bottom - top])
     for i, (axes, own) in enumerate(zip(figure.axes, margins, strict=True)):
         corner = i % across * across_one + left, ((len(margins) - 1) // across - i // across) * down_one + bottom
         axes.set_position(np.append(corner, inner) / [width, height, width, height])
-        axes.yaxis.set_label_coords((_LINE + 2 - own[0]) / inner[0], 0.5)
-        axes.xaxis.set_label_coords(0.5, (_LINE + 2 - own[1]) / inner[1])
+        axes.yaxis.set_label_coords((LINE + 2 - own[0]) / inner[0], 0.5)
+        axes.xaxis.set_label_coords(0.5, (LINE + 2 - own[1]) / inner[1])
 
 
 def _margins(axes: Axes) -> tuple[float, float, float]:
     """The points needed to the left, below and above. A title goes over the power of ten of its y axis."""
     (x_length, x_power), (y_length, y_power) = _tick_text(axes.xaxis), _tick_text(axes.yaxis)
     slant = np.sin(np.radians(axes.xaxis.majorTicks[0].label1.get_rotation()))
-    axes.set_title(axes.get_title(), pad=4 + _LINE * y_power)
+    axes.set_title(axes.get_title(), pad=4 + LINE * y_power)
     return (
-        10 + y_length + (_LINE + 2) * bool(axes.get_ylabel()),
-        10 + 9 * bool(x_length) + slant * x_length + (_LINE + 2) * bool(axes.get_xlabel() or x_power),
-        6 + _LINE * (bool(axes.get_title()) + y_power),
+        10 + y_length + (LINE + 2) * bool(axes.get_ylabel()),
+        10 + 9 * bool(x_length) + slant * x_length + (LINE + 2) * bool(axes.get_xlabel() or x_power),
+        6 + LINE * (bool(axes.get_title()) + y_power),
     )
 
 
@@ -104,37 +104,9 @@ def _tick_text(axis: Axis) -> tuple[float, bool]:
     """The length of the longest label in points, and whether the axis shows a power of ten or an offset."""
     formatter = axis.get_major_formatter()
     labels = formatter.format_ticks(axis.get_majorticklocs().tolist())
-    widths = (sum(1 + (east_asian_width(letter) in "WF") for letter in label) for label in map(str, labels))
-    return _LETTER * max(widths, default=0), bool(formatter.get_offset())
+    return max(map(text_width, map(str, labels)), default=0), bool(formatter.get_offset())
 
 
-def density(axes: Axes, draws: np.ndarray, limits: tuple[float, float], color: str, label: str) -> None:
-    """A smoothed histogram within ``limits``, scaled to a peak of 1."""
-    from scipy.ndimage import gaussian_filter1d
-
-    low, high = np.clip(np.quantile(draws, [0.001, 0.999]), *limits)
-    if not high - low > 1e-9 * max(abs(low), abs(high)):
-        axes.vlines(low, 0, 1, color=color, label=label)
-        return
-    counts, edges = np.histogram(draws, 80, (low, high))
-    smooth = gaussian_filter1d(counts.astype(float), 2.5)
-    centers = (edges[1:] + edges[:-1]) / 2
-    axes.fill_between(centers, smooth / max(smooth.max(), 1e-9), color=color, alpha=0.6, lw=0.8, label=label)
-
-
-def against_replicates(
-    axes: Axes, x: np.ndarray, observed: np.ndarray, replicated: np.ndarray, ticks: Sequence[object] | None
-) -> None:
-    """Observed values over the band that holds 90% of simulated ones, shape (replicate, position)."""
-    low, high = np.quantile(replicated, [0.05, 0.95], axis=0)
-    if ticks is None:
-        axes.fill_between(x, low, high, step="mid", color=BLUE, alpha=0.3, lw=0, label="90% of simulated data sets")
-        axes.step(x, observed, where="mid", color=INK, lw=1.2, label="observed")
-        axes.locator_params(axis="x", nbins=5)
-        return
-    axes.bar(x, high - low, 0.6, low, color=BLUE, alpha=0.3, label="90% of simulated data sets")
-    axes.hlines(observed, x - 0.3, x + 0.3, color=INK, lw=1.5, label="observed")
-    axes.use_sticky_edges = False
-    labels = [short(tick, 14) for tick in ticks]
-    crowded = sum(map(len, labels)) > 30
-    axes.set_xticks(x, labels, rotation=40 * crowded, ha="right" if crowded else "center")
+def text_width(text: str) -> float:
+    """In points, roughly."""
+    return _LETTER * sum(1 + (east_asian_width(letter) in "WF") for letter in text)

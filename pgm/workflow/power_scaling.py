@@ -135,13 +135,14 @@ def _table(fit: Fit, data: Data) -> pd.DataFrame:
         )
     rows, labels = [], []
     for site, free, names in labelled_cells(fit, axes):
-        found = power_sensitivity(np.asarray(draws[site]).reshape(len(likelihood), -1)[:, free], factors)
-        for cell, (prior, of_data, *of_sites) in zip(free, found.T, strict=True):
+        values = np.asarray(draws[site]).reshape(len(likelihood), -1)
+        for cell, (prior, of_data) in zip(free, power_sensitivity(values[:, free], factors[:2]).T, strict=True):
             diagnosis, source = "ok" if prior < _THRESHOLD else WEAK if of_data < _THRESHOLD else CONFLICT, ""
             if diagnosis != "ok":
                 place = list(_coordinates(axes, site, draws[site].shape[1:], cell))
                 beliefs = (str(belief) for belief in fit.beliefs if _is_about(belief, site, place))
-                source = next(beliefs, _prior_of(list(by_site)[int(np.argmax(of_sites))]))
+                most = power_sensitivity(values[:, [cell]], factors[2:]).argmax()
+                source = next(beliefs, _prior_of(list(by_site)[most]))
             rows.append((prior, of_data, diagnosis, source))
         labels += names
     return pd.DataFrame(rows, pd.Index(labels, name="parameter"), ["prior", "likelihood", "diagnosis", "source"])

@@ -1,9 +1,7 @@
 """Report sections that set the data beside data simulated from the prior and from the posterior."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +9,10 @@ from pgm.core.errors import listing
 from pgm.core.records import Sites
 from pgm.models import HiddenMarkovModel, Regression
 
+from .charts import Chart, sheet, stairs
 from .page import Block, Section
-from .plots import against_replicates, panels, short
+from .plots import BLUE, INK, short
 from .subject import Subject
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _REPLICATES = 300
 _MOST_PANELS = 9
@@ -43,6 +39,20 @@ class Check(NamedTuple):
         spread = curves.std(0) + 0.1 * curves.std(0).max() + 1e-12
         distance = np.sqrt((((curves - curves.mean(0)) / spread) ** 2).sum(1))
         return float(distance[0] / max(distance[1:].max(), 1e-12))
+
+    def chart(self) -> Chart:
+        """The observed values over the band that holds 90% of the simulated ones."""
+        chart, x = Chart(short(self.title), ylabel=short(self.measure, 24)), self.x
+        curves = [*np.quantile(self.replicated, [0.05, 0.95], axis=0), self.observed]
+        if self.ticks is None:
+            half = np.diff(x).min() / 2 if len(x) > 1 else 0.5
+            x, low, high, observed = stairs(np.append(x - half, x[-1] + half), *curves)
+        else:
+            chart.xticks = {at: short(tick, 14) for at, tick in zip(x, self.ticks, strict=True)}
+            x, (low, high, observed) = np.c_[x - 0.3, x + 0.3], np.array(curves)[..., None]
+        chart.band(x, low, high, BLUE, 0.3, "90% of simulated data sets")
+        chart.lines(x, observed, INK, 1.3, "observed")
+        return chart
 
 
 def prior_checks_section(subject: Subject) -> Section | None:
@@ -85,14 +95,10 @@ def _replicates(subject: Subject) -> int:
 
 
 def _figure(shown: list[Check], total: int, which: str) -> list[Block]:
-    def draw(axes: Axes, check: Check) -> None:
-        against_replicates(axes, check.x, check.observed, check.replicated, check.ticks)
-        axes.set(title=short(check.title), ylabel=short(check.measure, 24))
-
     if not shown:
         return ["The program has no observed site that can be simulated."]
     note = [f"These are the {which} {len(shown)} of {total} checks."] if len(shown) < total else []
-    return [*note, panels(shown, draw, "Observed against simulated data")]
+    return [*note, sheet([check.chart() for check in shown], "Observed against simulated data")]
 
 
 def _checks(subject: Subject, draws: Sites) -> Iterator[Check]:
@@ -125,8 +131,10 @@ def _distribution(title: str, observed: np.ndarray, replicated: np.ndarray, leve
     if replicated.dtype.kind in "iub":
         low, width = max(np.floor(low), min(observed.min(), 0)) - 0.5, np.ceil(width)
     edges = np.arange(low, high + width, width)
-    shares = np.array([np.histogram(values, edges)[0] for values in (observed, *replicated)]) / len(observed)
-    return Check(title, edges[:-1] + width / 2, None, shares[0], shares[1:], "share of rows")
+    bins = np.nan_to_num(np.floor((np.vstack([observed, replicated]) - low) / width), nan=-1).clip(-1, len(edges) - 1)
+    cells = bins.astype(int) + 1 + (len(edges) + 1) * np.arange(len(bins))[:, None]  # with one below and one above
+    found = np.bincount(cells.ravel(), minlength=(len(edges) + 1) * len(bins)).reshape(len(bins), -1) / len(observed)
+    return Check(title, edges[:-1] + width / 2, None, found[0, 1:-1], found[1:, 1:-1], "share of rows")
 
 
 def _autocorrelation(

@@ -28,7 +28,7 @@ undocumented._find = lambda module, name: found.setdefault(name, find(module, na
 
 from tests.inference.test_undocumented import ANSWERS
 answers = {name: answer() for name, answer in ANSWERS.items()}
-assert undocumented._quick_options.cache_info().currsize and undocumented._quick_options() is None
+assert undocumented._known.cache_info().currsize and undocumented._known(**undocumented._QUICK_OPTIONS) is None
 print(json.dumps(answers | {"found": found}))
 """
 

@@ -1,5 +1,6 @@
 """``compare`` against refits, closed forms and ArviZ, and what it refuses."""
 
+import importlib
 import tracemalloc
 
 import arviz as az
@@ -12,7 +13,7 @@ import pytest
 from scipy import special, stats
 
 import pgm
-from pgm.io.arviz import pareto_smoothed
+from pgm.inference import pareto_smoothed
 from pgm.workflow import leave_one_out
 
 pytestmark = pytest.mark.arviz
@@ -248,3 +249,18 @@ def test_densities_of_other_columns_and_stray_arguments_are_refused(bayes):
     ]:
         with pytest.raises(pgm.InputError, match=message):
             call()
+
+
+@pytest.mark.arviz
+@pytest.mark.parametrize(("n_draws", "relative_ess"), [(100, 1.0), (4000, 1.0), (4000, 0.3)])
+def test_smoothed_weights_equal_arvizs(n_draws, relative_ess):
+    rows = np.random.default_rng(0).standard_t(8, (12, n_draws)) * np.linspace(0.1, 3, 12)[:, None]
+    if az.__version__.startswith("0."):
+        expected, k = az.psislw(-rows, relative_ess)
+        tolerance = 1e-9
+    else:  # which rounds the tail's length down
+        expected, k = importlib.import_module("arviz_stats.base").array_stats.psislw(rows, relative_ess)
+        tolerance = 0.1
+    found = pareto_smoothed(rows, relative_ess)
+    np.testing.assert_allclose(found[1], k, atol=tolerance)
+    np.testing.assert_allclose(np.exp(found[0]), np.exp(expected), atol=tolerance / 10, rtol=tolerance)
