@@ -3,6 +3,7 @@ from pathlib import Path
 
 import hypothesis
 import jax
+import pytest
 
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # in the two test processes, whose idle threads would spin against each other
@@ -21,3 +22,10 @@ def pytest_configure(config):
     """Compiling is most of the quick tests' time, so they get plainer machine code. The long ones get the users'."""
     if config.option.markexpr != "long" and jax.__version_info__ < (0, 11):  # later ones lack the first flag
         os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1"
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "contract":
+            item.add_marker("contract")

@@ -133,5 +133,6 @@ class Optima(NamedTuple):
             lambda values: bool(self.flaws(values, best.expected)),  # the values alone show a collapse
             settings.max_iter or 2000,
             1e-2 * (settings.tol or 1e-9) if is_whole else 1e-3 * float(unit),
+            0 if is_whole else SAME_HEIGHT * float(unit),  # each then costs passes over all rows
         )
         return found if is_whole else found + starts[:3]

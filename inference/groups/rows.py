@@ -14,7 +14,7 @@ from pgm.core.tables import Matrix, dense, is_sparse
 
 from ..assignments.base import Marks
 from ..assignments.markov_chain import MARGIN, padded_length
-from ..blocks import block_rows, bucket, in_threads, pad
+from ..blocks import block_rows, bucket, in_threads, pad, take
 from ..either import is_small, map_leading, prepared
 from ..families.base import Cells, Direct, Sums, Terms
 from ..families.multivariate import gap_patterns
@@ -24,6 +24,7 @@ from .model import Block, GroupedModel, Totals
 T = TypeVar("T")
 
 _ROWS_A_CALL, _FEW_ROWS = 16384, 1024
+_PIECE_ROWS, _PIECES_A_CALL = 4096, 6
 _AGREEMENT, _MOST_MISMATCHES = 1e-12, 3  # between pieces of a sequence
 
 
@@ -114,7 +115,8 @@ class TrainingRows:
             parts = zip(terms, sums, stacks[0].with_pinned, strict=True)
             found.append((counts, [own.finished(s) if own and wide is None else s for own, s, wide in parts]))
             height += np.asarray(total)
-        if any(own.inexact for own in tallies.values()) or not _agree([tallies[i].seams for i in sorted(tallies)]):
+        seams = [seam for i in sorted(tallies) if (own := tallies[i].seams) is not None for seam in np.asarray(own)]
+        if any(own.inexact for own in tallies.values()) or (seams and not _agree(seams[: len(self._piece_starts)])):
             return None
         with np.errstate(all="ignore"):
             return float(height), totals_of(self.model, values, *_sum(found))
@@ -146,7 +148,7 @@ class TrainingRows:
             block_rows(8 * (self.row_cost if has_inputs else min(self.row_cost, self.model.size * widest))),
             bucket(len(rows)),
         )
-        if any(not isinstance(cells, Cells | None) for cells in self._block(rows[:1], 1).cells):
+        if not self._has_plain_cells:
             size, gappy = min(block_rows(self.row_cost), bucket(len(rows))), np.ones(len(rows), bool)
             apart = rows
         else:  # sorted, so that a block has few patterns of gaps
@@ -157,15 +159,33 @@ class TrainingRows:
 
     @functools.cached_property
     def _pieces(self) -> list[Block]:
-        """Overlapping stretches of long sequences, each in the cache and on any core."""
-        n_rows, pieces = self.X.shape[0], []
-        size = padded_length(-(-n_rows // -(-n_rows // (_ROWS_A_CALL - 2 * MARGIN))) + 2 * MARGIN)
-        for start in range(0, n_rows - MARGIN, size - 2 * MARGIN):
-            block = self._block(np.arange(start, min(start + size, n_rows)), size)
-            counted = np.array(block.marks.weight)
+        """Overlapping stretches of long sequences, each in the cache, and several to a call on any core.
+
+        The last call is filled up with pieces that count for nothing.
+        """
+        n_rows, size, pieces = self.X.shape[0], padded_length(_PIECE_ROWS), []
+        for start in self._piece_starts:
+            rows = np.arange(start, min(start + size, n_rows))
+            marks = take(self.marks, rows).padded(size)
+            counted = np.array(marks.weight)
             counted[: MARGIN if start else 0] = counted[-MARGIN:] = 0
-            pieces.append(_stacked(block._replace(marks=block.marks._replace(counted=counted))))
-        return jax.device_put(pieces)
+            pieces.append((pad(rows, size), marks._replace(counted=counted)))
+        can_stack = self._has_plain_cells and not self._gappy_correlated().any()
+        count = _PIECES_A_CALL // (1 if len(pieces) > 2 * _PIECES_A_CALL else 2) if can_stack else 1
+        pieces += [(pieces[-1][0], marks._replace(counted=0 * counted))] * (-len(pieces) % count)
+        calls = (
+            jax.tree.map(lambda *own: np.concatenate(own), *pieces[i : i + count]) for i in range(0, len(pieces), count)
+        )
+        blocks = (self.model.block(self.X[rows], marks, for_sums=True) for rows, marks in calls)
+        return jax.device_put([_stacked(block, size if can_stack else None) for block in blocks])
+
+    @property
+    def _has_plain_cells(self) -> bool:
+        return all(isinstance(cells, Cells | None) for cells in self._block(np.arange(1), 1).cells)
+
+    @property
+    def _piece_starts(self) -> range:
+        return range(0, self.X.shape[0] - MARGIN, padded_length(_PIECE_ROWS) - 2 * MARGIN)
 
     def _sequences(self) -> list[np.ndarray]:
         """The rows of whole sequences, in groups that stay in the cache."""
@@ -183,7 +203,7 @@ class TrainingRows:
         return bucket(n_rows) if self.marks.first is None else padded_length(n_rows)
 
     def _block(self, rows: np.ndarray, size: int) -> Block:
-        marks = jax.tree.map(lambda own: own[rows], self.marks)
+        marks = take(self.marks, rows)
         return self.model.block(self.X[pad(rows, size)], marks.padded(size), for_sums=True)
 
 
@@ -191,10 +211,10 @@ def _sum(trees: Iterable[T]) -> T:
     return jax.tree.map(lambda *own: functools.reduce(np.add, own), *trees)
 
 
-def _agree(seams: list[Array | None]) -> bool:
+def _agree(seams: list[np.ndarray]) -> bool:
     """A chain that mixes forgets a margin's distant end. Where two pieces meet, both then find the same forward and
     backward messages, which proves each piece's right, from the ends inward."""
-    return seams[0] is None or np.allclose(np.array(seams)[:-1, 1], np.array(seams)[1:, 0], _AGREEMENT, 0)
+    return np.allclose(np.array(seams)[:-1, 1], np.array(seams)[1:, 0], _AGREEMENT, 0)
 
 
 def _runs(rows: np.ndarray, size: int) -> list[np.ndarray]:
@@ -210,4 +230,4 @@ def _stacked(block: Block, size: int | None = None) -> Block:
 
 def _tally_stack(model: GroupedModel, values: Sites, terms: Sequence[Terms | None], stack: Block) -> Tally:
     tallies = map_leading(lambda block: tally(model, values, terms, block, None), stack)
-    return jax.tree.map(lambda parts: parts.sum(0), tallies)
+    return jax.tree.map(lambda parts: parts.sum(0), tallies)._replace(seams=tallies.seams)

@@ -40,14 +40,15 @@ class Search(Record):
     by_mle: bool
 
     def finalists(
-        self, starts: Sequence[Sites], is_flawed: Callable[[Sites], bool], max_iter: int, tol: float
+        self, starts: Sequence[Sites], is_flawed: Callable[[Sites], bool], max_iter: int, tol: float, apart: float = 0
     ) -> list[Sites]:
-        """The best few, each taken as far as ``max_iter`` and ``tol`` allow."""
+        """The best few, each taken as far as ``max_iter`` and ``tol`` allow. Of heights less ``apart``, two will do."""
         for n_iter, share in (*_ROUNDS, (max_iter, np.inf)):
             lanes = [lane for lane in self._climbed(starts, n_iter, tol) if np.isfinite(lane.height)]
             lanes.sort(key=lambda lane: (is_flawed(lane.values), -lane.height))
             starts = [lane.values for lane in lanes[: max(int(len(starts) / share), _FINALISTS)]]
-        return list(starts)
+        heights = [lane.height for lane in lanes]
+        return [own for i, own in enumerate(starts) if i < 2 or abs(heights[i] - heights[i - 2]) >= apart]
 
     def step(self, lane: _Lane) -> _Lane:
         model, values = self.model, lane.values

@@ -5,6 +5,7 @@ so at once, as two chains or two branches of one kernel do on two cores, none is
 one matrix, or of under 200,000 operations, to the thread that has it. So no kernel hands it more at a time.
 """
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -43,7 +44,7 @@ def cholesky(matrices: Array) -> Array:
 
 def solve_triangular(roots: Array, right: Array, *, lower: bool) -> Array:
     """Under JAX. ``right`` holds matrices."""
-    return by_stack(lambda *both: jax.scipy.linalg.solve_triangular(*both, lower=lower), jnp.asarray(roots), right)
+    return by_stack(functools.partial(jax.scipy.linalg.solve_triangular, lower=lower), jnp.asarray(roots), right)
 
 
 def over_leading(function: Callable[[S], T], stacked: S) -> T:
