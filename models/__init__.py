@@ -22,6 +22,7 @@ from .random_features import RandomFeatures
 from .regression import Regression
 from .saving.estimators import load
 from .shared.classifier import Classifier, Memberships
+from .shared.criteria import criterion
 from .shared.definition import Axes
 from .shared.estimator import Estimator
 from .shared.export import repeated_rows, thinned, weights_doubt

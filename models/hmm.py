@@ -25,7 +25,8 @@ from pgm.core.wording import Message
 from pgm.inference import Block, Emission, HiddenMarkov, MarkovChain, stationary_distribution
 
 from .generative import gaussians
-from .generative.hmm_methods import SequenceEstimator
+from .generative.hmm_future import Forecasting
+from .generative.hmm_sampling import Sampling
 from .generative.inputs import TermsLike
 from .generative.reader import Families, FamilyLike
 from .generative.regressions import tied_sites
@@ -47,7 +48,7 @@ class MarkovModel(States):
         numpyro.sample("x", HiddenMarkov(initial, transition, emission), obs=emission.observed)
 
 
-class HiddenMarkovModel(SequenceEstimator):
+class HiddenMarkovModel(Forecasting, Sampling):
     """A Markov chain of hidden states, each with its own distribution of what is observed. Gaps are allowed.
 
     Every method takes one sequence (a 1-D array is one feature), a list of sequences, or their rows end to

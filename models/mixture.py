@@ -173,7 +173,7 @@ class BaseMixture(Generative[MixtureModel], LatentTables[MixtureModel], Streamin
         float
             Lower is better.
         """
-        return self._fitted.model.criterion(self._fitted, in_memory(self.score_samples(X)).sum(), 2)
+        return self._fitted.model.criterion(self._fitted, "aic", in_memory(self.score_samples(X)))
 
     def bic(self, X: TableLike) -> float:
         """The Bayesian information criterion of a point estimate.
@@ -187,8 +187,7 @@ class BaseMixture(Generative[MixtureModel], LatentTables[MixtureModel], Streamin
         float
             Lower is better.
         """
-        scores = in_memory(self.score_samples(X))
-        return self._fitted.model.criterion(self._fitted, scores.sum(), np.log(len(scores)))
+        return self._fitted.model.criterion(self._fitted, "bic", in_memory(self.score_samples(X)))
 
     def _shares(self, data: Data, draws: Sites) -> np.ndarray:
         logit = self._fitted.model.assignment.logit

@@ -30,11 +30,12 @@ from pgm.core.settings import MLE, Method, settings_for
 from pgm.core.sources import InMemory, Rows
 from pgm.core.types import BeliefsLike, FixedLike, MethodLike, PriorsLike, TableLike, VectorLike
 from pgm.core.wording import Message
-from pgm.inference import MultilevelRows
+from pgm.inference import Data, MultilevelRows
 
 from .multilevel.definition import MultilevelDefinition
 from .multilevel.reader import FormulaReader, family_of, read_rows
 from .multilevel.tables import MultilevelTables
+from .shared.criteria import criterion, point_fit
 from .shared.export import weights_doubt
 from .shared.fitted import Stated
 from .shared.readers import Survey
@@ -184,7 +185,7 @@ class Regression(MultilevelTables):
         -------
         float
         """
-        return self._deviance("aic", data, y, sample_weight)[0] + 2 * self._fitted.statistics.n_parameters
+        return self._criterion("aic", data, y, sample_weight)
 
     @in_float64
     def bic(self, data: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None) -> float:
@@ -199,26 +200,23 @@ class Regression(MultilevelTables):
         -------
         float
         """
-        deviance, n_rows = self._deviance("bic", data, y, sample_weight)
-        return float(deviance + np.log(n_rows) * self._fitted.statistics.n_parameters)
+        return self._criterion("bic", data, y, sample_weight)
 
-    def _deviance(
-        self, wanted: str, data: TableLike, y: VectorLike | None, sample_weight: VectorLike | None
-    ) -> tuple[float, float]:
-        """Minus twice the log likelihood of some rows, and their number."""
-        if (fit := self._fitted).is_posterior:
-            template = "{argument} needs a point fit. Use {@method='mle'}, or pgm.compare for posteriors."
-            raise InputError(template, cause="posterior", argument=wanted)
-        rows = self._read(data, y, sample_weight)
+    def _criterion(self, name: str, data: TableLike, y: VectorLike | None, sample_weight: VectorLike | None) -> float:
+        fit, rows = point_fit(self._fitted, name), self._read(data, y, sample_weight)
+        return criterion(name, self._likelihood_of(rows, name), fit.statistics.n_parameters, rows.weight.sum())
+
+    def _likelihood_of(self, rows: Data, wanted: str) -> float:
+        fit = self._fitted
         fit.model.observed(fit, rows)
         if fit.fingerprint.matches(fit.encoding, rows):
             if weights_doubt(fit, rows) is None:
-                return -2 * self.log_likelihood_, float(rows.weight.sum())
+                return self.log_likelihood_
             template = (
                 "These are the training rows, but with other weights. For the fit's {wanted}, pass its {argument}."
             )
             warn(Message(template, "weighted fit", argument="sample_weight", wanted=wanted))
-        return -2 * fit.model.marginal_likelihood(rows, fit.result.estimate), float(rows.weight.sum())
+        return fit.model.marginal_likelihood(rows, fit.result.estimate)
 
     def _by_row(self) -> dict[str, object]:
         """The auxiliary parameters that are fixed at a value for each row, or at a column."""

@@ -14,7 +14,7 @@ from tests.support import ROOT, run_python
 LAYERS = {
     "pgm": ["core", "io", "inference", "models", "workflow", "cli"],
     "pgm.inference": [
-        "undocumented model noise either",
+        "undocumented model noise nodes either",
         "native blocks result priors power_scaling importance",
         "diagnostics",
         "solvers families prediction",

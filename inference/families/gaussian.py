@@ -25,6 +25,7 @@ from ..noise import Noise
 from .base import NOBODY, Cells, Clusters, Density, Direct, Family, Generator, Pick, Posterior, Scorer, Terms
 from .expansions import Powers
 from .moves import moved_gamma, moved_normal
+from .multivariate import normal_log_density
 from .roots import Frozen
 from .statistics import Moments, ratio
 
@@ -76,9 +77,7 @@ class Gaussian(Family[Moments]):
         return values["mean"]
 
     def log_likelihood(self, statistics: Moments, values: Sites) -> Array:
-        scale = values["scale"]
-        normalizer = namespace(scale).log(2 * np.pi * scale**2)
-        return -(statistics.about(values["mean"]) / scale**2 + statistics.count * normalizer) / 2
+        return normal_log_density(statistics.about(values["mean"]), values["scale"], statistics.count)
 
     def score(self, statistics: Moments, values: Sites) -> Sites:
         mean, scale = values["mean"], self.marginal(values)["scale"]

@@ -21,7 +21,7 @@ from ..noise import Noise
 from .base import NOBODY, Cells, Clusters, Pick, Posterior, Sums
 from .correlated import Correlated
 from .moves import moved_normal
-from .multivariate import HALF_LOG_2PI, Scatter, diagonal, invert_lower
+from .multivariate import Scatter, diagonal, invert_lower, normal_log_density
 from .regressed import Hyperparameters, Regressed
 from .statistics import Moments, Statistics
 
@@ -75,7 +75,7 @@ class LinearGaussian(Regressed):
             return self.base.log_density(centred, cells._replace(x=residual))
         scale, xp = self.base.marginal(centred)["scale"][..., None], namespace(residual)
         stretch = xp.log(cells.x) if self.domain == "positive" else 0
-        return cells.seen(-((residual / scale) ** 2) / 2 - (xp.log(scale) + HALF_LOG_2PI) - stretch).sum(1)
+        return cells.seen(normal_log_density(residual**2, scale) - stretch).sum(1)
 
     def sums(self, values: Sites, cells: Cells, shares: Array, noise: Noise | None = None) -> Sums:
         values = self.by_group(values)

@@ -15,6 +15,11 @@ from .statistics import Centred, ratio
 HALF_LOG_2PI = np.log(2 * np.pi) / 2
 
 
+def normal_log_density(squares: Array | float, scale: Array, count: Array | float = 1) -> Array:
+    """Of ``count`` independent values whose squared deviations from the mean add up to ``squares``."""
+    return -squares / scale**2 / 2 - count * (namespace(scale).log(scale) + HALF_LOG_2PI)
+
+
 def outer(vectors: Array) -> Array:
     return vectors[..., :, None] * vectors[..., None, :]
 

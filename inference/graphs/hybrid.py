@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.stats
 from scipy import special
 
 from pgm.core.graphs import parents_first
@@ -23,8 +22,9 @@ from pgm.core.records import Array, Record, Sites, namespace
 
 from ..either import log_of, log_sum
 from ..families.categorical import draw_levels
-from ..families.multivariate import HALF_LOG_2PI, diagonal, invert_lower
+from ..families.multivariate import HALF_LOG_2PI, diagonal, invert_lower, normal_log_density
 from ..families.regressed import log_shares
+from ..nodes import paired_normals
 from .elimination_order import too_large
 from .factor_graph import GAP, FactorGraph, Scopes, factor_graph, join_tables
 
@@ -238,7 +238,7 @@ class HybridGraph:
                 slope = slope - own["coef"][..., i, None] * (rows.slots == parent)
             residuals.append(residual * (scale := counted / own["sigma"]))
             slopes.append(slope * scale[..., None])
-            log_density = log_density - counted * (xp.log(own["sigma"]) + HALF_LOG_2PI)
+            log_density = log_density + normal_log_density(0, own["sigma"], counted)
         residual, shift, root = xp.stack(residuals, -1), xp.zeros((*shape, 0)), xp.zeros((*shape, 0, 0))
         if n_slots:
             slope = xp.stack(slopes, -2)
@@ -270,7 +270,7 @@ class HybridGraph:
             if node.kind == "gaussian":
                 mean = (own["intercept"] + (own.get("coef", 0) * inputs).sum(-1))[0]
                 given[gaps] = (mean + own["sigma"][0] * rng.standard_normal(len(X)))[gaps]
-                logs = -(((given - mean) / own["sigma"][0]) ** 2) / 2 - np.log(own["sigma"][0]) - HALF_LOG_2PI
+                logs = normal_log_density((given - mean) ** 2, own["sigma"][0])
             else:
                 by_state = (
                     node.log_probs(own, inputs[None, :, None])[0, :, 0] if node.inputs else log_of(own["probs"][0])
@@ -290,8 +290,7 @@ def quadrature(size: int) -> tuple[np.ndarray, np.ndarray]:
     if not size:
         return np.zeros((1, 0)), np.zeros(1)
     if size not in _GRIDS:
-        half = special.ndtri(scipy.stats.qmc.Sobol(size, seed=0).random(_SCATTERED // 2))
-        return np.vstack([half, -half]), np.full(_SCATTERED, -np.log(_SCATTERED))
+        return paired_normals(size, _SCATTERED), np.full(_SCATTERED, -np.log(_SCATTERED))
     step, radius = _GRIDS[size]
     grid = step * (np.indices([2 * int(radius / step) + 1] * size).reshape(size, -1).T - int(radius / step))
     grid = grid[np.linalg.norm(grid, axis=1) <= radius]

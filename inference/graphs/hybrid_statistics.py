@@ -12,7 +12,7 @@ import numpy as np
 from pgm.core.records import Array, Sites, namespace
 
 from ..either import add_by
-from ..families.multivariate import HALF_LOG_2PI, Scatter
+from ..families.multivariate import Scatter, normal_log_density
 from ..families.statistics import Counts, Statistics, merge_all, ratio, times_log
 from .hybrid import Completions, Conditioned, HybridGraph, Node
 from .hybrid_queries import HybridSets, Weighed
@@ -83,7 +83,7 @@ def node_log_likelihood(node: Node, statistics: Any, values: Sites) -> Array:
         return statistics.constant.sum() + (slope * w).sum()
     origin, sigma = statistics.mean[:, :-1], values[node.sites["sigma"]].reshape(-1)
     squares = misfit(statistics, weights_at(node, values, origin), origin)[0]
-    return -(squares / sigma**2 / 2 + statistics.count[:, 0] * (namespace(sigma).log(sigma) + HALF_LOG_2PI)).sum()
+    return normal_log_density(squares, sigma, statistics.count[:, 0]).sum()
 
 
 def node_score(node: Node, statistics: Any, values: Sites) -> Sites:

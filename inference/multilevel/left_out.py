@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from scipy import special, stats
+from scipy import special
 
 from pgm.core.errors import InputError
 from pgm.core.records import Array, Sites
@@ -20,6 +20,7 @@ from pgm.core.records import Array, Sites
 from ..blocks import pad, pad_data, take
 from ..model import Data
 from ..native import capacity
+from ..nodes import paired_normals
 from .design import GroupTerm, Multilevel
 
 _MOST_EFFECTS = 128  # of one set
@@ -62,8 +63,7 @@ def _quadrature(size: int, is_exact: bool) -> tuple[np.ndarray, np.ndarray]:
     if is_exact or not size:
         return np.zeros((1, size)), np.ones(1)
     if size not in _NODES:
-        half = special.ndtri(stats.qmc.Sobol(size, seed=0).random(_SCATTERED // 2))
-        return np.vstack([half, -half]), np.full(_SCATTERED, 1 / _SCATTERED)
+        return paired_normals(size, _SCATTERED), np.full(_SCATTERED, 1 / _SCATTERED)
     nodes, weights = special.roots_hermitenorm(_NODES[size])
     grid = np.indices([len(nodes)] * size).reshape(size, -1).T
     return nodes[grid], (weights / weights.sum())[grid].prod(1)

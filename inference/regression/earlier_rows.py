@@ -15,6 +15,7 @@ from scipy import special
 
 from pgm.core.records import Record
 
+from ..nodes import even_normals
 from .row_order import RowOrder
 
 _LEAST_PAIRS = 128  # of imagined rows, each the other's mirror image
@@ -221,10 +222,8 @@ def _imagine(summary: Summary, bounded: bool) -> ImaginedRows:
 @functools.lru_cache(maxsize=4)
 def _normal_points(width: int) -> np.ndarray:
     """Evenly spread points whose mean, covariance and third moments are exactly a standard normal's."""
-    from scipy.stats import qmc
-
     n_pairs = max(_LEAST_PAIRS, 1 << width.bit_length())
-    points = special.ndtri(qmc.Sobol(width, seed=0).random(n_pairs).clip(min=1e-9))
+    points = even_normals(width, n_pairs)
     left, _, right = np.linalg.svd(points, full_matrices=False)
     points = left @ right * n_pairs**0.5
     return np.vstack([points, -points])

@@ -36,6 +36,7 @@ from pgm.inference import (
 )
 
 from ..effects import estimates_of, estimates_table
+from ..shared.criteria import criterion, point_fit
 from ..shared.definition import Problem, remembered
 from ..shared.fitted import Fit
 from .checks import ALL_MISSING, check_sufficient
@@ -54,13 +55,9 @@ _LAGGING = (
 
 
 class Hidden(Grouped):
-    def criterion(self, fit: Fit[Self], log_likelihood: float, cost: float) -> float:
-        """Minus twice the log likelihood, plus ``cost`` for each free parameter."""
-        if fit.is_posterior:
-            raise InputError(
-                Message("aic and bic need a point estimate. Use {@method='mle'}; compare posteriors by leave-one-out.")
-            )
-        return float(cost * count_parameters(self) - 2 * log_likelihood)
+    def criterion(self, fit: Fit[Self], name: str, scores: np.ndarray) -> float:
+        """From the log density of each observation."""
+        return criterion(name, scores.sum(), count_parameters(point_fit(fit, name).model), len(scores))
 
     def point_columns(self, fit: Fit[Self], prob: float) -> dict[str, Sites]:
         if (information := fit.result.information) is None:

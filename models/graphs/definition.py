@@ -30,14 +30,22 @@ class NodeReader(Reader):
         return Data(encode_nodes(encoding.schema, rows.table), None, rows.weight)
 
 
-class GraphDefinition(Definition):
+class OfNodes(Definition):
+    """A joint distribution with a node for each column."""
+
+    likelihood_name: ClassVar[str] = "joint"
+
+    def observed(self, fit: Fit[Self], data: Data) -> Sites:
+        columns = zip(variable_names(fit.encoding.schema), data.X.T, strict=True)
+        return {name: column for name, column in columns if not np.isnan(column).all()}
+
+
+class GraphDefinition(OfNodes):
     """Node ``v`` has ``sizes[v]`` states, and factor ``i`` is over ``scopes[i]``. ``limit`` is ``max_table_size``."""
 
     sizes: tuple[int, ...]
     scopes: Scopes
     limit: int
-
-    likelihood_name: ClassVar[str] = "joint"
 
     # What a subclass provides, beside its program.
 
@@ -87,10 +95,6 @@ class GraphDefinition(Definition):
         coords = {f"{name}_state": schema.levels[j] for j, name in enumerate(names)}
         levels = {name: schema.levels[j] for j, name in enumerate(names)}
         return Axes({**dims, **dict.fromkeys(names, ("row",))}, {**coords}, {**levels})
-
-    def observed(self, fit: Fit[Self], data: Data) -> Sites:
-        columns = zip(variable_names(fit.encoding.schema), data.X.T, strict=True)
-        return {name: column for name, column in columns if not np.isnan(column).all()}
 
     def pointwise(self, posed: Posed[Self], data: Data, draws: Sites) -> np.ndarray:
         return self.sets(draws).normalized().by_set(codes_of(data.X)).T

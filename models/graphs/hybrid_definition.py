@@ -39,7 +39,7 @@ from pgm.inference import (
 from ..shared.conjugate import Conjugate, Expect, Expectation
 from ..shared.definition import Axes, Problem
 from ..shared.fitted import Fit, Posed
-from .definition import IF_TOO_LARGE, variable_names
+from .definition import IF_TOO_LARGE, OfNodes, variable_names
 from .hybrid_checks import check_columns, check_mle_exists, warn_of_collinear
 from .hybrid_reader import HybridStatistics, no_rows
 
@@ -48,7 +48,7 @@ _ROUGH = MAP(max_iter=200, tol=1e-2, progress=False)
 _LOSS = 0.05  # of log likelihood in one step of EM, which quadrature cannot explain
 
 
-class HybridDefinition(Conjugate):
+class HybridDefinition(OfNodes, Conjugate):
     """The fields are those of a ``HybridGraph``, ``max_table_size``, and each column's mean and standard deviation."""
 
     names: tuple[str, ...]
@@ -58,7 +58,6 @@ class HybridDefinition(Conjugate):
     center: np.ndarray
     spread: np.ndarray
 
-    likelihood_name: ClassVar[str] = "joint"
     keeps_constants: ClassVar[bool] = True
 
     @property
@@ -240,10 +239,6 @@ class HybridDefinition(Conjugate):
             coords |= {f"{name}_parent": [schema.names[j] for j in node.inputs]} if node.inputs else {}
             coords |= {f"{name}_contrast": schema.levels[node.place][1:]} if node.kind == "logit" else {}
         return Axes(dims, coords, {names[j]: own for j, own in schema.levels.items()})
-
-    def observed(self, fit: Fit[Self], data: Data) -> Sites:
-        columns = zip(variable_names(fit.encoding.schema), data.X.T, strict=True)
-        return {name: column for name, column in columns if not np.isnan(column).all()}
 
     def pointwise(self, posed: Posed[Self], data: Data, draws: Sites) -> np.ndarray:
         return self.sets(draws).log_likelihoods(data.X)

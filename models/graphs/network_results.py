@@ -13,6 +13,7 @@ from pgm.core.types import TableLike, VectorLike
 from pgm.inference import count_parameters
 
 from ..effects import estimates_of
+from ..shared.criteria import criterion, point_fit
 from ..shared.fitted import Fit
 from .estimator import G, GraphicalModel
 from .hybrid_definition import HybridDefinition
@@ -96,7 +97,7 @@ class NetworkResults(GraphicalModel[G]):
         -------
         float
         """
-        return self._deviance("aic", X, sample_weight)[0] + 2 * count_parameters(self._fitted.model)
+        return self._criterion("aic", X, sample_weight)
 
     def bic(self, X: TableLike, *, sample_weight: VectorLike | None = None) -> float:
         """The Bayesian information criterion of a point fit. Smaller is better: it is -2 times bnlearn's.
@@ -110,14 +111,10 @@ class NetworkResults(GraphicalModel[G]):
         -------
         float
         """
-        deviance, n_rows = self._deviance("bic", X, sample_weight)
-        return deviance + float(np.log(n_rows)) * count_parameters(self._fitted.model)
+        return self._criterion("bic", X, sample_weight)
 
     @in_float64
-    def _deviance(self, wanted: str, X: TableLike, sample_weight: VectorLike | None) -> tuple[float, float]:
-        fit: Fit = self._fitted
-        if fit.is_posterior:
-            template = "{argument} is for a point fit. Use {@method='mle'}, or pgm.compare."
-            raise InputError(template, cause="needs a point fit", argument=wanted)
-        data = self._read(X, None, sample_weight)
-        return -2 * float(fit.model.pointwise(fit, data, fit.result.flat())[0] @ data.weight), data.weight.sum()
+    def _criterion(self, name: str, X: TableLike, sample_weight: VectorLike | None) -> float:
+        fit, data = point_fit(self._fitted, name), self._read(X, None, sample_weight)
+        log_likelihood = fit.model.pointwise(fit, data, fit.result.flat())[0] @ data.weight
+        return criterion(name, log_likelihood, count_parameters(fit.model), data.weight.sum())

@@ -16,7 +16,7 @@ from pgm.core.progress import progress_bar
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
 from pgm.inference import count_parameters
-from pgm.models import HiddenMarkovModel, LatentTables
+from pgm.models import HiddenMarkovModel, LatentTables, criterion
 
 from .leave_one_out import leave_one_out, obstacle
 from .subject import not_for
@@ -120,8 +120,8 @@ def _figures(model: LatentTables, X: TableLike, beside: dict[str, Any]) -> dict[
         "smallest_share": (data.weight @ probs).min() / n_rows,
     }
     if not fit.is_posterior:
-        bic = size * np.log(n_rows) - 2 * (value := model.log_likelihood_)
-        return found | {"log_likelihood": value, "aic": 2 * size - 2 * value, "bic": bic, "icl": bic + 2 * doubt}
+        aic, bic = (criterion(name, model.log_likelihood_, size, n_rows) for name in ("aic", "bic"))
+        return found | {"log_likelihood": model.log_likelihood_, "aic": aic, "bic": bic, "icl": bic + 2 * doubt}
     if reason := obstacle(model, True):
         warn(reason)
         return found | {"elpd_loo": np.nan}

@@ -5,10 +5,10 @@ from typing import ClassVar
 import numpy as np
 import numpyro.distributions as dist
 from scipy import sparse
-from scipy.stats import qmc
 
 from pgm.core.records import Array, Sites, namespace
 
+from ...nodes import even_normals
 from .bernoulli import BernoulliLogit
 from .links import special
 
@@ -42,7 +42,7 @@ class Softmax(BernoulliLogit):
     def averaged_mean(self, predictor: np.ndarray, variance: np.ndarray, auxiliary: Sites) -> np.ndarray:
         """By quasi-Monte Carlo, with more points where there are fewer draws to share the work."""
         n_points = 2 ** np.clip(20 - len(predictor).bit_length(), 7, 12)
-        points = special().ndtri(qmc.Sobol(predictor.shape[-1], rng=0).random(n_points))
+        points = even_normals(predictor.shape[-1], n_points)
         spread = np.sqrt(variance)
         return np.asarray(sum(self.mean(predictor + spread * z, auxiliary) for z in points)) / n_points
 
