@@ -47,7 +47,7 @@ class Search(Record):
             lanes = [lane for lane in self._climbed(starts, n_iter, tol) if np.isfinite(lane.height)]
             lanes.sort(key=lambda lane: (is_flawed(lane.values), -lane.height))
             starts = [lane.values for lane in lanes[: max(int(len(starts) / share), _FINALISTS)]]
-        heights = [lane.height for lane in lanes]
+        heights = [float(lane.height) for lane in lanes]
         return [own for i, own in enumerate(starts) if i < 2 or abs(heights[i] - heights[i - 2]) >= apart]
 
     def step(self, lane: _Lane) -> _Lane:

@@ -115,6 +115,7 @@ class NetworkResults(GraphicalModel[G]):
 
     @in_float64
     def _criterion(self, name: str, X: TableLike, sample_weight: VectorLike | None) -> float:
-        fit, data = point_fit(self._fitted, name), self._read(X, None, sample_weight)
+        fit: Fit = point_fit(self._fitted, name)
+        data = self._read(X, None, sample_weight)
         log_likelihood = fit.model.pointwise(fit, data, fit.result.flat())[0] @ data.weight
         return criterion(name, log_likelihood, count_parameters(fit.model), data.weight.sum())
