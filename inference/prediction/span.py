@@ -3,7 +3,7 @@
 A linear predictor, or the log density of an exponential family, is a sum of a few products of something of the row's
 and something of the draw's. So as functions of the draw, the scores of all rows lie in one small linear space. Some
 rows that are scored in full show that space. Any other row is scored at some more draws than it has dimensions: least
-squares gives the row's coordinates, and the residual shows whether it lies in the space at all.
+squares gives the row's coordinates, and the residual shows whether it needs a function that those rows lacked.
 """
 
 import functools

@@ -92,6 +92,10 @@ class RegressionModel(ResponseModel):
         ignored = scales.constant if is_unpenalized(model, stated.settings) else idle & ("coef" not in stated.priors)
         return model if "coef" in model.fixed else model.replace(pinned=held_at_zero(model, ignored | references))
 
+    @property
+    def has_linear_scores(self) -> bool:
+        return True
+
     def inputs(self, data: Data) -> Data:
         return predictors_of(self, data._replace(X=densified(data.X)))
 

@@ -158,7 +158,7 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
 
     def _means(self, rows: Rows, exact: bool = False) -> np.ndarray:
         draws, summary = self._fitted.result.flat(), mean_of(self._has_log_link)
-        shortcut = None if exact else Shortcut(draws, self._linear_scores, summary)
+        shortcut = None if exact else self._shortcut(draws, summary)
         return self._by_row(rows, draws, None, lambda means: np.asarray(means).mean(1), shortcut)
 
     def _draws(self, rows: Rows, kind: str, random_state: Seed) -> "xarray.DataArray":
@@ -175,7 +175,7 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
     ) -> tuple[np.ndarray, np.ndarray]:
         draws, levels = self._posterior("predict_interval").result.flat(), tails(prob)
         draws, rng = self._interval_draws(draws, self._noise(kind, random_state))
-        shortcut = Shortcut(draws, self._linear_scores, None if rng else ends_of(self._has_log_link, levels))
+        shortcut = self._shortcut(draws, None if rng else ends_of(self._has_log_link, levels))
         found = self._by_row(rows, draws, rng, lambda block: quantiles(block, levels), None if exact else shortcut)
         return found[:, 0].copy(), found[:, 1].copy()
 
@@ -194,6 +194,9 @@ class Regressor(RegressorMixin, ProgramEstimator[R]):
     def _noise(self, kind: str, random_state: Seed) -> np.random.Generator | None:
         check_choice("kind", kind, ("observation", "mean"))
         return self._rng(random_state) if kind == "observation" else None
+
+    def _shortcut(self, draws: Sites, summary: Callable[[Placed], np.ndarray] | None) -> Shortcut:
+        return Shortcut(draws, self._linear_scores, summary if self._fitted.model.has_linear_scores else None)
 
     def _linear_scores(self, draws: Sites) -> Scores:
         """The mean responses, on the scale of the link."""

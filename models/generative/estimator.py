@@ -182,7 +182,8 @@ class Generative(Memberships[G]):
         def under(draws: Sites) -> Scores:
             return self._scores_under(fit, draws).then(lambda shared: shared + np.log(shared.shape[1]))
 
-        return Shortcut(fit.result.flat(), under, lambda rows: finish(log_means(rows)))
+        summary = (lambda rows: finish(log_means(rows))) if fit.model.has_linear_scores else None
+        return Shortcut(fit.result.flat(), under, summary)
 
     def _sample_prior(self, problem: Problem[G], n: int, rng: np.random.Generator) -> tuple[TableLike, np.ndarray]:
         size = sum(np.prod(prior.shape()) for prior in problem.model.priors.values())

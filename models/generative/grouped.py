@@ -57,6 +57,10 @@ class Grouped(GroupedModel, Definition):
         has_labels = data.y is not None and (data.y != UNLABELLED).any()
         return Marks(data.weight, data.y if has_labels else None)
 
+    @property
+    def has_linear_scores(self) -> bool:
+        return self.is_sufficient and not self.assignment.logit
+
     def inputs(self, data: Data) -> Data:
         return Data(self.block(data.X, self.marks(data)), None, data.weight)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import Tags
 
 from pgm.core.arguments import Seed, check_count, tails
@@ -11,6 +12,7 @@ from pgm.core.errors import warn
 from pgm.core.precision import in_float64
 from pgm.core.records import Sites
 from pgm.core.sources import InMemory
+from pgm.core.tables import Table
 from pgm.core.types import VectorLike
 from pgm.inference import Data, best_path, quantiles
 
@@ -324,7 +326,10 @@ class SequenceEstimator(LatentTables[States]):
         if lacks_rows(X, y=y, sample_weight=sample_weight):
             return export(self._fitted, None, num_draws, self._rng(random_state))
         data = self._sequences(X, y, lengths, states, sample_weight)[1]
-        return export(self._fitted, data, num_draws, self._rng(random_state), data.y[:, 0].cumsum())
+        schema, given = self._fitted.encoding.schema, self._fitted.encoding.given
+        numbers = pd.DataFrame({schema.names[j]: data.X[:, j] for j in given if j not in schema.levels})
+        table = None if numbers.empty else Table(numbers)  # of the modelled steps, in their order
+        return export(self._fitted, data, num_draws, self._rng(random_state), data.y[:, 0].cumsum(), table)
 
     def _reader(self, classes: VectorLike | None = None) -> StepReader:
         raise NotImplementedError

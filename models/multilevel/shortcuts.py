@@ -29,6 +29,9 @@ class Shortcuts:
         )
         self.in_logs = family.link == "log" or family.domain == "positive"
         self.is_linear = self.in_odds or self.in_logs or family.domain == "real"
+        self.has_formulas = bool(X.auxiliary)
+        new = [term for term in X.groups if term.index.max() >= term.n_levels]
+        self.has_new_slopes = any(np.ptp(term.values, axis=0).any() for term in new)  # whose spread is a square root
 
     def mean(self) -> Shortcut:
         def shares(rows: Placed) -> np.ndarray:
@@ -60,7 +63,8 @@ class Shortcuts:
                 functools.partial(self._scores, kind, draws), draws["coef"][..., :1].size + len(draws["coef"])
             )
 
-        return Shortcut(self.draws | noise, under, summary if self.is_linear else None)
+        is_curved = (self.has_formulas and (self.in_logs or kind != "mean")) or (noise and self.has_new_slopes)
+        return Shortcut(self.draws | noise, under, summary if self.is_linear and not is_curved else None)
 
     @np.errstate(over="ignore")
     def _scores(self, kind: str, draws: Sites, X: MultilevelRows) -> Array:

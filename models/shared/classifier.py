@@ -193,7 +193,9 @@ class Memberships(ProgramEstimator[D]):
             scores = self._scores_under(fit, draws)
             return scores.then(_log_odds) if len(self.classes_) == 2 else scores
 
-        return Shortcut(fit.result.flat(), under, summary if len(self.classes_) > 1 else None)
+        return Shortcut(
+            fit.result.flat(), under, summary if fit.model.has_linear_scores and len(self.classes_) > 1 else None
+        )
 
     def _predictive_shortcut(self, fit: Fit[D], from_logs: Callable[[np.ndarray], np.ndarray]) -> Shortcut | None:
         """To the distribution that ``_scores`` defines."""

@@ -83,6 +83,14 @@ class Definition(Model):
     likelihood_unit: ClassVar[str] = "a row's observation"  # what each of its entries covers
     independent_rows: ClassVar[bool] = True  # given the sites; only then may rows be padded or sampled
 
+    @property
+    def has_linear_scores(self) -> bool:
+        """Whether its predictor, or each group's log density, is a sum of products of a row's and a draw's values.
+
+        No check at a few draws could show that: a kink may lie between them.
+        """
+        return False
+
     def inputs(self, data: Data) -> Data:
         """Encoded rows in the form that the program takes."""
         return data

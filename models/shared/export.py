@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pgm.core.arguments import check_count
 from pgm.core.errors import InputError, listing, warn
@@ -133,12 +134,12 @@ def _predictors(fit: Fit[Definition], table: Table, taken: set[str]) -> Sites:
 
 
 def _subject(fit: Fit[Definition], observed: Sites) -> Subject:
-    """Its key depends on each variable's values, but not on their names, order or codes."""
+    """Its key depends on each variable's values in order, but not on the variables' names, order or codes."""
     parts = []
     for value in observed.values():
-        values, counts = np.unique(np.asarray(value, float)[~np.isnan(value)], return_counts=True)
-        are_codes = np.array_equal(values, np.arange(len(values)))
-        parts.append(zlib.crc32((np.sort(counts) if are_codes else np.append(values, counts)).tobytes()))
+        codes, values = pd.factorize(np.ravel(value).astype(float))
+        are_codes = np.array_equal(np.sort(values), np.arange(len(values)))
+        parts.append(zlib.crc32(codes.tobytes() + (b"" if are_codes else values.tobytes())))
     return Subject(sum(parts), f"{fit.model.likelihood_unit}: {listing(observed, 4)}")
 
 

@@ -37,7 +37,7 @@ class Shortcut(NamedTuple):
 
     draws: Sites
     under: Callable[[Sites], Scores]
-    summary: Callable[[Placed], np.ndarray] | None  # ``None`` if there are no such scores
+    summary: Callable[[Placed], np.ndarray] | None  # ``None`` unless the scores are linear by construction
 
 
 def answer_rows(X: Any, in_full: Callable[[Any], np.ndarray], shortcut: Shortcut | None) -> np.ndarray:

@@ -34,8 +34,9 @@ class Subject(int):
     def __deepcopy__(self, memo: dict[object, "Subject"]) -> Self:
         if (first := memo.setdefault(Subject, self)) != self:
             template = (
-                "These containers' log likelihoods are of different observations ({first}; {second}), so ArviZ's "
-                "comparison of them means nothing. pgm.compare puts models on a common footing."
+                "The log likelihoods of these containers are of different observations: other variables, values or "
+                "rows ({first}; {second}). If you compare them in ArviZ, the result means nothing. pgm.compare puts "
+                "models on a common footing."
             )
             warn(Message(template, "different likelihoods", first=first.words, second=self.words))
         return self
@@ -73,8 +74,15 @@ def container(
     """
     import xarray
 
+    names = {*coords, *(name for own in (*groups.values(), *dims.values()) for name in own)}
+
     def safe(name: str) -> str:
-        return name.replace("/", "|")  # a slash separates groups in netCDF and DataTree
+        if "/" not in name:  # which separates groups in netCDF and DataTree
+            return name
+        name = name.replace("/", "|")
+        while name in names:
+            name += "_"
+        return name
 
     arviz, datasets, beside = _arviz(), {}, dict(by_variable or {})
     if is_old := arviz.__version__.startswith("0."):

@@ -32,7 +32,7 @@ SHORT = {"method": pgm.MCMC(150, num_warmup=150, num_chains=2), "random_state": 
 EVEN = pgm.Proportions("kind", {"a": 0.5, "b": 0.5})
 
 
-class Line(pgm.Model):
+class ThroughTheOrigin(pgm.Model):
     def program(self, X, y=None):
         slope = numpyro.sample("slope", dist.Normal(0, 3))
         numpyro.sample("y", dist.Normal(slope * X[:, 0], 2), obs=y)
@@ -52,7 +52,7 @@ KINDS = {
     "Poisson": (pgm.PoissonRegression(**SHORT), ["x"], "count", "y"),
     "multilevel": (pgm.Regression("size ~ x + (1 | g)", **SHORT), list(FRAME), None, "y"),
     "neural network": (pgm.MLPClassifier((2,), **SHORT), ["x"], "big", "y"),
-    "custom": (pgm.CustomRegressor(Line(), **SHORT), ["x"], "size", "y"),
+    "custom": (pgm.CustomRegressor(ThroughTheOrigin(), **SHORT), ["x"], "size", "y"),
 }
 
 
@@ -187,3 +187,26 @@ def test_predictors_follow_the_weights_and_keep_clear_of_other_names():
     constant = model.to_arviz(X, FRAME["size"], sample_weight=weight).constant_data
     assert list(constant.data_vars) == ["row_", "sigma_", "sigma"]
     np.testing.assert_array_equal(constant["row_"], FRAME["x"].repeat(weight))
+
+
+def test_the_same_counts_in_other_rows_are_other_observations():
+    def container(labels):
+        return pgm.LogisticRegression(**SHORT).fit(FRAME[["x"]], labels).to_arviz(FRAME[["x"]], labels)
+
+    big = FRAME["big"] == "yes"
+    az.compare({"named": container(FRAME["big"]), "recoded": container(~big)})
+    with pytest.warns(pgm.InputWarning, match="different observations"):
+        az.compare({"one": container(big), "other": container(big.to_numpy()[::-1])})
+
+
+def test_a_sequence_has_the_predictors_of_its_modelled_steps():
+    steps = FRAME[["size", "x"]]
+    data = pgm.HiddenMarkovModel(2, predictors=["x"], lags=1, random_state=0).fit(steps).to_arviz(steps)
+    np.testing.assert_array_equal(data.constant_data["x"], FRAME["x"][1:])
+    np.testing.assert_array_equal(data.observed_data["size"], FRAME["size"][1:])
+
+
+def test_a_slash_takes_no_other_columns_name():
+    X = FRAME[["x", "size"]].set_axis(["a/b", "a|b"], axis=1)
+    observed = pgm.GaussianNB().fit(X, FRAME["kind"]).to_arviz(X, FRAME["kind"]).observed_data
+    np.testing.assert_array_equal([observed["a|b_"], observed["a|b"]], X.T)

@@ -4,6 +4,8 @@ import functools
 import tracemalloc
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -216,3 +218,27 @@ def test_memory_does_not_grow_with_rows_times_draws():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(rows) * N_DRAWS * 4 / 5
+
+
+class Threshold(pgm.Model):
+    def program(self, X, y=None):
+        rise, place = numpyro.sample("rise", dist.Normal(0, 5)), numpyro.sample("place", dist.Normal(0, 0.1))
+        numpyro.sample("y", dist.Normal(rise * (X[:, 0] > place), 0.3), obs=y)
+
+
+def test_a_model_with_a_step_takes_every_draw():
+    """Few rows lie near the step, and at most draws each of those looks like any other row."""
+    x, grid = np.repeat([[-1.0], [1.0]], 20, 0), np.linspace(-300, 300, 20_000)[:, None]
+    model = pgm.CustomRegressor(Threshold(), **MCMC).fit(x, 3 * (x[:, 0] > 0))
+    np.testing.assert_array_equal(model.predict(grid), model.predict(grid, exact=True))
+    found, expected = (model.predict_interval(grid, kind="mean", exact=exact) for exact in (False, True))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_only_scores_that_are_linear_by_construction_are_extended(in_full):
+    frame = pd.DataFrame({"x": X[:, 0], "z": X[:, 1], "g": np.arange(N_ROWS) % 5})
+    brief = {"method": pgm.SVI(num_steps=20, num_samples=N_DRAWS), "random_state": 0}
+    pgm.MLPClassifier((2,), **brief).fit(TRAIN[:50], TWO[:50]).predict_proba(X)
+    pgm.NaiveBayes(families="student_t", **brief).fit(TRAIN[:50, :1], TWO[:50]).predict_interval(X[:, :1])
+    pgm.Regression("z ~ x + (x || g)", **MCMC).fit(frame[:45]).predict_interval(frame, groups="new")
+    assert in_full == [N_ROWS] * 3
