@@ -1,6 +1,6 @@
 """Leave-one-out by Pareto-smoothed importance sampling, a block of rows at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from pgm.models import (
 )
 
 LEAST_DRAWS = 100
-_BLOCK_ROWS = 512
+_BLOCK_ROWS = 1024
 _HELD_VALUES = 20_000_000  # of the likelihood of rows that depend on each other, where a block costs a whole pass
 _GROUP_VALUES = 10_000_000  # rows times draws, of which each takes some dozen densities to integrate
 _FLAT = 0.1  # a log likelihood that varies less gives nearly equal weights, whatever the shape of their tail
@@ -97,11 +97,20 @@ def obstacle(model: ProgramEstimator, is_training: bool) -> Message | None:
     return None
 
 
-def leave_one_out(model: ProgramEstimator, fit: Fit, data: Data, advance: Callable[[int], object] = int) -> Pointwise:
-    """For all that the model's likelihood covers in a row. ``advance`` is told the size of each finished block."""
+def leave_one_out(
+    model: ProgramEstimator,
+    fit: Fit,
+    data: Data,
+    advance: Callable[[int], object] = int,
+    blocks: Iterable[np.ndarray] | None = None,
+) -> Pointwise:
+    """For all that the model's likelihood covers in a row. ``advance`` is told the size of each finished block.
+
+    ``blocks`` are the rows' log likelihoods, if those are at hand.
+    """
     independent = model._fitted.model.independent_rows or isinstance(model, CustomClassifier | CustomRegressor)
     smoother, parts, start = _Smoother(fit), [], 0
-    for block in independent_blocks(fit, data) if independent else _dependent_blocks(model, fit, data):
+    for block in blocks or (independent_blocks(fit, data) if independent else _dependent_blocks(model, fit, data)):
         log_weights, pareto_k = smoother.weights(block, data.weight[start : (start := start + len(block))])
         parts.append((log_sum(log_weights + block, 1), pareto_k, _log_mean(block)))
         advance(len(block))

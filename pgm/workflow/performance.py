@@ -29,7 +29,8 @@ def loo_section(subject: Subject) -> Section | None:
         return Section(title, [reason])
     n_draws = int(np.clip(_MOST_VALUES // (len(data.weight) * fit.result.shape[0]), LEAST_DRAWS, 1000))
     try:
-        found = leave_one_out(subject.model, fit.replace(result=thinned(fit.result, n_draws)), data)
+        blocks = subject.likelihoods if n_draws >= fit.result.shape[1] else None
+        found = leave_one_out(subject.model, fit.replace(result=thinned(fit.result, n_draws)), data, blocks=blocks)
     except InputError as error:
         return Section(title, [str(error)])
     pareto_k, high, n_rows = found.pareto_k, found.unreliable, len(found.elpd)

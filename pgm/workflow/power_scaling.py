@@ -11,7 +11,7 @@ from pgm.core.precision import in_float64
 from pgm.core.targets import require_target
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
-from pgm.inference import Data, log_total, power_sensitivity
+from pgm.inference import log_total, power_sensitivity
 from pgm.models import Axes, Fit, ProgramEstimator, labelled_cells
 
 from .leave_one_out import LEAST_DRAWS, independent_blocks
@@ -75,7 +75,7 @@ def sensitivity(
     subject = Subject(model, X, y, None, lengths, exposure, sample_weight)
     if reason := _obstacle(subject):
         raise InputError(reason)
-    return _table(fit, subject.data)
+    return _table(fit, subject)
 
 
 def sensitivity_section(subject: Subject) -> Section | None:
@@ -88,7 +88,7 @@ def sensitivity_section(subject: Subject) -> Section | None:
     if n_parameters > _MOST_REPORTED or len(subject.some_positions) < subject.n_rows:
         return Section(title, ["This needs every row and parameter, which would be slow here. Call pgm.sensitivity."])
     try:
-        table = _table(fit, subject.data)
+        table = _table(fit, subject)
     except InputError as error:
         return Section(title, [str(error)])
     flagged = table[table["diagnosis"] != "ok"].sort_values("prior", ascending=False)
@@ -123,9 +123,9 @@ def _obstacle(subject: Subject) -> Message | None:
     return None
 
 
-def _table(fit: Fit, data: Data) -> pd.DataFrame:
+def _table(fit: Fit, subject: Subject) -> pd.DataFrame:
     draws, axes = fit.result.flat(), fit.model.axes(fit)
-    by_site, likelihood = fit.model.log_priors(data, draws), _log_likelihood(fit, data)
+    by_site, likelihood = fit.model.log_priors(subject.data, draws), _log_likelihood(subject)
     factors = np.array([sum(by_site.values(), 0 * likelihood), likelihood, *by_site.values()])
     if not np.isfinite(factors).all():
         raise InputError(
@@ -148,12 +148,13 @@ def _table(fit: Fit, data: Data) -> pd.DataFrame:
     return pd.DataFrame(rows, pd.Index(labels, name="parameter"), ["prior", "likelihood", "diagnosis", "source"])
 
 
-def _log_likelihood(fit: Fit, data: Data) -> np.ndarray:
+def _log_likelihood(subject: Subject) -> np.ndarray:
     """Of all rows, under each draw."""
+    fit, data = subject.fit, subject.data
     if not fit.model.independent_rows:
         return log_total(fit.model, fit.model.padded(data), fit.result.flat())
     total, start = np.zeros(fit.result.n_draws), 0
-    for block in independent_blocks(fit, data):
+    for block in subject.likelihoods or independent_blocks(fit, data):
         total += data.weight[start : (start := start + len(block))] @ block
     return total
 

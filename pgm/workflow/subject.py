@@ -29,12 +29,13 @@ from pgm.models import (
     weights_doubt,
 )
 
-from .leave_one_out import is_training_data
+from .leave_one_out import independent_blocks, is_training_data
 from .page import counted, named_rows
 
 _MOST_ROWS = 5000
 _MOST_REPEATED = 1_000_000  # rows that weights may stand for
 _MOST_CELLS = 100_000
+_MOST_HELD = 10_000_000  # log likelihoods
 
 
 def not_for(model: object, argument: str, kind: type) -> InputError:
@@ -139,6 +140,12 @@ class Subject:
     @functools.cached_property
     def some_rows(self) -> Data:
         return self.data if len(self.some_positions) == self.n_rows else take(self.data, self.some_positions)
+
+    @functools.cached_property
+    def likelihoods(self) -> list[np.ndarray] | None:
+        """Those of every row under every draw, in blocks, if they are few enough to keep for a second section."""
+        is_few = self.n_rows * self.fit.result.n_draws <= _MOST_HELD and len(self.some_positions) == self.n_rows
+        return list(independent_blocks(self.fit, self.data)) if is_few and self.fit.model.independent_rows else None
 
     @property
     def rows_notice(self) -> str:
