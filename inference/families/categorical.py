@@ -6,6 +6,9 @@
 Modes are taken in the log-odds basis, where they equal the posterior means.
 """
 
+import math
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -25,6 +28,7 @@ from .roots import Frozen
 from .statistics import Counts, Moments, Reader, ratio, times_log
 
 _FEW_LEVELS = 6
+_JOINT_CELLS, _JOINT_COLUMNS = 128, 6  # the most in a table of columns that are counted together
 
 
 def draw_dirichlet(rng: Generator, concentration: Array, shape: tuple[int, ...] = ()) -> Array:
@@ -159,6 +163,26 @@ class Categorical(Family[Counts]):
 
     def simulate(self, values: Sites, groups: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return draw_levels(rng, values["probs"][groups])[:, None]
+
+
+def counted_together(columns: Sequence[tuple[int, Cells]], shares: Array) -> list[Sums]:
+    """``Categorical.sums`` for each column, given with its number of levels.
+
+    Each count is a scatter, which XLA cannot vectorise. So a few columns are counted as one, and their table summed.
+    """
+    xp, found = namespace(shares), list[Sums]()
+    sizes = [n_levels + (cells.observed is not None) for n_levels, cells in columns]  # a gap is one more level
+    while (start := len(found)) < len(columns):
+        stop = start + max(1, np.searchsorted(np.cumsum(np.log(sizes[start:])), np.log(_JOINT_CELLS + 0.5)))
+        stop, code = min(stop, start + _JOINT_COLUMNS), xp.zeros(shares.shape[-1])
+        for size, (n_levels, cells) in zip(sizes[start:stop], columns[start:stop], strict=True):
+            code = code * size + (
+                cells.x[0] if cells.observed is None else xp.where(cells.observed[0], cells.x[0], n_levels)
+            )
+        table = add_by(shares, code.astype(int), math.prod(sizes[start:stop])).reshape(-1, *sizes[start:stop])
+        for axis, (n_levels, _) in enumerate(columns[start:stop], 1):
+            found.append((table.sum(tuple(set(range(1, table.ndim)) - {axis}))[:, :n_levels],))
+    return found
 
 
 class Bernoulli(Family[Moments]):

@@ -17,6 +17,7 @@ from ..assignments.markov_chain import MARGIN, padded_length
 from ..blocks import block_rows, bucket, in_threads, pad, take
 from ..either import is_small, map_leading, prepared
 from ..families.base import Cells, Direct, Sums, Terms
+from ..families.categorical import Categorical, counted_together
 from ..families.multivariate import gap_patterns
 from ..noise import Noise
 from .model import Block, GroupedModel, Totals
@@ -48,11 +49,21 @@ def tally(
         found = model.assignment.expect(values, log_density, block.marks)
     else:
         found = model.assignment.draw(values, log_density, block.marks, noise)
+    parts = list(zip(model.parts, terms, read, block.with_pinned, strict=True))
+    tables = {
+        i: (part.family.n_levels, seen)
+        for i, (part, own, seen, wide) in enumerate(parts)
+        if type(part.family) is Categorical and seen is not None and wide is None
+    }
+    counted = dict(zip(tables, counted_together(list(tables.values()), found.shares), strict=True))
     sums = tuple(
-        own.sums(seen, found.shares, noise)
-        if own and wide is None
-        else part.family.sums(part.own(values), wide, found.shares, noise)
-        for part, own, seen, wide in zip(model.parts, terms, read, block.with_pinned, strict=True)
+        counted.get(i)
+        or (
+            own.sums(seen, found.shares, noise)
+            if own and wide is None
+            else part.family.sums(part.own(values), wide, found.shares, noise)
+        )
+        for i, (part, own, seen, wide) in enumerate(parts)
     )
     return Tally(found.counts, sums, found.log_likelihood, 1 - found.exact * np.ones((), int), found.seams)
 

@@ -61,6 +61,8 @@ def _kinds_of_row(X: Any) -> np.ndarray | None:
     """Equal rows get one number, in the order in which they first appear. ``None`` if a sample has few repeats."""
     if any(map(is_sparse, leaves := jax.tree.leaves(X))):
         return None
+    if not any(leaf.size for leaf in leaves):
+        return np.zeros(_count(X), int)
 
     def frame(rows: np.ndarray | slice) -> pd.DataFrame:
         return pd.concat([pd.DataFrame(leaf[rows], copy=False) for leaf in leaves], axis=1, ignore_index=True)

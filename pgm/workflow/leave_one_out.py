@@ -22,7 +22,7 @@ from pgm.models import (
 )
 
 LEAST_DRAWS = 100
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS = 512
 _HELD_VALUES = 20_000_000  # of the likelihood of rows that depend on each other, where a block costs a whole pass
 _GROUP_VALUES = 10_000_000  # rows times draws, of which each takes some dozen densities to integrate
 _FLAT = 0.1  # a log likelihood that varies less gives nearly equal weights, whatever the shape of their tail
@@ -202,9 +202,10 @@ def _log_mean(logs: np.ndarray) -> np.ndarray:
 
 def independent_blocks(fit: Fit, data: Data) -> Iterator[np.ndarray]:
     """Log likelihoods of shape (row, sample)."""
-    draws = fit.result.flat()
-    for start in range(0, len(data.weight), _BLOCK_ROWS):
-        yield fit.model.pointwise(fit, take(data, slice(start, start + _BLOCK_ROWS)), draws).T.copy()
+    draws, n_rows = fit.result.flat(), len(data.weight)
+    size = n_rows if n_rows <= 2 * _BLOCK_ROWS else _BLOCK_ROWS  # a small table has the kernel of to_arviz
+    for start in range(0, n_rows, size):
+        yield fit.model.pointwise(fit, take(data, slice(start, start + size)), draws).T.copy()
 
 
 def _dependent_blocks(model: ProgramEstimator, fit: Fit, data: Data) -> Iterator[np.ndarray]:

@@ -132,7 +132,7 @@ class Subject:
     @functools.cached_property
     def some_positions(self) -> np.ndarray:
         """Of all rows, or of a random sample where checks on all would be slow."""
-        most = int(np.clip(_MOST_CELLS // min(self.data.X.shape[1], 200), 1000, _MOST_ROWS))
+        most = int(np.clip(_MOST_CELLS // np.clip(self.data.X.shape[1], 1, 200), 1000, _MOST_ROWS))
         if self.n_rows <= most or not self.fit.model.independent_rows:
             return np.arange(self.n_rows)
         return np.sort(self.rng.choice(self.n_rows, most, replace=False))

@@ -242,3 +242,10 @@ def test_only_scores_that_are_linear_by_construction_are_extended(in_full):
     pgm.NaiveBayes(families="student_t", **brief).fit(TRAIN[:50, :1], TWO[:50]).predict_interval(X[:, :1])
     pgm.Regression("z ~ x + (x || g)", **MCMC).fit(frame[:45]).predict_interval(frame, groups="new")
     assert in_full == [N_ROWS] * 3
+
+
+def test_rows_without_columns_are_all_one(in_full):
+    model = pgm.LogisticRegression(**MCMC).fit(pd.DataFrame(index=range(40)), TWO[:40])
+    found = model.predict_proba(pd.DataFrame(index=range(N_ROWS)))
+    np.testing.assert_allclose(found[:, 1], special.expit(model.draws_["intercept"]).mean())
+    assert in_full == [1]

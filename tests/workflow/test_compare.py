@@ -206,7 +206,7 @@ def test_an_influential_row_is_named_in_a_warning():
 
 @pytest.mark.parametrize("kind", [pgm.GaussianNB, pgm.LinearRegression])
 def test_memory_does_not_grow_with_rows_times_draws(kind, monkeypatch):
-    monkeypatch.setattr(leave_one_out, "_FLAT", np.inf)  # smoothing goes row by row, and is slow when traced
+    monkeypatch.setattr(leave_one_out, "_FLAT", np.inf)  # smoothing is slow when traced
     peaks = []
     for copies in (64, 64, 320):  # the first compiles
         rows, labels = pd.concat([X] * copies, ignore_index=True), np.tile(1 * (Y == "yes"), copies)
