@@ -1,9 +1,13 @@
+import gc
+import itertools
 import os
 from pathlib import Path
 
 import hypothesis
 import jax
 import pytest
+
+MAPS = Path("/proc/self/maps")
 
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # in the two test processes, whose idle threads would spin against each other
@@ -29,3 +33,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "contract":
             item.add_marker("contract")
+
+
+_finished = itertools.count(1)
+
+
+def pytest_runtest_logfinish():
+    """Each kernel holds several memory maps, and XLA crashes when a process reaches Linux's limit of 65,530."""
+    if next(_finished) % 40 == 0 and MAPS.exists() and MAPS.read_bytes().count(b"\n") > 45_000:
+        jax.clear_caches()
+        gc.collect()
