@@ -173,7 +173,7 @@ def counted_together(columns: Sequence[tuple[int, Cells]], shares: Array) -> lis
     xp, found = namespace(shares), list[Sums]()
     sizes = [n_levels + (cells.observed is not None) for n_levels, cells in columns]  # a gap is one more level
     while (start := len(found)) < len(columns):
-        stop = start + max(1, np.searchsorted(np.cumsum(np.log(sizes[start:])), np.log(_JOINT_CELLS + 0.5)))
+        stop = start + max(1, int(np.searchsorted(np.cumsum(np.log(sizes[start:])), np.log(_JOINT_CELLS + 0.5))))
         stop, code = min(stop, start + _JOINT_COLUMNS), xp.zeros(shares.shape[-1])
         for size, (n_levels, cells) in zip(sizes[start:stop], columns[start:stop], strict=True):
             code = code * size + (

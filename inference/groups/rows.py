@@ -53,7 +53,7 @@ def tally(
     tables = {
         i: (part.family.n_levels, seen)
         for i, (part, own, seen, wide) in enumerate(parts)
-        if type(part.family) is Categorical and seen is not None and wide is None
+        if type(part.family) is Categorical and isinstance(seen, Cells) and wide is None
     }
     counted = dict(zip(tables, counted_together(list(tables.values()), found.shares), strict=True))
     sums = tuple(
