@@ -14,11 +14,11 @@ from pgm.core.records import Sites
 from pgm.core.sources import InMemory
 from pgm.core.tables import Table
 from pgm.core.types import VectorLike
-from pgm.inference import Data, best_path, quantiles
+from pgm.inference import Data, best_path, quantiles, take
 
 from ..shared.export import export, lacks_rows
 from . import hmm_states
-from .hmm_states import mean_field, some_draws, whole_field
+from .hmm_states import mean_field, whole_field
 from .latent_tables import LatentTables
 from .sequences import Sequences, SequencesLike, StatesLike, ages, read_sequences
 from .states import States, StepReader
@@ -264,7 +264,7 @@ class SequenceEstimator(LatentTables[States]):
         ndarray of shape (n, steps)
         """
         fit, rng, (data, steps) = self._fitted, self._rng(random_state), self._steps(X, lengths, states)
-        draws = some_draws(self._draws, rng.integers(fit.result.n_draws, size=check_count("n", n)))
+        draws = take(self._draws, rng.integers(fit.result.n_draws, size=check_count("n", n)))
         return whole_field(fit.model, draws, data, "path", rng)[:, steps]
 
     @in_float64
@@ -347,7 +347,7 @@ class SequenceEstimator(LatentTables[States]):
         return mean_field(self._fitted.model, self._about(n_draws), data, "smoothed")
 
     def _about(self, n_draws: int) -> Sites:
-        return some_draws(self._draws, slice(None, None, -(-self._fitted.result.n_draws // n_draws)))
+        return take(self._draws, slice(None, None, -(-self._fitted.result.n_draws // n_draws)))
 
     def _memberships(self, data: Data) -> np.ndarray:
         return self._smoothed(data, 200)

@@ -14,13 +14,13 @@ from pgm.core.schema import Schema
 from pgm.core.settings import MAP
 from pgm.core.sources import InMemory
 from pgm.core.types import TableLike, VectorLike
+from pgm.inference import take
 
 from ..shared.estimator import Encoding
 from ..shared.filling import with_rows
 from . import hmm_states
 from .estimator import profile_table
 from .hmm_methods import SequenceEstimator
-from .hmm_states import some_draws
 from .lags import needed_gaps, refuse_needed
 from .sequences import SequencesLike, read_evidence, read_sequences
 from .states import StepReader
@@ -66,9 +66,7 @@ class Sampling(SequenceEstimator):
         X = self._reader().cells(fit.encoding, table)
         refuse_needed(fit.encoding, needed_gaps(X, np.arange(n), 0), table.row_name)
         if np.isnan(X[:, np.setdiff1d(range(len(table.names)), fit.encoding.given)]).all():
-            X, path = hmm_states.simulate(
-                fit.model, some_draws(draws, rng.integers(fit.result.n_draws, size=1)), X, rng
-            )
+            X, path = hmm_states.simulate(fit.model, take(draws, rng.integers(fit.result.n_draws, size=1)), X, rng)
         else:
             X, path = hmm_states.simulate_given(fit.model, draws, X, rng)
         return self._decoded(X, fit.encoding.schema), path
@@ -113,7 +111,7 @@ class Sampling(SequenceEstimator):
             refuse_needed(fit.encoding, np.isnan(encoded) & is_followed, own.table.row_name)
         for pick in [None] if draws is None else rng.integers(fit.result.n_draws, size=check_count("draws", draws)):
             if len(gaps) and pick is not None:
-                values = some_draws(self._draws, [pick])
+                values = take(self._draws, [pick])
                 filled = hmm_states.random_guess(fit.model, values, data, encoded[gaps], steps, rng)
             elif len(gaps):
                 filled = hmm_states.best_guess(fit.model, self._draws, data, encoded[gaps], steps)

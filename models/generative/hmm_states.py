@@ -8,14 +8,10 @@ import numpy as np
 from pgm.core.errors import InputError
 from pgm.core.memory import check_fits
 from pgm.core.records import Array, Sites
-from pgm.inference import Data, Fitted, MarkovChain, Marks, Population, by_draw, normalized
+from pgm.inference import Data, Fitted, MarkovChain, Marks, Population, by_draw, normalized, take
 
 from .lags import Autoregression, Lagged
 from .sequences import read_sequences, step_name
-
-
-def some_draws(draws: Sites, picks: np.ndarray | slice | list[int]) -> Sites:
-    return {site: value[picks] for site, value in draws.items()}
 
 
 def fields(
@@ -73,7 +69,7 @@ def simulate_given(
     model = model.replace(assignment=MarkovChain(model.size, logit=model.assignment.logit))  # "initial" may be given
     data = Data(X := _begun(model, X), read_sequences(X).marks, np.ones(len(X)))
     scores = np.concatenate([own.sum(1) for own, _ in by_draw(model, draws, model.inputs(data).X, "log_predictive")])
-    values = some_draws(draws, [(scores + rng.gumbel(size=len(scores))).argmax()])
+    values = take(draws, [(scores + rng.gumbel(size=len(scores))).argmax()])
     path = whole_field(model, values, data, "path", rng)[0]
     return _filled(model, values, X, path, rng), path
 
@@ -81,7 +77,7 @@ def simulate_given(
 def best_guess(model: Lagged, draws: Sites, data: Data, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The rows ``X`` with their gaps filled, in the states that all the data give to the steps ``rows``."""
     n_draws = len(draws["transition"])
-    draws = some_draws(draws, slice(None, None, -(-n_draws // int(np.clip(1e7 // (len(rows) * model.size), 1, 1000)))))
+    draws = take(draws, slice(None, None, -(-n_draws // int(np.clip(1e7 // (len(rows) * model.size), 1, 1000)))))
     shares = np.concatenate([own[:, rows] for own in fields(model, draws, data, "smoothed")]).swapaxes(0, 1)
     population = population_of(model, draws, shares[0])
     size = max(1, 2_000_000 // (shares[0].size * len(model.constants)))

@@ -141,8 +141,8 @@ def _table(fit: Fit, subject: Subject) -> pd.DataFrame:
             if diagnosis != "ok":
                 place = list(_coordinates(axes, site, draws[site].shape[1:], cell))
                 beliefs = (str(belief) for belief in fit.beliefs if _is_about(belief, site, place))
-                most = power_sensitivity(values[:, [cell]], factors[2:]).argmax()
-                source = next(beliefs, _prior_of(list(by_site)[most]))
+                if not (source := next(beliefs, "")):
+                    source = _prior_of(list(by_site)[power_sensitivity(values[:, [cell]], factors[2:]).argmax()])
             rows.append((prior, of_data, diagnosis, source))
         labels += names
     return pd.DataFrame(rows, pd.Index(labels, name="parameter"), ["prior", "likelihood", "diagnosis", "source"])

@@ -410,3 +410,13 @@ def test_symbols_that_may_run_from_one_are_questioned():
     with pytest.warns(pgm.InputWarning, match="symbols 0 to 2, but X has no 0"):
         assert model.fit([1, 2, 1]).symbols_ == [0, 1, 2]
     assert model.fit(pd.Categorical([1, 2, 1], [1, 2, 3])).symbols_ == [1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", ["diag", "full"])
+def test_pieces_of_which_only_some_have_gaps_add_up_to_the_whole_sequence(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(4 * (np.arange(30_000) // 20 % 2)[:, None], 1, (30_000, 2))
+    X[5000:5050, 0] = np.nan
+    with pytest.warns(pgm.ConvergenceWarning):
+        model = HiddenMarkovModel(2, covariance_type=kind, method=pgm.MLE(max_iter=1, n_init=1), random_state=0).fit(X)
+    assert model.log_likelihood_ == pytest.approx(model.score(X), rel=1e-11)

@@ -149,3 +149,13 @@ def test_an_image_may_be_unsigned():
 def test_the_labels_of_a_factor_are_not_ignored():
     with pytest.raises(pgm.InputError, match="read by position, not by its labels"):
         Field.from_factors([(["a"], pd.Series({"yes": 3, "no": 1}))], states={"a": ["no", "yes"]})
+
+
+def test_replicates_from_the_joint_table_follow_the_fitted_shares():
+    frame = pd.DataFrame({"a": np.arange(6000) % 2, "b": np.arange(6000) % 3})
+    model = pgm.MarkovRandomField([("a", "b")], random_state=0, method="mle")
+    counts = np.array([1, 2, 3, 6, 1, 7])
+    model.fit(pd.DataFrame(np.indices((2, 3)).reshape(2, -1).T.repeat(counts, 0), columns=["a", "b"]))
+    drawn = model.to_arviz(frame).posterior_predictive
+    shares = np.bincount((3 * drawn["a"] + drawn["b"]).to_numpy().ravel()) / len(frame)
+    np.testing.assert_allclose(shares, counts / counts.sum(), atol=4 * 0.5 / len(frame) ** 0.5)
