@@ -27,7 +27,6 @@ from .families.categorical import (
     Bernoulli,
     Categorical,
     DirichletTable,
-    draw_dirichlet,
     draw_levels,
     normalized,
 )
@@ -80,7 +79,7 @@ from .graphs.monte_carlo_queries import Sampler
 from .graphs.network_gibbs import sample_tables
 from .graphs.network_learning import distinct_rows, expectation, needs_inference, plain_counts
 from .graphs.queries import TableSets, shares_of
-from .graphs.structural_em import completed_states, structural_em
+from .graphs.structural_em import completed_states, structural_em, without_idle_edges
 from .graphs.structure_search import Rules, resampled_graphs, tabu_search
 from .groups.distributions import Emission, HiddenMarkov, Mixture
 from .groups.fit import HiddenFit, collapsed_groups, runaway_problems
@@ -115,7 +114,7 @@ from .regression.mode import WIDE, Mode, check_hessian_fits, find_mode
 from .regression.perceptron import AdamState, Perceptron
 from .regression.posterior import sample_glm
 from .regression.responses import RESPONSES, Response
-from .regression.responses.links import LINKS, linked, unlinked
+from .regression.responses.links import LINKS, linked
 from .regression.row_factor import RowFactor, joined_factor, scatter_factor
 from .regression.row_order import RowOrder
 from .regression.spectral import Spectrum

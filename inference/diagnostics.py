@@ -72,10 +72,11 @@ def rank_statistics(draws: np.ndarray, moved: bool = False) -> dict[str, np.ndar
 def flag_stuck(figures: dict[str, np.ndarray], draws: np.ndarray, moved: bool = False) -> dict[str, np.ndarray]:
     """A chain that never moved has no effective draws, whatever its autocorrelation says.
 
-    If all are known to have ``moved``, an entry with few values is left. Without tails, its bulk stands for them.
+    If all are known to have ``moved``, an entry with few values is left. Without tails, a bulk stands for them.
     """
+    figures = figures | {"ess_tail": np.where(np.isnan(figures["ess_tail"]), figures["ess_bulk"], figures["ess_tail"])}
     if moved:
-        return figures | {"ess_tail": np.where(np.isnan(figures["ess_tail"]), figures["ess_bulk"], figures["ess_tail"])}
+        return figures
     failed = {"r_hat": np.inf, "ess_bulk": 0.0, "ess_tail": 0.0, "mcse_mean": np.nan}
     stuck = never_moved(draws)
     return {name: np.where(stuck, failed[name], value) for name, value in figures.items()}

@@ -3,11 +3,14 @@
 import contextlib
 import functools
 from collections.abc import Callable
+from types import ModuleType
 from typing import ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.special
 import numpy as np
+import scipy.special
 
 from pgm.core.precision import to_host
 from pgm.core.records import Array, namespace
@@ -19,6 +22,7 @@ T = TypeVar("T")
 
 WRITTEN_OUT = 16  # the most terms in a sum that a kernel spells out, rather than reduces
 _MOST_HOST_VALUES = 250_000
+_STIRLING = 1e3  # from here on, Stirling's series is more accurate than a difference of log gammas
 
 _compiled = functools.cache(jax.jit)
 
@@ -108,3 +112,17 @@ def add_columns(terms: Array) -> Array:
     if namespace(terms) is np or terms.shape[-2] > WRITTEN_OUT:
         return terms.sum(-2)
     return functools.reduce(jnp.add, (terms[..., j, :] for j in range(terms.shape[-2])))
+
+
+def special(*arrays: object) -> ModuleType:
+    """SciPy's special functions, or JAX's if any argument is JAX's."""
+    return scipy.special if namespace(*arrays) is np else jax.scipy.special
+
+
+def log_rising(base: Array, steps: Array | float) -> Array:
+    """``log(gamma(base + steps) / gamma(base) / base**steps)``, which keeps its digits as it tends to 0."""
+    xp, log_gamma = namespace(base, steps), special(base, steps).gammaln
+    is_large = base > _STIRLING
+    small, large = xp.where(is_large, 1.0, base), xp.where(is_large, base, _STIRLING)
+    series = (large + steps - 0.5) * xp.log1p(steps / large) - steps - steps / (12 * large * (large + steps))
+    return xp.where(is_large, series, log_gamma(small + steps) - log_gamma(small) - steps * xp.log(small))

@@ -24,7 +24,7 @@ from .saving.estimators import load
 from .shared.classifier import Classifier, Memberships
 from .shared.criteria import criterion
 from .shared.definition import Axes
-from .shared.estimator import Estimator
+from .shared.estimator import Estimator, needs_target
 from .shared.export import repeated_rows, thinned, weights_doubt
 from .shared.fitted import Fit
 from .shared.program import ProgramEstimator

@@ -56,7 +56,15 @@ from .graphs.hybrid_reader import HybridReader, hybrid_of
 from .graphs.network_causes import NetworkCauses
 from .graphs.network_files import arguments_of
 from .graphs.network_results import NetworkResults
-from .graphs.network_solvers import NetworkResult, Nodes, concentration_of, is_dirichlet
+from .graphs.network_solvers import (
+    HIDDEN_STARTS,
+    ROUGH,
+    NetworkResult,
+    Nodes,
+    concentration_of,
+    is_dirichlet,
+    warn_of_uninformed,
+)
 from .graphs.network_statistics import DirectedReader, NetworkReader, TableCounts, check_joined_states, graph_of
 from .graphs.network_tables import Statement, TablesLike
 from .graphs.network_zeros import check_zeros
@@ -69,7 +77,6 @@ from .shared.fitted import Fit, Posed, Stated
 from .shared.readers import Reader, Survey
 from .shared.streaming import Merging
 
-_HIDDEN_STARTS = 5
 _EM_STEPS = 50  # a usual number, by which to judge whether compiling repays itself
 _MOST_REPEATED = 2**26  # cells that Gibbs may hold once weights are turned into repeated rows
 
@@ -140,7 +147,7 @@ class NetworkModel(GraphDefinition, Conjugate):
     def em_starts(self, problem: Problem[Self], expected: object, rng: np.random.Generator) -> Iterable[Sites]:
         assert isinstance(problem.settings, PointMethod)
         nodes = Nodes(self, self.completed(problem.statistics, expected, None))
-        usual = _HIDDEN_STARTS if nodes.is_symmetric(by_priors=False) and not problem.init else 1
+        usual = HIDDEN_STARTS if nodes.is_symmetric(by_priors=False) and not problem.init else 1
         return itertools.islice(nodes.starts(problem.init, rng), problem.settings.n_init or usual)
 
     def start(self, problem: Problem[Self]) -> Sites:
@@ -173,12 +180,7 @@ class NetworkModel(GraphDefinition, Conjugate):
         ascent = self.climb(problem, None, self.expect(problem), rng) if problem.digest.pending else None
         if isinstance(problem.settings, MLE):
             nodes = Nodes(self, self.completed(problem.statistics, ascent and ascent.expected, None))
-            if names := list(itertools.compress(problem.encoding.schema.names, nodes.uninformed())):
-                template = (
-                    "No row informs part of the table of {nodes}, so maximum likelihood says nothing there and those "
-                    "rows are uniform. Use {@method='map'}."
-                )
-                warn(Message(template, "uninformed table", nodes=listing(names), column=names[0]))
+            warn_of_uninformed(list(itertools.compress(problem.encoding.schema.names, nodes.uninformed())))
         return ascent.result() if ascent else Result.point("closed-form", self.estimate(problem))
 
     def _sample(self, problem: Problem[Self], settings: MCMC, rng: np.random.Generator) -> Result | None:
@@ -190,7 +192,7 @@ class NetworkModel(GraphDefinition, Conjugate):
         if (weight % 1).any() or weight.sum() * len(self.sites) > max(_MOST_REPEATED, codes.size):
             return None
         # All chains start at one mode, so that they label the states of hidden nodes alike.
-        rough = problem.replace(settings=MAP(max_iter=200, tol=1e-2, progress=False))
+        rough = problem.replace(settings=ROUGH)
         expected = self.climb(rough, None, self.expect(problem), rng).expected.counts
         return Nodes(self, problem.statistics).gibbs(rows.repeat(weight.astype(int), 1), expected, settings, rng)
 

@@ -73,7 +73,7 @@ class CustomModel(ResponseModel):
 
     def site_priors(self, data: Data | None) -> Priors:
         assert data is not None
-        return _read_program(self.own.replace(fixed={}), data)[0]
+        return _read_program(self.own.replace(fixed={}), data)
 
     def solve(self, problem: Problem[Self], rng: np.random.Generator) -> Result:
         weight, probe = problem.data.weight, to_host(_probe(self.own, problem.data, 0.3))
@@ -169,7 +169,8 @@ class CustomEstimator(ReadsFeatures, ProgramEstimator[CustomModel]):
     def _model(self, survey: Survey, stated: Stated) -> CustomModel:
         model, encoding, data = detached(self.model), survey.digest.encoding, survey.rows.whole
         assert encoding.design is not None and data is not None
-        defaults, steady = _read_program(model, data)
+        defaults = _read_program(model, data)
+        steady = _steady(model, data, defaults)
         claims = stated.claims()
         for belief in cast(Sequence[Effect], stated.beliefs):
             site = next(site for kind, site in model.effects.items() if isinstance(belief, kind))
@@ -295,9 +296,12 @@ def _check_rows_apart(model: Model, data: Data, probe: _Probe) -> None:
     if "y" not in probe.observed or not np.array_equal(probe.observed["y"], data.y):
         raise InputError("To predict, the program must observe y, unchanged, at a site named 'y'.")
     draws, rows = {site: value[None] for site, value in probe.latent.items()}, np.arange(len(data.weight))[::-2]
-    among_all = log_likelihood(model, data, draws, len(data.weight))[:, rows]
-    try:
-        independent = np.allclose(log_likelihood(model, take(data, rows), draws, len(rows)), among_all, equal_nan=True)
+    among_all = log_likelihood(model, data, draws, len(data.weight))
+    try:  # every other row can have the mean and the maximum of all, which copies of a row at each end have not
+        independent = all(
+            np.allclose(log_likelihood(model, take(data, own), draws, len(own)), among_all[:, own], equal_nan=True)
+            for own in (rows, 0 * rows, 0 * rows + rows[0])
+        )
     except (TypeError, ValueError):  # a site with an entry for each row no longer has the right shape
         independent = False
     if not independent:
@@ -308,27 +312,27 @@ def _check_rows_apart(model: Model, data: Data, probe: _Probe) -> None:
         )
 
 
-def _read_program(model: Model, data: Data) -> tuple[Priors, set[str]]:
-    """Each site's prior, and the sites whose prior is the same at any values and can be saved.
-
-    It also checks the observed values, since NumPyro gives some invalid ones a finite density.
-    """
+def _read_program(model: Model, data: Data) -> Priors:
+    """Each site's prior. It also checks the observed values, since NumPyro gives some invalid ones a finite density."""
     order = [name for name, _ in layout_of(model, data)]
-    (priors, ranges, _, observed), (other_priors, other_ranges, *_) = (
-        detached(_probe(model, data, at)) for at in (0.3, -0.7)
-    )
+    (priors, ranges, _, observed), other = (detached(_probe(model, data, at)) for at in (0.3, -0.7))
     if not observed:
         raise InputError("The program observes no data. Give a site obs=, and pass y if the program needs it.")
     for site, (support, valid) in ranges.items():
-        if not valid.all() and _same(support, other_ranges[site][0]):
+        if not valid.all() and _same(support, other.ranges[site][0]):
             value = np.broadcast_to(observed[site], valid.shape + observed[site].shape[valid.ndim :])[~valid][0]
             where = Message(" in {row}", row=Row(int(np.argwhere(~valid)[0, 0]))) if valid.ndim else ""
             template = "Site {site!r} observes {value}{where}, but its distribution takes {support}."
             raise InputError(
                 template, cause="out of range", site=site, value=str(value), where=where, support=str(support)
             )
-    steady = {site for site in order if _same(priors[site], other_priors[site]) and _can_save(priors[site])}
-    return {site: priors[site] for site in order}, steady
+    return {site: priors[site] for site in order}
+
+
+def _steady(model: Model, data: Data, priors: Priors) -> set[str]:
+    """The sites whose prior depends on no other site, and can be saved."""
+    graph = site_graph(model, data, to_host(_probe(model, data, 0.3)).latent | model.fixed)
+    return {site for site, own in priors.items() if priors.keys().isdisjoint(graph[site].parents) and _can_save(own)}
 
 
 def _check_indices(model: Model, data: Data, index: pd.Index) -> None:

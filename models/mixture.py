@@ -19,7 +19,6 @@ from sklearn.utils import Tags
 from pgm.core.arguments import Seed, check_choice, check_count
 from pgm.core.beliefs import Between, Prevalence, Proportions
 from pgm.core.errors import InputError
-from pgm.core.partitions import in_memory
 from pgm.core.records import Sites
 from pgm.core.row_wise import answered
 from pgm.core.settings import Method
@@ -157,37 +156,45 @@ class BaseMixture(Generative[MixtureModel], LatentTables[MixtureModel], Streamin
         -------
         float
         """
-        values, sample_weight = answered(self.score_samples, X, sample_weight=sample_weight)
-        scores, _, weight = read_rows(values[:, None], None, sample_weight)
-        return float(np.average(scores.column(0), weights=weight))
+        scores, weight = self._weighted_scores(X, sample_weight)
+        return float(np.average(scores, weights=weight))
 
-    def aic(self, X: TableLike) -> float:
+    def aic(self, X: TableLike, *, sample_weight: VectorLike | None = None) -> float:
         """Akaike's criterion of a point estimate.
 
         Parameters
         ----------
         X : table of shape (rows, columns)
+        sample_weight : array of shape (rows,), optional
+            How often each row counts, as in a table of frequencies.
 
         Returns
         -------
         float
             Lower is better.
         """
-        return self._fitted.model.criterion(self._fitted, "aic", in_memory(self.score_samples(X)))
+        return self._fitted.model.criterion(self._fitted, "aic", *self._weighted_scores(X, sample_weight))
 
-    def bic(self, X: TableLike) -> float:
+    def bic(self, X: TableLike, *, sample_weight: VectorLike | None = None) -> float:
         """The Bayesian information criterion of a point estimate.
 
         Parameters
         ----------
         X : table of shape (rows, columns)
+        sample_weight : array of shape (rows,), optional
+            How often each row counts, as in a table of frequencies.
 
         Returns
         -------
         float
             Lower is better.
         """
-        return self._fitted.model.criterion(self._fitted, "bic", in_memory(self.score_samples(X)))
+        return self._fitted.model.criterion(self._fitted, "bic", *self._weighted_scores(X, sample_weight))
+
+    def _weighted_scores(self, X: TableLike, sample_weight: VectorLike | None) -> tuple[np.ndarray, np.ndarray]:
+        values, sample_weight = answered(self.score_samples, X, sample_weight=sample_weight)
+        scores, _, weight = read_rows(values[:, None], None, sample_weight)
+        return scores.column(0).to_numpy(), weight
 
     def _shares(self, data: Data, draws: Sites) -> np.ndarray:
         logit = self._fitted.model.assignment.logit

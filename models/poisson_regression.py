@@ -35,7 +35,7 @@ from .discriminative.exposure import Exposure, exposed_rows, rows_at_risk, total
 from .discriminative.ratios import ratio_table
 from .discriminative.regression import BaseRegression, RegressionModel
 from .discriminative.regressor import Regressor
-from .shared.export import export, lacks_rows
+from .shared.export import lacks_rows
 
 if TYPE_CHECKING:
     import xarray
@@ -305,7 +305,7 @@ class PoissonRegression(Regressor[RegressionModel], BaseRegression):
         bare = lacks_rows(X, y=y, sample_weight=sample_weight, exposure=exposure)
         rows = None if bare else self._rows(X, y, sample_weight, exposure)
         data, table = (None, None) if rows is None else (self._encode(rows), rows.table)
-        return export(self._fitted, data, num_draws, self._rng(random_state), table=table)
+        return self._exported(data, table, num_draws, random_state)
 
     @in_float64
     def sample_prior(

@@ -23,6 +23,7 @@ from pgm.inference import (
     resampled_graphs,
     structural_em,
     tabu_search,
+    without_idle_edges,
 )
 
 from .graphs.node_families import FamiliesLike
@@ -57,7 +58,7 @@ def learn_structure(
     Parameters
     ----------
     frame : DataFrame
-        Levels, measurements or both. Rows with gaps are used too.
+        Levels, measurements or both. A table of levels alone may have gaps.
     method : {"tabu", "chow-liu"}
         A search over all acyclic graphs, or the tree of greatest likelihood.
     score : {"bic", "bdeu", "bge"}
@@ -96,6 +97,8 @@ def learn_structure(
     problem = StructureProblem.of(
         frame, sample_weight, families, states, score, strength, required, forbidden, tiers, most
     )
+    if method == "tabu":
+        _warn_if_weightless(problem)
     return problem.named(_best_graph(problem, generator(random_state), tree=method == "chow-liu"))
 
 
@@ -196,10 +199,21 @@ def _best_graph(problem: StructureProblem, rng: np.random.Generator, tree: bool 
     if not problem.has_gaps or (tree and all(rows.sizes)):
         return search(rows, problem.weight, None)
     if not all(rows.sizes):
-        raise InputError("A graph over measurements needs complete rows.", cause="gaps")
+        raise InputError("A graph over measurements needs complete rows. Drop the others, or fill them.", cause="gaps")
     first = chow_liu(_information(problem), rules._replace(required=np.zeros_like(rules.required)))
     complete = functools.partial(completed_states, rows, problem.weight, rng)
-    return structural_em(first, problem.weight, complete, search)
+    edges, filled, weight = structural_em(first, problem.weight, complete, search)
+    scores = problem._replace(rows=filled, weight=weight).scores()
+    return without_idle_edges(rows, problem.weight, edges, rules.required, scores)
+
+
+def _warn_if_weightless(problem: StructureProblem) -> None:
+    if (total := problem.weight.sum()) < 2 <= len(problem.weight):
+        template = (
+            "The weights sum to {total:g}. A weight counts as that many rows, so the score cannot tell an edge from "
+            "chance. Scale {argument} to sum to the number of observations."
+        )
+        warn(Message(template, "too few rows", argument="sample_weight", total=total))
 
 
 def _information(problem: StructureProblem) -> np.ndarray:
@@ -237,6 +251,7 @@ def _posterior(
     if problem.has_gaps:
         template = "The posterior over graphs takes no gaps. Use {@method='bootstrap'}, or the complete rows alone."
         raise InputError(template, cause="gaps", argument="method")
+    _warn_if_weightless(problem)
     size = len(problem.names)
     odds = 4 / max(size - 1, 4) if odds is None else check_number("edge_odds", odds, above=0)
     with progress_bar(progress, None, "Graphs") as bar:

@@ -19,13 +19,14 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from pgm.core.arguments import Seed, check_choice, check_count, check_number, generator, tails
-from pgm.core.errors import InputError, too_large
+from pgm.core.errors import InputError, too_large, warn
 from pgm.core.precision import detached, in_float64
 from pgm.core.records import Record
 from pgm.core.row_wise import answered, row_wise
 from pgm.core.schema import Schema
 from pgm.core.tables import Table, no_columns
 from pgm.core.types import TableLike, VectorLike
+from pgm.core.wording import Message
 from pgm.inference import LEAF, Criterion, Data, Limits, SortedColumns, Tree, grow_tree
 
 from .discriminative.regressor import r_squared
@@ -296,6 +297,12 @@ class DecisionTreeClassifier(ReadsLabels, BaseTree):
         low, high : ndarray of shape (rows, classes)
         """
         tree, levels = self._fitted.tree, tails(prob)
+        if self.class_weight is not None:
+            template = (
+                "A row that {argument} multiplies counts as that many rows here, so the intervals are too narrow or "
+                "too wide for the rows that there were. For honest ones, fit without it."
+            )
+            warn(Message(template, "weighted classes", argument="class_weight"))
         leaves, by_row = np.unique(self.apply(X), return_inverse=True)
         counts = 1 + tree.value[leaves] * tree.weighted_n_node_samples[leaves, None]
         others = np.maximum(counts.sum(1, keepdims=True) - counts, 1)

@@ -40,6 +40,11 @@ class Layout(Record):
     def n_outputs(self) -> int:
         return self.n_inputs + self.n_numbers
 
+    @property
+    def steps(self) -> np.ndarray:
+        """For each cell, the width over which ``Cells`` spreads a probability: one flip's for a share, and else 1."""
+        return np.repeat([1, 1 / self.trials, 1], [self.n_numbers, self.n_shares, len(self.n_levels)])
+
     def split(self, X: Array) -> list[jax.Array]:
         return jnp.split(X, [self.n_numbers, self.n_numbers + self.n_shares], -1)
 

@@ -35,6 +35,9 @@ class Beta(Located):
     def frozen(self, values: Sites) -> Frozen:
         return scipy.stats.beta(*_shapes(values))
 
+    def simulate(self, values: Sites, groups: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return super().simulate(values, groups, x, rng).clip(np.finfo(float).tiny, np.nextafter(1, 0))  # some round off
+
     def believed(self, belief: Between) -> dict[str, float]:
         if belief.low < 0 or belief.high > 1:
             raise InputError("{belief}: a beta column lies between 0 and 1.", cause="invalid belief", belief=belief)

@@ -13,13 +13,14 @@ import numpy as np
 import numpyro.distributions as dist
 import scipy.stats
 from scipy.integrate import cumulative_trapezoid
-from scipy.special import betainc, digamma, gammaln
+from scipy.special import betainc
 
 from pgm.core.beliefs import Between
 from pgm.core.distributions import RateGivenShape
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 
+from ..either import special
 from ..noise import Noise
 from .base import Clusters, Family, Generator, Posterior
 from .gaussian import typical_variances
@@ -121,11 +122,12 @@ class Gamma(Family[Moments]):
         plain, logs = _halves(statistics)
         if "rate" in fixed:
             return fixed if "shape" in fixed else None
-        mean = np.where(plain.count > 0, plain.mean, 1)
+        xp = namespace(plain.mean)
+        mean = xp.where(plain.count > 0, plain.mean, 1)
         # The gap between the log of the mean and the mean of the logs cancels when the data barely vary.
-        gap = np.where(logs.variance < 1e-9, logs.variance / 2, np.log(mean) - logs.mean)
-        solved = np.exp(bisect(lambda t: gap - t + digamma(np.exp(t)), *_LOG_SHAPE_RANGE))
-        shape = fixed.get("shape", np.where((gap > 0) & (gap < 1e-9), 0.5 / gap.clip(min=1e-300), solved))
+        gap = xp.where(logs.variance < 1e-9, logs.variance / 2, xp.log(mean) - logs.mean)
+        solved = xp.exp(bisect(lambda t: gap - t + special(gap).digamma(xp.exp(t)), *_LOG_SHAPE_RANGE))
+        shape = fixed.get("shape", xp.where((gap > 0) & (gap < 1e-9), 0.5 / gap.clip(min=1e-300), solved))
         return {"shape": shape, "rate": shape / mean}
 
 
@@ -150,13 +152,15 @@ class GammaShapeRate(Posterior):
         return self.shape_prior.concentration * log_shape + shape * self._slope() + gammas
 
     def mode(self) -> Sites:
-        def fall(log_shape: np.ndarray) -> np.ndarray:
-            shape, imagined = np.exp(log_shape), self.rate_prior.count
-            gammas = self.count * np.log(self.count * shape) - imagined * digamma(imagined * shape + 1)
+        xp, digamma = namespace(self.total), special(self.total).digamma
+
+        def fall(log_shape: Array) -> Array:
+            shape, imagined = xp.exp(log_shape), self.rate_prior.count
+            gammas = self.count * xp.log(self.count * shape) - imagined * digamma(imagined * shape + 1)
             prior = (self.shape_prior.concentration - 1) / shape
             return self.plain.count * digamma(shape) - gammas - prior - self._slope()
 
-        shape = np.exp(bisect(fall, *_LOG_SHAPE_RANGE))
+        shape = xp.exp(bisect(fall, *_LOG_SHAPE_RANGE))
         return {"shape": shape, "rate": shape / self.expected()}
 
     def draw(self, rng: Generator, shape: tuple[int, ...]) -> Sites:
@@ -202,7 +206,7 @@ class GammaShapeRate(Posterior):
 
 
 def _gammaln(x: Array) -> Array:
-    return gammaln(x) if namespace(x) is np else jax.scipy.special.gammaln(x)
+    return special(x).gammaln(x)
 
 
 def _halves(statistics: Moments) -> tuple[Moments, Moments]:

@@ -17,13 +17,12 @@ from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 from pgm.core.tables import Matrix, dense
 
+from ..either import log_rising
 from ..noise import Noise
 from .base import Clusters, Density, Family, Generator, Posterior
 from .moves import moved_gamma
 from .roots import Frozen
 from .statistics import Moments, ratio, times_log
-
-_MANY_EVENTS = 2000.0  # from where Stirling's series is the more accurate
 
 
 def midpoint(belief: Between) -> float:
@@ -115,8 +114,5 @@ class GammaPoisson(Density):
     def log_prob(self, values: Sites, x: Array) -> Array:
         """NumPyro's goes through JAX's ``betaln``, which is right to only eight digits, and cancels for many events."""
         events, exposure = values["events"], values["exposure"]
-        few, many = jnp.minimum(events, _MANY_EVENTS), jnp.maximum(events, _MANY_EVENTS)
-        exact = gammaln(few + x) - gammaln(few) - x * jnp.log(few)
-        stirling = (many + x - 0.5) * jnp.log1p(x / many) - x - x / (12 * many * (many + x))
-        ways = jnp.where(events < _MANY_EVENTS, exact, stirling) - gammaln(x + 1)
+        ways = log_rising(events, x) - gammaln(x + 1)
         return ways + x * jnp.log(events / (1 + exposure)) - events * jnp.log1p(1 / exposure)

@@ -1,23 +1,31 @@
 """Roots of rising functions, and the quantiles of mixtures that they give."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import jax
 import numpy as np
 import scipy.stats
 
-from pgm.core.records import Array
+from pgm.core.records import Array, namespace
 
 Frozen: TypeAlias = "scipy.stats.distributions.rv_frozen"
+_HALVINGS = 64
 
 
-def bisect(rises: Callable[[np.ndarray], Array | float], low: Array | float, high: Array | float) -> np.ndarray:
-    """Where each entry of a rising function reaches 0. It need not be continuous, as SciPy's must."""
-    for _ in range(64):
-        middle = np.add(low, high) / 2
-        reached = rises(middle) >= 0
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return np.asarray(high)
+def bisect(rises: Callable[[Any], Array | float], low: Array | float, high: Array | float) -> Any:
+    """Where each entry of a rising function of NumPy or JAX reaches 0. It need not be continuous, as SciPy's must."""
+
+    def halved(_: int, ends: Any) -> tuple[Array, Array]:
+        reached = rises(middle := (ends[0] + ends[1]) / 2) >= 0
+        return namespace(reached).where(reached, ends[0], middle), namespace(reached).where(reached, middle, ends[1])
+
+    ends = halved(0, (np.asarray(low), np.asarray(high)))
+    if namespace(*ends) is not np:
+        return jax.lax.fori_loop(1, _HALVINGS, halved, ends)[1]
+    for i in range(1, _HALVINGS):
+        ends = halved(i, ends)
+    return ends[1]
 
 
 def mixture_quantile(frozen: Frozen, weights: np.ndarray, level: float) -> np.ndarray:

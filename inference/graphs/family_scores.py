@@ -188,7 +188,11 @@ class FamilyScores:
             terms += (size + 1.5) * np.log(_PRIOR_SCATTER) - count / 2 * np.log(np.pi)
             terms -= (count + size + 3) / 2 * np.log(noise)
         else:
-            terms = -count / 2 * (np.log(2 * np.pi * np.where(noise > _NO_NOISE * count, noise, np.nan) / count) + 1)
+            # A configuration too small for its regression keeps the column's own variance, which is 1.
+            has_fit = noise > _NO_NOISE * count
+            is_rare = ~has_fit & has_fit.any(1, keepdims=True)
+            variance = np.where(has_fit, noise / count, np.where(is_rare, 1, np.nan))
+            terms = -count / 2 * (np.log(2 * np.pi * variance) + 1)
         scores = np.where(count > 0, terms, 0).sum(1) - self._cost * possible * (size + 2)
         return np.where(np.isfinite(scores), scores, IMPOSSIBLE)
 

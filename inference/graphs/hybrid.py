@@ -16,8 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from pgm.core.errors import InputError
 from pgm.core.graphs import parents_first
-from pgm.core.matrices import cholesky
+from pgm.core.matrices import triangularised
 from pgm.core.records import Array, Record, Sites, namespace
 
 from ..either import log_of, log_sum
@@ -30,6 +31,7 @@ from .factor_graph import GAP, FactorGraph, Scopes, factor_graph, join_tables
 
 _BLOCK_VALUES = 2**21
 _GRIDS = {1: (0.1, 8.0), 2: (0.3, 5.5)}  # for so many gaps, the step and the radius in standard deviations
+_LEAST_PIVOT = 1e-11  # of its column
 _SCATTERED = 1024  # nodes of quadrature, for more gaps
 
 
@@ -242,8 +244,14 @@ class HybridGraph:
         residual, shift, root = xp.stack(residuals, -1), xp.zeros((*shape, 0)), xp.zeros((*shape, 0, 0))
         if n_slots:
             slope = xp.stack(slopes, -2)
-            root = invert_lower(cholesky(slope.mT @ slope + (rows.slots < 0)[..., None] * np.eye(n_slots))).mT
-            shift = -(root @ (root.mT @ (slope.mT @ residual[..., None])))[..., 0]
+            idle = xp.broadcast_to((rows.slots < 0)[..., None] * np.eye(n_slots), (*shape, n_slots, n_slots))
+            factor, pull = triangularised(
+                xp.concatenate([slope, idle], -2), xp.concatenate([residual, 0 * idle[..., 0]], -1)
+            )
+            if xp is np:
+                self._check_digits(factor, rows.slots)
+            root = invert_lower(factor.mT).mT
+            shift = -(root @ pull[..., None])[..., 0]
             residual = residual + (slope @ shift[..., None])[..., 0]
             log_density = log_density + xp.log(diagonal(root)).sum(-1) + (rows.slots >= 0).sum(1) * HALF_LOG_2PI
         # The root is upper triangular, so its last columns alone move the logits' parents.
@@ -258,6 +266,14 @@ class HybridGraph:
         total = log_sum(heights, -1)
         log_density = log_density - (residual**2).sum(-1) / 2 + total
         return Conditioned(log_density, shifts, xp.exp(heights - total[..., None]), root[..., :n_sharp])
+
+    def _check_digits(self, factor: Array, slots: Array) -> None:
+        for _, row, slot in np.argwhere(diagonal(factor) <= _LEAST_PIVOT * abs(factor).max(-2))[:1]:
+            template = (
+                "Node {column!r}, or a child of it, has so little noise beside its parents' spread that rounding would "
+                "decide the answer. Give it a sigma of at least 1e-9 times that spread."
+            )
+            raise InputError(template, cause="no noise", column=self.names[slots[row, slot]])
 
     def forward(
         self, values: Sites, X: np.ndarray, picks: np.ndarray, rng: np.random.Generator, cut: tuple[int, ...] = ()

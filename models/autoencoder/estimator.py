@@ -154,7 +154,8 @@ class Autoencoding(TransformerMixin, ReadsLabels):
         rounds, log_unit = -(-check_count("num_draws", num_draws) // DRAWS), np.log(self._fitted.scaling.unit)
 
         def kernel(model: Autoencoder, seen: Array, cells: Array) -> Array:
-            return np.asarray(log_densities(model, seen, cells, rounds)) - ~np.isnan(cells) @ log_unit
+            steps = log_unit + np.log(model.cells.steps)
+            return np.asarray(log_densities(model, seen, cells, rounds)) - ~np.isnan(cells) @ steps
 
         return self._by_row(self._table(X), kernel)
 

@@ -37,6 +37,7 @@ class MeanResponse(NamedTuple):
     label: str
     scale: str  # on which an interval stays within the mean's range
     classes: Sequence[Hashable] | None = None
+    held: Mapping[tuple[Hashable, ...], int] = {}  # groupings whose effects no draw moves, to their number of levels
 
 
 class Averages:
@@ -138,6 +139,7 @@ class Averages:
         prob: float,
         scale: str,
     ) -> pd.DataFrame:
+        self._warn_of_held(names)
         classes = self.response.classes
         leading = [()] if classes is None else [(label,) for label in classes]
         keys = [first + label + last for first in leading for label in labels for last in self.keys]
@@ -146,6 +148,19 @@ class Averages:
         index = index.get_level_values(0) if len(names) == 1 else index
         stacked = np.stack(values, 2) if values else np.empty((self._n_draws, 0))
         return self.estimates.table(index, stacked.reshape(self._n_draws, len(index)), prob, scale, holds_unknown=True)
+
+    def _warn_of_held(self, changed: list[Hashable]) -> None:
+        """The errors of the population terms are those of an average over the groups, and not of a few of them."""
+        for columns, n_levels in self.response.held.items():
+            seen = pd.Series(self.rows.groupby(list(columns), observed=True, dropna=False).ngroup().to_numpy())
+            if seen.groupby(self.sets).nunique().min() <= n_levels / 2 or set(columns) & set(changed):
+                template = (
+                    "A point fit holds the effects of {column!r} at their modes, so these standard errors are of the "
+                    "population terms alone, and may be far too small or large for particular groups. Use "
+                    "{@method='mcmc'}, or {@groups='zero'} for a typical group."
+                )
+                warn(Message(template, "held effects", column=columns[0]))
+                return
 
     @property
     def _n_draws(self) -> int:

@@ -46,12 +46,13 @@ class Predictor(NamedTuple):
     def either_side(self, rows: pd.DataFrame, name: Hashable) -> tuple[pd.Index, pd.Index, np.ndarray]:
         """Values just below and above each row's, and their distance.
 
-        The step balances rounding against curvature. It is shorter near 0 in a positive column, which may be logged.
+        The step balances rounding against curvature. It is shorter near 0 in a column without negative values, which
+        may be logged, as it is or plus 1.
         """
         x = self._numbers(rows, name)
         step = self.spread * (np.finfo(float).eps * np.fmax(1, abs(x) / self.spread)) ** 0.25
-        if not (x <= 0).any():
-            step = np.clip(1e-3 * x, 1e-5 * step, step)
+        if not (x < 0).any():
+            step = np.clip(1e-3 * np.where(x > 0, x, x.min(where=x > 0, initial=1)), 1e-5 * step, step)
         return self._cells(x - step), self._cells(x + step), (x + step) - (x - step)
 
     def _numbers(self, rows: pd.DataFrame, name: Hashable) -> np.ndarray:

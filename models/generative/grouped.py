@@ -59,7 +59,7 @@ class Grouped(GroupedModel, Definition):
 
     @property
     def has_linear_scores(self) -> bool:
-        return self.is_sufficient and not self.assignment.logit
+        return self.is_additive
 
     def inputs(self, data: Data) -> Data:
         return Data(self.block(data.X, self.marks(data)), None, data.weight)

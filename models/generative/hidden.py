@@ -55,9 +55,9 @@ _LAGGING = (
 
 
 class Hidden(Grouped):
-    def criterion(self, fit: Fit[Self], name: str, scores: np.ndarray) -> float:
+    def criterion(self, fit: Fit[Self], name: str, scores: np.ndarray, weight: np.ndarray) -> float:
         """From the log density of each observation."""
-        return criterion(name, scores.sum(), count_parameters(point_fit(fit, name).model), len(scores))
+        return criterion(name, scores @ weight, count_parameters(point_fit(fit, name).model), weight.sum())
 
     def point_columns(self, fit: Fit[Self], prob: float) -> dict[str, Sites]:
         if (information := fit.result.information) is None:
@@ -254,6 +254,14 @@ class Components(Hidden):
             )
         if problem.earlier is not None and _architecture(problem.earlier.model) != _architecture(self):
             raise InputError("n_components or covariance_type has changed since the last batch. Call fit.")
+        for before, part in zip(problem.earlier.model.parts if problem.earlier else (), self.parts, strict=False):
+            if before.ignored != part.ignored and not isinstance(part.family, Gaussian):
+                raise InputError(
+                    "Column {column!r} was constant or empty in the earlier batches, and now varies, which only a "
+                    "Gaussian one may. Start the stream from a batch in which it does, or call fit.",
+                    cause="constant column",
+                    column=problem.encoding.schema.names[part.columns[min({*before.ignored} ^ {*part.ignored})]],
+                )
 
     def _searched(self, problem: Problem[Self], sample: Data, rng: np.random.Generator) -> Sites:
         """The user's start if it is whole and the only one, and else the sample's best optimum."""

@@ -111,12 +111,14 @@ class SequenceEstimator(LatentTables[States]):
         return scores
 
     @in_float64
-    def aic(self, X: SequencesLike, *, lengths: VectorLike | None = None) -> float:
+    def aic(
+        self, X: SequencesLike, *, lengths: VectorLike | None = None, sample_weight: VectorLike | None = None
+    ) -> float:
         """Akaike's criterion of a point estimate.
 
         Parameters
         ----------
-        X, lengths
+        X, lengths, sample_weight
             As for :meth:`fit`.
 
         Returns
@@ -124,15 +126,17 @@ class SequenceEstimator(LatentTables[States]):
         float
             Lower is better.
         """
-        return self._criterion("aic", X, lengths)
+        return self._criterion("aic", X, lengths, sample_weight)
 
     @in_float64
-    def bic(self, X: SequencesLike, *, lengths: VectorLike | None = None) -> float:
+    def bic(
+        self, X: SequencesLike, *, lengths: VectorLike | None = None, sample_weight: VectorLike | None = None
+    ) -> float:
         """The Bayesian information criterion of a point estimate, with a step as an observation.
 
         Parameters
         ----------
-        X, lengths
+        X, lengths, sample_weight
             As for :meth:`fit`.
 
         Returns
@@ -140,7 +144,7 @@ class SequenceEstimator(LatentTables[States]):
         float
             Lower is better.
         """
-        return self._criterion("bic", X, lengths)
+        return self._criterion("bic", X, lengths, sample_weight)
 
     @in_float64
     def predict(self, X: SequencesLike, *, lengths: VectorLike | None = None, states: StatesLike = None) -> np.ndarray:
@@ -338,9 +342,10 @@ class SequenceEstimator(LatentTables[States]):
     def _draws(self) -> Sites:
         return self._fitted.result.flat()
 
-    def _criterion(self, name: str, X: SequencesLike, lengths: VectorLike | None) -> float:
-        scores = hmm_states.log_predictive(self._fitted.model, self._draws, self._sequences(X, None, lengths)[1])
-        return self._fitted.model.criterion(self._fitted, name, scores)
+    def _criterion(self, name: str, X: SequencesLike, lengths: VectorLike | None, weight: VectorLike | None) -> float:
+        data = self._sequences(X, None, lengths, None, weight)[1]
+        scores = hmm_states.log_predictive(self._fitted.model, self._draws, data)
+        return self._fitted.model.criterion(self._fitted, name, scores, data.weight)
 
     def _smoothed(self, data: Data, n_draws: int) -> np.ndarray:
         """State probabilities from about this many of the draws."""

@@ -166,16 +166,15 @@ def _parameters_behind(fit: Fit[Hidden]) -> int:
         if part.family.domain in ("category", "binary") and not part.terms
         for site in part.sites
     ]
-    return (
-        count_parameters(fit.model.replace(priors={site: fit.model.priors[site] for site in sites}))
-        + fit.model.size
-        - 1
-    )
+    n_shares = 0 if "weights" in fit.model.fixed else fit.model.size - 1
+    return count_parameters(fit.model.replace(priors={site: fit.model.priors[site] for site in sites})) + n_shares
 
 
 def _misfit(data: Data, tables: dict[int, np.ndarray], shares: np.ndarray, n_parameters: int) -> tuple[float, ...]:
     """Only the patterns that occur are listed, as there may be very many others."""
     counts = pd.Series(data.weight).groupby([data.X[:, j] for j in tables]).sum()
+    if counts.empty:  # no row observes them all
+        return np.nan, np.nan, np.nan
     codes = counts.index.to_frame().to_numpy(int).T
     probs = shares @ np.prod([table[:, own] for table, own in zip(tables.values(), codes, strict=True)], 0)
     expected, df = (

@@ -103,8 +103,10 @@ class ColumnReader(SummingReader):
                 family = made.get(name) or FAMILIES[name]()
                 parts.append(Part(family, columns, tuple(map(family.site, family.parameters))))
         found = [self.regressors(encoding, part.columns, part.family) for part in parts]
+        alone = {j for j, levels in encoding.schema.levels.items() if len(levels) < 2}  # with no odds to explain
         return [
-            p.replace(predictors=at, terms=terms) if terms else p for p, (at, terms) in zip(parts, found, strict=True)
+            p.replace(predictors=at, terms=terms) if terms and not alone.issuperset(p.columns.tolist()) else p
+            for p, (at, terms) in zip(parts, found, strict=True)
         ]
 
     def regressors(

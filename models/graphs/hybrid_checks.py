@@ -12,6 +12,7 @@ from pgm.inference import ByNode, HybridGraph, Model, Node, Scatter, dependencie
 from ..shared.conjugate import NoEstimateError
 from .hybrid_priors import least_squares
 from .hybrid_reader import HybridStatistics
+from .network_solvers import is_uninformed
 
 _EXACT = 1e-13  # the share of a node's variance below which its parents leave none
 _FLAT = 1e-7  # a logit's curvature for each row, in log odds and standard deviations
@@ -72,6 +73,19 @@ def check_mle_exists(graph: HybridGraph, model: Model, schema: Schema, statistic
                 )
 
 
+def uninformed(graph: HybridGraph, model: Model, statistics: ByNode) -> list[int]:
+    """The nodes with a table of which some row is free and has no count."""
+    free = (node for node in graph.of_kind("table") if node.sites["probs"] not in model.fixed)
+    return [node.place for node in free if is_uninformed(_allowed(node, model), statistics[node.place].counts)]
+
+
+def _allowed(node: Node, model: Model) -> np.ndarray:
+    """The cells of a table that are no structural zeros, shape (cases, states)."""
+    site = node.sites["probs"]
+    allowed = model.fixed.get(site, getattr(unwrap(model.priors[site]), "concentration", 1.0))
+    return np.broadcast_to(np.greater(allowed, 0), model.priors[site].shape()).reshape(node.n_cases, node.size)
+
+
 def _faults(statistics: Scatter, free: set[str]) -> dict[str, np.ndarray]:
     count, squares = np.asarray(statistics.count[:, 0]), np.asarray(statistics.squares)
     is_singular = np.array(["coef" in free and bool(dependencies(own[:-1, :-1])) for own in squares])
@@ -85,10 +99,7 @@ def _faults(statistics: Scatter, free: set[str]) -> dict[str, np.ndarray]:
 
 
 def _check_zeros(node: Node, model: Model, schema: Schema, counts: np.ndarray) -> None:
-    site = node.sites["probs"]
-    allowed = model.fixed.get(site, getattr(unwrap(model.priors[site]), "concentration", 1.0))
-    is_allowed = np.broadcast_to(np.greater(allowed, 0), model.priors[site].shape()).reshape(counts.shape)
-    for case, state in np.argwhere(~is_allowed & (counts > 0))[:1]:
+    for case, state in np.argwhere(~_allowed(node, model) & (counts > 0))[:1]:
         raise InputError(
             "The data contradict a structural zero: {where} cannot be {state!r}. Correct the row, or replace the 0 "
             "with a small probability.",

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm.core.errors import InputError, listing
 from pgm.core.records import Array, Sites
-from pgm.core.settings import MAP, MCMC, MLE, PointMethod
+from pgm.core.settings import MCMC, MLE, PointMethod
 from pgm.inference import (
     CompletedRows,
     Data,
@@ -40,11 +40,10 @@ from ..shared.conjugate import Conjugate, Expect, Expectation
 from ..shared.definition import Axes, Problem
 from ..shared.fitted import Fit, Posed
 from .definition import IF_TOO_LARGE, OfNodes, variable_names
-from .hybrid_checks import check_columns, check_mle_exists, warn_of_collinear
+from .hybrid_checks import check_columns, check_mle_exists, uninformed, warn_of_collinear
 from .hybrid_reader import HybridStatistics, no_rows
+from .network_solvers import HIDDEN_STARTS, ROUGH, warn_of_uninformed
 
-_HIDDEN_STARTS = 5
-_ROUGH = MAP(max_iter=200, tol=1e-2, progress=False)
 _LOSS = 0.05  # of log likelihood in one step of EM, which quadrature cannot explain
 
 
@@ -98,7 +97,7 @@ class HybridDefinition(OfNodes, Conjugate):
         return {site: value for own in found for site, value in own.items()} | self.fixed
 
     def em_starts(self, problem: Problem[Self], expected: object, rng: np.random.Generator) -> Iterable[Sites]:
-        usual = _HIDDEN_STARTS if self._hidden(problem) and not problem.init and expected is None else 1
+        usual = HIDDEN_STARTS if self._hidden(problem) and not problem.init and expected is None else 1
         return itertools.islice(self._starts(problem, rng), getattr(problem.settings, "n_init", None) or usual)
 
     def start(self, problem: Problem[Self]) -> Sites:
@@ -146,6 +145,7 @@ class HybridDefinition(OfNodes, Conjugate):
             if isinstance(settings, MCMC):
                 draws = self._draws(problem.statistics, (settings.num_chains, settings.num_samples), rng)
                 return judge_chains(Result.of("exact", draws), self, exact=True)
+            self._check_informed(problem, None)
             return Result.point("closed-form", self.estimate(problem))
         if problem.rows.whole is None:
             return super().solve(problem, rng)
@@ -153,9 +153,10 @@ class HybridDefinition(OfNodes, Conjugate):
         if fast and isinstance(settings, PointMethod):
             ascent = self.climb(problem, None, self.expect(problem), rng)
             if np.diff(ascent.trace).min(initial=0) > -_LOSS:
+                self._check_informed(problem, ascent.expected)
                 return ascent.result()
         elif self._is_conjugate and not isinstance(settings, PointMethod):  # so that all chains name hidden nodes alike
-            start = self.climb(problem.replace(settings=_ROUGH), None, self.expect(problem), rng).values
+            start = self.climb(problem.replace(settings=ROUGH), None, self.expect(problem), rng).values
         return fit_generic(self, self.padded(problem.data), settings, lambda _: start, rng)
 
     def node_information(self, fit: Fit[Self], node: Node) -> Information | None:
@@ -168,6 +169,11 @@ class HybridDefinition(OfNodes, Conjugate):
         return observed_information(
             model, fit.result.estimate, lambda _: own, lambda at, _: node_score(node, own, at), False
         )
+
+    def _check_informed(self, problem: Problem[Self], expected: HybridStatistics | None) -> None:
+        if isinstance(problem.settings, MLE):
+            found = uninformed(self.graph, self, merge_all(problem.statistics, expected).nodes)
+            warn_of_uninformed([problem.encoding.schema.names[j] for j in found])
 
     def _information(self, problem: Problem[Self], values: Sites) -> Information | None:
         expect, graph = self.expect(problem), self.graph

@@ -15,7 +15,7 @@ from pgm.inference import HybridSets, Weighed, mixture_quantile, shares_of
 from pgm.io.drawing import Drawing
 
 from .graph_picture import Strengths, drawn_graph
-from .node_states import Assignment, decode_table, encode_roles, nodes_at, state_index
+from .node_states import Assignment, asked_nodes, decode_table, encode_roles, state_index
 from .queries import NETWORK_SAMPLES, impossible, probability_series, sample_count
 
 _LEVELS = (0.05, 0.95)
@@ -53,8 +53,7 @@ class HybridQuestion(NamedTuple):
     def sampled(self, approximate: bool, n: int | None, rng: Callable[[], np.random.Generator]) -> "HybridQuestion":
         if (n := sample_count(approximate, n, NETWORK_SAMPLES)) is None:
             return self
-        rows, log_weights = self._forward(n, rng())
-        weights = shares_of(self._possible(log_weights))
+        rows, weights = self._weighted(n, rng())
         if (effective := 1 / (weights @ weights)) < min(_FEW, n / 2):
             template = (
                 "The evidence is so unlikely that the samples are worth only {effective:.0f}, so the answer and its "
@@ -86,9 +85,14 @@ class HybridQuestion(NamedTuple):
     def sample(self, n: int, rng: np.random.Generator) -> pd.DataFrame:
         check_fits(4 * n * len(self.row), f"{n} rows", "Ask for fewer at a time.")
         if self.samples:
-            return decode_table(
-                self.schema, self.samples.rows[rng.choice(len(self.samples.rows), n, p=self.samples.weights)].T
-            )
+            rows, weights = self.samples if len(self.samples.rows) >= 4 * n else self._weighted(4 * n, rng)
+            if (effective := 1 / (weights @ weights)) < n / 2:
+                template = (
+                    "The {n:,} rows are picked among weighted samples that are worth {effective:,.0f}, so many repeat. "
+                    "Raise {argument}."
+                )
+                warn(Message(template, "few effective samples", n=n, effective=effective, argument="num_samples"))
+            return decode_table(self.schema, rows[rng.choice(len(rows), n, p=weights)].T)
         if np.count_nonzero(~np.isnan(self.row)) == len(self.cut):
             return decode_table(self.schema, self._forward(n, rng)[0].T)
         self._require_exact()
@@ -163,6 +167,10 @@ class HybridQuestion(NamedTuple):
         self._possible(block.log_joint)
         return block
 
+    def _weighted(self, n: int, rng: np.random.Generator) -> Samples:
+        rows, log_weights = self._forward(n, rng)
+        return Samples(rows, shares_of(self._possible(log_weights)))
+
     def _forward(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         check_fits(4 * n * len(self.row), f"{n} samples", "Ask for fewer.")
         picks = rng.integers(self.sets.n_draws, size=n)
@@ -182,9 +190,7 @@ class HybridQuestion(NamedTuple):
         return log_mass
 
     def _kept(self, variable: object) -> tuple[int, ...]:
-        keep = nodes_at(self.schema, variable)
-        if not keep or len(set(keep)) < len(keep):
-            raise InputError(f"Give one node, or a list of different nodes, not {variable!r}.")
+        keep = asked_nodes(self.schema, variable)
         if len(keep) > 1 and (measured := [self.schema.names[j] for j in keep if j not in self.schema.levels]):
             template = "Node {names} is Gaussian, and so in no joint table. Ask for it alone, or use sample."
             raise InputError(template, cause="Gaussian node", names=listing(measured), column=measured[0])

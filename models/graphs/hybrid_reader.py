@@ -23,7 +23,7 @@ from pgm.inference import (
 
 from ..shared.estimator import Encoding
 from ..shared.joining import Places
-from .network_statistics import DirectedReader
+from .network_statistics import DirectedReader, changed_edges
 from .network_tables import Statement
 
 
@@ -60,7 +60,7 @@ class HybridReader(DirectedReader):
             np.shape(a) == np.shape(b)
             for a, b in zip_longest(*map(jax.tree.leaves, (statistics.nodes, no_rows(before))))
         ):
-            raise InputError("The edges have changed since the earlier rows were counted. Call fit to start again.")
+            raise changed_edges()
 
         def moved(by_node: ByNode) -> ByNode:
             found = list(blank)

@@ -75,8 +75,12 @@ class HybridRowQuestions:
         sets, best, gaps = self.sets.thinned(IMPUTING_DRAWS), self.X.copy(), np.isnan(self.X)
         possible(self.table, np.where(sets.log_likelihoods(self.X).max(0, keepdims=True) > -np.inf, 0, np.nan))
         for j in np.flatnonzero(gaps.any(0)).tolist():
-            found = self._by_row(sets, self.X[gaps[:, j]], j, False, np.asarray)[0]
-            best[gaps[:, j], j] = found.argmax(1) if j in self.schema.levels else found[:, 0]
+            best[gaps[:, j], j] = self._guess(sets, self.X[gaps[:, j]], j)
+        if len(clash := np.flatnonzero(sets.log_likelihoods(best).max(0) == -np.inf)):  # so each gap follows the last
+            best[clash] = self.X[clash]
+            for j in sorted(np.flatnonzero(gaps[clash].any(0)).tolist(), key=lambda j: j not in self.schema.levels):
+                rows = clash[gaps[clash, j]]
+                best[rows, j] = self._guess(sets, best[rows], j)
         return with_gaps_filled(self.schema, self.table, gaps.T, best.T)
 
     def filled_at_random(self, count: int, rng: np.random.Generator) -> list[pd.DataFrame | np.ndarray]:
@@ -86,6 +90,10 @@ class HybridRowQuestions:
         return [
             with_gaps_filled(self.schema, self.table, np.isnan(self.X.T), possible(self.table, own.T)) for own in tables
         ]
+
+    def _guess(self, sets: HybridSets, X: np.ndarray, node: int) -> np.ndarray:
+        found = self._by_row(sets, X, node, False, np.asarray)[0]
+        return found.argmax(1) if node in self.schema.levels else found[:, 0]
 
     def _expected(self, sets: HybridSets, X: np.ndarray, node: int) -> np.ndarray:
         return possible(self.table, self._by_row(sets, X, node, False, np.asarray)[0].T).T

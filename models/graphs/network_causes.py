@@ -7,13 +7,14 @@ import pandas as pd
 
 from pgm.core.arguments import invalid, tails
 from pgm.core.causal import back_door_sets, open_edges
-from pgm.core.errors import listing
+from pgm.core.errors import listing, warn
 from pgm.core.graphs import reachable, separated
 from pgm.core.precision import in_float64
 from pgm.core.schema import Schema
+from pgm.core.wording import Message
 
 from .estimator import G, GraphicalModel, asked, interval
-from .node_states import Assignment, is_list, node_at, nodes_at, refusal
+from .node_states import Assignment, encode_roles, is_list, node_at, nodes_at, refusal
 
 
 class NetworkCauses(GraphicalModel[G]):
@@ -35,7 +36,7 @@ class NetworkCauses(GraphicalModel[G]):
             Two states or values of the treatment. The effect is the outcome under the second less that under
             the first.
         evidence : dict, optional
-            Observed nodes, for the effect among such rows.
+            Observed nodes, for the effect among such rows. One that descends from the treatment gets a warning.
         prob : float
             The mass of the interval.
 
@@ -46,10 +47,19 @@ class NetworkCauses(GraphicalModel[G]):
             ``high`` come from its value under each posterior draw; for a point fit they are NaN.
         """
         fit, levels = self._fitted, tails(prob)
-        _distinct(fit.encoding.schema, treatment, outcome)
+        cause, _ = _distinct(fit.encoding.schema, treatment, outcome)
         if not is_list(values) or len(values) != 2 or any(pd.isna(value) is True for value in values):
             raise invalid("values", "two states or values of the treatment, such as (0, 1)", values)
         before, after = (asked(fit, evidence, {treatment: value}).expected([outcome]) for value in values)
+        schema, scopes = fit.encoding.schema, fit.model.scopes
+        for node in encode_roles(schema, evidence, None)[0]:
+            if cause in reachable(dict(enumerate(scopes)), [node]):
+                template = (
+                    "Node {column!r} descends from {treatment!r}, so the two treatments are compared among different "
+                    "rows, and the difference is no effect. Leave it out of {argument}."
+                )
+                facts = {"column": schema.names[node], "treatment": treatment, "argument": "evidence"}
+                warn(Message(template, "evidence after treatment", **facts))
         table = pd.DataFrame({"estimate": after - before, "low": np.nan, "high": np.nan})
         if fit.is_posterior:
             before, after = (asked(fit, evidence, {treatment: value}, True).by_draw([outcome]) for value in values)

@@ -1,15 +1,17 @@
 """The nodes of a Bayesian network given counts: each is the categorical family, with a group for each parent state."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 import numpy as np
 import numpyro.distributions as dist
 
 from pgm.core.constrained import MaskedDirichlet
+from pgm.core.errors import listing, warn
 from pgm.core.priors import unwrap
 from pgm.core.records import Array, Sites
-from pgm.core.settings import MCMC
+from pgm.core.settings import MAP, MCMC
+from pgm.core.wording import Message
 from pgm.inference import DirichletTable, Result, join_tables, judge_chains, normalized, sample_tables
 
 from .definition import GraphDefinition
@@ -36,6 +38,10 @@ def is_dirichlet(prior: dist.Distribution) -> bool:
 def concentration_of(prior: dist.Distribution) -> np.ndarray:
     """A prior that is not Dirichlet counts as uniform, which serves for starting values."""
     return np.broadcast_to(unwrap(prior).concentration if is_dirichlet(prior) else 1.0, prior.shape())
+
+
+HIDDEN_STARTS = 5
+ROUGH = MAP(max_iter=200, tol=1e-2, progress=False)  # for a mode at which all chains start
 
 
 class Nodes:
@@ -66,10 +72,9 @@ class Nodes:
         return {site: DirichletTable(own).mode()["probs"] for site, own in counts.items()} | self.model.fixed
 
     def uninformed(self) -> list[bool]:
-        """For each node, whether some row of its table is free and has no count."""
+        """For each node."""
         return [
-            site in self.tables and bool(((self.priors[site] > 0).sum(-1) > 1)[~counts.any(-1)].any())
-            for site, counts in self.counts.items()
+            site in self.tables and is_uninformed(self.priors[site], counts) for site, counts in self.counts.items()
         ]
 
     def is_symmetric(self, by_priors: bool) -> bool:
@@ -118,3 +123,17 @@ class Nodes:
         result = result.saying(unjudged={site: own for site, own in cells.items() if own})
         held = self.model.replace(pinned={site: np.where(own, 0, np.nan) for site, own in slight.items()})
         return judge_chains(result, held, exact=result.diagnostics["solver"] == "exact")
+
+
+def is_uninformed(prior: Array, counts: np.ndarray) -> bool:
+    """Whether some row of a table is free and has no count."""
+    return bool(((prior > 0).sum(-1) > 1)[~counts.any(-1)].any())
+
+
+def warn_of_uninformed(names: list[Hashable]) -> None:
+    if names:
+        template = (
+            "No row informs part of the table of {nodes}, so maximum likelihood says nothing there and those "
+            "rows are uniform. Use {@method='map'}."
+        )
+        warn(Message(template, "uninformed table", nodes=listing(names), column=names[0]))

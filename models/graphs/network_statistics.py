@@ -100,7 +100,7 @@ class NetworkReader(DirectedReader):
     def widened(self, statistics: TableCounts, old: Encoding, new: Encoding) -> TableCounts:
         graph, places = self._graph(new), Places.of(old, new)
         if statistics.scopes != self.statement.scopes(old.schema):
-            raise InputError("The edges have changed since the earlier rows were counted. Call fit to start again.")
+            raise changed_edges()
         tables = graph.split(np.zeros(graph.n_values))
         for scope, table in zip(statistics.scopes, self._graph(old).split(statistics.counts), strict=True):
             along, j = [places.levels[i] for i in scope], places.columns[scope[-1]]
@@ -137,3 +137,8 @@ def check_joined_states(schema: Schema, statement: Statement) -> None:
                 )
     if unseen := [schema.names[j] for j, states in schema.levels.items() if not states]:
         raise NoEstimateError(never_observed(unseen[0]))
+
+
+def changed_edges() -> InputError:
+    text = "The edges have changed since the earlier rows were counted. Call fit to start again."
+    return InputError(text, cause="changed argument", argument="edges")

@@ -154,6 +154,13 @@ def nodes_at(schema: Schema, nodes: object) -> tuple[int, ...]:
     return (node_at(schema, nodes),)
 
 
+def asked_nodes(schema: Schema, variable: object) -> tuple[int, ...]:
+    if not (nodes := nodes_at(schema, variable)) or len(set(nodes)) < len(nodes):
+        template = "Give one node, or a list of different nodes, not {value!r}."
+        raise InputError(template, cause="invalid argument", argument="variable", value=variable)
+    return nodes
+
+
 def state_code(node: Hashable, states: Sequence[Hashable], value: object, where: str = "") -> int:
     """A state is found by its name, never its position. Files hold only text, so 1 also finds "1"."""
     if (code := _code_of(states, value := plain(value))) is not None:

@@ -15,7 +15,7 @@ from pgm.inference import GAP, Sampler, TableSets, shares_of
 from pgm.io.drawing import Drawing
 
 from .graph_picture import Strengths, drawn_graph
-from .node_states import Assignment, decode_table, encode_roles, flat_index, nodes_at, state_index
+from .node_states import Assignment, asked_nodes, decode_table, encode_roles, flat_index, state_index
 
 NETWORK_SAMPLES, _FIELD_SAMPLES = 20_000, 4000
 
@@ -111,9 +111,7 @@ class Question(NamedTuple):
         raise impossible(self.schema, {j: self.row[j, 0] for j in self._observed})
 
     def _kept(self, variable: object) -> tuple[tuple[int, ...], pd.Index]:
-        keep = nodes_at(self.schema, variable)
-        if not keep or len(set(keep)) < len(keep):
-            raise InputError(f"Give one node, or a list of different nodes, not {variable!r}.")
+        keep = asked_nodes(self.schema, variable)
         size = self.sets.graph.sizes[list(keep)].prod(dtype=float)
         check_fits((4 + len(keep)) * size, "This joint table", "Ask for fewer nodes.")
         return keep, state_index(self.schema, keep)

@@ -8,11 +8,12 @@ import pandas as pd
 from scipy import linalg
 
 from pgm.core.arguments import check_choice, check_count, check_number, position
-from pgm.core.errors import InputError, listing
+from pgm.core.errors import InputError, listing, warn
 from pgm.core.graphs import parents_first
 from pgm.core.tables import Table
 from pgm.core.targets import read_numbers, read_rows
 from pgm.core.types import TableLike, VectorLike
+from pgm.core.wording import Message
 from pgm.inference import GAP, IMPOSSIBLE, FamilyScores, Mixed, Rules, parents_in
 
 from .node_families import FamiliesLike, gaussian_nodes, glimpses
@@ -59,6 +60,7 @@ class StructureProblem(NamedTuple):
         problem = cls(names, rows, weight, rules, _SCORES[score], strength)
         if not problem.has_gaps:
             problem._check_required()
+        problem._warn_of_logits()
         return problem
 
     @property
@@ -77,12 +79,23 @@ class StructureProblem(NamedTuple):
         for node, parents in enumerate(parents_in(self.rules.required)):
             if not self.rows.sizes[node] and scores(node, parents)[0] == IMPOSSIBLE:
                 raise InputError(
-                    "Node {column!r} cannot be fitted on its required parents {parents}: a configuration of them has "
+                    "Node {column!r} cannot be fitted on its required parents {parents}: each configuration has "
                     "too few rows for its regression, or leaves no noise. Merge rare states, or require fewer edges.",
                     cause="too few rows",
                     column=self.names[node],
                     parents=listing(self.names[parent] for parent in parents),
                 )
+
+    def _warn_of_logits(self) -> None:
+        gaussian, required = np.equal(self.rows.sizes, 0), self.rules.required
+        is_open = self.rules.free.any(0) & (required.sum(0) < self.rules.max_parents)
+        for parent, node in np.argwhere(required & gaussian[:, None] & ~gaussian & is_open)[:1]:
+            template = (
+                "The required edge from {parent!r} to the discrete node {column!r} takes no part in the score, so "
+                "another parent that it gets may only stand in for {parent!r}. Settle its other edges with {@required} "
+                "and {@forbidden}."
+            )
+            warn(Message(template, "unscored edge", parent=self.names[parent], column=self.names[node]))
 
 
 def _encoded(table: Table, weight: np.ndarray, families: FamiliesLike, states: StatesLike) -> Mixed:

@@ -286,8 +286,7 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
         if encoding.has_trials:
             matrix[:, -1] = 1 if one_trial else trials_for_prediction(encoding.formula, table)
         X = prediction.regrouped(self._fitted.model.inputs(Data(matrix)).X, groups)
-        if encoding.family == "lognormal":  # whose mean depends on sigma
-            prediction.require_known(X)
+        prediction.require_known(X, self._fitted.model.family.in_mean)
         return X
 
     def _means(self, X: MultilevelRows, draws: Sites) -> np.ndarray:
@@ -296,6 +295,7 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
 
     def _averaged(self, X: MultilevelRows, exact: bool = False) -> np.ndarray:
         model, draws = self._fitted.model, self._fitted.result.flat()
+        prediction.warn_if_unsteady(model, X, draws)
 
         def in_full(rows: MultilevelRows) -> np.ndarray:
             means = prediction.by_block(

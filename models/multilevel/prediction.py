@@ -3,16 +3,20 @@
 Draws have one leading axis, and answers have the shape (draws, rows), with the classes last where there are several.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from typing import cast
 
 import jax
 import numpy as np
+from scipy.special import softmax
 
-from pgm.core.errors import InputError
+from pgm.core.errors import InputError, warn
 from pgm.core.records import Sites
-from pgm.inference import Multilevel, MultilevelRows, block_rows, stream
+from pgm.core.wording import Message
+from pgm.inference import Multilevel, MultilevelRows, block_rows, stream, take
 
 GROUPS = ("fitted", "new", "zero")
+_MOST_ERROR = 0.1  # of a mean, by Monte Carlo
 OfRows = Callable[[MultilevelRows, int], np.ndarray]  # from a block and the number of its first row
 
 
@@ -55,6 +59,22 @@ def mean_response(model: Multilevel, X: MultilevelRows, draws: Sites) -> np.ndar
     return np.concatenate(parts, 1)[:, np.argsort(np.argsort(~has_new, kind="stable"))]
 
 
+def warn_if_unsteady(model: Multilevel, X: MultilevelRows, draws: Sites) -> None:
+    """A new group's mean has the factor exp(variance / 2), which may have no mean under the posterior of few groups."""
+    size = sum((term.index >= term.n_levels) * (term.values**2).sum(1) for term in X.groups)
+    if not model.family.multiplies or not np.any(size):
+        return
+    variance = known_predictor(model, take(X, np.argmax(size)[None]), draws)[1]
+    shares = softmax(np.ravel(cast(np.ndarray, variance)) / 2)
+    if (error := np.sqrt(max(shares @ shares - 1 / len(shares), 0))) > _MOST_ERROR:
+        template = (
+            "The mean for a new group rests on a few draws of a large spread between groups, so it has a Monte Carlo "
+            "error of {error:.0%} or more, and may be infinite. Use predict_interval, {@groups='zero'}, or a firmer "
+            "prior on that spread."
+        )
+        warn(Message(template, "unsteady mean", error=error))
+
+
 def drawn_response(
     model: Multilevel, X: MultilevelRows, draws: Sites, rng: np.random.Generator, kind: str
 ) -> np.ndarray:
@@ -91,12 +111,13 @@ def with_new_effects(X: MultilevelRows, draws: Sites, rng: np.random.Generator) 
     return X.replace(groups=tuple(terms)), draws
 
 
-def require_known(X: MultilevelRows) -> None:
-    """For answers that need the values which the fit was given by row."""
-    for name in [name for name, values in X.known.items() if np.isnan(values).any()]:
+def require_known(X: MultilevelRows, only: Container[str] | None = None) -> None:
+    """For answers that need the values which the fit was given by row: all, or ``only`` those that a mean needs."""
+    for name in [name for name, values in X.known.items() if (only is None or name in only) and np.isnan(values).any()]:
         raise InputError(
             "{name!r} was fixed for each training row, and is unknown for these rows. Fit with the name of a column in "
-            "its place, as in fixed={{{name!r}: 'se'}}, and pass that column; or ask for {@kind='mean'}.",
+            "its place, as in fixed={{{name!r}: 'se'}}, and pass that column{other}.",
+            other=Message("; or ask for {@kind='mean'}") if only is None else "",
             cause="unknown value",
             name=name,
         )

@@ -18,7 +18,7 @@ from pgm.core.priors import Priors, base_support, fitted_prior, site_value, unwr
 from pgm.core.records import Sites
 from pgm.inference import Data, GroupTerm, MultilevelRows, Response, linked
 
-from ..discriminative.effects import outputs_meant
+from ..discriminative.effects import outputs_meant, state_effect
 from ..discriminative.features import column_moments
 from ..discriminative.regression import PRIOR_SCALE
 from ..shared.fitted import Stated
@@ -120,8 +120,7 @@ def _believed(
     prior: dist.Distribution,
 ) -> Priors:
     """The beliefs, as normal priors by term."""
-    kind = {"identity": Slope, "log": RateRatio, "logit": OddsRatio}.get(family.link)
-    kind = RateRatio if encoding.family == "lognormal" else kind
+    kind = RateRatio if family.multiplies else {"identity": Slope, "logit": OddsRatio}.get(family.link)
     claims, default = stated.claims(), prior.base_dist if isinstance(prior, Sheared) else prior
     loc, scale, names = np.array(default.loc, ndmin=2), np.array(default.scale, ndmin=2), {}
     for belief in cast(tuple[Effect, ...], stated.beliefs):
@@ -143,9 +142,8 @@ def _believed(
         if encoding.family == "ordinal" and belief.given is not None:
             template = "{belief}: an ordinal model has one odds ratio for all levels, so leave given out."
             raise InputError(template, cause="invalid belief", argument="beliefs", belief=belief)
-        for row in [0] if encoding.family == "ordinal" else outputs_meant(belief, encoding.classes):
-            claims.add(belief, "coef", (row, j))
-            loc[row, j], scale[row, j] = belief.normal()
+        rows = [0] if encoding.family == "ordinal" else outputs_meant(belief, encoding.classes)
+        state_effect(belief, j, rows, "coef", claims, loc, scale)
     shape = default.batch_shape[:-1]
     return {name: dist.Normal(loc[:, j].reshape(shape), scale[:, j].reshape(shape)) for j, name in names.items()}
 

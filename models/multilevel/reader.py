@@ -34,7 +34,10 @@ _GAP_ADVICE = Message(
 
 
 class ByPosition(NamedTuple):
-    """A known value for each training row, and sums by which those rows are recognised, in their order."""
+    """A known value for each training row, and sums by which those rows are recognised, in their order.
+
+    The last sum is of the response, and is NaN for a table that does not hold it.
+    """
 
     values: np.ndarray
     checksum: np.ndarray
@@ -44,9 +47,10 @@ class ByPosition(NamedTuple):
         return cls(values, (2 + np.sin(np.arange(len(X)) ** 2.0)) @ np.abs(X))
 
     def at(self, X: np.ndarray) -> np.ndarray | float:
-        if len(X) == len(self.values) and np.allclose(self.of(self.values, X).checksum, self.checksum, 1e-12, 0):
-            return self.values
-        return np.nan
+        if len(X) != len(self.values):
+            return np.nan
+        differs = abs(self.of(self.values, X).checksum - self.checksum) > 1e-12 * self.checksum
+        return np.nan if differs.any() else self.values
 
 
 class FormulaEncoding(Encoding):
@@ -80,12 +84,19 @@ class FormulaEncoding(Encoding):
             self.schema.match(table, "Regression")
         X = self.layout.packed({name: own.apply(table, _GAP_ADVICE, groups) for name, own in self.designs.items()})
         first = X.shape[1] - len(self.layout.known)
-        for j, source in enumerate(self.known.values(), first):
+        for j, (name, source) in enumerate(self.known.items(), first):
             if not isinstance(source, str):
-                X[:, j] = source.at(X[:, :first])
+                X[:, j] = source.at(self.marks(X, table))
             elif responses.has_columns(table, (source,)):
-                X[:, j] = read_numbers(source, _column(table, source), table, "positive")
+                X[:, j] = read_numbers(source, _column(table, source), table, _domain(name))
         return X
+
+    def marks(self, X: np.ndarray, table: Table) -> np.ndarray:
+        """What tells the rows of a ``matrix`` apart: its predictors, and the response, as there may be no others."""
+        left = tuple(map(str, self.formula.response_columns[:1]))
+        has_response = left and responses.has_columns(table, left)
+        response = pd.to_numeric(_column(table, left[0]), errors="coerce") if has_response else np.full(len(X), np.nan)
+        return np.column_stack([X[:, : X.shape[1] - len(self.layout.known)], np.asarray(response, float)])
 
 
 def formula_encoding(encoding: Encoding) -> FormulaEncoding:
@@ -139,7 +150,10 @@ class FormulaReader(FittedReader):
         first, known = X.shape[1] - len(encoding.layout.known), dict(encoding.known)
         for j, name in enumerate(known, first):
             if rows.beside and name in rows.beside:
-                known[name], X[:, j] = ByPosition.of(rows.beside[name], X[:, :first]), rows.beside[name]
+                known[name], X[:, j] = (
+                    ByPosition.of(rows.beside[name], encoding.marks(X, rows.table)),
+                    rows.beside[name],
+                )
         encoding = encoding.replace(known=known)
         data = _data(encoding, X, response, rows)
         return Survey(Digest(encoding, _scales(encoding, data), Fingerprint.of(encoding, data)), InMemory(data))
@@ -191,7 +205,8 @@ def read_rows(
     """With a ``y`` of two columns, and the known values by row, cut to the rows that have weight."""
     table, beside = Table(data), {}
     if np.shape(cast(ArrayLike, y))[1:] == (2,):
-        y, beside["failures"] = np.asarray(y).T
+        y, failures = (y.iloc[:, 0], y.iloc[:, 1]) if isinstance(y, pd.DataFrame) else np.asarray(y).T
+        beside["failures"] = np.asarray(failures)
         vector("y", beside["failures"], table)
     beside |= vectors_of(known, table, None)
     rows = Rows.of(data, y, sample_weight)
@@ -202,10 +217,14 @@ def read_rows(
 def vectors_of(known: Mapping[str, object], table: Table, read: Mapping[str, object] | None) -> dict[str, np.ndarray]:
     """The known values that come by position, and are not yet ``read``."""
     return {
-        name: read_numbers(f"fixed[{name!r}]", vector(f"fixed[{name!r}]", values, table), table, "positive")
+        name: read_numbers(f"fixed[{name!r}]", vector(f"fixed[{name!r}]", values, table), table, _domain(name))
         for name, values in known.items()
         if not isinstance(values, str) and name not in (read or {})
     }
+
+
+def _domain(parameter: str) -> str:
+    return "share" if any(own.auxiliary.get(parameter) == "logit" for own in RESPONSES.values()) else "positive"
 
 
 def _named(known: Mapping[str, object]) -> list[str]:

@@ -15,11 +15,6 @@ from .scales import Scales
 from .terms import correlation_names, sd_names
 
 _VANISHED = 1e-6  # of the response's spread
-_LIMITS = {
-    "shape": "the counts are no more dispersed than a Poisson's",
-    "df": "the tails are no heavier than a Gaussian's",
-    "zero_prob": "there are no more zeros than the counts' own distribution gives",
-}
 
 
 def starting_values(model: Multilevel, encoding: FormulaEncoding, data: Data, scales: Mapping[str, Scales]) -> Sites:
@@ -52,7 +47,7 @@ def explained(result: Result, model: Multilevel, encoding: FormulaEncoding, data
         for entries in (diagnostics.pop("runaway"), diagnostics.pop("flat"))
     )
     notes, problems = list[str](), list[str]()
-    limits = {name: text for name, text in _LIMITS.items() if name in runaway and encoding.family != "gamma"}
+    limits = {name: text for name, text in model.family.limits.items() if name in runaway}
     for name, meaning in limits.items():
         template = "The estimate of {name!r} is at the end of its range: {meaning}. A simpler family fits as well."
         notes.append(Message(template, "at a limit", name=name, meaning=meaning))

@@ -24,6 +24,7 @@ from ..effects import (
     frame_of,
 )
 from .estimator import Predictive
+from .prediction import warn_if_unsteady
 from .terms import correlation_names, sd_names
 
 _SCALES = {"real": "identity", "class": "logit", "proportion": "logit"}  # any other mean is positive
@@ -139,6 +140,7 @@ class MultilevelTables(ResultTables, Predictive):
                 held = self._predictors(Table(members), groups)
                 terms = (term.replace(index=own.index) for term, own in zip(X.groups, held.groups, strict=True))
                 X = X.replace(groups=tuple(terms), known=held.known)
+            warn_if_unsteady(self._fitted.model, X, self._fitted.result.flat())
             return lambda draws: self._means(X, draws)
 
         compared = {column for design in encoding.designs.values() for column in design.compared}
@@ -150,13 +152,14 @@ class MultilevelTables(ResultTables, Predictive):
         counted = encoding.formula.response_columns if encoding.has_trials else ()
         others = tuple(name for name in (*encoding.schema.names, *counted) if name not in predictors)
         label, scale = encoding.formula.response_name or "y", _SCALES.get(str(self._domain), "log")
+        has_modes = groups == "fitted" and not self._fitted.is_posterior
+        held = {tuple(own.columns): len(own.levels) for own in encoding.formula.groups if has_modes}
+        found = MeanResponse(at, predictors, others, f"expected {'successes' if counted else label}", scale, None, held)
         if encoding.classes is None:
-            return MeanResponse(at, predictors, others, f"expected {'successes' if counted else label}", scale)
+            return found
         if encoding.family == "bernoulli":
-            return MeanResponse(at, predictors, others, f"probability that {label} is {encoding.classes[1]}", scale)
-        return MeanResponse(
-            at, predictors, others, f"probability of {label}", scale, list(map(plain, encoding.classes))
-        )
+            return found._replace(label=f"probability that {label} is {encoding.classes[1]}")
+        return found._replace(label=f"probability of {label}", classes=list(map(plain, encoding.classes)))
 
     def _named_rows(self, data: TableLike, sample_weight: VectorLike | None) -> tuple[pd.DataFrame, np.ndarray]:
         rows = self._rows(data, None, sample_weight)

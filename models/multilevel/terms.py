@@ -1,7 +1,6 @@
 """The names by which users speak of single parameters: ``Days``, ``sigma:x``, ``sd(1|Subject)``."""
 
 import itertools
-import re
 from collections.abc import Hashable, Mapping
 from typing import TypeVar
 
@@ -37,8 +36,9 @@ def named_terms(encoding: FormulaEncoding, terms: tuple[GroupTerm, ...]) -> dict
     found: dict[Hashable, Term] = {}
     stems: dict[str, Term] = {}
     for linear in encoding.layout.linear:
-        for j, name in enumerate(map(linear.named, encoding.designs[linear.parameter].names)):
-            found[name], stem = Term(linear.coef_site, (j,)), re.sub(r"\[[^]]*\]", "", name)
+        design = encoding.designs[linear.parameter]
+        for j, (name, bare) in enumerate(zip(design.names, design.stems, strict=True)):
+            found[linear.named(name)], stem = Term(linear.coef_site, (j,)), linear.named(bare)
             stems[stem] = Term(linear.coef_site, (*stems.get(stem, ((), ()))[1], j))
     for term, group in zip(terms, encoding.formula.groups, strict=True):
         found |= {name: Term(term.sd_site, (j,)) for j, name in enumerate(sd_names(group))}

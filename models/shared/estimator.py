@@ -174,3 +174,7 @@ def _with_field(name: str, whole: object, field: str, value: object) -> Record:
 def converters(kind: type) -> Converters:
     """A user's subclass has those of the estimator that it extends."""
     return next(CONVERTERS[name] for name in map(class_name, kind.__mro__) if name in CONVERTERS)
+
+
+def needs_target(model: Estimator) -> bool:
+    return bool(model.__sklearn_tags__().target_tags.required)

@@ -81,8 +81,6 @@ def export(
     predictors: Sites = {}
     subject, by_variable = None, {}
     if data is not None:
-        if data.y is None and fit.encoding.classes is not None:
-            raise InputError(Message("to_arviz needs {@y} as well as {@X}."))
         _check_weights(fit, data)
         # LOO needs the likelihood and the posterior at the same draws.
         total = int(data.weight.sum())

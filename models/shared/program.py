@@ -1,7 +1,7 @@
 """The estimator behind every NumPyro program: one ``fit``, and what follows from its draws."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
@@ -11,7 +11,7 @@ from pgm.core.arguments import Seed, check_count, generator, position
 from pgm.core.beliefs import Belief, check_beliefs
 from pgm.core.errors import ConvergenceWarning, InputError, warn
 from pgm.core.precision import detached, in_float64
-from pgm.core.priors import Priors, site_mapping, site_value
+from pgm.core.priors import Priors, by_position, is_labelled, site_mapping, site_value
 from pgm.core.records import Sites
 from pgm.core.settings import MAP, MLE, Method, PointMethod, settings_for
 from pgm.core.sources import InMemory, Rows, Source, source_of
@@ -22,7 +22,7 @@ from pgm.core.wording import Message, sentences
 from pgm.inference import Data
 
 from .definition import Definition, Problem
-from .estimator import Estimator
+from .estimator import Estimator, needs_target
 from .export import export, lacks_rows
 from .fitted import Fit, Stated
 from .readers import Reader, Survey
@@ -160,8 +160,8 @@ class ProgramEstimator(Estimator, Generic[D]):
         sample_weight : whole numbers of shape (rows,), optional
             Those of the fit. Each row then appears as often as it counts, so leave-one-out leaves out one observation.
         num_draws : int, optional
-            Thin each chain to this many draws. Without it, only a group too large for memory is thinned, with a
-            warning.
+            Thin each chain evenly, to at most this many draws. Without it, only a group too large for memory is
+            thinned, with a warning.
         random_state : int or Generator, optional
             By default the estimator's own.
 
@@ -171,7 +171,7 @@ class ProgramEstimator(Estimator, Generic[D]):
         """
         rows = None if lacks_rows(X, y=y, sample_weight=sample_weight) else self._rows(X, y, sample_weight)
         data, table = (None, None) if rows is None else (self._observed(rows), rows.table)
-        return export(self._fitted, data, num_draws, self._rng(random_state), table=table)
+        return self._exported(data, table, num_draws, random_state)
 
     @in_float64
     def sample_prior(
@@ -239,10 +239,13 @@ class ProgramEstimator(Estimator, Generic[D]):
         result = problem.model.fit(problem, generator(self.random_state))
         if problems := result.diagnostics["problems"]:
             warn(sentences([f"{type(self).__name__} did not converge.", *problems]), ConvergenceWarning)
-        beliefs = () if isinstance(problem.settings, MLE) else self._stated(problem.settings).beliefs
+        stated = self._stated(problem.settings)
+        beliefs = () if isinstance(problem.settings, MLE) else stated.beliefs
         statistics = problem.statistics if result.statistics is None else result.statistics
         model, result = cast(D, result.model or problem.model), result.replace(statistics=None, model=None)
-        self._state = Fit(problem.encoding, model, statistics, result, problem.digest.fingerprint, beliefs)
+        fit = Fit(problem.encoding, model, statistics, result, problem.digest.fingerprint, beliefs)
+        _check_labels(fit, stated.fixed)
+        self._state = fit
 
     def _stated(self, settings: Method) -> Stated:
         beliefs = check_beliefs(self.beliefs, self._accepted_beliefs, type(self).__name__)
@@ -255,6 +258,11 @@ class ProgramEstimator(Estimator, Generic[D]):
 
     def _encoded(self, table: Table) -> Matrix:
         return self._encode(Rows(table, None, np.empty(0))).X
+
+    def _exported(self, data: Data | None, table: Table | None, num_draws: int | None, random_state: Seed) -> Any:
+        if data is not None and data.y is None and (needs_target(self) or self._fitted.encoding.classes is not None):
+            raise InputError("to_arviz needs {@y} as well as {@X}.", cause="no target", argument="y")
+        return export(self._fitted, data, num_draws, self._rng(random_state), table=table)
 
     def _bound(self, rows: Rows) -> Callable[[], None]:
         if self.__sklearn_is_fitted__():
@@ -285,3 +293,13 @@ class ProgramEstimator(Estimator, Generic[D]):
         fit, by_mle = self._fitted, self.diagnostics_["method"] == "mle"
         lines = [fit.model.prior_line(site, by_mle) for site in fit.result.draws]
         return lines + [f"belief: {belief}" for belief in fit.beliefs]
+
+
+def _check_labels(fit: Fit[D], fixed: Mapping[str, object]) -> None:
+    """Probabilities may have sorted labels, which are out of order if the levels are not sorted."""
+    for site, value in fixed.items():
+        if isinstance(value, pd.Series) and is_labelled(value):
+            dims, coords, _ = fit.model.axes(fit)
+            own, given = [*map(str, coords.get((dims.get(site) or [""])[-1], ()))], [*map(str, value.index)]
+            if given != own and set(given) == set(own):
+                raise by_position(f"fixed[{site!r}]")

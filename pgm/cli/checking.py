@@ -49,7 +49,8 @@ def ranking(models: Sequence[Saved], data: Path, reading: Reading, by: str | Non
     rows = read_for(models, data, reading, labelled=True)
     X = rows.X
     if by is not None and (by := str(name_among(by, X))) not in X:
-        X = X.assign(**{by: rows.copied([by]).iloc[:, 0]})
+        groups = rows.copied([by]).iloc[:, 0]
+        X = X.assign(**{by: groups.mask(groups.isin(rows.options.gap_marks))})
     table = pgm.compare(fitted, X, rows.y, by=by, sample_weight=rows.weight, **rows.keywords)
     unit = "rows" if by is None else "groups"
     tell(f"Scored {table.attrs['quantity']} on {table.attrs['rows']:,} {unit}. A higher elpd_loo is better.")

@@ -12,11 +12,11 @@ from sklearn.base import is_classifier
 from pgm.core.errors import InputError, about, listing, warn
 from pgm.core.wording import sentences
 from pgm.io.tables import Expected, Options, Sheet, as_text, expected_by, read_sheet, typed_frame
-from pgm.models import Estimator, GraphicalModel, Regression
+from pgm.models import Estimator, GraphicalModel, Regression, needs_target
 
 from .flags import Reading
 from .formulas import beside_the_terms, formula_frame
-from .saved import Roles, Saved, needs_target
+from .saved import Roles, Saved
 
 
 @dataclasses.dataclass
@@ -83,7 +83,7 @@ def read_for(
     first, roles = models[0], _shared_roles(models, labelled)
     expected: dict[Hashable, Sequence[Hashable] | None] = {}
     for saved in models:
-        expected |= {name: levels or expected.get(name) for name, levels in expected_by(saved.model).items()}
+        expected |= {name: own for name, own in expected_by(saved.model).items() if own or name not in expected}
     options = Options(**reading)
     with about(path):
         sheet = read_sheet(path, options)

@@ -56,8 +56,8 @@ def samples(saved: Saved, n: int | None, asked: Conditions, reading: Reading, se
     labels: Iterable[Hashable]
     keywords: dict[str, object]
     if isinstance(model, pgm.HiddenMarkovModel):
-        asked.allow(model, "given")
-        labels, name, keywords = range(model.n_states), "state", {}
+        asked.allow(model, "given", "evidence")
+        labels, name, keywords = range(model.n_states), "state", {"evidence": evidence}
     elif isinstance(model, pgm.DeepGenerativeClassifier):
         asked.allow(model, "given")
         labels, name, keywords = model.classes_, saved.roles.target or "label", {}

@@ -13,7 +13,7 @@ from pgm.io.archive import add_notes, read_notes
 from pgm.io.networks import read_network
 from pgm.io.paths import replacing
 from pgm.io.tables import Options
-from pgm.models import Estimator, GraphicalModel
+from pgm.models import Estimator, GraphicalModel, needs_target
 
 from .values import parse_settings
 
@@ -62,10 +62,6 @@ class Saved:
     def with_roles(self, roles: Roles) -> Self:
         roles.check(self.model)
         return dataclasses.replace(self, roles=self.roles._replace(**roles.named()))
-
-
-def needs_target(model: Estimator) -> bool:
-    return model.__sklearn_tags__().target_tags.required
 
 
 def save_model(model: Estimator, roles: Roles, options: Options, marks: Iterable[str], path: Path) -> None:

@@ -14,13 +14,13 @@ _WORDS = {"true": True, "false": False, "none": None}
 
 
 def parse_value(text: str) -> object:
-    """A Python or TOML literal; else a list, if it has commas; else the text. Nothing is run."""
+    """A Python or TOML literal; else a list, if it has commas and is no formula; else the text. Nothing is run."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return ast.literal_eval(text)
     if not text.startswith(("[", "{", "(")):
-        return [parse_value(item.strip()) for item in text.split(",")] if "," in text else text
+        return [parse_value(item.strip()) for item in text.split(",")] if "," in text and "~" not in text else text
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):

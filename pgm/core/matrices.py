@@ -47,6 +47,19 @@ def solve_triangular(roots: Array, right: Array, *, lower: bool) -> Array:
     return by_stack(functools.partial(jax.scipy.linalg.solve_triangular, lower=lower), jnp.asarray(roots), right)
 
 
+def triangularised(matrices: Array, right: Array) -> tuple[Array, Array]:
+    """For a least-squares problem: R and Q' times the vectors ``right``, where QR is the matrix and R's diagonal > 0.
+
+    Under JAX they come from the normal equations, which lose twice as many digits.
+    """
+    if namespace(matrices, right) is not np:
+        root = cholesky(matrices.mT @ matrices)
+        return root.mT, solve_triangular(root, matrices.mT @ right[..., None], lower=True)[..., 0]
+    both = np.linalg.qr(np.concatenate([matrices, right[..., None]], -1), "r")[..., : matrices.shape[-1], :]
+    both *= np.sign(both.diagonal(0, -2, -1))[..., None]
+    return both[..., :-1], both[..., -1]
+
+
 def over_leading(function: Callable[[S], T], stacked: S) -> T:
     """``vmap`` within a kernel, or a loop if the function factorises matrices, which ``vmap`` would stack."""
     traced: Any = jax.jit(function)

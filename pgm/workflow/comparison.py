@@ -23,6 +23,7 @@ from pgm.models import (
     HiddenMarkovModel,
     PoissonRegression,
     ProgramEstimator,
+    needs_target,
     weights_doubt,
 )
 
@@ -128,12 +129,12 @@ def compare(
     ['petal length (cm)', 'sepal length (cm)']
     """
     _check_arguments(models, lengths, exposure)
-    any_needs_y = any(map(_needs_y, models.values()))
+    anyneeds_target = any(map(needs_target, models.values()))
     entries, quantities = {}, {}
     for name, model in models.items():
         with about(f"Model {name!r}"):
             # Let a model of p(x) beside one of p(y | x) be refused for that, and not for being handed y.
-            takes_none = any_needs_y and isinstance(model, GraphicalModel | HiddenMarkovModel)
+            takes_none = anyneeds_target and isinstance(model, GraphicalModel | HiddenMarkovModel)
             entries[name] = _read(model, X, None if takes_none else y, sample_weight, lengths, exposure)
             quantities[name] = quantity_of(model, entries[name].data)
     check_comparable(quantities)
@@ -185,10 +186,6 @@ def _check_arguments(models: object, lengths: VectorLike | None, exposure: objec
             raise InputError(template, cause="idle argument", argument=argument, kind=kind.__name__)
 
 
-def _needs_y(model: ProgramEstimator) -> bool:
-    return bool(model.__sklearn_tags__().target_tags.required)
-
-
 def _read(
     model: ProgramEstimator,
     X: TableLike,
@@ -201,7 +198,7 @@ def _read(
     if isinstance(model, HiddenMarkovModel):
         data = model._sequences(X, y, lengths, None, sample_weight)[1]
         return _Entry.of(model, data, None)
-    if _needs_y(model):
+    if needs_target(model):
         y = require_target(y, f"Comparing a {type(model).__name__}")
     if isinstance(model, PoissonRegression) and fit.statistics.exposed:
         rows = model._rows(X, y, sample_weight, exposure)

@@ -154,7 +154,7 @@ def residual_section(subject: Subject) -> Section | None:
         if dispersion > max(1.5, 1 + 4 * np.sqrt(2 / spare)):
             section.cautions.append(
                 f"The counts vary {dispersion:.1f} times as much as Poisson counts would, so every interval is too "
-                "narrow. Add the missing terms or the exposure, or write a negative binomial CustomRegressor."
+                "narrow. Add the missing terms or the exposure, or use a Regression with a negative binomial family."
             )
     section.blocks += [Grid.of_figures(figures), panels([None], draw, "Residuals", 1, 2.6)]
     return section

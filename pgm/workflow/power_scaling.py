@@ -12,7 +12,7 @@ from pgm.core.targets import require_target
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
 from pgm.inference import log_total, power_sensitivity
-from pgm.models import Axes, Fit, ProgramEstimator, labelled_cells
+from pgm.models import Axes, Fit, ProgramEstimator, labelled_cells, needs_target
 
 from .leave_one_out import LEAST_DRAWS, independent_blocks
 from .page import Grid, Section, counted
@@ -20,6 +20,7 @@ from .subject import Subject
 
 CONFLICT, WEAK = "prior-data conflict", "weak likelihood"
 _THRESHOLD = 0.05
+_SHARES = ("class_prob", "weights", "initial", "transition")  # sites whose last axis is no column
 _MOST_REPORTED, _MOST_LISTED = 1000, 20  # parameters
 
 
@@ -70,7 +71,7 @@ def sensitivity(
         template = "pgm.sensitivity takes a posterior of pgm's, and a {kind} has none."
         raise InputError(template, cause="invalid argument", argument="model", kind=type(model).__name__)
     fit = model._posterior("pgm.sensitivity")
-    if model.__sklearn_tags__().target_tags.required:
+    if needs_target(model):
         require_target(y, "pgm.sensitivity")
     subject = Subject(model, X, y, None, lengths, exposure, sample_weight)
     if reason := _obstacle(subject):
@@ -171,9 +172,11 @@ def _coordinates(axes: Axes, site: str, shape: tuple[int, ...], cell: int) -> It
 def _is_about(belief: Belief, site: str, place: list[Hashable]) -> bool:
     """``place`` holds a parameter's labels along its axes. Those of a class or of parents come first."""
     if isinstance(belief, Prevalence):
-        return site in ("class_prob", "weights")
+        return site in _SHARES[:2]
     if isinstance(belief, Duration):
         return site == "transition" and belief.state in (None, place[0])
+    if site in _SHARES:
+        return False
     column, given, level = (getattr(belief, name, None) for name in ("column", "given", "level"))
     is_of_node = site.partition("_")[2] == str(column)
     if not (is_of_node or (place and place[-1] in (column, f"{column}[{level}]"))):

@@ -25,21 +25,6 @@ if TYPE_CHECKING:
 _MOST_TERMS, _MOST_PANELS, _MOST_LEVELS = 40, 6, 200
 _AVERAGED_ROWS = 100
 _REPLICATES = 400
-_LIKELIHOODS = {
-    "gaussian": "{y} ~ Normal(eta, sigma)",
-    "student_t": "{y} ~ StudentT(df, eta, sigma)",
-    "lognormal": "log({y}) ~ Normal(eta, sigma)",
-    "gamma": "{y} ~ Gamma(mean = exp(eta), shape)",
-    "beta": "{y} ~ Beta(mean = p, precision), where {link}(p) = eta",
-    "bernoulli": "{y} is {last!r} with probability p, where {link}(p) = eta",
-    "binomial": "successes ~ Binomial(trials, p), where {link}(p) = eta",
-    "poisson": "{y} ~ Poisson(exp(eta))",
-    "negative_binomial": "{y} ~ NegativeBinomial(mean = exp(eta), shape)",
-    "zero_inflated_poisson": "{y} is 0 with probability zero_prob, else ~ Poisson(exp(eta))",
-    "zero_inflated_negative_binomial": "{y} is 0 with probability zero_prob, else ~ NegativeBinomial(exp(eta), shape)",
-    "ordinal": "{link}(P({y} <= k)) = cutpoints[k] - eta",
-    "categorical": "log(P({y} is k) / P({y} is {first!r})) = eta, with coefficients and effects for each k",
-}
 _OF_COUNTS = {
     "share of zeros": lambda y: (y == 0).mean(-1),
     "dispersion: variance / mean": lambda y: y.var(-1) / np.maximum(y.mean(-1), 1e-300),
@@ -69,7 +54,7 @@ def equation_section(subject: Subject, model: Regression) -> Section:
     encoding, family = model._encoding, subject.fit.model.family
     first, *_, last = ["", ""] if encoding.classes is None else model.classes_.tolist()
     response = encoding.formula.response_name or "y"
-    lines = [_LIKELIHOODS[encoding.family].format(y=response, link=family.link, first=first, last=last)]
+    lines = [family.notation.format(y=response, name=encoding.family, link=family.link, first=first, last=last)]
     for linear, design in zip(encoding.layout.linear, encoding.designs.values(), strict=True):
         terms = ["offset"] * design.has_offset + [linear.named("intercept")] * (linear.intercept_site in model.params_)
         terms += [f"b[{linear.named(name)}] * {name}" for name in design.names[:_MOST_TERMS]]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from pgm.inference import count_parameters
 from pgm.models import HiddenMarkovModel, LatentTables, criterion
 
 from .leave_one_out import leave_one_out, obstacle
+from .quantities import Quantity, check_comparable, quantity_of
 from .subject import not_for
 
 _FIGURES = ("log_likelihood", "n_parameters", "aic", "bic", "icl", "entropy", "smallest_share")
@@ -81,6 +82,10 @@ def select(
             "of steps, and their criteria favour more lags. Compare score_samples on the steps that all of them have."
         )
         warn(Message(template, "not comparable"))
+    try:
+        check_comparable({i: cast(Quantity, row["quantity"]) for i, row in enumerate(rows) if "quantity" in row})
+    except InputError as error:
+        warn(Message("The criteria of rows {refusal}", "not comparable", refusal=error.message))
     return pd.DataFrame(rows, columns=[*values, *_FIGURES, *further, "converged", "reason", "model"])
 
 
@@ -115,6 +120,7 @@ def _figures(model: LatentTables, X: TableLike, beside: dict[str, Any]) -> dict[
     doubt = data.weight @ special.entr(probs).sum(1)
     found = {
         "rows": n_rows,
+        "quantity": quantity_of(model, data),
         "n_parameters": size,
         "entropy": 1 - doubt / n_rows / np.log(fit.model.size) if fit.model.size > 1 else np.nan,
         "smallest_share": (data.weight @ probs).min() / n_rows,

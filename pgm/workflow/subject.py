@@ -25,6 +25,7 @@ from pgm.models import (
     ProgramEstimator,
     RandomFeatures,
     Supervised,
+    needs_target,
     repeated_rows,
     weights_doubt,
 )
@@ -79,7 +80,7 @@ class Subject:
         self.fit = cast(Any, model._fitted)  # a program's Fit; otherwise a record with an encoding and a fingerprint
         if lengths is not None and not isinstance(model, HiddenMarkovModel):
             raise not_for(model, "lengths", HiddenMarkovModel)
-        if y is None and model.__sklearn_tags__().target_tags.required:
+        if y is None and needs_target(model):
             template = "The report of a {kind} needs {@y} as well as {@X}."
             raise InputError(template, cause="no target", argument="y", kind=type(model).__name__)
         self.omissions: list[str] = []

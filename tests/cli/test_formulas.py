@@ -73,3 +73,10 @@ def test_binomial_posteriors_are_predicted_reported_and_compared_by_group():
     expected = pgm.compare({name: pgm.load(name) for name in ("a.npz", "b.npz")}, DATA, by="g")
     assert_allclose(ranked.table.elpd_loo, expected.elpd_loo)
     assert "12 groups" in ranked.err
+    DATA.assign(ward=np.where(DATA.x > 1, "", DATA.g)).to_csv("wards.csv", index=False)
+    assert "must name a group in every row" in refusal("compare b.npz a.npz wards.csv --by ward")
+
+
+def test_a_formula_in_a_setting_keeps_its_commas():
+    run("fit regression study.csv --formula 'y ~ x' --set 'auxiliary.sigma=~ poly(x, 2)' -o m.npz")
+    assert pgm.load("m.npz").auxiliary == {"sigma": "~ poly(x, 2)"}

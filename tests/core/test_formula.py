@@ -159,11 +159,10 @@ def test_dates_are_days_and_levels_are_found_however_a_file_spelled_them():
     assert_array_equal([group.level for group in rows.groups], [[1, 0], [2, 0]])
 
 
-def test_gaps_are_refused_found_or_marked():
+def test_gaps_are_refused_or_marked():
     data = pd.DataFrame({"y": [1, 2, np.nan], "x": [1, np.nan, np.e**2], "unused": np.nan})
     with pytest.raises(pgm.InputError, match="'x' has a missing value .* row 1"):
         learned("y ~ log(x)", data)
-    assert_array_equal(parse("y ~ log(x)").complete(Table(data)), [True, False, False])
     assert learned("y ~ log(x)", data, missing="indicator").names == ("log(x)", "x[missing]")
     assert_allclose(features("y ~ log(x)", data, missing="indicator"), [[0, 0], [1, 1], [2, 0]])
     for right in ("offset(x)", "(1 | x)"):

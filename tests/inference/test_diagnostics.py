@@ -36,3 +36,10 @@ def test_each_kind_of_failure_is_named(draws, diverging, message):
     result = Result.of("test", {"a": draws}).replace(sample_stats={"diverging": np.full((4, 1000), diverging)})
     problems = " ".join(judge_chains(result, Model()).diagnostics["problems"])
     assert message in problems if message else not problems
+
+
+def test_a_parameter_without_a_tail_does_not_hide_a_slow_one():
+    rng = np.random.default_rng(0)
+    slow, edge = np.tile(rng.normal(size=25), (4, 2)).repeat(20, 1), np.minimum(30 * rng.random((4, 1000)), 1)
+    (problem,) = judge_chains(Result.of("gibbs", {"slow": slow, "edge": edge}), Model()).diagnostics["problems"]
+    assert "too few effective draws" in problem

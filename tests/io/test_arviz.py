@@ -180,3 +180,10 @@ import arviz, numpyro.distributions, pgm
 print(pgm.GaussianNB().fit([[0], [1], [5], [7], [6]], [0, 0, 1, 1, None]).predict([[6]]))
 """
     assert run_python("-c", script) == "[1]\n"
+
+
+@pytest.mark.parametrize("kind", [pgm.LinearRegression, pgm.PoissonRegression, pgm.LogisticRegression])
+def test_rows_without_their_response_are_refused(kind):
+    X = [[1], [2], [3], [4]]
+    with pytest.raises(pgm.InputError, match="needs y as well"):
+        kind().fit(X, [0, 1, 0, 1]).to_arviz(X)

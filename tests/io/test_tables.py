@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
@@ -389,3 +390,22 @@ def test_a_mark_of_gaps_holds_for_stored_categories_too(read):
     stored = pd.DataFrame({"site": pd.Categorical(["hill", "lost", "coast"], ["lost", "hill", "coast"], ordered=True)})
     expected = pd.DataFrame({"site": pd.Categorical(["hill", None, "coast"], ["hill", "coast"], ordered=True)})
     assert_frame_equal(read(stored.to_parquet(), gaps="lost"), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*identifier")
+@pytest.mark.parametrize("last", [None, 1234567890123456000])
+def test_long_codes_in_parquet_stay_apart(tmp_path, last):
+    codes = [1234567890123456000 + i % 5 for i in range(20)] + [last]
+    pyarrow.parquet.write_table(pyarrow.table({"user": codes, "n": [*range(20), None]}), tmp_path / "a.parquet")
+    found = read_table(tmp_path / "a.parquet")
+    assert found.user.dropna().tolist() == [str(code) for code in codes if code]
+    assert found.n.dtype == float
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Oslo"])
+def test_a_model_of_dates_reads_its_own_table(tmp_path, zone):
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=30, freq="30h", tz=zone), "x": np.sin(range(30))})
+    model = pgm.LinearRegression().fit(X, np.arange(30) + np.cos(range(30)))
+    for write in (X.to_csv, X.to_parquet):
+        write(tmp_path / "table", index=False)
+        np.testing.assert_allclose(model.predict(read_table(tmp_path / "table", like=model)), model.predict(X))

@@ -209,3 +209,24 @@ def test_a_laplace_prior_gives_the_lasso(strength):
     model = linear("map", priors={"coef": dist.Laplace(0, 1 / strength)}, fixed={"sigma": 1}).fit(features, response)
     expected = Lasso(strength / 40, fit_intercept=False, tol=1e-14, max_iter=10**5).fit(features, response).coef_
     np.testing.assert_allclose(model.params_["coef"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("scaled", [lambda x: x - x.mean(), lambda x: x / x.max()])
+def test_rows_that_depend_on_each_other_are_found_in_an_evenly_spaced_column(scaled):
+    class Scaled(pgm.Model):
+        def program(self, X, y=None):
+            numpyro.sample("y", dist.Normal(numpyro.sample("b", dist.Normal(0, 100)) * scaled(X[:, 0])), obs=y)
+
+    with pytest.raises(pgm.InputError, match="depends on the other rows"):
+        pgm.CustomRegressor(Scaled()).fit(np.arange(21.0)[:, None], np.arange(21.0))
+
+
+def test_a_prior_around_a_difference_of_sites_follows_them():
+    class Difference(pgm.Model):
+        def program(self, X, y=None):
+            a, b = (numpyro.sample(name, dist.Normal(0, 1000)) for name in "ab")
+            numpyro.sample("gap", dist.Normal(a - b))
+            numpyro.sample("first", dist.Normal(a), obs=X[:, 0])
+            numpyro.sample("second", dist.Normal(b), obs=X[:, 1])
+
+    assert pgm.CustomEstimator(Difference()).fit([[9, 2], [11, 4]]).params_["gap"] == pytest.approx(7, abs=1e-3)

@@ -345,3 +345,10 @@ def test_a_narrow_table_is_told_to_try_without_stacking():
 def test_scikit_learn_estimator_checks():
     results = check_estimator(small(300, stacked=False, family="gaussian"), on_fail=None, on_skip=None)
     assert {own["check_name"]: own["exception"] for own in results if own["status"] == "failed"} == {}
+
+
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+def test_the_density_of_a_fraction_integrates_to_one():
+    X = np.random.default_rng(0).beta(5, 5, (100, 1))
+    model = small(300, stacked=False).fit(X, X[:, 0] > 0.5)
+    assert np.exp(model.score_samples(np.linspace(0, 1, 200)[:, None])).mean() == pytest.approx(1, abs=0.15)

@@ -172,7 +172,11 @@ def test_an_edge_that_data_leave_open_counts_half_until_a_tier_settles_it():
         ({"x": 1.5}, {"families": {"x": "gaussian"}}, "'x' never varies"),
         ({"w": lambda own: 2 * own.x + 1}, {}, "'w' is a copy .* of 'x'"),
         ({"w": lambda own: own.x - own.z}, {}, "'w' is a copy or a linear combination of 'x', 'z'"),
-        ({"g": np.arange(60) < 2}, {"required": [("g", "y"), ("x", "y")]}, "'y' .* too few rows"),
+        (
+            {"g": np.arange(60) // 2},
+            {"required": [("g", "y"), ("x", "y")], "states": {"g": range(30)}},
+            "'y' .* too few rows",
+        ),
         ({"g": "text"}, {"families": "gaussian"}, "'g' is 'text' in row 0"),
         ({}, {"tiers": [["x"], ["y"]], "required": [("y", "x")]}, "y -> x.* earlier tier"),
         ({}, {"tiers": [["x"], ["x"]]}, "two tiers"),
@@ -208,3 +212,22 @@ def test_the_adjustment_sets_are_the_minimal_ones_that_networkx_finds_to_block(s
         treatment, outcome, exclude=[hidden] * (seed % 2)
     )
     assert sorted(map(sorted, found)) == sorted(sorted(own) for own in blocking if not any(o < own for o in blocking))
+
+
+@pytest.mark.parametrize("n_rare", [1, 2])
+def test_a_rare_level_does_not_erase_a_strong_edge(n_rare):
+    rng = np.random.default_rng(0)
+    g = np.where(np.arange(500) < n_rare, 2, rng.integers(2, size=500))
+    frame = pd.DataFrame({"g": g, "x": rng.normal(5 * (g == 1))})
+    assert pgm.learn_structure(frame) == pgm.learn_structure(frame, "chow-liu") == [("g", "x")]
+    assert pgm.edge_confidence(frame, n=30, random_state=0).strength.min() == 1
+
+
+def test_a_score_that_cannot_judge_an_edge_says_so():
+    frame = mixed_rows(0)[["x", "y"]].assign(g=np.arange(60) % 2, d=lambda own: own.x > 0)
+    with pytest.warns(pgm.InputWarning, match="only stand in for 'x'"):
+        pgm.learn_structure(frame, required=[("x", "d")])
+    assert ("x", "d") in pgm.learn_structure(frame, required=[("x", "d")], forbidden=[("g", "d")])
+    for learn in (pgm.learn_structure, lambda *rows, **named: pgm.edge_confidence(*rows, "posterior", **named)):
+        with pytest.warns(pgm.InputWarning, match="weights sum to 1"):
+            learn(frame[["g", "d"]], sample_weight=np.full(60, 1 / 60))

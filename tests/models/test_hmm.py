@@ -420,3 +420,10 @@ def test_pieces_of_which_only_some_have_gaps_add_up_to_the_whole_sequence(kind):
     with pytest.warns(pgm.ConvergenceWarning):
         model = HiddenMarkovModel(2, covariance_type=kind, method=pgm.MLE(max_iter=1, n_init=1), random_state=0).fit(X)
     assert model.log_likelihood_ == pytest.approx(model.score(X), rel=1e-11)
+
+
+def test_a_forecast_keeps_a_constant_column_of_an_idle_family():
+    X = pd.DataFrame({"n": np.random.default_rng(0).poisson(np.repeat([2, 9] * 5, 20)), "c": 3.5})
+    with pytest.warns(pgm.InputWarning, match="constant"):
+        model = HiddenMarkovModel(2, families={"n": "poisson"}, method=pgm.MAP(n_init=1), random_state=0).fit(X)
+    assert model.forecast(X, 1).loc[1, "c"].tolist() == [3.5] * 3

@@ -238,3 +238,9 @@ def test_whole_numbers_stay_levels_with_a_warning():
 def test_bad_input_gets_its_cause(change, arguments, words):
     with pytest.raises(pgm.InputError, match=words):
         pgm.BayesianNetwork(EDGES, **arguments).fit(plain(50).assign(**change))
+
+
+def test_a_table_row_without_data_gets_a_warning_under_mle():
+    frame = pd.DataFrame({"a": [0, 0, 1] * 5, "b": [0, 1, 0] * 5, "c": [0, 1, 1] * 5, "x": np.sin(np.arange(15))})
+    with pytest.warns(pgm.InputWarning, match="No row informs part of the table of 'c'"):
+        pgm.BayesianNetwork([("a", "c"), ("b", "c")], method="mle").fit(frame)

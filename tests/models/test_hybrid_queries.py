@@ -228,3 +228,42 @@ def test_a_query_too_large_to_hold_is_refused():
     assert model.query("x0")["mean"] == pytest.approx(0.5)
     with pytest.raises(pgm.InputError, match="max_table_size"):
         model.query("s0", {f"x{i}": 0.0 for i in range(40)})
+
+
+def total_of_two(sigma):
+    parts = {"a": {"intercept": 10, "sigma": 30}, "b": {"intercept": 5, "sigma": 40}}
+    total = {"intercept": 0, "coef": {"a": 1, "b": 1}, "sigma": sigma}
+    return pgm.BayesianNetwork([("a", "t"), ("b", "t")], tables=parts | {"t": total})
+
+
+@pytest.mark.parametrize("sigma", [1e-4, 1e-6, 5e-8])
+def test_a_node_with_almost_no_noise_is_the_sum_of_its_parents(sigma):
+    network = total_of_two(sigma)
+    assert_allclose(network.query("t")[["mean", "sd"]], [15, 50], 1e-6)
+    assert_allclose(network.query("a", {"t": 65})[["mean", "sd"]], [28, 24], 1e-6)
+    assert_allclose(network.score_samples(pd.DataFrame({"t": [65.0]})), scipy.stats.norm.logpdf(65, 15, 50), 1e-6)
+
+
+def test_noise_below_rounding_is_refused():
+    with pytest.raises(pgm.InputError, match="so little noise"):
+        total_of_two(1e-14).query("t")
+
+
+def test_evidence_after_the_treatment_gets_a_warning():
+    network = total_of_two(1)
+    assert_allclose(network.effect("t", "a", (0, 1), {"b": 3}).estimate, 1)
+    with pytest.warns(pgm.InputWarning, match="'t' descends from 'a'"):
+        network.effect("b", "a", (0, 1), {"t": 0})
+
+
+def test_weighted_samples_are_enough_for_the_rows_that_are_asked_for():
+    asked = {"approximate": True, "num_samples": 500, "random_state": 0}
+    assert total_of_two(50).sample(5000, evidence={"t": 15}, **asked).a.nunique() > 4000
+    with pytest.warns(pgm.InputWarning, match="many repeat"):
+        total_of_two(1).sample(5000, evidence={"t": 15}, **asked | {"num_samples": 20_000})
+
+
+def test_the_guesses_for_a_row_are_possible_together():
+    tables = {"a": [0.4, 0.3, 0.3], "b": [[1, 0], [0, 1], [0, 1]], "x": {"intercept": 0, "sigma": 1}}
+    filled = pgm.BayesianNetwork([("a", "b")], tables=tables).impute(pd.DataFrame(np.nan, [0], [*"abx"]))
+    assert filled.to_dict("records") == [{"a": 0, "b": 0, "x": 0}]

@@ -152,3 +152,36 @@ def test_the_priors_of_a_fit_give_that_fit_again(model):
     frame = frame.assign(a=rows % 2, b=rows % 3) if isinstance(model, pgm.BayesianNetwork) else frame
     first = model.fit(frame).summary().estimate
     assert_allclose(model.set_params(priors=model.priors_).fit(frame).summary().estimate, first, 1e-3, 1e-3)
+
+
+def answers():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(rng.random((400, 4)) < rng.choice([0.2, 0.8], (400, 1)), columns=[*"abcd"], dtype="boolean")
+
+
+def test_columns_that_no_row_shows_together_have_no_measure_of_fit():
+    rows = answers()
+    rows.loc[:199, "a"] = rows.loc[200:, "b"] = pd.NA
+    table = pgm.Mixture(1, random_state=0).fit(rows).goodness_of_fit(rows)
+    assert table.index[table.g2.isna()].tolist() == ["all columns", "a, b"]
+
+
+def test_fixed_shares_cost_no_degree_of_freedom():
+    model = pgm.Mixture(2, method=pgm.MLE(n_init=2), fixed={"weights": [0.5, 0.5]}, random_state=0).fit(answers())
+    assert model.goodness_of_fit(answers()).df.iloc[0] == 2**4 - 1 - 2 * 4
+
+
+def test_the_criteria_of_a_frequency_table_are_those_of_its_rows():
+    counts = (table := answers().value_counts().reset_index()).pop("count")
+    model = pgm.Mixture(2, method=pgm.MLE(n_init=2), random_state=0).fit(table, sample_weight=counts)
+    chain = pgm.HiddenMarkovModel(2, method=pgm.MLE(n_init=1), random_state=0).fit(steps := NUMBERS[:, None])
+    for name in ("aic", "bic"):
+        assert_allclose(getattr(model, name)(table, sample_weight=counts), getattr(model, name)(answers()))
+        twice = getattr(chain, name)(np.vstack([steps, steps]), lengths=[250, 250])
+        assert_allclose(getattr(chain, name)(steps, sample_weight=np.full(250, 2)), twice)
+
+
+def test_select_warns_of_likelihoods_of_different_things():
+    model = pgm.Mixture(1, method="mle")
+    with pytest.warns(pgm.InputWarning, match="rows 0 and 1 cannot be compared.*mass"):
+        pgm.select(model, np.arange(50)[:, None] % 3, families=["poisson", "gaussian"])

@@ -103,3 +103,12 @@ def test_a_chain_is_found_although_no_row_is_complete(method):
 def test_contradictory_rules_are_refused(arguments, message):
     with pytest.raises(pgm.InputError, match=message):
         pgm.learn_structure(diamond_rows(np.random.default_rng(0), 20)[1], **arguments)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_filled_gaps_invent_no_edge(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.integers(2, size=(1000, 8)))
+    frame[1] = frame[0] ^ (rng.random(1000) < 0.2)
+    edges = pgm.learn_structure(frame.mask(rng.random(frame.shape) < 0.5), random_state=0)
+    assert skeleton(edges) == {frozenset([0, 1])}

@@ -8,6 +8,7 @@ import scipy.stats
 from scipy.special import expit, logit
 
 import pgm
+from pgm.inference import FAMILIES as FAMILIES_BY_NAME
 
 rng = np.random.default_rng(0)
 Z = (rng.random(400) < 0.4).astype(int)
@@ -102,3 +103,50 @@ def test_a_stream_goes_on_beside_an_idle_family_and_says_what_has_changed():
         model.partial_fit(rows.assign(idle=3.0))
     with pytest.raises(pgm.InputError, match="families has changed since the last batch"):
         model.set_params(families={"idle": "gamma"}).partial_fit(rows)
+
+
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+@pytest.mark.parametrize("kind", [pgm.Mixture, pgm.GaussianNB, pgm.GaussianDiscriminant])
+def test_imputed_tables_differ_by_the_uncertainty_of_the_parameters(kind):
+    rows, y = np.random.default_rng(0).normal(size=(420, 2)), np.r_[np.arange(419) % 2, np.nan]
+    rows[20:, 0], y = np.nan, None if kind is pgm.Mixture else y
+    model = kind(method=pgm.MCMC(500, num_chains=2), random_state=0).fit(rows, y)
+    means = [table[20:, 0].mean() for table in model.impute(rows, y, draws=60)]
+    # Twenty observed values leave the mean this unsure. The 400 drawn cells alone would leave it a fifth as much.
+    assert 0.7 < np.std(means) / scipy.stats.sem(rows[:20, 0]) < 2
+
+
+@pytest.mark.parametrize("method", ["map", "mle"])
+def test_the_search_for_optima_takes_gamma_columns(method):
+    means = np.array([1, 4, 16])
+    rows = np.random.default_rng(0).gamma(40, means.repeat(200) / 40)[:, None]
+    found = pgm.Mixture(3, families="gamma", method=method, random_state=0).fit(rows).params_
+    np.testing.assert_allclose(np.sort((found["gamma_shape"] / found["gamma_rate"])[:, 0]), means, 0.04)
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+@pytest.mark.parametrize("family", FAMILIES_BY_NAME)
+def test_three_components_of_any_family_are_fitted_and_take_their_own_samples(family):
+    rng, domain = np.random.default_rng(0), FAMILIES_BY_NAME[family].domain
+    shares = rng.beta(0.1, 0.1, (150, 2)).clip(1e-12, 1 - 1e-12)
+    rows = {"count": rng.poisson(20 * shares), "category": (3 * shares).astype(int), "binary": shares > 0.5}
+    model = pgm.Mixture(3, families=family, random_state=0).fit(rows.get(domain, shares))
+    assert np.isfinite(model.score_samples(model.sample(2000)[0])).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*constant or empty in the training")
+def test_a_column_of_counts_cannot_join_a_stream():
+    rows = pd.DataFrame({"a": np.where(Z, 100, 5) + Z[::-1], "b": np.where(np.arange(400) < 200, np.nan, Z)})
+    model = pgm.Mixture(2, families="poisson", random_state=0).partial_fit(rows[:200])
+    with pytest.raises(pgm.InputError, match="'b' was constant or empty in the earlier batches"):
+        model.partial_fit(rows[200:])
+
+
+def test_a_column_of_one_level_needs_no_regression():
+    rows = pd.DataFrame({"t": np.sin(np.arange(400)), "y": np.cos(np.arange(400) ** 2) + 5 * Z})
+    fits = [
+        pgm.Mixture(2, predictors=["t"], method=pgm.MAP(n_init=6), random_state=0).fit(own)
+        for own in (rows, rows.assign(site="A"))
+    ]
+    assert fits[0].log_likelihood_ == pytest.approx(fits[1].log_likelihood_)

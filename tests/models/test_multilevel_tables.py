@@ -73,6 +73,7 @@ def test_expected_values_follow_predict_under_each_kind_of_group():
         assert_allclose(model.marginal_effects(data, groups=groups).estimate["period[p3]"], means[1] - means[0])
 
 
+@pytest.mark.filterwarnings("ignore:.*holds the effects of")
 def test_a_slope_keeps_each_row_in_its_group():
     data = reference("sleepstudy")[1]
     model = pgm.Regression("Reaction ~ Days + (1 | Days) + (1 | Subject)", method="mle", fixed={"sd(1|Days)": 9.0})
@@ -98,3 +99,53 @@ def test_a_categorical_response_against_statsmodels():
     assert_allclose(model.coefficients().se, peer.bse.T.stack(), 1e-3)
     assert_allclose(model.marginal_effects(data).se, peer.get_margeff().margeff_se.T.ravel(), 1e-3)
     assert list(model.contrast("age - lwt").index) == [("other", "age - lwt"), ("white", "age - lwt")]
+
+
+@pytest.mark.parametrize("scale", [1, 5e3, 5e4])
+def test_the_slope_of_a_logged_column_with_zeros(scale):
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(300) < 0.3, 0, rng.exponential(scale, 300))
+    rows = pd.DataFrame({"x": x, "y": rng.normal(np.log1p(x))})
+    model = pgm.Regression("y ~ log(x + 1)", method="mle").fit(rows)
+    assert_allclose(model.marginal_effects(rows).estimate, (model.coef_ / (x + 1)).mean(), 1e-5)
+
+
+def test_a_point_fit_says_that_its_errors_are_not_of_single_groups():
+    rng, g = np.random.default_rng(0), np.arange(10).repeat(20)
+    rows = pd.DataFrame({"g": g, "y": rng.normal(rng.normal(0, 5, 10)[g])})
+    model = pgm.Regression("y ~ 1 + (1 | g)", method="mle").fit(rows)
+    assert_allclose(model.expected(rows).se, model.expected(rows[:1], groups="zero").se)
+    for arguments in ({"data": rows, "by": "g"}, {"data": rows[:1]}, {"data": rows, "at": {"g": 3}}):
+        with pytest.warns(pgm.InputWarning, match="holds the effects of 'g'"):
+            model.expected(**arguments)
+
+
+@pytest.mark.long
+def test_a_new_groups_mean_that_one_draw_decides_gets_a_warning():
+    g = np.arange(4).repeat(25)
+    rows = pd.DataFrame({"g": g, "y": np.random.default_rng(0).poisson(np.array([2, 5, 12, 30])[g])})
+    model = pgm.Regression("y ~ 1 + (1 | g)", family="poisson", method="mcmc", random_state=0).fit(rows)
+    assert model.predict(rows).mean() == pytest.approx(rows.y.mean(), rel=0.01)
+    for ask in (model.predict, model.expected):
+        with pytest.warns(pgm.InputWarning, match="rests on a few draws"):
+            ask(rows, groups="new")
+
+
+def test_values_that_are_fixed_by_row_are_checked_and_never_guessed():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=200), "p": rng.uniform(0.1, 0.5, 200), "y": rng.poisson(1, 200)})
+    model = pgm.Regression("y ~ x", family="zero_inflated_poisson", fixed={"zero_prob": "p"}, method="mle")
+    with pytest.raises(pgm.InputError, match="'zero_prob' was fixed for each training row"):
+        model.fit(rows).predict(rows[["x"]])
+    with pytest.raises(pgm.InputError, match="above 0 and below 1"):
+        model.fit(rows.assign(p=100 * rows.p))
+    pooled = pgm.Regression("x ~ 1", fixed={"sigma": rows.p.to_numpy()}, method="mle").fit(rows)
+    assert pooled.aic(rows) == pytest.approx(2 - 2 * pooled.log_likelihood_)
+    with pytest.raises(pgm.InputError, match="'sigma' was fixed for each training row"):
+        pooled.aic(rows.sort_values("x"))
+
+
+def test_successes_and_failures_in_another_order_get_a_warning():
+    rows = pd.DataFrame({"x": np.arange(6), "ill": [1, 2, 2, 3, 4, 4], "well": [4, 3, 3, 2, 1, 1]})
+    with pytest.warns(pgm.InputWarning, match="index of X in another order"):
+        pgm.Regression("~ x", family="binomial").fit(rows, rows[["ill", "well"]][::-1])

@@ -159,3 +159,13 @@ def test_describe_priors_prints_each_site_and_belief(capsys):
 def test_a_wrong_statement_is_refused_with_its_cause(arguments, message):
     with pytest.raises(pgm.InputError, match=message):
         pgm.NaiveBayes(**arguments).fit(X, y)
+
+
+def test_labelled_probabilities_are_never_read_in_another_order():
+    X, y = pd.DataFrame({"size": pd.Categorical(["low", "mid", "high"] * 4, ["low", "mid", "high"])}), [0, 1] * 6
+    shares = pd.Series({"high": 0.7, "low": 0.1, "mid": 0.2})
+    for arguments in ({"fixed": {"probs_size": shares}}, {"priors": pd.Series([0.1, 0.9])[::-1]}):
+        with pytest.raises(pgm.InputError, match="read by position"):
+            pgm.NaiveBayes(**arguments).fit(X, y)
+    model = pgm.NaiveBayes(fixed={"probs_size": shares}).fit(X.astype(str), y)
+    np.testing.assert_allclose(model.params_["probs_size"][0], shares)

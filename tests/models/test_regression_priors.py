@@ -154,3 +154,14 @@ def test_the_prior_of_an_ordinal_model_favours_no_end_and_ignores_the_origin():
 def test_a_statement_that_does_not_apply_is_refused(arguments, words):
     with pytest.raises(pgm.InputError, match=words):
         pgm.Regression(SLOPES, **arguments).fit(DATA)
+
+
+def test_odds_of_the_first_class_are_those_of_the_second_inverted():
+    rows, belief = DATA.assign(y=np.where(DATA.z > 0, "yes", "no")), pgm.OddsRatio("x", 2.999, 3.001, given="no")
+    model = pgm.Regression("y ~ x", family="bernoulli", beliefs=[belief]).fit(rows)
+    np.testing.assert_allclose(model.coef_, -np.log(3), 1e-3)
+
+
+def test_a_factors_name_stands_for_levels_that_hold_brackets():
+    rows = DATA.assign(age=np.resize(["(0, 30]", "(30, 60]", "unknown"], len(DATA)))
+    assert pgm.Regression("y ~ age", method="mle", fixed={"age": 0}).fit(rows).coef_.tolist() == [0, 0]

@@ -288,3 +288,9 @@ def test_bad_data_are_named():
         pgm.DecisionTreeRegressor().fit([[0], [1]], [np.nan, 1])
     with pytest.raises(pgm.InputError, match="too large"):
         pgm.DecisionTreeRegressor().fit([[0], [1]], [1e200, 1])
+
+
+def test_intervals_say_that_class_weights_count_as_rows():
+    tree = pgm.DecisionTreeClassifier(class_weight="balanced").fit([[0]] * 10, [0] * 9 + [1])
+    with pytest.warns(pgm.InputWarning, match="class_weight multiplies"):
+        tree.predict_interval([[0]])

@@ -133,3 +133,10 @@ def test_what_has_no_answer_is_refused():
     ):
         with pytest.raises(pgm.InputError, match=message):
             pgm.sensitivity(model, X[:rows], y[:rows])
+
+
+def test_a_belief_about_column_0_is_not_blamed_for_class_0():
+    X, y = np.random.default_rng(0).normal(size=(12, 2)), [0, 1] * 6
+    stated = {"beliefs": [pgm.Between(0, -2, 2, given=1)], "priors": {"class_prob": dist.Dirichlet(np.r_[90.0, 10])}}
+    model = pgm.GaussianNB(**stated, method="mcmc", random_state=0).fit(X, y)
+    assert pgm.sensitivity(model, X, y).source["class_prob[0]"] == "the prior of class_prob"

@@ -14,9 +14,9 @@ from scipy import sparse
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Record, Sites, namespace
 
+from ...either import special
 from ...families.statistics import Moments
 from ...noise import random_keys
-from .links import special
 
 
 class Response(Record):
@@ -33,12 +33,20 @@ class Response(Record):
     links: ClassVar[tuple[str, ...]] = ()  # those that it takes beside its default
     auxiliary: ClassVar[Mapping[str, str]] = {}  # each parameter that may have a formula, to that formula's link
     domain: ClassVar[str] = "real"  # "real", "positive", "proportion", "count", "successes" or "class"
+    notation: ClassVar[str] = "{y} ~ {name}, where {link}(its location) = eta"  # may name the {first} and {last} class
+    in_mean: ClassVar[tuple[str, ...]] = ()  # the auxiliary parameters that its mean depends on
+    limits: ClassVar[Mapping[str, str]] = {}  # what it means if a parameter's estimate runs to the end of its range
     least_squares: ClassVar[bool] = False  # whether the rows' mean and scatter say all that they can
     closed_form: ClassVar[bool] = False  # whether ``log_prob`` and its derivatives also run under NumPy
 
     def distribution(self, predictor: Array, auxiliary: Sites) -> Distribution:
         """Of each row's response. Above two classes, the predictor's last axis has one logit for each."""
         raise NotImplementedError
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether the mean is proportional to the exponential of the predictor."""
+        return self.link == "log"
 
     def with_link(self, link: str) -> "Response":
         return self.replace(link=link)
@@ -64,8 +72,8 @@ class Response(Record):
         return namespace(predictor).asarray(self.distribution(predictor, auxiliary).mean)
 
     def averaged_mean(self, predictor: np.ndarray, variance: np.ndarray, auxiliary: Sites) -> np.ndarray:
-        """``mean``, averaged over a normal shift of the predictor. Unless the link is a log, by the trapezoid rule."""
-        if self.link == "log":
+        """``mean``, averaged over a normal shift of the predictor. Unless it ``multiplies``, by the trapezoid rule."""
+        if self.multiplies:
             return np.asarray(self.mean(predictor + variance / 2, auxiliary))
         spread = np.sqrt(variance)
         step = 0.6 / 2 ** np.ceil(np.log2(np.clip(spread.max(), 1, 64)))

@@ -28,6 +28,7 @@ class OfProbability(Response):
 
 
 class Bernoulli(OfProbability):
+    notation = "{y} is {last!r} with probability p, where {link}(p) = eta"
     domain = "class"
 
     def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:

@@ -9,12 +9,14 @@ import numpyro.distributions as dist
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 
+from ...either import special
 from .base import concentration_prior
 from .bernoulli import OfProbability
-from .links import LINKS, special
+from .links import LINKS
 
 
 class Beta(OfProbability):
+    notation = "{y} ~ Beta(mean = p, precision), where {link}(p) = eta"
     auxiliary: ClassVar[Mapping[str, str]] = {"precision": "log"}
     domain = "proportion"
 

@@ -6,13 +6,15 @@ from scipy import sparse
 
 from pgm.core.records import Array, Sites
 
+from ...either import special
 from .bernoulli import OfProbability
-from .links import LINKS, softplus, special
+from .links import LINKS, softplus
 
 
 class Binomial(OfProbability):
     """Each row's "trials" come among the auxiliary values."""
 
+    notation = "successes ~ Binomial(trials, p), where {link}(p) = eta"
     domain = "successes"
 
     def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:

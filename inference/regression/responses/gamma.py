@@ -10,12 +10,13 @@ import numpyro.distributions as dist
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 
+from ...either import special
 from ...families.statistics import Moments
 from .base import Response, concentration_prior
-from .links import special
 
 
 class GammaLog(Response):
+    notation = "{y} ~ Gamma(mean = exp(eta), shape)"
     link: str = "log"
 
     auxiliary: ClassVar[Mapping[str, str]] = {"shape": "log"}

@@ -15,6 +15,7 @@ from .base import Response
 
 
 class GaussianIdentity(Response):
+    notation = "{y} ~ Normal(eta, sigma)"
     auxiliary: ClassVar[Mapping[str, str]] = {"sigma": "log"}
     least_squares = True
 

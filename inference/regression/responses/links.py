@@ -4,23 +4,16 @@ Each runs under NumPy or JAX, as its argument does, and has exact derivatives of
 """
 
 from collections.abc import Callable
-from types import ModuleType
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
-import scipy.special
 
 from pgm.core.records import Array, namespace
 
-_STIRLING = 1e3  # from here on, Stirling's series is more accurate than a difference of log gammas
-
-
-def special(*arrays: object) -> ModuleType:
-    """SciPy's special functions, or JAX's if any argument is JAX's."""
-    return scipy.special if namespace(*arrays) is np else jax.scipy.special
+from ...either import special
 
 
 def log1p_below_one(x: Array) -> Array:
@@ -45,15 +38,6 @@ def _softplus(x: Array) -> Array:
 
 
 _softplus.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(x))
-
-
-def log_rising(base: Array, steps: Array | float) -> Array:
-    """``log(gamma(base + steps) / gamma(base) / base**steps)``, which keeps its digits as it tends to 0."""
-    xp, log_gamma = namespace(base, steps), special(base, steps).gammaln
-    is_large = base > _STIRLING
-    small, large = xp.where(is_large, 1.0, base), xp.where(is_large, base, _STIRLING)
-    series = (large + steps - 0.5) * xp.log1p(steps / large) - steps - steps / (12 * large * (large + steps))
-    return xp.where(is_large, series, log_gamma(small + steps) - log_gamma(small) - steps * xp.log(small))
 
 
 class Link(NamedTuple):

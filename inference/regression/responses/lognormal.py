@@ -5,11 +5,18 @@ import numpyro.distributions as dist
 
 from pgm.core.records import Array, Sites, namespace
 
+from .base import Response
 from .gaussian import GaussianIdentity
 
 
 class LogNormal(GaussianIdentity):
+    notation = "log({y}) ~ Normal(eta, sigma)"
     domain, least_squares = "positive", False
+    in_mean = ("sigma",)
+
+    @property
+    def multiplies(self) -> bool:
+        return True
 
     def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:
         return dist.LogNormal(predictor, auxiliary["sigma"])
@@ -25,7 +32,7 @@ class LogNormal(GaussianIdentity):
         return namespace(predictor, auxiliary["sigma"]).exp(predictor + auxiliary["sigma"] ** 2 / 2)
 
     def averaged_mean(self, predictor: np.ndarray, variance: np.ndarray, auxiliary: Sites) -> np.ndarray:
-        return np.asarray(self.mean(predictor + variance / 2, auxiliary))
+        return Response.averaged_mean(self, predictor, variance, auxiliary)
 
     @np.errstate(over="ignore")
     def draw(self, predictor: np.ndarray, auxiliary: Sites, rng: np.random.Generator) -> np.ndarray:

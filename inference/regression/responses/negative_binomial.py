@@ -10,12 +10,15 @@ import numpyro.distributions as dist
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 
+from ...either import log_rising, special
 from .base import concentration_prior
-from .links import log_rising, softplus, special
+from .links import softplus
 from .poisson import LARGEST_MEAN, OfCounts
 
 
 class NegativeBinomial(OfCounts):
+    notation = "{y} ~ NegativeBinomial(mean = exp(eta), shape)"
+    limits: ClassVar[Mapping[str, str]] = {"shape": "the counts are no more dispersed than a Poisson's"}
     auxiliary: ClassVar[Mapping[str, str]] = {"shape": "log"}
 
     def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:

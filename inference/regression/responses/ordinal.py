@@ -16,6 +16,7 @@ from .links import LINKS
 class Ordinal(Response):
     """The "cutpoints" have one axis more than other auxiliary values, and take the place of an intercept."""
 
+    notation = "{link}(P({y} <= k)) = cutpoints[k] - eta"
     link: str = "logit"
 
     links: ClassVar[tuple[str, ...]] = ("logit", "probit")

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from pgm.core.records import Array, Sites, namespace
 
+from ...either import special
 from ...families.statistics import Moments
 from .base import Response, log_rate
-from .links import special
 
 LARGEST_MEAN = 1e18  # NumPy's limit; a prior draw can go beyond it
 
@@ -37,6 +37,7 @@ class OfCounts(Response):
 
 
 class PoissonLog(OfCounts):
+    notation = "{y} ~ Poisson(exp(eta))"
     closed_form = True
 
     def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:

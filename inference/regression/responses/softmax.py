@@ -8,14 +8,15 @@ from scipy import sparse
 
 from pgm.core.records import Array, Sites, namespace
 
+from ...either import special
 from ...nodes import even_normals
 from .bernoulli import BernoulliLogit
-from .links import special
 
 
 class Softmax(BernoulliLogit):
     """The outputs of a predictor are log odds against class 0."""
 
+    notation = "log(P({y} is k) / P({y} is {first!r})) = eta, with coefficients and effects for each k"
     links: ClassVar[tuple[str, ...]] = ()
 
     def distribution(self, predictor: Array, auxiliary: Sites) -> dist.Distribution:

@@ -9,13 +9,15 @@ import numpyro.distributions as dist
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites, namespace
 
+from ...either import log_rising
 from .gaussian import GaussianIdentity
-from .links import log_rising
 
 
 class StudentT(GaussianIdentity):
     """Up to one degree of freedom there is no mean, and ``mean`` is the centre."""
 
+    notation = "{y} ~ StudentT(df, eta, sigma)"
+    limits: ClassVar[Mapping[str, str]] = {"df": "the tails are no heavier than a Gaussian's"}
     auxiliary: ClassVar[Mapping[str, str]] = {"sigma": "log", "df": "log"}
     least_squares = False
 

@@ -9,5 +9,7 @@ from .zero_inflated_poisson import ZeroInflatedPoisson
 
 
 class ZeroInflatedNegativeBinomial(ZeroInflatedPoisson):
+    notation = "{y} is 0 with probability zero_prob, else ~ NegativeBinomial(exp(eta), shape)"
+    limits: ClassVar[Mapping[str, str]] = {**NegativeBinomial.limits, **ZeroInflatedPoisson.limits}
     counts: ClassVar[Response] = NegativeBinomial()
     auxiliary: ClassVar[Mapping[str, str]] = {"shape": "log", "zero_prob": "logit"}

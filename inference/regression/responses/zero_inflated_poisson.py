@@ -15,6 +15,11 @@ from .poisson import OfCounts, PoissonLog
 
 
 class ZeroInflatedPoisson(OfCounts):
+    notation = "{y} is 0 with probability zero_prob, else ~ Poisson(exp(eta))"
+    in_mean = ("zero_prob",)
+    limits: ClassVar[Mapping[str, str]] = {
+        "zero_prob": "there are no more zeros than the counts' own distribution gives"
+    }
     counts: ClassVar[Response] = PoissonLog()
     auxiliary: ClassVar[Mapping[str, str]] = {"zero_prob": "logit"}
 

@@ -181,6 +181,12 @@ class FormulaDesign:
         return (*self._features.names, *(f"{column}[missing]" for column in self.marked or ()))
 
     @property
+    def stems(self) -> tuple[str, ...]:
+        """Each of the ``names`` without its levels or its number in a basis."""
+        own = (":".join(part.variable.name for part in product) for product in self._features.products)
+        return (*own, *map(str, self.marked or ()))
+
+    @property
     def columns(self) -> tuple[Hashable, ...]:
         """Those that the right side reads."""
         known = [name for schema in (self.schema, self.labels) if schema is not None for name in schema.names]

@@ -4,8 +4,6 @@ import difflib
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..arguments import invalid
 from ..errors import InputError, listing
 from ..tables import Table
@@ -43,13 +41,6 @@ class Formula:
         """All that it reads, the left side's first."""
         right = self.expanded(self.dot(table, exclude)).columns
         return named_in(table, dict.fromkeys([*self.left_columns, *right]))
-
-    def complete(self, table: Table, exclude: Iterable[Hashable] = ()) -> np.ndarray:
-        """Which rows have no gap in a column that it reads."""
-        keep = np.ones(len(table), bool)
-        for j in positions_in(table, self.columns(table, exclude)):
-            keep &= table.column(j).notna().to_numpy()
-        return keep
 
     def dot(self, table: Table, exclude: Iterable[Hashable] = ()) -> tuple[str, ...]:
         """The columns that ``.`` stands for. Every name on the right must be the table's, even one that is removed."""

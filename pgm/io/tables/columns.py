@@ -220,8 +220,10 @@ class Columns:
         return text[~text.isin([mark for mark in self.options.gap_marks if mark not in not_gaps or not mark])]
 
     def _is_typed(self, j: int) -> bool:
-        """Parquet's numbers need no reading, unless one of them may mark a gap."""
-        return self.sheet.columns[j].dtype.kind in "iuf" and not self.options.gaps
+        """Parquet's numbers need no reading, unless one of them may mark a gap, or is as long as only codes are."""
+        column = self.sheet.columns[j]
+        is_short = column.dtype.kind in "iu" and not (column >= 10**15).any()
+        return (is_short or column.dtype.kind == "f") and not self.options.gaps
 
     def _stores_fractions(self, j: int) -> bool:
         """The numbers of a workbook, Parquet or JSON have no decimal mark until they are turned to text here."""

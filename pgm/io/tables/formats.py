@@ -116,7 +116,11 @@ def _are_spaces_between(text: str, options: Options) -> bool:
 
 
 def _parquet(content: bytes) -> pd.DataFrame:
-    frame = pd.read_parquet(io.BytesIO(content))
+    import pyarrow.parquet
+
+    # As floats, the long identifiers of a column with a gap would run together.
+    whole = {pyarrow.int64(): pd.Int64Dtype(), pyarrow.uint64(): pd.UInt64Dtype()}
+    frame = pyarrow.parquet.read_table(pyarrow.BufferReader(content)).to_pandas(types_mapper=whole.get)
     frame = frame.reset_index(drop=not any(frame.index.names))
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from pgm.core.dates import TIME_KINDS
 from pgm.core.errors import InputError, about, warn
 from pgm.core.wording import Message
 
@@ -18,7 +19,8 @@ from .options import Options
 from .sheet import Sheet
 from .totals import check_totals
 
-Expected = Mapping[Hashable, Sequence[Hashable] | None]  # a model's column to its levels, or to None for numbers
+# A model's column to its levels, or to None for numbers. Dates have no levels, and stay text for the model to read.
+Expected = Mapping[Hashable, Sequence[Hashable] | None]
 Names = str | Iterable[str]
 
 
@@ -52,7 +54,7 @@ def read_table(
     path : str or path
         The format is told from the content, whatever the file is called.
     like : fitted estimator, optional
-        Its columns get the names, types and levels that they had in training.
+        Its columns get the names, types and levels that they had in training. Dates stay text, which it reads.
     columns, drop : str or list of str
         The only columns to read, and columns to leave out. ``"#3"`` is the third column.
     categorical, numeric : str or list of str
@@ -111,7 +113,8 @@ def expected_by(model: BaseEstimator) -> dict[Hashable, Sequence[Hashable] | Non
         raise InputError(template, cause="invalid argument", argument="like", kind=type(model).__name__)
     schema = model._fitted.encoding.schema
     coded = {*schema.levels, *(j for j, dtype in schema.dtypes.items() if dtype == "bool")}
-    return {name: schema.levels_of(j) if j in coded else None for j, name in enumerate(schema.names)}
+    others = {j: () for j, dtype in schema.dtypes.items() if dtype in TIME_KINDS}
+    return {name: schema.levels_of(j) if j in coded else others.get(j) for j, name in enumerate(schema.names)}
 
 
 def typed_frame(
