@@ -21,7 +21,7 @@ from .deep.networks import Autoencoder, Network, in_precision
 from .deep.training import Draw, Objective, Pool, Schedule, pool_size, train, used_dimensions
 from .diagnostics import ESS_A_CHAIN, R_HAT_LIMIT, all_moved, constant_cells, flag_stuck, judge_chains
 from .either import log_of, log_sum, needs_jax
-from .families.base import Family, Posterior
+from .families.base import Family, Pick, Posterior
 from .families.catalogue import FAMILIES, regressed
 from .families.categorical import (
     Bernoulli,
@@ -75,7 +75,7 @@ from .graphs.hybrid_statistics import (
     sites_of,
 )
 from .graphs.hybrid_updates import NodePosterior, is_conjugate
-from .graphs.monte_carlo_queries import Sampler
+from .graphs.monte_carlo_queries import Sampler, resampled
 from .graphs.network_gibbs import sample_tables
 from .graphs.network_learning import distinct_rows, expectation, needs_inference, plain_counts
 from .graphs.queries import TableSets, shares_of
@@ -124,6 +124,7 @@ from .solvers.chains import Chain, MarkovKernel, run_chains
 from .solvers.driver import Run, begin, drive
 from .solvers.em import EM, Ascent, run_em
 from .solvers.gibbs import Gibbs, run_gibbs
+from .solvers.quasi_newton import unit_axes
 from .trees.boosting import samme
 from .trees.cart import Limits, SortedColumns, grow_tree
 from .trees.splits import Criterion

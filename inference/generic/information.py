@@ -14,7 +14,7 @@ from numpyro.distributions import constraints
 
 from pgm.core.constrained import ZeroSumRows
 from pgm.core.priors import base_support
-from pgm.core.records import Array, Sites
+from pgm.core.records import Array, Sites, split_sites
 
 from ..model import Model, free_cells
 from ..priors import prior_density
@@ -54,7 +54,7 @@ class Information(NamedTuple):
         return self.by_site(root), self.by_site(is_adrift | self.boundary)
 
     def by_site(self, flat: np.ndarray) -> Sites:
-        return _split(flat, self.sites)
+        return split_sites(flat, self.sites)
 
 
 def count_parameters(model: Model) -> int:
@@ -81,7 +81,7 @@ def observed_information(
     center, at_center = _joined(values, shapes), expect(values)
 
     def slope(step: np.ndarray | float, statistics: S | None) -> np.ndarray:
-        moved = values | _split(center + step, shapes)
+        moved = values | split_sites(center + step, shapes)
         return np.nan_to_num(_joined(score(moved, expect(moved) if statistics is None else statistics), shapes))
 
     level, boundary = slope(0.0, at_center), np.zeros(len(center), bool)
@@ -155,14 +155,6 @@ def _directions(model: Model, values: Sites, shapes: Shapes) -> Iterator[tuple[n
 
 def _joined(sites: Sites, shapes: Shapes) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(np.ravel(sites[site]) for site in shapes)])
-
-
-def _split(flat: np.ndarray, shapes: Shapes) -> Sites:
-    ends = np.cumsum([0, *map(math.prod, shapes.values())])
-    return {
-        site: flat[..., start:stop].reshape(flat.shape[:-1] + shape)
-        for (site, shape), start, stop in zip(shapes.items(), ends, ends[1:], strict=False)
-    }
 
 
 @quick_jit

@@ -11,7 +11,7 @@ from numpyro.distributions.transforms import Transform, biject_to
 
 from pgm.core.errors import InputError
 from pgm.core.precision import to_host
-from pgm.core.records import Array, Record, Sites
+from pgm.core.records import Array, Record, Sites, split_sites
 
 from ..blocks import pad
 from ..model import Data, Model
@@ -61,11 +61,7 @@ class Objective(Record):
         return walk(self.model, self.data, lambda name, transform, shape: pieces[name])
 
     def split(self, position: Array) -> Sites:
-        ends = np.cumsum([0, *(np.prod(shape, dtype=int) for _, shape in self.layout)])
-        return {
-            name: position[..., ends[i] : ends[i + 1]].reshape(position.shape[:-1] + shape)
-            for i, (name, shape) in enumerate(self.layout)
-        }
+        return split_sites(position, dict(self.layout))
 
     def free(self) -> np.ndarray:
         """Which coordinates move. Those of pinned entries do not."""

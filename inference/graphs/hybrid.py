@@ -268,7 +268,7 @@ class HybridGraph:
         return Conditioned(log_density, shifts, xp.exp(heights - total[..., None]), root[..., :n_sharp])
 
     def _check_digits(self, factor: Array, slots: Array) -> None:
-        for _, row, slot in np.argwhere(diagonal(factor) <= _LEAST_PIVOT * abs(factor).max(-2))[:1]:
+        for _, row, slot in np.argwhere(diagonal(factor) <= _LEAST_PIVOT * np.abs(factor).max(-2))[:1]:
             template = (
                 "Node {column!r}, or a child of it, has so little noise beside its parents' spread that rounding would "
                 "decide the answer. Give it a sigma of at least 1e-9 times that spread."

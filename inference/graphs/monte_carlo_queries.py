@@ -67,7 +67,7 @@ class Sampler(NamedTuple):
         enough = max(self.n_samples, 4 * n) if self.sets.graph.directed else self.n_samples
         source = self._replace(n_samples=enough)._started(range(len(self.row)))
         if not isinstance(source, Sweeps):
-            return source[0][:, self.rng.choice(len(source[1]), n, p=source[1])]
+            return source[0][:, resampled(source[1], n, self.rng)]
         return source.draws(-(-n // N_CHAINS), _THINNING).reshape(len(self.row), -1)[:, :n]
 
     def anneal(self) -> np.ndarray:
@@ -161,3 +161,14 @@ def _across_chains(halves: np.ndarray) -> Estimate:
         )
         warn(doubt, ConvergenceWarning)
     return Estimate(probs, mcse)
+
+
+def resampled(weights: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    """The positions of ``n`` of some weighted samples."""
+    if (effective := 1 / (weights @ weights)) < n / 2:
+        template = (
+            "The {n:,} rows are picked among weighted samples that are worth {effective:,.0f}, so many repeat. "
+            "Raise {argument}."
+        )
+        warn(Message(template, "few effective samples", n=n, effective=effective, argument="num_samples"))
+    return rng.choice(len(weights), n, p=weights)

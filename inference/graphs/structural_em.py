@@ -70,7 +70,7 @@ def without_idle_edges(
                 continue
         graph = _graph(rows, edges)
         fitted = fitted or _climbed(graph, rows.codes, weight, _CLOSE_STEPS)
-        tables, counts = graph.split(fitted.values["probs"]), graph.split(fitted.expected)[node]
+        tables, counts = graph.split(np.asarray(fitted.values["probs"])), graph.split(fitted.expected)[node]
         tables[node] = _mode(counts.sum(parents.index(parent)))
         edges[parent, node] = False
         without = _climbed(_graph(rows, edges), rows.codes, weight, _CLOSE_STEPS, join_tables(tables))
@@ -87,9 +87,9 @@ def _graph(rows: Mixed, edges: np.ndarray) -> FactorGraph:
     return factor_graph(tuple(rows.sizes), tuple((*own, node) for node, own in enumerate(parents_in(edges))), True)
 
 
-def _mode(counts: np.ndarray) -> Array:
+def _mode(counts: np.ndarray) -> np.ndarray:
     """With one imagined observation in each row of the table."""
-    return DirichletTable(counts + 1 / counts.shape[-1]).mode()["probs"]
+    return np.asarray(DirichletTable(counts + 1 / counts.shape[-1]).mode()["probs"])
 
 
 def _climbed(

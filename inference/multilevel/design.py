@@ -41,6 +41,12 @@ class GroupTerm(Record):
     def width(self) -> int:
         return self.values.shape[-1]
 
+    def lies_within(self, labels: Array) -> bool:
+        """Whether all the rows of each level have one label."""
+        owners = np.zeros(self.n_levels, int)
+        owners[self.index] = labels
+        return np.array_equal(owners[self.index], labels)
+
     @property
     def has_correlation(self) -> bool:
         return self.correlated and self.width > 1

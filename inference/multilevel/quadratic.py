@@ -139,7 +139,7 @@ class _Term(NamedTuple):
     def of(cls, term: GroupTerm, k: int, later: list["_Term"], expansion: Expansion) -> "_Term":
         n_outputs, n_rows = expansion.slope.shape
         columns = np.einsum("ab,nq->aqbn", np.eye(n_outputs), term.values).reshape(-1, n_outputs, n_rows)
-        child = next((own for own in later if _is_nested(own.term, term)), None)
+        child = next((own for own in later if own.term.lies_within(term.index)), None)
         within = child.within + child.contribution if child else np.zeros(())
         weighted = weighed(columns, expansion)
         weighted = child.integrated(weighted) if child else weighted
@@ -188,12 +188,6 @@ def _shared(
     products = np.tensordot(columns, weighted, ((1, 2), (1, 2)))
     square = (weighted[-1] ** 2 / np.maximum(expansion.curvature[0], 1e-300)).sum() if is_exact else 0.0
     return weighted, np.vstack([products, np.append(products[:, -1], square)])
-
-
-def _is_nested(inner: GroupTerm, outer: GroupTerm) -> bool:
-    parents = np.zeros(inner.n_levels, int)
-    parents[inner.index] = outer.index
-    return np.array_equal(parents[inner.index], outer.index)
 
 
 def _dispersion(posterior: Posterior, reference: Reference, expansion: Expansion) -> np.ndarray:

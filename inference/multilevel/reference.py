@@ -22,6 +22,7 @@ from ..generic.objective import Objective
 from ..model import Data, free_cells
 from ..solvers.adaptive_hmc import evaluator
 from ..solvers.lbfgs import lbfgs
+from ..solvers.quasi_newton import unit_axes
 from ..solvers.whitening import Whitened
 from .design import Multilevel, MultilevelRows
 from .quadratic import Columns, Expansion, Reference, head_directions, quadratic_at, weighed
@@ -104,9 +105,7 @@ class _Search(NamedTuple):
         precision = np.tensordot(columns, weighed(columns, expansion), ((1, 2), (1, 2))) + self._prior_precision(
             reference
         )
-        unit = np.where(precision.diagonal() > 0, precision.diagonal(), 1) ** -0.5
-        values, vectors = np.linalg.eigh(unit[:, None] * precision * unit)
-        basis = basis @ (unit[:, None] * vectors / np.sqrt(values.clip(1e-13)))
+        basis = basis @ unit_axes(precision, 1e-13)
         return self._replace(rows=self.rows.replace(head_basis=jax.device_put(basis)))
 
     def near_mode(self, reference: Reference) -> Posterior:

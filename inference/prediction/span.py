@@ -18,6 +18,7 @@ MOST_DIMENSIONS = 128
 _SPARE = 8  # draws that a row is scored at, beyond one and a quarter for each dimension
 _RESIDUAL = 1e-6  # at those draws, as a share of the row's standard deviation between draws
 _ERROR = 1e-4  # the same at any draw, of the rows that show the space
+_MOST_SHARED = 1e3  # standard deviation between draws
 
 
 class Span:
@@ -60,6 +61,8 @@ class Span:
         variance = np.vecdot(z, z)
         is_near = np.vecdot(residual, residual) <= _RESIDUAL**2 * len(self.landmarks) * variance
         inside = (is_near & ((variance == 0) | ((variance > 1e-50) & (variance < 1e50)))).all(0)  # as float32 holds
+        if len(scores) > 1:  # a large term that all outputs share would leave float32 no digits for their differences
+            inside &= variance.min(0) < _MOST_SHARED**2
         center = np.where(inside, scores[..., 0] + found[..., -1], 0)
         return Placed(self, center, np.where(inside[:, None], z, 0)), inside
 

@@ -13,6 +13,7 @@ from ..result import out_of_iterations
 from ..solvers.driver import Run, begin, drive
 from ..solvers.lbfgs import ENOUGH, MAX_ITER, lbfgs
 from ..solvers.newton import Newton, NewtonState
+from ..solvers.quasi_newton import unit_axes
 from .earlier_rows import Summary
 from .glm import PILOT_ROWS, Glm, Terms
 
@@ -37,9 +38,7 @@ class Mode(NamedTuple):
 
     def laplace_basis(self) -> np.ndarray:
         """Rows that take standard normal numbers to the Laplace approximation's deviations from the mode."""
-        unit = self.hessian.diagonal() ** -0.5
-        eigenvalues, vectors = np.linalg.eigh(unit[:, None] * self.hessian * unit)
-        return (unit[:, None] * vectors / np.sqrt(eigenvalues.clip(min=1e-14))).T
+        return unit_axes(self.hessian).T
 
 
 def find_mode(glm: Glm, start: np.ndarray | None, max_iter: int | None, tol: float | None, bar: Bar) -> Mode:

@@ -20,14 +20,13 @@ from ..noise import Noise
 from ..result import Result
 from .chains import Chain, MarkovKernel, run_chains
 from .frame import Potential
+from .hmc import DIVERGENT, TURN, acceptance_surplus, trajectory
 from .whitening import Whitened
 
-_TURN = np.pi / 2
 _SHORTEST, _LONGEST = 0.85, 1.25  # of a turn, which varies so that no direction resonates
 _CHANCE_CORRELATION = 0.2  # between successive draws, from rejections and from noise
 _TARGET_ACCEPTANCE = 0.9
 _MOST_STEPS = 256
-_DIVERGENT = 1000  # an error in energy
 _WARMUP = 300
 _WINDOWS = (0.1, 0.25, 0.7, 1.0)  # where each ends, as a share of the warm-up; the last tunes only the step
 _LEAST_WINDOW = 10  # iterations that can teach a whitening
@@ -56,37 +55,32 @@ class _Hmc(MarkovKernel[_State]):
     stretch: float = _LONGEST
 
     def step(self, state: _State, noise: Noise, iteration: jax.Array) -> _State:
-        turn = _TURN * (_SHORTEST + (self.stretch - _SHORTEST) * noise.random())
+        turn = TURN * (_SHORTEST + (self.stretch - _SHORTEST) * noise.random())
         n_steps = jnp.clip(jnp.ceil(turn / jnp.exp(state.log_step)), 2, _MOST_STEPS)
         # Without a gradient to start from, the first iteration stays where it is and finds one.
         is_known = jnp.isfinite(state.potential)
         angle = jnp.where(is_known, jnp.minimum(turn / n_steps, jnp.exp(state.log_step)), 0)
-        cos, sin = jnp.cos(angle), jnp.sin(angle)
 
-        def leapfrog(_: jax.Array, point: tuple[Array, ...]) -> tuple[Array, ...]:
-            z, p, gradient, _potential = point
-            p = p - angle / 2 * (gradient - z)
-            z, p = z * cos + p * sin, p * cos - z * sin
+        def force_at(z: Array) -> tuple[Array, tuple[Array, Array]]:
             potential, gradient = jax.value_and_grad(self.whitened)(z)
-            return z, p - angle / 2 * (gradient - z), gradient, potential
+            return gradient - z, (gradient, potential)
 
         momentum = noise.standard_normal(state.z.shape)
-        start = state.z, momentum, state.gradient, state.potential
-        z, p, gradient, potential = jax.lax.fori_loop(0, jnp.where(is_known, n_steps, 1).astype(int), leapfrog, start)
+        start = state.z, momentum, state.gradient - state.z, (state.gradient, state.potential)
+        z, p, _, (gradient, potential) = trajectory(force_at, start, angle, jnp.where(is_known, n_steps, 1))
         energy, proposed = state.potential + (momentum**2).sum() / 2, potential + (p**2).sum() / 2
         error = jnp.where(jnp.isfinite(proposed), proposed - energy, jnp.inf)
         accept = error < noise.standard_exponential()
 
         is_adapting = is_known & (iteration < self.adapting[1])
         rate = jnp.where(is_adapting, 3 / (iteration - self.adapting[0] + 3.0) ** 0.7, 0)
-        surplus = jnp.exp(-jnp.maximum(error, 0)) - self.target_accept
-        surplus = jnp.maximum(surplus * jnp.maximum(0.1 / (1 - self.target_accept), 1), -1)  # near 1 each is tiny
+        surplus = acceptance_surplus(error, self.target_accept, _TARGET_ACCEPTANCE)
         return _State(
             jnp.where(accept, z, jnp.where(is_known, state.z, state.z / 2)),
             jnp.where(accept, gradient, state.gradient),
             jnp.where(accept, potential, state.potential),
             jnp.minimum(state.log_step + rate * surplus, 0.0),
-            jnp.stack([jnp.where(accept, proposed, energy), error, n_steps, state.figures[3] + (error > _DIVERGENT)]),
+            jnp.stack([jnp.where(accept, proposed, energy), error, n_steps, state.figures[3] + (error > DIVERGENT)]),
         )
 
     def record(self, state: _State) -> Sites:
@@ -160,7 +154,7 @@ def _stretch(draws: np.ndarray) -> float:
     centered = draws - draws.mean((0, 1))
     correlations = (centered[:, 1:] * centered[:, :-1]).mean((0, 1)) / centered.var((0, 1)).clip(1e-300)
     excess = (correlations.max(initial=0) - _CHANCE_CORRELATION) / (1 - _CHANCE_CORRELATION)
-    return float((_SHORTEST + _LONGEST) * _TURN / np.arccos(np.clip(excess, 0, 0.9)) - _SHORTEST)
+    return float((_SHORTEST + _LONGEST) * TURN / np.arccos(np.clip(excess, 0, 0.9)) - _SHORTEST)
 
 
 def _sample(chains: list[Chain[_State]], count: int, every: int, bar: Bar) -> dict[str, np.ndarray]:

@@ -4,7 +4,8 @@ There it is a standard normal times a small remainder. The normal part is integr
 the remainder takes leapfrog kicks; a quarter turn then gives a nearly independent draw. All chains move together.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,10 +19,12 @@ from pgm.core.settings import MCMC
 from ..noise import Noise
 from .chains import Chain, MarkovKernel, run_chains
 
-_TURN = np.pi / 2
+T = TypeVar("T")
+
+TURN = np.pi / 2
 _TARGET_ACCEPT = 0.85
 _MOST_STEPS = 64
-_DIVERGENT = 1000  # an error in energy
+DIVERGENT = 1000  # an error in energy
 _SHORTENING = 4  # of the step, after a divergence
 _WARMUP, _PILOT, _SECOND_WARMUP = 100, 400, 200
 
@@ -58,29 +61,22 @@ class Hmc(MarkovKernel[HmcState]):
         return HmcState(z, np.zeros_like(z), np.array(log_step), np.full((4, len(z)), np.inf))
 
     def step(self, state: HmcState, noise: Noise, iteration: jax.Array) -> HmcState:
-        turn = _TURN * (0.85 + 0.4 * noise.random())  # varied, so that no direction resonates
+        turn = TURN * (0.85 + 0.4 * noise.random())  # varied, so that no direction resonates
         n_steps = jnp.clip(jnp.ceil(turn / jnp.exp(state.log_step)), 2, _MOST_STEPS)
         angle = jnp.minimum(turn / n_steps, jnp.exp(state.log_step))
-        cos, sin = jnp.cos(angle), jnp.sin(angle)
 
-        def leapfrog(_: jax.Array, point: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            z, p, force = point
-            p = p - angle / 2 * force
-            z, p = z * cos + p * sin, p * cos - z * sin
-            force = self.target.gradient(self.origin + z @ self.basis) @ self.basis.T - z
-            return z, p - angle / 2 * force, force
+        def force_at(z: Array) -> tuple[Array, None]:
+            return self.target.gradient(self.origin + z @ self.basis) @ self.basis.T - z, None
 
         momentum = noise.standard_normal(state.z.shape)
-        z, p, force = jax.lax.fori_loop(0, n_steps.astype(int), leapfrog, (state.z, momentum, state.force))
+        z, p, force, _ = trajectory(force_at, (state.z, momentum, state.force, None), angle, n_steps)
         before, potential = state.figures[0], self.target.potential(self.origin + z @ self.basis)
         energy, proposed = before + (momentum**2).sum(1) / 2, potential + (p**2).sum(1) / 2
         error = jnp.where(jnp.isfinite(proposed), proposed - energy, jnp.inf)
         accept = error < noise.standard_exponential(error.shape)
 
         rate = jnp.where(iteration < self.adapt_until, 2 / (iteration + 5.0) ** 0.7, 0)
-        surplus = jnp.exp(-jnp.maximum(error, 0)).mean() - self.target_accept
-        # Near 1 every surplus is small, and would hardly move the step.
-        surplus = jnp.maximum(surplus * jnp.maximum((1 - _TARGET_ACCEPT) / (1 - self.target_accept), 1), -1)
+        surplus = acceptance_surplus(error, self.target_accept, _TARGET_ACCEPT)
         potential, energy = jnp.where(accept, potential, before), jnp.where(accept, proposed, energy)
         return HmcState(
             jnp.where(accept[:, None], z, state.z),
@@ -93,6 +89,27 @@ class Hmc(MarkovKernel[HmcState]):
         return {"z": state.z, "figures": state.figures}
 
 
+def trajectory(
+    force_at: Callable[[Array], tuple[Array, T]], start: tuple[Array, Array, Array, T], angle: Array, n_steps: Array
+) -> tuple[Array, Array, Array, T]:
+    """The end of some leapfrog steps: a position, its momentum, and what ``force_at`` gives there."""
+    cos, sin = jnp.cos(angle), jnp.sin(angle)
+
+    def leapfrog(_: jax.Array, point: tuple[Array, Array, Array, T]) -> tuple[Array, Array, Array, T]:
+        z, p = point[0], point[1] - angle / 2 * point[2]
+        z, p = z * cos + p * sin, p * cos - z * sin
+        force, beside = force_at(z)
+        return z, p - angle / 2 * force, force, beside
+
+    return jax.lax.fori_loop(0, n_steps.astype(int), leapfrog, start)
+
+
+def acceptance_surplus(error: Array, target: float, usual: float) -> Array:
+    """Over the ``target``, scaled to its size at the ``usual`` one: near 1 it would hardly move the step."""
+    surplus = jnp.exp(-jnp.maximum(error, 0)).mean() - target
+    return jnp.maximum(surplus * jnp.maximum((1 - usual) / (1 - target), 1), -1)
+
+
 def run_hmc(target: Target, basis: np.ndarray, settings: MCMC, rng: np.random.Generator) -> tuple[np.ndarray, Sites]:
     """Positions of shape (chain, draw, size), and ArviZ's statistics.
 
@@ -102,7 +119,7 @@ def run_hmc(target: Target, basis: np.ndarray, settings: MCMC, rng: np.random.Ge
     kernel = Hmc(
         jax.device_put(target), origin, basis, np.array(num_warmup), float(settings.target_accept or _TARGET_ACCEPT)
     )
-    chain = Chain(kernel, kernel.init(rng.standard_normal((settings.num_chains, len(basis))), np.log(_TURN / 3)), rng)
+    chain = Chain(kernel, kernel.init(rng.standard_normal((settings.num_chains, len(basis))), np.log(TURN / 3)), rng)
     with progress_bar(settings.progress, num_warmup + settings.num_samples, "HMC") as bar:
         warm = run_chains([chain], num_warmup, bar)
         if settings.num_warmup is None and warm["figures"][0, _WARMUP // 2 :, 3].mean() > 4:
@@ -116,7 +133,7 @@ def run_hmc(target: Target, basis: np.ndarray, settings: MCMC, rng: np.random.Ge
             chain = Chain(kernel, kernel.init(z, float(chain.state.log_step)), rng)
             run_chains([chain], _SECOND_WARMUP, bar, keep=False)
         records = run_chains([chain], settings.num_samples, bar)
-        if (records["figures"][0, :, 2] > _DIVERGENT).any():  # a step that suits the bulk can be too long for a tail
+        if (records["figures"][0, :, 2] > DIVERGENT).any():  # a step that suits the bulk can be too long for a tail
             bar.total += settings.num_samples
             chain.state = chain.state._replace(log_step=np.array(float(chain.state.log_step) - np.log(_SHORTENING)))
             records = run_chains([chain], settings.num_samples, bar)
@@ -124,7 +141,7 @@ def run_hmc(target: Target, basis: np.ndarray, settings: MCMC, rng: np.random.Ge
     return origin + records["z"][0].swapaxes(0, 1) @ basis, {
         "acceptance_rate": np.exp(-np.maximum(error, 0)),
         "energy": energy,
-        "diverging": error > _DIVERGENT,
+        "diverging": error > DIVERGENT,
         "n_steps": n_steps.astype(int),
     }
 

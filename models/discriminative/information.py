@@ -10,7 +10,7 @@ from pgm.core.errors import warn
 from pgm.core.priors import Priors
 from pgm.core.records import Array, Sites
 from pgm.core.wording import Message
-from pgm.inference import WIDE, Glm, Model, Summary
+from pgm.inference import WIDE, Glm, Model, Summary, unit_axes
 
 from ..effects import Estimates
 from ..shared.fitted import Fit
@@ -73,11 +73,9 @@ def point_estimates(fit: Fit[Model], at: Expansion) -> Estimates:
         gradient, hessian = gradient + pull.ravel(), hessian + firmness.reshape(hessian.shape)
         smooth &= gradient**2 <= _MOST_SLOPE**2 * hessian.diagonal()
     smooth &= hessian.diagonal() > 0
-    unit = hessian.diagonal()[smooth] ** -0.5
-    curvatures, axes = np.linalg.eigh(unit[:, None] * hessian[np.ix_(smooth, smooth)] * unit)
-    root = np.zeros((len(unit), free.size))
-    root[:, smooth] = axes.T * unit / np.sqrt(curvatures.clip(min=1e-14))[:, None]
-    sites = user_units(root.reshape(len(unit), *free.shape), at.center, at.spread)
+    root = np.zeros((smooth.sum(), free.size))
+    root[:, smooth] = unit_axes(hessian[np.ix_(smooth, smooth)]).T
+    sites = user_units(root.reshape(len(root), *free.shape), at.center, at.spread)
     unknown = _by_site(free & ~smooth.reshape(free.shape), estimate)
     return Estimates.of_root(estimate, {site: np.asarray(sites[site]) for site in unknown}, unknown)
 

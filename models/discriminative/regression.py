@@ -1,4 +1,4 @@
-"""The engine of every regression: a response family whose location is a linear predictor.
+"""The engine of the regressions on columns: a response family whose location is a linear predictor.
 
 coef      ~ Normal(0, 2.5 * unit / sd of each feature), unless a belief says otherwise
 intercept ~ Normal(baseline - coef . mean of the features, 2.5 * unit)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from pgm.core.errors import InputError, collecting_warnings, warn
+from pgm.core.errors import InputError, collecting_warnings
 from pgm.core.settings import PointMethod
-from pgm.core.wording import Message, sentences
+from pgm.core.wording import Message
 from pgm.inference import WIDE, check_hessian_fits, dependent_columns
 
 from .features import Scales, design_of, named, warn_of_features
 from .standard_form import StandardForm
+from .verdicts import drops_collinear
 
 
 def screened(form: StandardForm) -> tuple[StandardForm, list[str]]:
@@ -52,12 +53,6 @@ def _without_collinear(form: StandardForm) -> StandardForm:
         others=named(encoding, [j - 1 for j in dependent[first] if j]),
         more=f", and earlier columns also determine {named(encoding, [j - 1 for j in later])}" if later else "",
     )
-    if not form.is_unpenalized:
-        warn(sentences([finding, "Only the prior tells their coefficients apart; consider dropping one."]))
+    if not drops_collinear(finding, "column", form.is_unpenalized, problem.settings):
         return form
-    if not isinstance(problem.settings, PointMethod):
-        raise InputError(
-            sentences([finding, "A flat prior then leaves no posterior. Drop one, or use a proper prior."])
-        )
-    warn(sentences([finding, "Each column that earlier ones determine gets a coefficient of 0."]))
     return form.without(np.isin(np.arange(1, len(free)), list(dependent)) | ~free[1:])

@@ -3,7 +3,6 @@
 import numpy as np
 
 from pgm.core.distributions import CenteredIntercept
-from pgm.core.errors import InputError
 from pgm.core.priors import is_flat
 from pgm.core.progress import progress_bar
 from pgm.core.settings import MCMC, MLE, PointMethod
@@ -13,6 +12,7 @@ from ..shared.definition import Definition, Problem
 from ..shared.design import densified
 from .features import Scales, named
 from .standard_form import WEIGHTS, StandardForm
+from .verdicts import no_estimate
 
 _FAR = 1e3  # standard deviations between a column and 0
 
@@ -51,13 +51,7 @@ def mode_of(form: StandardForm, settings: PointMethod) -> Mode:
     if mode.runaway is not None:
         sizes = np.abs(form.glm.weights(mode.runaway)[:, 1:]).max(0)
         moving = np.flatnonzero(sizes > max(1e-3 * sizes.max(), 1e-6 * np.abs(mode.runaway).max()))
-        by_mle = isinstance(problem.settings, MLE)
-        raise InputError(
-            "{finding}, so {outcome}. Use {@method='map'} or 'mcmc' with a proper prior, such as the default.",
-            cause="no estimate",
-            finding=form.glm.family.runaway(named(problem.encoding, moving)),
-            outcome="no maximum-likelihood estimate exists" if by_mle else "a flat prior gives no answer",
-        )
+        raise no_estimate(form.glm.family.runaway(named(problem.encoding, moving)), problem.settings)
     return mode
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from pgm.core.arguments import invalid, position
 from pgm.core.errors import InputError, collecting_warnings, warn
+from pgm.core.formula import GroupDesign
 from pgm.core.memory import check_fits
 from pgm.core.records import Sites
 from pgm.core.tables import Table
@@ -22,6 +23,7 @@ from .predictors import Predictor
 Columns: TypeAlias = Hashable | Sequence[Hashable] | None
 Settings: TypeAlias = Mapping[Hashable, object] | Columns
 _BLOCK = 2**19  # mean responses at a time
+_FEW_GROUPS = 10
 
 
 class MeanResponse(NamedTuple):
@@ -37,7 +39,7 @@ class MeanResponse(NamedTuple):
     label: str
     scale: str  # on which an interval stays within the mean's range
     classes: Sequence[Hashable] | None = None
-    held: Mapping[tuple[Hashable, ...], int] = {}  # groupings whose effects no draw moves, to their number of levels
+    held: Sequence[GroupDesign] = ()  # the group terms whose effects no draw moves
 
 
 class Averages:
@@ -66,6 +68,7 @@ class Averages:
             with collecting_warnings():
                 labels += predictors[name].effect_names(name)
                 values += self._slope(name) if predictors[name].levels is None else self._differences(name)
+        self._warn_of_held([term for term in self.response.held if term.terms != ("1",)], ())
         return self._table([(label,) for label in labels], ["term"], values, prob, "identity")
 
     def expected(self, at: Settings, prob: float) -> pd.DataFrame:
@@ -76,6 +79,7 @@ class Averages:
             values = [self._mean(rows, rows, len(settings)) for rows in changed]
         for message, category in {getattr(said[0], "template", said[0]): said for said in caught}.values():
             warn(message, category)  # each kind once, and not for every setting
+        self._warn_of_held(self.response.held, grid)
         return self._table(settings, list(grid), values, prob, self.response.scale)
 
     def grid(self, at: Settings) -> dict[Hashable, list[Hashable]]:
@@ -139,7 +143,6 @@ class Averages:
         prob: float,
         scale: str,
     ) -> pd.DataFrame:
-        self._warn_of_held(names)
         classes = self.response.classes
         leading = [()] if classes is None else [(label,) for label in classes]
         keys = [first + label + last for first in leading for label in labels for last in self.keys]
@@ -149,17 +152,20 @@ class Averages:
         stacked = np.stack(values, 2) if values else np.empty((self._n_draws, 0))
         return self.estimates.table(index, stacked.reshape(self._n_draws, len(index)), prob, scale, holds_unknown=True)
 
-    def _warn_of_held(self, changed: list[Hashable]) -> None:
+    def _warn_of_held(self, terms: Sequence[GroupDesign], changed: Iterable[Hashable]) -> None:
         """The errors of the population terms are those of an average over the groups, and not of a few of them."""
-        for columns, n_levels in self.response.held.items():
-            seen = pd.Series(self.rows.groupby(list(columns), observed=True, dropna=False).ngroup().to_numpy())
-            if seen.groupby(self.sets).nunique().min() <= n_levels / 2 or set(columns) & set(changed):
+        for term in terms:
+            if not (is_of_few := not set(term.columns).isdisjoint(changed)):
+                index = pd.Series(term.grouping.index_of(Table(self.rows)))
+                counts = index.where(index < len(term.levels)).groupby(self.sets).nunique()
+                is_of_few = counts.between(0, min(len(term.levels) / 2, _FEW_GROUPS), "neither").any()
+            if is_of_few:
                 template = (
                     "A point fit holds the effects of {column!r} at their modes, so these standard errors are of the "
                     "population terms alone, and may be far too small or large for particular groups. Use "
                     "{@method='mcmc'}, or {@groups='zero'} for a typical group."
                 )
-                warn(Message(template, "held effects", column=columns[0]))
+                warn(Message(template, "held effects", column=term.name))
                 return
 
     @property

@@ -13,7 +13,7 @@ from scipy import special
 
 from pgm.core.arguments import tails
 from pgm.core.memory import check_fits
-from pgm.core.records import Sites
+from pgm.core.records import Sites, split_sites
 
 Names: TypeAlias = pd.Index | Sequence[Hashable]
 _STEP = 3e-3  # standard errors
@@ -90,7 +90,7 @@ class Estimates(NamedTuple):
         root = np.zeros((len(free), len(unit)))
         root[:, free] = np.sqrt(variances.clip(min=0))[:, None] * axes.T * unit[free]
         shapes = {site: np.shape(estimate[site]) for site in sites}
-        return cls.of_root(estimate, _by_site(root, shapes), _by_site(unknown, shapes))
+        return cls.of_root(estimate, split_sites(root, shapes), split_sites(unknown, shapes))
 
     @np.errstate(all="ignore")
     def table(
@@ -109,11 +109,6 @@ class Estimates(NamedTuple):
         se = np.linalg.norm(changes, axis=0) / (2 * _STEP)
         is_unknown = (values[-1] != values[0]) & ((se == 0) | (not holds_unknown))
         return estimates_table(names, values[0], np.where(is_unknown, np.nan, se), prob, scale)
-
-
-def _by_site(flat: np.ndarray, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
-    parts = np.split(flat, np.cumsum([int(np.prod(shape)) for shape in shapes.values()], dtype=int), axis=-1)
-    return {site: part.reshape(flat.shape[:-1] + shapes[site]) for site, part in zip(shapes, parts, strict=False)}
 
 
 def _table(names: Names, *columns: np.ndarray) -> pd.DataFrame:

@@ -21,6 +21,7 @@ class Predictor(NamedTuple):
     spread: float = 1.0
     kind: str | None = None  # "bool", or a kind of date or duration
     jumps: bool = False  # whether the response is a step function of it
+    is_logged: bool = False
 
     def effect_names(self, name: Hashable) -> list[Hashable]:
         if self.levels is None or self.kind == "bool":
@@ -46,12 +47,12 @@ class Predictor(NamedTuple):
     def either_side(self, rows: pd.DataFrame, name: Hashable) -> tuple[pd.Index, pd.Index, np.ndarray]:
         """Values just below and above each row's, and their distance.
 
-        The step balances rounding against curvature. It is shorter near 0 in a column without negative values, which
-        may be logged, as it is or plus 1.
+        The step balances rounding against curvature. It is shorter near 0 in a positive column, which may be logged,
+        and in one that is logged with its zeros, as in ``log(x + 1)``.
         """
         x = self._numbers(rows, name)
         step = self.spread * (np.finfo(float).eps * np.fmax(1, abs(x) / self.spread)) ** 0.25
-        if not (x < 0).any():
+        if not (x < 0 if self.is_logged else x <= 0).any():
             step = np.clip(1e-3 * np.where(x > 0, x, x.min(where=x > 0, initial=1)), 1e-5 * step, step)
         return self._cells(x - step), self._cells(x + step), (x + step) - (x - step)
 

@@ -22,7 +22,7 @@ from pgm.core.sources import Rows, Source
 from pgm.core.tables import Matrix, Table, dense
 from pgm.core.targets import UNLABELLED
 from pgm.core.types import TableLike, VectorLike
-from pgm.inference import Gaussian, Independent, Population, block_rows, draw_levels, log_means, map_rows, pad
+from pgm.inference import Gaussian, Independent, Population, block_rows, draw_levels, log_means, map_rows, pad, take
 
 from ..shared.classifier import Classifier, Memberships, refuse_impossible
 from ..shared.definition import Problem
@@ -97,7 +97,7 @@ class Generative(Memberships[G]):
             In the form of ``X``; a list if ``draws`` is given.
         """
         population, rng, given = self._population, self._rng(random_state), self._rows(X, y)
-        data, encoding = self._encode(given), self._fitted.encoding
+        data, fit = self._encode(given), self._fitted
         rows = np.flatnonzero(np.isnan(data.X.sum(1)))
         picks = [None] if draws is None else rng.integers(population.n_draws, size=check_count("draws", draws))
         filled: list[list[Matrix]] = [[data.X[:0]] for _ in picks]
@@ -105,16 +105,16 @@ class Generative(Memberships[G]):
         for start in range(0, len(rows), size):
             some = rows[start : start + size]
             block = dense(data.X[some])
-            scores = _scores(population, block, None if data.y is None else data.y[some])
-            refuse_impossible(shares := _shares(scores), given.table, some)
+            labels = None if data.y is None else data.y[some]
+            refuse_impossible(shares := _shares(_scores(population, block, labels)), given.table, some)
             for pieces, pick in zip(filled, picks, strict=True):
                 if pick is None:
                     pieces.append(population.best_guess(block, shares))
                 else:  # all rows of a table follow one draw, or the tables would not differ by its uncertainty
-                    at = pick if population.by_draw else 0
-                    groups = draw_levels(rng, _shares(scores[:, [at]])[:, 0])
-                    pieces.append(population.draw(block, at * population.size + groups, pick, rng))
-        tables = [with_rows(encoding.schema, given.table, data.X, rows, pieces) for pieces in filled]
+                    own = fit.model.population(fit, take(fit.result.flat(), np.array([pick])))
+                    groups = draw_levels(rng, _shares(_scores(own, block, labels))[:, 0])
+                    pieces.append(own.draw(block, groups, 0, rng))
+        tables = [with_rows(fit.encoding.schema, given.table, data.X, rows, pieces) for pieces in filled]
         return tables[0] if draws is None else tables
 
     @in_float64

@@ -313,6 +313,7 @@ class SequenceEstimator(LatentTables[States]):
 
         The pointwise log likelihood, ``step``, is the density of each step given all the other steps of its
         sequence. Leave-one-out then estimates how well a missing step is predicted, for one long sequence too.
+        With ``lags``, later steps inform only its state, and it stays their predictor.
 
         Parameters
         ----------

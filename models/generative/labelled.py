@@ -1,6 +1,6 @@
 """Grouped models whose groups are classes. Labelled rows have closed forms, and EM or Gibbs takes the others."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from pgm.inference import (
     Marks,
     Multinomial,
     Part,
+    Pick,
     Population,
     Posterior,
     Result,
@@ -46,8 +47,6 @@ from .grouped import Grouped
 from .statistics import GroupStatistics, multinomial_of
 
 _ABSENT = 1e-100  # a class's share of the weight
-
-Pick = Callable[[Posterior], Sites]
 
 
 class Labelled(Grouped, Conjugate):

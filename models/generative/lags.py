@@ -15,6 +15,8 @@ from pgm.inference import Fitted, Part, Regressed, needs_jax, pad, padded_length
 from ..shared.estimator import Encoding
 from .hidden import Hidden
 
+_LARGEST = 1e100  # of a simulated value, so that it has a square
+
 
 def lagged(x: np.ndarray, ages: np.ndarray, lags: int) -> np.ndarray:
     """Each cell's last values, shape (steps, columns, lags). Those before its sequence began are NaN."""
@@ -96,6 +98,23 @@ class Autoregression(NamedTuple):
         filled, coef = draw(known), self.coef(values)[0, states] * is_open
         filled[:, self.part.modelled] = _recurred(pad(filled[:, self.part.modelled], size), pad(coef, size))[: len(X)]
         return filled
+
+    def without_own_past(self, X: np.ndarray, ages: np.ndarray) -> np.ndarray:
+        """With 0 for each lag that is itself one of these steps, and not one of those before its sequence's first."""
+        X = X.copy()
+        X[:, self.slots] = np.where(np.arange(self.lags) < ages[:, None, None], 0, X[:, self.slots])
+        return X
+
+    @np.errstate(all="ignore")  # a prior may give an explosive series
+    def with_own_past(self, draws: Sites, x: np.ndarray, ages: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Series of shape (draws, steps, columns) that were drawn ``without_own_past``, with its terms added."""
+        coef, every = self.coef(draws), np.arange(len(x))[:, None]
+        order = np.argsort(ages, kind="stable")  # all sequences take a step together
+        for age, steps in enumerate(np.split(order, np.bincount(ages).cumsum()[:-1])):
+            own = coef[every, states[:, steps]]
+            terms = sum(own[..., lag] * x[:, steps - lag - 1] for lag in range(min(age, self.lags)))
+            x[:, steps] = (x[:, steps] + terms).clip(-_LARGEST, _LARGEST)
+        return x
 
 
 @needs_jax

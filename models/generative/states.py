@@ -43,7 +43,7 @@ from ..shared.fitted import Posed, Stated
 from ..shared.readers import Digest, Survey
 from . import hmm_states
 from .covariates import with_covariates
-from .lags import Lagged, lagged, needed_gaps, refuse_needed
+from .lags import Autoregression, Lagged, lagged, needed_gaps, refuse_needed
 from .priors import Groups
 from .reader import ColumnReader
 from .sequences import ages, step_name
@@ -60,6 +60,11 @@ class StepReader(ColumnReader):
     is_emission: bool = True
     probs: Any = None
     lags: int = 0
+
+    def _digest(self, encoding: Encoding, data: Data, rows: Rows) -> Digest:
+        """The steps that serve only as lags are no rows of the fit."""
+        digest = super()._digest(encoding, data, rows)
+        return digest.replace(fingerprint=digest.fingerprint.replace(n_rows=len(data.weight)))
 
     def columns(self, rows: Rows, past: Digest | None, is_whole: bool) -> Encoding:
         if self.is_emission and not isinstance(self.families, Declaration):
@@ -148,7 +153,7 @@ class States(Lagged):
 
     noun = "state"
     likelihood_name = "step"
-    likelihood_unit = "a step given all the other steps of its sequence"
+    likelihood_unit = "a step given any lags of its own, and a state that all the other steps inform"
     independent_rows = False
     reserved = (*Lagged.reserved, "state")
 
@@ -183,6 +188,18 @@ class States(Lagged):
 
     def pointwise(self, posed: Posed[Self], data: Data, draws: Sites) -> np.ndarray:
         return hmm_states.whole_field(self, draws, data, "log_held_out")
+
+    def emitted(
+        self, posed: Posed[Self], data: Data, draws: Sites, labels: np.ndarray, rng: np.random.Generator
+    ) -> Sites:
+        """A simulated step follows the simulated steps before it."""
+        if (lagged := Autoregression.of(self)) is None:
+            return super().emitted(posed, data, draws, labels, rng)
+        steps = ages(data.y)
+        found = super().emitted(posed, data._replace(X=lagged.without_own_past(data.X, steps)), draws, labels, rng)
+        names = next(own for part, _, own in self._variables(posed) if part is lagged.part)
+        x = lagged.with_own_past(draws, np.stack([found[name] for name in names], -1), steps, labels)
+        return found | dict(zip(names, np.moveaxis(x, -1, 0), strict=True))
 
     def draw_prior(self, posed: Posed[Self], data: Data, n: int, rng: np.random.Generator) -> Sites:
         return self.with_derived(super().draw_prior(posed, data, n, rng))

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pgm.core.errors import InputError, listing
 from pgm.core.graphs import Lattice
-from pgm.core.priors import by_position, is_labelled
+from pgm.core.priors import by_position
 from pgm.core.schema import Schema
 from pgm.core.settings import MLE
 from pgm.core.sources import InMemory, Rows, Source
@@ -123,7 +124,8 @@ class FieldReader(NodeReader):
 
 
 def numbers_in(name: str, table: object) -> np.ndarray:
-    if is_labelled(table):
+    axes = table.axes if isinstance(table, pd.Series | pd.DataFrame) else ()
+    if not all(axis.equals(pd.RangeIndex(len(axis))) for axis in axes):
         raise by_position(name)
     try:
         array = np.array(table, dtype=float)

@@ -11,7 +11,7 @@ from pgm.core.errors import InputError, listing, warn
 from pgm.core.memory import check_fits
 from pgm.core.schema import Schema
 from pgm.core.wording import Message
-from pgm.inference import HybridSets, Weighed, mixture_quantile, shares_of
+from pgm.inference import HybridSets, Weighed, mixture_quantile, resampled, shares_of
 from pgm.io.drawing import Drawing
 
 from .graph_picture import Strengths, drawn_graph
@@ -86,13 +86,7 @@ class HybridQuestion(NamedTuple):
         check_fits(4 * n * len(self.row), f"{n} rows", "Ask for fewer at a time.")
         if self.samples:
             rows, weights = self.samples if len(self.samples.rows) >= 4 * n else self._weighted(4 * n, rng)
-            if (effective := 1 / (weights @ weights)) < n / 2:
-                template = (
-                    "The {n:,} rows are picked among weighted samples that are worth {effective:,.0f}, so many repeat. "
-                    "Raise {argument}."
-                )
-                warn(Message(template, "few effective samples", n=n, effective=effective, argument="num_samples"))
-            return decode_table(self.schema, rows[rng.choice(len(rows), n, p=weights)].T)
+            return decode_table(self.schema, rows[resampled(weights, n, rng)].T)
         if np.count_nonzero(~np.isnan(self.row)) == len(self.cut):
             return decode_table(self.schema, self._forward(n, rng)[0].T)
         self._require_exact()

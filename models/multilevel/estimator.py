@@ -276,9 +276,9 @@ class Predictive(ProgramEstimator[MultilevelDefinition]):
         check_choice("groups", groups, prediction.GROUPS)
         encoding = self._encoding
         columns = tuple(str(column) for group in encoding.formula.groups for column in group.columns)
-        is_grouped = groups == "fitted" or (groups == "new" and has_columns(table, columns))
+        unread = [own for own in columns if groups == "zero" or (groups == "new" and not has_columns(table, (own,)))]
         try:
-            matrix = encoding.matrix(table, is_grouped)
+            matrix = encoding.matrix(table, unread)
         except InputError as error:
             if error.cause != "missing column" or groups != "fitted" or error.column not in columns:
                 raise

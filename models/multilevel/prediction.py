@@ -64,7 +64,7 @@ def warn_if_unsteady(model: Multilevel, X: MultilevelRows, draws: Sites) -> None
     size = sum((term.index >= term.n_levels) * (term.values**2).sum(1) for term in X.groups)
     if not model.family.multiplies or not np.any(size):
         return
-    variance = known_predictor(model, take(X, np.argmax(size)[None]), draws)[1]
+    variance = known_predictor(model, take(X, np.array([np.argmax(size)])), draws)[1]
     shares = softmax(np.ravel(cast(np.ndarray, variance)) / 2)
     if (error := np.sqrt(max(shares @ shares - 1 / len(shares), 0))) > _MOST_ERROR:
         template = (

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -78,11 +78,11 @@ class FormulaEncoding(Encoding):
     def layout(self) -> Layout:
         return Layout.of(self.designs, (*self.known, *["trials"] * self.has_trials))
 
-    def matrix(self, table: Table, groups: bool = True) -> np.ndarray:
+    def matrix(self, table: Table, unread: Collection[str] = ()) -> np.ndarray:
         """With NaN for the trials, and for other values that these rows do not give."""
         if "frame" not in (self.schema.form, table.form):
             self.schema.match(table, "Regression")
-        X = self.layout.packed({name: own.apply(table, _GAP_ADVICE, groups) for name, own in self.designs.items()})
+        X = self.layout.packed({name: own.apply(table, _GAP_ADVICE, unread) for name, own in self.designs.items()})
         first = X.shape[1] - len(self.layout.known)
         for j, (name, source) in enumerate(self.known.items(), first):
             if not isinstance(source, str):

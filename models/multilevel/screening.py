@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pgm.core.errors import InputError, listing, warn, warn_ignored
+from pgm.core.errors import InputError, listing, warn_ignored
 from pgm.core.priors import is_flat
 from pgm.core.settings import MLE, Method, PointMethod
-from pgm.core.wording import Message, sentences
+from pgm.core.wording import Message
 from pgm.inference import WIDE, Data, Multilevel, check_hessian_fits, dependencies, free_cells, rising_direction
 
+from ..discriminative.verdicts import drops_collinear, no_estimate
 from .layout import Linear
 from .reader import FormulaEncoding
 from .scales import Scales
@@ -97,13 +98,8 @@ class Screening(NamedTuple):
             others=listing(self._names(linear, columns[dependent[first]])),
             more=f", and earlier terms also determine {listing(self._names(linear, columns[later]))}" if later else "",
         )
-        if not is_unpenalized:
-            warn(sentences([finding, "Only the prior tells their coefficients apart; consider dropping one."]))
+        if not drops_collinear(finding, "term", is_unpenalized, self.settings):
             return free
-        if not isinstance(self.settings, PointMethod):
-            advice = "A flat prior then leaves no posterior. Drop one, or use a proper prior."
-            raise InputError(sentences([finding, advice]))
-        warn(sentences([finding, "Each term that earlier ones determine gets a coefficient of 0."]))
         return free & ~np.isin(np.arange(len(free)), columns[list(dependent)])
 
     def _standardized(self, linear: Linear, kept: np.ndarray) -> np.ndarray:
@@ -128,14 +124,3 @@ class Screening(NamedTuple):
             return
         sizes = np.abs(direction[:size]).reshape(-1, design.shape[1]).max(0)[: len(columns)]
         raise no_estimate(model.family.runaway(listing(self._names(linear, columns[sizes > 1e-6]))), self.settings)
-
-
-def no_estimate(finding: str, settings: Method) -> InputError:
-    return InputError(
-        "{finding}, so {outcome}. Use {@method='map'} or 'mcmc' with a proper prior, such as the default.",
-        cause="no estimate",
-        finding=finding,
-        outcome="no maximum-likelihood estimate exists"
-        if isinstance(settings, MLE)
-        else "a flat prior gives no answer",
-    )

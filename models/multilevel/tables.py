@@ -144,16 +144,19 @@ class MultilevelTables(ResultTables, Predictive):
             return lambda draws: self._means(X, draws)
 
         compared = {column for design in encoding.designs.values() for column in design.compared}
+        logged = {column for design in encoding.designs.values() for column in design.logged}
         for design in encoding.designs.values():
             for name, levels in design.predictors.items():
                 spread, kind = design.spreads.get(str(name), 1.0), design.kinds.get(str(name))
                 if name not in predictors or (levels and predictors[name].levels is None):
-                    predictors[name] = Predictor(levels, spread, kind, str(name) in compared and not levels)
+                    predictors[name] = Predictor(
+                        levels, spread, kind, str(name) in compared and not levels, str(name) in logged
+                    )
         counted = encoding.formula.response_columns if encoding.has_trials else ()
         others = tuple(name for name in (*encoding.schema.names, *counted) if name not in predictors)
         label, scale = encoding.formula.response_name or "y", _SCALES.get(str(self._domain), "log")
         has_modes = groups == "fitted" and not self._fitted.is_posterior
-        held = {tuple(own.columns): len(own.levels) for own in encoding.formula.groups if has_modes}
+        held = encoding.formula.groups if has_modes else ()
         found = MeanResponse(at, predictors, others, f"expected {'successes' if counted else label}", scale, None, held)
         if encoding.classes is None:
             return found

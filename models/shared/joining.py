@@ -53,8 +53,12 @@ def joined(first: Encoding, second: Encoding, undecided: Sequence[np.ndarray]) -
     kinds = _kinds(first), _kinds(second)[order]
     for j in np.flatnonzero(decided & (kinds[0] != kinds[1]))[:1]:
         raise InputError(
-            f"Column {mine.names[j]!r} is {kinds[0][j]} in the earlier rows and {kinds[1][j]} in the later. Give it "
-            "one type in all of them."
+            "Column {column!r} is {before} in the earlier rows and {after} in the later. Give it one type in all of "
+            "them.",
+            cause="two types",
+            column=mine.names[j],
+            before=str(kinds[0][j]),
+            after=str(kinds[1][j]),
         )
     back = np.argsort(order).tolist()
     other_levels, other_dtypes = ({back[j]: v for j, v in own.items()} for own in (theirs.levels, theirs.dtypes))
@@ -87,7 +91,8 @@ def with_levels(schema: Schema, j: int, levels: Sequence[Any], declared: bool = 
         merged = sorted_levels(merged)
         dtypes = dtypes | {j: "category"} if dtypes.get(j) == "ordered" else dtypes
     if schema.domains[j] == "binary" and len(merged) > 2:
-        raise InputError(f"Column {schema.names[j]!r} must be binary, but has {listing(merged)}.")
+        template = "Column {column!r} must be binary, but has {levels}."
+        raise InputError(template, cause="not binary", column=schema.names[j], levels=listing(merged))
     return schema.replace(levels=schema.levels | {j: merged}, dtypes=dtypes)
 
 

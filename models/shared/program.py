@@ -11,7 +11,7 @@ from pgm.core.arguments import Seed, check_count, generator, position
 from pgm.core.beliefs import Belief, check_beliefs
 from pgm.core.errors import ConvergenceWarning, InputError, warn
 from pgm.core.precision import detached, in_float64
-from pgm.core.priors import Priors, by_position, is_labelled, site_mapping, site_value
+from pgm.core.priors import Priors, by_position, site_mapping, site_value
 from pgm.core.records import Sites
 from pgm.core.settings import MAP, MLE, Method, PointMethod, settings_for
 from pgm.core.sources import InMemory, Rows, Source, source_of
@@ -296,10 +296,14 @@ class ProgramEstimator(Estimator, Generic[D]):
 
 
 def _check_labels(fit: Fit[D], fixed: Mapping[str, object]) -> None:
-    """Probabilities may have sorted labels, which are out of order if the levels are not sorted."""
+    """Probabilities are read by position, so labels that name the site's levels must have their order."""
     for site, value in fixed.items():
-        if isinstance(value, pd.Series) and is_labelled(value):
+        if isinstance(value, pd.Series) and site in fit.model.probabilities and not _is_unlabelled(value.index):
             dims, coords, _ = fit.model.axes(fit)
             own, given = [*map(str, coords.get((dims.get(site) or [""])[-1], ()))], [*map(str, value.index)]
             if given != own and set(given) == set(own):
                 raise by_position(f"fixed[{site!r}]")
+
+
+def _is_unlabelled(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and index.step > 0

@@ -55,7 +55,8 @@ def triangularised(matrices: Array, right: Array) -> tuple[Array, Array]:
     if namespace(matrices, right) is not np:
         root = cholesky(matrices.mT @ matrices)
         return root.mT, solve_triangular(root, matrices.mT @ right[..., None], lower=True)[..., 0]
-    both = np.linalg.qr(np.concatenate([matrices, right[..., None]], -1), "r")[..., : matrices.shape[-1], :]
+    factor = np.asarray(np.linalg.qr(np.concatenate([matrices, right[..., None]], -1), "r"))
+    both = factor[..., : matrices.shape[-1], :]
     both *= np.sign(both.diagonal(0, -2, -1))[..., None]
     return both[..., :-1], both[..., -1]
 

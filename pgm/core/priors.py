@@ -45,9 +45,11 @@ def resolve(defaults: Priors, priors: Mapping[str, Any], fixed: Mapping[str, Any
 
 def site_value(name: str, value: Any, prior: dist.Distribution) -> np.ndarray:
     """A value for a site, broadcast to its shape and checked against its range."""
-    # Classes are sorted, as most levels are, so sorted labels on a vector of probabilities may be in the right order.
-    if is_labelled(value) and not (value.ndim == 1 and is_probability(prior) and value.index.is_monotonic_increasing):
-        raise by_position(name)
+    if isinstance(value, pd.Series | pd.DataFrame):
+        # Classes are sorted, as most levels are, so sorted labels on a vector of probabilities may be in order.
+        in_order = value.ndim == 1 and is_probability(prior) and value.index.is_monotonic_increasing
+        if not (in_order or all(isinstance(axis, pd.RangeIndex) for axis in value.axes)):
+            raise by_position(name)
     try:
         array = np.array(np.broadcast_to(np.asarray(value, dtype=np.float64), prior.shape()))
     except (TypeError, ValueError) as error:
@@ -58,12 +60,6 @@ def site_value(name: str, value: Any, prior: dist.Distribution) -> np.ndarray:
     if support is constraints.simplex or isinstance(support, MaskedSimplex):
         array /= array.sum(-1, keepdims=True)  # the check allows rounding
     return array
-
-
-def is_labelled(value: object) -> bool:
-    """Whether it is a Series or DataFrame with other labels than its positions."""
-    axes = value.axes if isinstance(value, pd.Series | pd.DataFrame) else ()
-    return not all(axis.equals(pd.RangeIndex(len(axis))) for axis in axes)
 
 
 def by_position(name: str) -> InputError:

@@ -1,14 +1,17 @@
 """Immutable values that pass through ``jit``."""
 
 import dataclasses
+import math
+from collections.abc import Mapping
 from types import FunctionType, ModuleType
-from typing import Any, Self, dataclass_transform
+from typing import Any, Self, TypeVar, cast, dataclass_transform
 
 import jax
 import numpy as np
 
 Array = np.ndarray | jax.Array  # on the host, or a tracer inside a kernel
 Sites = dict[str, Array]
+A = TypeVar("A", bound=Array)
 
 
 def namespace(*arrays: object) -> ModuleType:
@@ -65,3 +68,12 @@ class Record:
         vars(record).update(static)
         vars(record).update(zip(names, children, strict=True))
         return record
+
+
+def split_sites(flat: A, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, A]:
+    """A last axis that holds these sites one after another, as an array for each."""
+    ends = np.cumsum([0, *map(math.prod, shapes.values())])
+    return {
+        site: cast(A, flat[..., start:stop].reshape(flat.shape[:-1] + shape))
+        for (site, shape), start, stop in zip(shapes.items(), ends, ends[1:], strict=False)
+    }

@@ -226,7 +226,8 @@ def _check_same_rows(entries: Mapping[Hashable, _Entry]) -> None:
         if not np.array_equal(one.data.weight, other.data.weight):
             template = (
                 "{first!r} and {second!r} cannot be compared: they count the rows differently. Drop those whose "
-                "{@exposure} is 0, or that either left out for their gaps, and fit both again."
+                "{@exposure} is 0, or that either left out for their gaps, and fit both again. Sequences need the same "
+                "{@lags}."
             )
             raise InputError(template, cause="not comparable", first=first, second=second)
         if not (one.index.equals(other.index) and np.array_equal(np.asarray(one.response), np.asarray(other.response))):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from sklearn.base import is_classifier
 
 from pgm.models import (
@@ -120,8 +121,7 @@ def neural_network_section(subject: Subject) -> Section | None:
         return None
     rows = np.unique(np.linspace(0, subject.n_rows - 1, 4).astype(int))
     scores = np.asarray(model._scores_by_draw(subject.fit).of(subject.data.X[rows]))
-    probs = np.exp(scores - scores.max(2, keepdims=True))
-    own = probs[np.arange(len(rows)), :, subject.data.y[rows]] / probs.sum(2)
+    own = softmax(scores, 2)[np.arange(len(rows)), :, subject.data.y[rows]]
 
     def trace(axes: Axes, i: int) -> None:
         axes.plot(own[i].reshape(subject.fit.result.shape).T, lw=0.4, alpha=0.8)

@@ -183,8 +183,7 @@ def states_section(subject: Subject) -> Section | None:
 
     text = "The data, coloured by the most probable state, and the probability of each state given the whole sequence."
     text += f" These are the first {len(X):,} of {len(data.X):,} steps." * (len(X) < len(data.X))
-    with np.errstate(divide="ignore"):
-        lasting = np.median(1 / (1 - subject.fit.result.flat()["transition"].diagonal(0, 1, 2)), 0)
+    lasting = model.durations()["estimate"].to_numpy()
     table = pd.DataFrame(model.transmat_, pd.Index(labels, name="from"), [f"to {k}" for k in range(size)])
     figure = panels([*range(min(X.shape[1], 3)), None], draw, "State probabilities over time", 1, 1.6)
     return Section("States over time", [text, figure, Grid.of(table.assign(**{"expected stay, steps": lasting}))])

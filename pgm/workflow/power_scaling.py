@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from pgm.core.beliefs import Belief, Duration, Prevalence
+from pgm.core.beliefs import Belief, Duration, Effect, Prevalence
 from pgm.core.errors import InputError, listing, plain
 from pgm.core.precision import in_float64
 from pgm.core.targets import require_target
 from pgm.core.types import TableLike, VectorLike
 from pgm.core.wording import Message
 from pgm.inference import log_total, power_sensitivity
-from pgm.models import Axes, Fit, ProgramEstimator, labelled_cells, needs_target
+from pgm.models import Axes, Fit, ProgramEstimator, Regression, labelled_cells, needs_target
 
 from .leave_one_out import LEAST_DRAWS, independent_blocks
 from .page import Grid, Section, counted
@@ -141,7 +141,8 @@ def _table(fit: Fit, subject: Subject) -> pd.DataFrame:
             diagnosis, source = "ok" if prior < _THRESHOLD else WEAK if of_data < _THRESHOLD else CONFLICT, ""
             if diagnosis != "ok":
                 place = list(_coordinates(axes, site, draws[site].shape[1:], cell))
-                beliefs = (str(belief) for belief in fit.beliefs if _is_about(belief, site, place))
+                stated = () if isinstance(subject.model, Regression) and site != "coef" else fit.beliefs
+                beliefs = (str(belief) for belief in stated if _is_about(belief, site, place))
                 if not (source := next(beliefs, "")):
                     source = _prior_of(list(by_site)[power_sensitivity(values[:, [cell]], factors[2:]).argmax()])
             rows.append((prior, of_data, diagnosis, source))
@@ -175,7 +176,7 @@ def _is_about(belief: Belief, site: str, place: list[Hashable]) -> bool:
         return site in _SHARES[:2]
     if isinstance(belief, Duration):
         return site == "transition" and belief.state in (None, place[0])
-    if site in _SHARES:
+    if site in _SHARES and not isinstance(belief, Effect):
         return False
     column, given, level = (getattr(belief, name, None) for name in ("column", "given", "level"))
     is_of_node = site.partition("_")[2] == str(column)

@@ -131,7 +131,7 @@ def test_new_groups_are_numbered_after_the_known_and_shared_by_their_rows():
     assert_array_equal(rows.groups[0].level, [5, 6, 3, 5, 6, 7])
     assert_array_equal(rows.groups[0].values, np.column_stack([np.ones(6), new.x]))
     assert_allclose(rows.offset, new.x + 1)
-    assert_array_equal(design.apply(Table(new[["x", "z"]]), groups=False).groups[0].level, range(5, 11))
+    assert_array_equal(design.apply(Table(new[["x", "z"]]), unread=["a"]).groups[0].level, range(5, 11))
 
 
 def test_left_sides():

@@ -6,7 +6,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, signal, stats
 from scipy.special import logsumexp, softmax
 
 import pgm
@@ -207,3 +207,26 @@ def test_a_prior_without_an_update_goes_to_the_generic_solver():
     model = pgm.HiddenMarkovModel(2, priors=priors, random_state=0, **INPUTS).fit(frame)
     assert model.diagnostics_["solver"] != "em"
     assert_is_the_mode_of(model.program(frame), model)
+
+
+@pytest.fixture(scope="module")
+def switching():
+    rng, level = np.random.default_rng(0), np.tile(np.repeat([0, 10], 40), 4)
+    x = signal.lfilter([1], [1, -0.5], rng.normal(level / 2, 0.5))[:, None]
+    return pgm.HiddenMarkovModel(2, lags=1, method="mcmc", random_state=0).fit(x), x
+
+
+@pytest.mark.arviz
+def test_replicates_of_an_autoregression_follow_their_own_past(switching):
+    model, x = switching
+    replicates = model.to_arviz(x).posterior_predictive["0"].to_numpy().reshape(4000, -1)
+    # Steps that followed the observed ones, from a state of their own, would lie halfway half of the time.
+    assert np.median((abs(replicates - 5) < 2).mean(1)) == pytest.approx((abs(x - 5) < 2).mean(), abs=0.02)
+    assert np.median(abs(np.diff(replicates))) == pytest.approx(np.median(abs(np.diff(x[:, 0]))), rel=0.15)
+
+
+@pytest.mark.filterwarnings("ignore:.*Pareto k")
+def test_a_fit_with_lags_knows_its_training_rows(switching):
+    model, x = switching
+    assert pgm.compare({"lagged": model}, x).attrs["rows"] == len(x) - 1
+    assert (pgm.sensitivity(model, x).likelihood > 0).all()

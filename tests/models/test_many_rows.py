@@ -249,3 +249,12 @@ def test_rows_without_columns_are_all_one(in_full):
     found = model.predict_proba(pd.DataFrame(index=range(N_ROWS)))
     np.testing.assert_allclose(found[:, 1], special.expit(model.draws_["intercept"]).mean())
     assert in_full == [1]
+
+
+def test_a_huge_term_that_all_classes_share_costs_no_digits():
+    rng = np.random.default_rng(0)
+    rows, by_draw = rng.normal(size=(400, 2)), rng.normal(size=(2, 500, 3))
+    by_draw[0], rows[0, 0] = by_draw[0, :, :1], 1e8
+    scores = np.tensordot(rows, by_draw, 1)
+    span = Span.of(scores[1:])
+    assert span.place(scores[:, span.landmarks])[1].tolist() == [False] + [True] * 399

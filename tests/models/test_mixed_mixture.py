@@ -125,7 +125,7 @@ def test_the_search_for_optima_takes_gamma_columns(method):
 
 
 @pytest.mark.long
-@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning", "ignore:.*can identify at most")
 @pytest.mark.parametrize("family", FAMILIES_BY_NAME)
 def test_three_components_of_any_family_are_fitted_and_take_their_own_samples(family):
     rng, domain = np.random.default_rng(0), FAMILIES_BY_NAME[family].domain
@@ -150,3 +150,10 @@ def test_a_column_of_one_level_needs_no_regression():
         for own in (rows, rows.assign(site="A"))
     ]
     assert fits[0].log_likelihood_ == pytest.approx(fits[1].log_likelihood_)
+
+
+def test_imputed_tables_differ_by_the_uncertainty_of_the_class_shares():
+    y = np.arange(20) % 2
+    model = pgm.GaussianNB(method="mcmc", random_state=0).fit((100 * y + np.sin(np.arange(20)))[:, None], y)
+    shares = [(table > 50).mean() for table in model.impute(np.full((500, 1), np.nan), draws=100)]
+    assert np.std(shares) == pytest.approx(scipy.stats.beta.std(11, 11), rel=0.25)

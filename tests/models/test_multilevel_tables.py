@@ -149,3 +149,21 @@ def test_successes_and_failures_in_another_order_get_a_warning():
     rows = pd.DataFrame({"x": np.arange(6), "ill": [1, 2, 2, 3, 4, 4], "well": [4, 3, 3, 2, 1, 1]})
     with pytest.warns(pgm.InputWarning, match="index of X in another order"):
         pgm.Regression("~ x", family="binomial").fit(rows, rows[["ill", "well"]][::-1])
+
+
+def test_errors_of_slopes_and_of_arms_need_no_warning_and_keep_their_digits():
+    rng, g = np.random.default_rng(0), np.arange(20).repeat(10)
+    rows = pd.DataFrame({"g": g, "arm": g % 2 == 1, "x": rng.exponential(5e7, 200) * (rng.random(200) < 0.7)})
+    rows["y"] = rng.normal(1e4 + rng.normal(size=20)[g])
+    model = pgm.Regression("y ~ x + arm + (1 | g)", method="mle").fit(rows)
+    assert_allclose(model.marginal_effects(rows, "x", by="g").se, model.coefficients().se["x"], 1e-3)
+    assert_allclose(model.expected(rows, by="arm").se, model.expected(rows, by="arm", groups="zero").se, 1e-3)
+    assert_allclose(model.expected(rows.assign(g=-1)).se, model.expected(rows, groups="zero").se, 1e-3)
+
+
+def test_new_rows_share_the_effect_of_the_one_grouping_that_they_name():
+    rng, rows = np.random.default_rng(0), pd.DataFrame({"g": np.arange(200) % 10, "h": np.arange(200) // 20})
+    fixed = {"sd(1|g)": 1, "sd(1|h)": 2, "sigma": 1}
+    model = pgm.Regression("y ~ (1 | g) + (1 | h)", fixed=fixed, method="mle").fit(rows.assign(y=rng.normal(size=200)))
+    drawn = model.sample_y(rows[["h"]][:2], 4000, groups="new", random_state=0)
+    assert_allclose(np.cov(drawn.T), [[6, 4], [4, 6]], 0.1)

@@ -167,5 +167,10 @@ def test_labelled_probabilities_are_never_read_in_another_order():
     for arguments in ({"fixed": {"probs_size": shares}}, {"priors": pd.Series([0.1, 0.9])[::-1]}):
         with pytest.raises(pgm.InputError, match="read by position"):
             pgm.NaiveBayes(**arguments).fit(X, y)
+    coded = pd.DataFrame({"size": pd.Categorical([0, 1, 2] * 4, [2, 1, 0])})
+    with pytest.raises(pgm.InputError, match="read by position"):
+        pgm.NaiveBayes(fixed={"probs_size": shares.set_axis([0, 1, 2])}).fit(coded, y)
+    sliced = pgm.GaussianNB(priors=pd.Series([0, 0.1, 0.9])[1:]).fit(np.arange(12)[:, None], y)
+    np.testing.assert_allclose(sliced.class_prior_, [0.1, 0.9])
     model = pgm.NaiveBayes(fixed={"probs_size": shares}).fit(X.astype(str), y)
     np.testing.assert_allclose(model.params_["probs_size"][0], shares)

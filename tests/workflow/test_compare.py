@@ -264,3 +264,21 @@ def test_smoothed_weights_equal_arvizs(n_draws, relative_ess):
     found = pareto_smoothed(rows, relative_ess)
     np.testing.assert_allclose(found[1], k, atol=tolerance)
     np.testing.assert_allclose(np.exp(found[0]), np.exp(expected), atol=tolerance / 10, rtol=tolerance)
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning", "ignore:.*did not converge")
+def test_a_school_of_many_pupils_is_left_out_by_their_integrals_or_with_a_warning():
+    rng, pupil = np.random.default_rng(0), np.arange(240).repeat(3)
+    rows = pd.DataFrame({"school": pupil // 60, "pupil": pupil})
+    rows["y"] = rng.logistic(3 * rng.normal(size=240)[pupil]) > 0
+    settings = {"family": "bernoulli", "method": pgm.MCMC(50, num_chains=2), "random_state": 0}
+    model = pgm.Regression("y ~ 1 + (1 | pupil)", **settings).fit(rows)
+    z, draws = np.linspace(-8, 8, 401), {site: own.reshape(100, -1) for site, own in model.draws_.items()}
+    p, right = special.expit(draws["intercept"] + draws["sd_pupil"] * z), rows.groupby("pupil").y.sum().to_numpy()
+    by_count = np.log([(p**k * (1 - p) ** (3 - k)) @ special.softmax(-(z**2) / 2) for k in range(4)])
+    exact = -(special.logsumexp(-by_count[right].reshape(4, 60, -1).sum(1), 1) - np.log(100)).sum()
+    assert pgm.compare({"m": model}, rows, by="school").elpd_loo.item() == pytest.approx(exact, abs=0.7)
+    nested = pgm.Regression("y ~ 1 + (1 | school) + (1 | pupil)", **settings).fit(rows)
+    with pytest.warns(pgm.InputWarning, match="integrating them out is rough"):
+        pgm.compare({"m": nested}, rows, by="school")

@@ -140,3 +140,12 @@ def test_a_belief_about_column_0_is_not_blamed_for_class_0():
     stated = {"beliefs": [pgm.Between(0, -2, 2, given=1)], "priors": {"class_prob": dist.Dirichlet(np.r_[90.0, 10])}}
     model = pgm.GaussianNB(**stated, method="mcmc", random_state=0).fit(X, y)
     assert pgm.sensitivity(model, X, y).source["class_prob[0]"] == "the prior of class_prob"
+
+
+@pytest.mark.long
+def test_a_belief_about_a_slope_is_not_blamed_for_the_same_column_in_another_formula():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": (x := rng.normal(size=200)), "y": rng.normal(2 * x, np.exp(x / 2))})
+    stated = {"beliefs": [pgm.Slope("x", 0, 4)], "priors": {"sigma_coef": dist.Normal(0, 0.03)}}
+    model = pgm.Regression("y ~ x", auxiliary={"sigma": "~ x"}, **stated, method="mcmc", random_state=0).fit(rows)
+    assert pgm.sensitivity(model, rows).source["sigma_coef[x]"] == "the prior of sigma_coef"

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -140,16 +140,16 @@ class FormulaDesign:
         design._review()
         return design
 
-    def apply(self, table: Table, gaps: str | None = None, groups: bool = True) -> Matrices:
-        """``gaps`` is the advice if one is refused. Without ``groups``, every row is a new group of its own."""
+    def apply(self, table: Table, gaps: str | None = None, unread: Collection[str] = ()) -> Matrices:
+        """``gaps`` is the advice if one is refused. Each row is a new group of a term with an ``unread`` column."""
         n_rows, (_, values, offset) = len(table), self._values(table, gaps, dict(self.learned))
         features = self._features.matrix(values, self.fills, n_rows)
         if self.marked:
             features = np.column_stack([features, pd.isna(selected(table, self.marked).values)])
         rows = []
         for group in self.groups:
-            first_new = len(group.grouping.codes)
-            index = group.grouping.index_of(table) if groups else first_new + np.arange(n_rows, dtype=np.int32)
+            first_new, is_read = len(group.grouping.codes), set(unread).isdisjoint(map(str, group.columns))
+            index = group.grouping.index_of(table) if is_read else first_new + np.arange(n_rows, dtype=np.int32)
             rows.append(GroupRows(index, group.features.matrix(values, self.fills, n_rows)))
         return Matrices(features, offset, tuple(rows))
 
@@ -215,6 +215,12 @@ class FormulaDesign:
     def compared(self) -> tuple[str, ...]:
         """The columns within a comparison, of which the terms are step functions."""
         return columns_in(*(part for node in self._variables for part in nodes_in(node) if is_comparison(part)))
+
+    @property
+    def logged(self) -> tuple[str, ...]:
+        """The columns within a logarithm, in which the terms may bend sharply near 0."""
+        calls = (part for node in self._variables for part in nodes_in(node) if isinstance(part, Call))
+        return columns_in(*(call for call in calls if call.function.startswith("log")))
 
     @property
     def is_indicator(self) -> np.ndarray:
