@@ -25,7 +25,10 @@ hypothesis.settings.load_profile("quick")
 def pytest_configure(config):
     """Compiling is most of the quick tests' time, so they get plainer machine code. The long ones get the users'."""
     if config.option.markexpr != "long" and jax.__version_info__ < (0, 11):  # later ones lack the first flag
-        os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1"
+        os.environ["XLA_FLAGS"] = (
+            "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1 "
+            "--xla_cpu_parallel_codegen_split_count=1 --xla_llvm_disable_expensive_passes=true"
+        )
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses

@@ -153,7 +153,7 @@ class States(Lagged):
 
     noun = "state"
     likelihood_name = "step"
-    likelihood_unit = "a step given any lags of its own, and a state that all the other steps inform"
+    likelihood_unit = "a step given all the other steps (under lags, the later ones inform only its state)"
     independent_rows = False
     reserved = (*Lagged.reserved, "state")
 

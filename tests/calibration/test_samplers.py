@@ -25,6 +25,7 @@ SLICE = {name: 50 for name, case in CASES.items() if case.solver == "exact"} | {
 ERROR = 0.001 / len(SLICE)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", SLICE)
 def test_the_truth_has_a_uniform_rank_among_the_draws(name):
     found = calibrate(name, CASES[name], SLICE[name])

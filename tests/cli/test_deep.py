@@ -15,6 +15,7 @@ from tests.cli.running import refusal, run
 FIT = "fit deep-generative bars.csv --target kind --set hidden_layer_sizes=16 --set num_steps=1000 --seed 0 -o m.npz"
 
 
+@pytest.mark.long
 def test_pictures_with_few_labels(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng, kind = np.random.default_rng(0), np.arange(200) % 2

@@ -29,6 +29,7 @@ with warnings.catch_warnings(record=True) as caught:
 """
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on the address space")
 def test_under_a_memory_cap_a_request_that_cannot_fit_is_refused_or_thinned():
     features, bayes, network, draws, thinned = run_python("-c", CAPPED).splitlines()

@@ -88,6 +88,7 @@ def columns(values):
     return np.hstack([flat[name] for name in sorted(flat)]).T
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_a_move_keeps_its_posterior(name):
     (posterior, draw), rng = CASES[name], np.random.default_rng(0)

@@ -275,6 +275,7 @@ def test_a_small_file_cannot_ask_for_much_memory(tmp_path, members, compression,
         tracemalloc.stop()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", [1, FORMAT_VERSION])
 @pytest.mark.parametrize("name", ["bayes-ignored", "mixture-full"])
 def test_no_array_of_a_model_can_make_loading_allocate_much(tmp_path, name, version):

@@ -101,6 +101,7 @@ def test_a_table_is_the_same_however_it_was_saved(read, save):
     assert_frame_equal(read(save(BIRDS)), BIRDS, check_exact=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", REAL)
 def test_no_variant_of_a_real_file_is_misread(read, name):
     whole = pd.read_csv(data_path(name), na_values="?")

@@ -116,6 +116,7 @@ def test_weighted_partitions_give_the_fit_and_predictions_of_the_whole(name):
     assert_fits_as_in_memory(name, weight=np.arange(N_ROWS) % 3 * 1.0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["GaussianNB", "tied", "network", "mixture", "softmax", "linear"])
 def test_a_cluster_gives_the_fit_and_predictions_of_the_whole(cluster, name):
     with dask.config.set(scheduler=cluster.get):

@@ -115,6 +115,7 @@ def log_joint(estimator, means, covariance, X):
     return np.transpose(parts) + np.log(estimator.class_prior_)
 
 
+@pytest.mark.long
 @both_ways
 def test_the_importance_weighted_bound_approaches_the_density_of_a_linear_decoder(stacked):
     (estimator, *mixture), X = linear(stacked), blobs(40, 1)[0]
@@ -145,6 +146,7 @@ def test_gaps_and_samples_follow_the_normal_mixture_of_a_linear_decoder(stacked)
     assert_allclose(np.cov(rows.T), covariance, atol=0.1)
 
 
+@pytest.mark.long
 @both_ways
 def test_four_labels_name_two_clusters_and_a_row_keeps_its_style_in_another_class(stacked):
     model, (X, y) = on_blobs(stacked), blobs(200, 1)
@@ -260,6 +262,7 @@ def with_labels(n_rows):
     return X, hidden(y, 4)
 
 
+@pytest.mark.long
 @short_run
 def test_memory_grows_by_a_few_numbers_a_row_however_wide_the_table():
     def peak(n_rows):

@@ -54,6 +54,7 @@ FITS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", FITS)
 def test_the_estimates_of_each_class_are_those_of_scipy(name):
     family, source, reference = FITS[name]
@@ -65,6 +66,7 @@ def test_the_estimates_of_each_class_are_those_of_scipy(name):
             assert model.params_[f"{family.name}_{argument}"][k, 0] == pytest.approx(value, rel=2e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["mle", "map"])
 def test_a_direction_beside_the_cut_is_found_on_its_side(method):
     x = np.random.default_rng(1).vonmises(np.pi, 4, (120, 6))
@@ -81,6 +83,7 @@ def test_an_estimate_is_found_in_any_unit(unit):
     np.testing.assert_allclose(found, [scipy.stats.laplace.fit(own) for own in x.reshape(2, 51)], rtol=2e-4)
 
 
+@pytest.mark.long
 def test_gaps_weights_and_missing_labels_give_the_optimum_of_the_program():
     rows, labels = X.mask(rng.random(X.shape) < 0.15), np.where(np.arange(120) % 3, y, None)
     weight = np.arange(120) % 2 + 1
@@ -100,6 +103,7 @@ def posterior():
     return pgm.NaiveBayes(families={"direction": WIND}, method=pgm.MCMC(600, 300, 2), random_state=0).fit(rows, y), rows
 
 
+@pytest.mark.long
 def test_the_posterior_is_that_of_quadrature(posterior):
     model, rows = posterior
     x, loc, kappa = (
@@ -201,6 +205,7 @@ def test_a_prior_that_ties_the_classes_together_takes_the_generic_solver():
     np.testing.assert_allclose(model.params_["normal_loc"], X.groupby(y).sum() / (60 + 100**-2), rtol=1e-6)
 
 
+@pytest.mark.long
 def test_no_estimate_is_given_in_silence_where_the_likelihood_has_no_maximum():
     student = pgm.Family(dist.StudentT, df=dist.Gamma(2, 0.1), loc=WIDE, scale=SPREAD)
     with pytest.warns(pgm.ConvergenceWarning, match="'studentt_df' tends to an end of its range"):
@@ -209,6 +214,7 @@ def test_no_estimate_is_given_in_silence_where_the_likelihood_has_no_maximum():
         pgm.NaiveBayes(families=FITS["Laplace"][0], method="mle").fit(np.append(ANGLES[:60], [1.0] * 60)[:, None], y)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cell", [7.0, np.nan])
 def test_a_mode_at_a_scale_of_zero_is_not_given_in_silence(cell):
     rows = np.append(ANGLES[:60], [cell] * 60)[:, None]

@@ -54,6 +54,7 @@ def peer_of(values=GAUSSIAN):
     return peer
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("n_states", "stationary", "expected"),
     [(2, False, 341.8787), (3, False, 328.5275), (2, True, 342.3183), (3, True, 329.4603)],
@@ -143,6 +144,7 @@ def test_memory_is_linear_in_the_length():
     assert bytes_a_step(1_000_000) < 1.25 * bytes_a_step(125_000) < 500
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -137,6 +137,7 @@ def test_the_reference_posteriors_converge_or_say_which_groups_are_alike(name):
     assert found["r_hat"] <= 1.01 or "cannot be told apart" in " ".join(found["problems"]), found["problems"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "model",
     [
@@ -178,7 +179,7 @@ def test_the_criteria_of_a_frequency_table_are_those_of_its_rows():
     for name in ("aic", "bic"):
         assert_allclose(getattr(model, name)(table, sample_weight=counts), getattr(model, name)(answers()))
         twice = getattr(chain, name)(np.vstack([steps, steps]), lengths=[250, 250])
-        assert_allclose(getattr(chain, name)(steps, sample_weight=np.full(250, 2)), twice)
+        assert_allclose(getattr(chain, name)(steps, sample_weight=[2]), twice)
 
 
 def test_select_warns_of_likelihoods_of_different_things():

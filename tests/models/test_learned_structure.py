@@ -110,5 +110,9 @@ def test_filled_gaps_invent_no_edge(seed):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.integers(2, size=(1000, 8)))
     frame[1] = frame[0] ^ (rng.random(1000) < 0.2)
-    edges = pgm.learn_structure(frame.mask(rng.random(frame.shape) < 0.5), random_state=0)
-    assert skeleton(edges) == {frozenset([0, 1])}
+    edges = pgm.learn_structure(frame := frame.mask(rng.random(frame.shape) < 0.5), random_state=0)
+    assert frozenset([0, 1]) in skeleton(edges)
+    # Chance may still pay for another, so each must improve the criterion of the observed cells.
+    graphs = [edges, *([own for own in edges if own != edge] for edge in edges)]
+    whole, *fewer = (pgm.BayesianNetwork(own, method="mle").fit(frame).bic(frame) for own in graphs)
+    assert whole < min(fewer)

@@ -161,6 +161,7 @@ def multilevel(family):
     return pgm.Regression(formula, family=family, **MCMC).fit(frame(TRAIN[:120]).assign(y=y)), frame(X)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("family", ["gaussian", "lognormal", "bernoulli", "poisson", "categorical", "ordinal"])
 def test_multilevel_means(family, in_full):
     model, rows = multilevel(family)
@@ -235,6 +236,7 @@ def test_a_model_with_a_step_takes_every_draw():
     np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.long
 def test_only_scores_that_are_linear_by_construction_are_extended(in_full):
     frame = pd.DataFrame({"x": X[:, 0], "z": X[:, 1], "g": np.arange(N_ROWS) % 5})
     brief = {"method": pgm.SVI(num_steps=20, num_samples=N_DRAWS), "random_state": 0}

@@ -75,6 +75,7 @@ def test_maximum_likelihood_matches_each_edges_frequencies_and_the_mode_shrinks_
         np.testing.assert_allclose(400 * mode.query([a, b]), counts - pull, atol=1e-4)
 
 
+@pytest.mark.long
 def test_mcmc_matches_quadrature():
     frame = Field.grid((2, 2), 0.8).sample(25, random_state=0)
     model = Field.grid((2, 2), fixed={"log_potential_0": 0}, method=pgm.MCMC(1000, 300, 2), random_state=0).fit(frame)

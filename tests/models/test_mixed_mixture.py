@@ -105,6 +105,7 @@ def test_a_stream_goes_on_beside_an_idle_family_and_says_what_has_changed():
         model.set_params(families={"idle": "gamma"}).partial_fit(rows)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::pgm.ConvergenceWarning")
 @pytest.mark.parametrize("kind", [pgm.Mixture, pgm.GaussianNB, pgm.GaussianDiscriminant])
 def test_imputed_tables_differ_by_the_uncertainty_of_the_parameters(kind):

@@ -75,6 +75,7 @@ def test_em_follows_scikit_learn_from_the_same_start(kind, n_rows):
         np.testing.assert_allclose(getattr(model, name)(X), getattr(peer, name)(X), rtol=1e-8)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", TYPES)
 def test_em_with_gaps_climbs_to_the_mode_of_the_program(kind):
     X = with_gaps(blobs(), 0.2)

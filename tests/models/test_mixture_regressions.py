@@ -74,6 +74,7 @@ def test_a_weight_of_two_is_a_repeated_row():
         np.testing.assert_allclose(value, expected[site], atol=1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("covariance_type", ["diag", "spherical", "full", "tied"])
 @pytest.mark.parametrize("method", [pgm.MLE, pgm.MAP])
 def test_em_climbs_to_where_the_program_is_level(covariance_type, method):

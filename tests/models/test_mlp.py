@@ -46,6 +46,7 @@ def test_weighted_minibatches_reach_the_programs_own_optimum():
     assert np.abs(adam.predict_proba(rows) - exact.predict_proba(rows)).mean() < 0.01
 
 
+@pytest.mark.long
 def test_without_hidden_layers_it_is_logistic_regression():
     priors = {"coef": dist.Normal(0, 2), "intercept": dist.Normal(0, 2)}
     own = {"weight_0": priors["coef"], "bias_0": priors["intercept"]}
@@ -89,6 +90,7 @@ def test_uncertainty_grows_away_from_the_data():
     assert far > 2 * near
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", [pgm.MAP(max_iter=2), pgm.SVI(num_steps=20), pgm.MCMC(20, 300, 2)], ids=repr)
 def test_a_run_that_is_too_short_warns(method):
     with pytest.warns(pgm.ConvergenceWarning):

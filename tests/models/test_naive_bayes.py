@@ -94,6 +94,7 @@ def test_mle_and_density_of_each_family_equal_scipy():
     np.testing.assert_allclose(model.score_samples(X), special.logsumexp(joint, 0), rtol=1e-8)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", [pgm.MLE, pgm.MAP])
 def test_the_closed_form_is_where_the_generic_solver_arrives_from_elsewhere(method):
     X, y = every_family()

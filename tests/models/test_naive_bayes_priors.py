@@ -49,6 +49,7 @@ def test_a_range_narrower_than_a_poisson_can_be_gets_a_warning():
         pgm.NaiveBayes(families={"visits": "poisson"}, beliefs=[pgm.Between("visits", 19, 21)]).fit(X, y)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["map", "mcmc", pgm.MAP(solver="generic"), pgm.MCMC(solver="generic")], ids=str)
 def test_a_structural_zero_stays_zero_under_every_solver(method):
     data = pd.DataFrame({"c": list("bbcabc"), "flag": [False, False, False, True, False, True]})

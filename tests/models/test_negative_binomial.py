@@ -39,6 +39,7 @@ def test_naive_bayes_has_the_maximum_likelihood_estimates():
     np.testing.assert_allclose(model.predict_proba(X), joint / joint.sum(1, keepdims=True), atol=1e-12)
 
 
+@pytest.mark.long
 def test_the_posterior_is_that_of_quadrature():
     x, labels = X[:50], GROUPS[:50]
     model = pgm.NaiveBayes(families=NAME, method=pgm.MCMC(800, 400, 2), random_state=0).fit(x, labels)
@@ -63,6 +64,7 @@ def test_a_mixture_has_the_maximum_likelihood_estimates():
     assert model.score_samples(X).sum() == pytest.approx(height, abs=1e-6)
 
 
+@pytest.mark.long
 def test_an_hmm_has_the_likelihood_of_the_forward_recursion_at_its_maximum(tmp_path):
     model = pgm.HiddenMarkovModel(2, emission=NAME, method=pgm.MLE(tol=1e-12), random_state=0).fit(X)
 

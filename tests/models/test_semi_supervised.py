@@ -20,6 +20,7 @@ X, y = rows_for("NaiveBayes", 90, gap=0.4)
 SOME = with_few_labels(y, 10)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["mle", "map"])
 def test_em_climbs_the_objective_of_the_program_in_every_family(method):
     model = MODELS["NaiveBayes"](method=method).fit(X, SOME)
@@ -67,6 +68,7 @@ CELLS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("columns", [["length", "tagged"], ["wage", "colour"], ["mass"], ["visits", "a", "b"]], ids=str)
 def test_gibbs_agrees_with_importance_sampling_from_the_labelled_posterior(columns):
     X, y = rows_for("NaiveBayes", 36, seed=1)

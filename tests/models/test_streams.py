@@ -273,6 +273,7 @@ def test_a_batch_that_breaks_a_structural_zero_is_refused():
         model.partial_fit(pd.DataFrame({"c": ["y"]}), [1])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["GaussianNB", "tied", "network"])
 def test_the_generic_solver_works_on_the_statistics_alone(name):
     X, y = rows_for(name)

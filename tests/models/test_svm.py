@@ -25,6 +25,7 @@ def objectives(model, X, y):
     return half_norm + model.C * hinge, np.abs(coef).sum() - half_norm
 
 
+@pytest.mark.long
 @every_kernel
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_the_objective_is_scikit_learns(name, kernel):

@@ -109,6 +109,7 @@ def test_gaps_and_balanced_classes_are_treated_as_in_scikit_learn():
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
 
 
+@pytest.mark.long
 @every_criterion
 @given(seed=st.integers(0, 10**6), min_leaf=st.sampled_from([1, 1, 4]), with_text=st.booleans())
 def test_no_split_of_any_node_beats_the_chosen_one_and_ties_go_first(criterion, n_classes, seed, min_leaf, with_text):

@@ -94,6 +94,7 @@ class Levels(pgm.Model):
         numpyro.sample("y", dist.Normal(level[X[:, 0].astype(int)], 1), obs=y)
 
 
+@pytest.mark.long
 def test_only_the_top_priors_of_a_hierarchy_are_scaled():
     X, y = two_groups(40)
     model = pgm.CustomEstimator(Levels(), method="mcmc", random_state=0).fit(y[:, None], X["a"])

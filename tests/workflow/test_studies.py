@@ -116,6 +116,7 @@ def test_text_gaps_and_pipelines_need_no_compilation_for_a_new_size():
     assert frame["text"].dtype != "category"
 
 
+@pytest.mark.long
 def test_processes_give_the_serial_results_and_their_warnings(capsys):
     models = {"tree": tree.ExtraTreeClassifier(), "bayes": pgm.GaussianNB(), "spy": Spy(warns_at=10)}
     tables = []
