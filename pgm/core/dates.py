@@ -49,7 +49,8 @@ def days(series: pd.Series, kind: str, name: Hashable, table: Table) -> np.ndarr
         values = ((moments - _ORIGIN) / _DAY).to_numpy(float)
     for row in np.flatnonzero(~gaps & (~fits | np.isnan(values)))[:1]:
         raise InputError(
-            "Column {column!r} holds {value!r} in {row}, but must hold {wanted}, as it did in training.",
+            "Column {column!r} holds {value!r} in {row}, but must hold {wanted}, as it did in training.{form}",
+            form=" As text, write a date as 2024-01-31, or 2024-01-31 13:45." * (is_text and kind != "duration"),
             cause="wrong type",
             column=name,
             row=table.row_name(row),
