@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pgm.core.progress import progress_bar
 from pgm.core.records import Array, Sites
 
 from ..families.categorical import DirichletTable
+from ..solvers.driver import begin, drive
 from ..solvers.em import EM, EMState
 from .elimination_order import MAX_TABLE_SIZE
 from .factor_graph import GAP, FactorGraph, factor_graph, join_tables
@@ -105,9 +107,5 @@ def _climbed(
 
     em = EM(expect, lambda _, counts: {"probs": join_tables([*map(_mode, graph.split(counts))])})
     uniform = np.repeat(1 / graph.sizes, np.diff(graph.starts, append=graph.n_values))
-    state = em.init({"probs": uniform if start is None else start})
-    for _ in range(n_steps):
-        if state.left < _CLOSE:
-            break
-        state = em.step(state) or state
-    return state
+    with progress_bar(False, None, "EM") as bar:
+        return drive(em, begin(em.init({"probs": uniform if start is None else start})), n_steps, _CLOSE, bar).state

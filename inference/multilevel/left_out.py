@@ -115,9 +115,8 @@ def _integrated(
             return height(start), jnp.ones(())
         mode, basis = jax.lax.scan(newton, (start, jnp.eye(len(start))), length=1 if is_exact else _NEWTON_STEPS)[0]
         heights = jax.vmap(height)(mode + nodes @ basis.T) + (nodes**2).sum(1) / 2
-        return jax.nn.logsumexp(heights, b=weights) + jnp.linalg.slogdet(basis)[1], 1 / (
-            jax.nn.softmax(heights) ** 2
-        ).sum()
+        effective = 1 / (jax.nn.softmax(heights) ** 2).sum()
+        return jax.nn.logsumexp(heights, b=weights) + jnp.linalg.slogdet(basis)[1], effective
 
     batch = math.gcd(len(draws["coef"]), 100 if len(block.weight) <= _MANY_ROWS else 4)  # a remainder compiles twice
     return jax.lax.map(of_draw, draws, batch_size=batch)

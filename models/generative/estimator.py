@@ -99,20 +99,21 @@ class Generative(Memberships[G]):
         population, rng, given = self._population, self._rng(random_state), self._rows(X, y)
         data, fit = self._encode(given), self._fitted
         rows = np.flatnonzero(np.isnan(data.X.sum(1)))
-        picks = [None] if draws is None else rng.integers(population.n_draws, size=check_count("draws", draws))
-        filled: list[list[Matrix]] = [[data.X[:0]] for _ in picks]
+        picks = rng.integers(population.n_draws, size=(0 if draws is None else check_count("draws", draws), 1))
+        # All rows of a table follow one draw, or the tables would not differ by its uncertainty.
+        sources = [fit.model.population(fit, take(fit.result.flat(), pick)) for pick in picks] or [population]
+        filled: list[list[Matrix]] = [[data.X[:0]] for _ in sources]
         size = block_rows(population.row_cost)
         for start in range(0, len(rows), size):
             some = rows[start : start + size]
             block = dense(data.X[some])
             labels = None if data.y is None else data.y[some]
-            refuse_impossible(shares := _shares(_scores(population, block, labels)), given.table, some)
-            for pieces, pick in zip(filled, picks, strict=True):
-                if pick is None:
-                    pieces.append(population.best_guess(block, shares))
-                else:  # all rows of a table follow one draw, or the tables would not differ by its uncertainty
-                    own = fit.model.population(fit, take(fit.result.flat(), np.array([pick])))
-                    groups = draw_levels(rng, _shares(_scores(own, block, labels))[:, 0])
+            refuse_impossible(shares := _responsibilities(population, block, labels), given.table, some)
+            for pieces, own in zip(filled, sources, strict=True):
+                if draws is None:
+                    pieces.append(own.best_guess(block, shares))
+                else:
+                    groups = draw_levels(rng, _responsibilities(own, block, labels)[:, 0])
                     pieces.append(own.draw(block, groups, 0, rng))
         tables = [with_rows(fit.encoding.schema, given.table, data.X, rows, pieces) for pieces in filled]
         return tables[0] if draws is None else tables
@@ -199,7 +200,9 @@ class Generative(Memberships[G]):
         rows = data.X[rng.choice(len(data.X), n, p=data.weight / data.weight.sum())]  # for their predictors
         rows[:, np.setdiff1d(range(len(encoding.schema.names)), encoding.given)] = np.nan
         blocks = np.split(rows, range(size := block_rows(population.row_cost), n, size))
-        components = [draw_levels(rng, _shares(_scores(population, own, None)).reshape(len(own), -1)) for own in blocks]
+        components = [
+            draw_levels(rng, _responsibilities(population, own, None).reshape(len(own), -1)) for own in blocks
+        ]
         return _sample(population, encoding, rows, np.concatenate(components), rng)
 
 
@@ -274,7 +277,7 @@ def profile_table(
 def memberships(population: Population, X: np.ndarray) -> np.ndarray:
     """Each encoded row's probability of each group."""
     size = block_rows(population.row_cost)
-    return np.vstack([_shares(_scores(population, X[at : at + size], None)).sum(1) for at in range(0, len(X), size)])
+    return np.vstack([_responsibilities(population, X[at : at + size], None).sum(1) for at in range(0, len(X), size)])
 
 
 def _joint_scores(population: Population) -> Scores:
@@ -286,8 +289,8 @@ def _log_total(scores: Array) -> jax.Array:
     return jax.nn.logsumexp(scores, (1, 2))
 
 
-def _scores(population: Population, X: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
-    """Each component's log density of each row, with its weight, shape (rows, draws or 1, classes)."""
+def _responsibilities(population: Population, X: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    """Each component's share of each row, shape (rows, draws or 1, classes). NaN for an impossible row."""
     if np.isnan(X).all():
         with np.errstate(divide="ignore"):
             scores = np.log(population.weights[None].repeat(len(X), 0))
@@ -296,19 +299,14 @@ def _scores(population: Population, X: np.ndarray, labels: np.ndarray | None) ->
     if labels is not None:
         labels = labels[:, None, None]
         scores = np.where((labels == np.arange(scores.shape[2])) | (labels == UNLABELLED), scores, -np.inf)
-    return scores
-
-
-@np.errstate(invalid="ignore")
-def _shares(scores: np.ndarray) -> np.ndarray:
-    """NaN for an impossible row."""
-    return special.softmax(scores, (1, 2))
+    with np.errstate(invalid="ignore"):
+        return special.softmax(scores, (1, 2))
 
 
 def _shares_given(population: Population, encoding: Encoding, row: np.ndarray, given: Hashable) -> np.ndarray:
     assert encoding.classes is not None
     label = None if given is None else np.array([position(given, encoding.classes, "class")])
-    (shares,) = _shares(_scores(population, row[None], label))
+    (shares,) = _responsibilities(population, row[None], label)
     if np.isnan(shares).any():
         raise InputError("The class and evidence that were given have probability 0 under the model.")
     return shares

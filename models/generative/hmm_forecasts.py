@@ -60,12 +60,10 @@ class Outlook(NamedTuple):
     def table(self, schema: Schema, levels: tuple[float, float]) -> pd.DataFrame:
         """A row for each step and column, or level. The symbols of a lone categorical column stand side by side."""
         ahead, model = self.states(), self.model
-        constant = np.flatnonzero(
-            ~np.isnan(model.constants[: len(schema.names)])
-        ).tolist()  # a whole family may be idle
-        found = {j: {schema.names[j]: np.full((self.n_steps, 3), model.constants[j])} for j in constant}
+        constant = np.flatnonzero(~np.isnan(model.constants[: len(schema.names)]))  # their whole family may be gone
+        columns = np.concatenate([constant, *(part.columns for part in model.parts)]).tolist()
+        found = {j: {schema.names[j]: np.full((self.n_steps, 3), model.constants[j])} for j in columns}
         for part in model.parts:
-            found |= {j: {schema.names[j]: np.full((self.n_steps, 3), model.constants[j])} for j in part.columns}
             if part.is_idle:
                 continue
             mean, *ends = self._of_part(part, ahead, levels)

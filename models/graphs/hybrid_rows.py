@@ -76,7 +76,9 @@ class HybridRowQuestions:
         possible(self.table, np.where(sets.log_likelihoods(self.X).max(0, keepdims=True) > -np.inf, 0, np.nan))
         for j in np.flatnonzero(gaps.any(0)).tolist():
             best[gaps[:, j], j] = self._guess(sets, self.X[gaps[:, j]], j)
-        if len(clash := np.flatnonzero(sets.log_likelihoods(best).max(0) == -np.inf)):  # so each gap follows the last
+        # The likeliest states of two gaps may rule each other out. Each gap of such a row then follows the last.
+        if len(several := np.flatnonzero(gaps[:, list(self.schema.levels)].sum(1) > 1)):
+            clash = several[sets.log_likelihoods(best[several]).max(0) == -np.inf]
             best[clash] = self.X[clash]
             for j in sorted(np.flatnonzero(gaps[clash].any(0)).tolist(), key=lambda j: j not in self.schema.levels):
                 rows = clash[gaps[clash, j]]

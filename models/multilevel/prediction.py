@@ -61,8 +61,10 @@ def mean_response(model: Multilevel, X: MultilevelRows, draws: Sites) -> np.ndar
 
 def warn_if_unsteady(model: Multilevel, X: MultilevelRows, draws: Sites) -> None:
     """A new group's mean has the factor exp(variance / 2), which may have no mean under the posterior of few groups."""
+    if not model.family.multiplies:
+        return
     size = sum((term.index >= term.n_levels) * (term.values**2).sum(1) for term in X.groups)
-    if not model.family.multiplies or not np.any(size):
+    if not np.any(size):
         return
     variance = known_predictor(model, take(X, np.array([np.argmax(size)])), draws)[1]
     shares = softmax(np.ravel(cast(np.ndarray, variance)) / 2)

@@ -129,12 +129,12 @@ def compare(
     ['petal length (cm)', 'sepal length (cm)']
     """
     _check_arguments(models, lengths, exposure)
-    anyneeds_target = any(map(needs_target, models.values()))
+    any_needs_y = any(map(needs_target, models.values()))
     entries, quantities = {}, {}
     for name, model in models.items():
         with about(f"Model {name!r}"):
             # Let a model of p(x) beside one of p(y | x) be refused for that, and not for being handed y.
-            takes_none = anyneeds_target and isinstance(model, GraphicalModel | HiddenMarkovModel)
+            takes_none = any_needs_y and isinstance(model, GraphicalModel | HiddenMarkovModel)
             entries[name] = _read(model, X, None if takes_none else y, sample_weight, lengths, exposure)
             quantities[name] = quantity_of(model, entries[name].data)
     check_comparable(quantities)

@@ -20,7 +20,8 @@ from .subject import Subject
 
 CONFLICT, WEAK = "prior-data conflict", "weak likelihood"
 _THRESHOLD = 0.05
-_SHARES = ("class_prob", "weights", "initial", "transition")  # sites whose last axis is no column
+_PREVALENCES = ("class_prob", "weights")
+_SHARES = (*_PREVALENCES, "initial", "transition")  # sites whose last axis is no column
 _MOST_REPORTED, _MOST_LISTED = 1000, 20  # parameters
 
 
@@ -173,7 +174,7 @@ def _coordinates(axes: Axes, site: str, shape: tuple[int, ...], cell: int) -> It
 def _is_about(belief: Belief, site: str, place: list[Hashable]) -> bool:
     """``place`` holds a parameter's labels along its axes. Those of a class or of parents come first."""
     if isinstance(belief, Prevalence):
-        return site in _SHARES[:2]
+        return site in _PREVALENCES
     if isinstance(belief, Duration):
         return site == "transition" and belief.state in (None, place[0])
     if site in _SHARES and not isinstance(belief, Effect):
