@@ -22,8 +22,7 @@ from ..generic.objective import Objective
 from ..model import Data, free_cells
 from ..solvers.adaptive_hmc import evaluator
 from ..solvers.lbfgs import lbfgs
-from ..solvers.quasi_newton import unit_axes
-from ..solvers.whitening import Whitened
+from ..solvers.whitening import Whitened, matrix_power
 from .design import Multilevel, MultilevelRows
 from .quadratic import Columns, Expansion, Reference, head_directions, quadratic_at, weighed
 from .transport import LOCATIONS, Collapsed, Posterior, Quadratic
@@ -105,7 +104,8 @@ class _Search(NamedTuple):
         precision = np.tensordot(columns, weighed(columns, expansion), ((1, 2), (1, 2))) + self._prior_precision(
             reference
         )
-        basis = basis @ unit_axes(precision, 1e-13)
+        scale = np.where(precision.diagonal() > 0, precision.diagonal(), 1) ** -0.5
+        basis = basis * scale @ matrix_power(scale[:, None] * precision * scale, -0.5, 1e-13)
         return self._replace(rows=self.rows.replace(head_basis=jax.device_put(basis)))
 
     def near_mode(self, reference: Reference) -> Posterior:
@@ -189,8 +189,7 @@ class _Outer(NamedTuple):
         """Of unit curvature."""
         slopes = np.array([self.at(position + step)[1] for step in (0, *1e-4 * np.eye(len(position)))])
         hessian = (slopes[1:] - slopes[0]) / 1e-4
-        values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-        return np.asarray(vectors / np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE)))
+        return matrix_power((hessian + hessian.T) / 2, -0.5, _LEAST_CURVATURE)
 
     def mode(self) -> tuple[np.ndarray, float]:
         """And what it gains over the reference point."""

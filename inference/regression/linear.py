@@ -84,10 +84,15 @@ class LinearPosterior(NamedTuple):
     def at_floor(self, sigma: Array | float) -> bool:
         return bool(np.min(sigma) < 1.1 * self.floor * self.unit)
 
-    def weights(self, sigma: Array | float, noise: np.ndarray | float = 0) -> np.ndarray:
-        """The mean of the free weights given each ``sigma``, plus ``noise`` standard deviations."""
+    def weights(self, sigma: Array | float, noise: np.ndarray | None = None) -> np.ndarray:
+        """The mean of the free weights given each ``sigma``, or with standard normal ``noise`` a draw of them."""
         precision = self.seen / (np.asarray(sigma)[..., None] / self.unit) ** 2 + self.firmness
-        return self.origin + (self.firmness * self.prior_mean / precision + noise / np.sqrt(precision)) @ self.basis.T
+        z = self.firmness * self.prior_mean / precision
+        if noise is not None:
+            # In a balanced design rounding picks the basis. The noise turns with it, so that a seed keeps its draws.
+            turn, triangle = np.linalg.qr(self.basis.T)
+            z = z + noise @ (turn * np.copysign(1, triangle.diagonal())).T / np.sqrt(precision)
+        return self.origin + z @ self.basis.T
 
     def mode_of_sigma(self, prior: Distribution) -> float | None:
         """Of the joint density. ``None`` if the prior's range lies between the grid's points."""

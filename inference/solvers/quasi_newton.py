@@ -136,11 +136,11 @@ def whitening(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scale[:, None] * vectors / np.sqrt(np.abs(eigenvalues).clip(min=1e-15)), eigenvalues
 
 
-def unit_axes(curvature: np.ndarray, least: float = 1e-14) -> np.ndarray:
-    """``whitening``'s axes, where only rounding can make the curvature negative. It counts as at ``least`` this."""
+def unit_axes(curvature: np.ndarray) -> np.ndarray:
+    """``whitening``'s axes, where only rounding can make the curvature negative."""
     scale = np.where(curvature.diagonal() > 0, curvature.diagonal(), 1) ** -0.5
     eigenvalues, vectors = np.linalg.eigh(scale[:, None] * curvature * scale)
-    return scale[:, None] * vectors / np.sqrt(eigenvalues.clip(min=least))
+    return scale[:, None] * vectors / np.sqrt(eigenvalues.clip(min=1e-14))
 
 
 def absolute(curvature: np.ndarray) -> np.ndarray:

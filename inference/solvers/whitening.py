@@ -81,8 +81,8 @@ class Whitened(Record):
         mean, slope = means = both.mean(1)
         leading, others = np.split(both - means[:, None], [n_leading], -1)
         spread, stiffness = leading.mT @ leading + (_IMAGINED + n_leading / 2) * np.eye(n_leading)
-        root = _power(stiffness, 0.5)
-        basis = _power(stiffness, -0.5) @ _power(root @ spread @ root, 0.25)
+        root = matrix_power(stiffness, 0.5)
+        basis = matrix_power(stiffness, -0.5) @ matrix_power(root @ spread @ root, 0.25)
         scale = np.divide(*((others**2).sum(1) + _IMAGINED)) ** 0.25
         center = mean - np.concatenate([basis @ basis.T @ slope[:n_leading], scale**2 * slope[n_leading:]])
         origin = self.origin + np.concatenate([self.basis @ center[:n_leading], self.scale * center[n_leading:]])
@@ -104,6 +104,11 @@ class Whitened(Record):
         return bend, draws, np.hstack([(pull * slope - drift) @ self.basis, gradients[:, n_leading:]])
 
 
-def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+def matrix_power(matrix: np.ndarray, exponent: float, least: float = 0.0) -> np.ndarray:
+    """Of the eigenvalues' sizes, which count as at ``least`` this.
+
+    It is symmetric, and so the same whichever eigenvectors rounding picks where their values tie.
+    """
     values, vectors = np.linalg.eigh(matrix)
-    return np.asarray(vectors * values.clip(min=1e-15 * values.max(initial=0)) ** exponent @ vectors.T)
+    sizes = np.abs(values).clip(min=max(least, 1e-15 * values.max(initial=0)))
+    return np.asarray(vectors * sizes**exponent @ vectors.T)

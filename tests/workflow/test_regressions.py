@@ -4,6 +4,7 @@ import base64
 import functools
 import io
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -71,7 +72,10 @@ def test_leaving_a_group_out_agrees_with_refitting_without_it_or_warns():
     assert table.elpd_loo["groups"] == pytest.approx(found.total)
     assert table.high_k["groups"] == found.unreliable.sum() == 1  # a group far from all the others
     np.testing.assert_allclose(found.elpd[~found.unreliable], np.array(exact)[~found.unreliable], atol=0.15)
-    assert pgm.compare({"groups": model}, DATA).elpd_loo.item() > table.elpd_loo["groups"] + 5
+    with warnings.catch_warnings():  # that group's rows have a k near the limit, and which side is chance
+        warnings.filterwarnings("ignore", "Model 'groups': Pareto k is above")
+        by_row = pgm.compare({"groups": model}, DATA)
+    assert by_row.elpd_loo.item() > table.elpd_loo["groups"] + 5
 
 
 @pytest.mark.long
