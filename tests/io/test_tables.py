@@ -395,10 +395,13 @@ def test_a_mark_of_gaps_holds_for_stored_categories_too(read):
 
 @pytest.mark.filterwarnings("ignore:.*identifier")
 @pytest.mark.parametrize("last", [None, 1234567890123456000])
-def test_long_codes_in_parquet_stay_apart(tmp_path, last):
-    codes = [1234567890123456000 + i % 5 for i in range(20)] + [last]
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv"])
+def test_long_codes_stay_apart(tmp_path, last, sign, name):
+    codes = [sign * (1234567890123456000 + i % 5) for i in range(20)] + [last]
+    (tmp_path / "a.csv").write_text("user,n\n" + "".join(f"{code or ''},{i + 0.5}\n" for i, code in enumerate(codes)))
     pyarrow.parquet.write_table(pyarrow.table({"user": codes, "n": [*range(20), None]}), tmp_path / "a.parquet")
-    found = read_table(tmp_path / "a.parquet")
+    found = read_table(tmp_path / name)
     assert found.user.dropna().tolist() == [str(code) for code in codes if code]
     assert found.n.dtype == float
 

@@ -121,8 +121,9 @@ class Columns:
 
     def _numbers_or_codes(self, j: int, digits: pd.Series) -> pd.Series:
         """Codes show in digits that a number would lose. One sign of them is a doubt, and two settle it."""
-        if fits(digits, "(?:0[0-9]+|[0-9]{16,})").any() and fits(digits, "[0-9]+").all():
-            return self.categorical(j)
+        for code, others in (("0[0-9]+", "[0-9]+"), ("-?[0-9]{16,}", "-?[0-9]+")):  # a hash may have a sign
+            if fits(digits, code).any() and fits(digits, others).all():
+                return self.categorical(j)
         if self._stores_fractions(j) or not fits(digits, "[0-9]+(?:[.,][0-9]+|E[0-9]+)?").all():
             return self._numbers(j, digits)
         distinct = digits.drop_duplicates()
@@ -222,7 +223,7 @@ class Columns:
     def _is_typed(self, j: int) -> bool:
         """Parquet's numbers need no reading, unless one of them may mark a gap, or is as long as only codes are."""
         column = self.sheet.columns[j]
-        is_short = column.dtype.kind in "iu" and not (column >= 10**15).any()
+        is_short = column.dtype.kind in "iu" and not (column.astype(float).abs() >= 1e15).any()
         return (is_short or column.dtype.kind == "f") and not self.options.gaps
 
     def _stores_fractions(self, j: int) -> bool:
