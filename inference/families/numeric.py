@@ -24,6 +24,7 @@ _STEPS, _TOL = 50, 1e-11
 _LENGTHS = 0.2 ** np.arange(6)
 _LONGEST_STEP = 3.0  # in the logarithm or log odds of a parameter with a bounded range
 _FLAT = 1e-3  # a curvature there at which the data no longer hold the parameter back from an end of its range
+_HUGE, _FAINT = np.log(1e5), 1e-6  # the logarithm of a parameter that may tend to infinity; its pull from one row
 
 
 class Weighted(Statistics):
@@ -160,6 +161,16 @@ class _Cellwise(Record):
         """For each coordinate, whether it is a logarithm or log odds, and so has no unit."""
         return np.repeat([base_support(prior) is not dist.constraints.real for prior in self.free.values()], self.sizes)
 
+    def is_infinite(self, position: jax.Array, gradient: jax.Array, curvature: jax.Array) -> jax.Array:
+        """For each coordinate, whether it is that of a positive parameter so large that more would change nothing.
+
+        Farther out, as for degrees of freedom, a density is a difference of huge log gammas, and mostly rounding error.
+        """
+        supports = [base_support(prior) for prior in self.free.values()]
+        is_log = np.repeat([hasattr(s, "lower_bound") and not hasattr(s, "upper_bound") for s in supports], self.sizes)
+        pull = jnp.maximum(jnp.abs(gradient), jnp.abs(jnp.diagonal(curvature, 0, -2, -1)))
+        return is_log & (position > _HUGE) & (pull < _FAINT * self.total(jnp.ones(()))[..., None])
+
     def densities(self, position: jax.Array) -> Array:
         return self.family.cell_densities(self.values(position), self.rows.cells)
 
@@ -220,6 +231,8 @@ def _climb(objective: _Cellwise, values: Sites) -> Sites:
         if objective.family.is_circular:  # to near the other end of an angle's range
             trials += [-axes * bounded * (state.position + jnp.sign(state.position) * far) for far in (2, 5, 9)]
         tried = state.position + jnp.concatenate(trials)
+        is_infinite = objective.is_infinite(state.position, gradient, curvature)
+        tried = jnp.where(is_infinite, jnp.minimum(tried, state.position), tried)
         heights = jax.lax.map(objective, tried)
         heights = jnp.where(heights < jnp.inf, heights, -jnp.inf)
         position = jnp.take_along_axis(tried, heights.argmax(0)[None, ..., None], 0)[0]
@@ -233,9 +246,10 @@ def _climb(objective: _Cellwise, values: Sites) -> Sites:
 @needs_jax
 def _flat_cells(objective: _Cellwise, values: Sites) -> Sites:
     position = objective.position(values)
-    curvature = jnp.diagonal(objective.derivatives(position)[1], 0, -2, -1)
+    gradient, curvature = objective.derivatives(position)
+    is_flat = ~(jnp.diagonal(curvature, 0, -2, -1) > _FLAT) | objective.is_infinite(position, gradient, curvature)
     is_estimated = objective.with_prior | (objective.total(jnp.ones(())) > _FLAT)[..., None]
-    flat = objective.pieces(objective.is_bounded() & ~(curvature > _FLAT) & is_estimated)
+    flat = objective.pieces(objective.is_bounded() & is_flat & is_estimated)
     return {name: jnp.any(own.reshape(len(own), len(objective.rows.x), -1), -1) for name, own in flat.items()}
 
 

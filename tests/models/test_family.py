@@ -85,6 +85,7 @@ def test_an_estimate_is_found_in_any_unit(unit):
 
 @pytest.mark.long
 def test_gaps_weights_and_missing_labels_give_the_optimum_of_the_program():
+    rng = np.random.default_rng(1)
     rows, labels = X.mask(rng.random(X.shape) < 0.15), np.where(np.arange(120) % 3, y, None)
     weight = np.arange(120) % 2 + 1
     model = pgm.NaiveBayes(families={"direction": WIND}, random_state=0).fit(rows, labels, weight)
@@ -157,6 +158,7 @@ def test_new_rows_follow_the_fitted_distribution():
 
 
 def test_an_angle_between_two_classes_is_imputed_across_the_cut_and_not_through_zero():
+    rng = np.random.default_rng(1)
     angles = np.append(rng.vonmises(2.9, 200, 60), rng.vonmises(-2.9, 200, 60))
     model = pgm.NaiveBayes(families=WIND).fit(angles[:, None], y)
     assert abs(model.impute([[np.nan]])[0, 0]) == pytest.approx(np.pi, abs=0.05)
@@ -208,8 +210,12 @@ def test_a_prior_that_ties_the_classes_together_takes_the_generic_solver():
 @pytest.mark.long
 def test_no_estimate_is_given_in_silence_where_the_likelihood_has_no_maximum():
     student = pgm.Family(dist.StudentT, df=dist.Gamma(2, 0.1), loc=WIDE, scale=SPREAD)
-    with pytest.warns(pgm.ConvergenceWarning, match="'studentt_df' tends to an end of its range"):
-        pgm.NaiveBayes(families=student, method="mle").fit(rng.random((120, 1)), y)
+    for seed in (2, 13, 26):  # light tails, whose limit is the normal
+        rows = np.random.default_rng(seed).random((120, 1))
+        with pytest.warns(pgm.ConvergenceWarning, match="'studentt_df' tends to an end of its range"):
+            model = pgm.NaiveBayes(families=student, method="mle").fit(rows, y)
+        expected = pgm.GaussianNB(method="mle").fit(rows, y).score_samples(rows)
+        np.testing.assert_allclose(model.score_samples(rows), expected, atol=2e-5)
     with pytest.raises(pgm.InputError, match="no variance in class 'storm'"):
         pgm.NaiveBayes(families=FITS["Laplace"][0], method="mle").fit(np.append(ANGLES[:60], [1.0] * 60)[:, None], y)
 
