@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -79,7 +80,10 @@ def test_a_large_table_may_be_dense_or_sparse_and_may_begin_and_end_with_zeros(f
 
 @pytest.mark.parametrize("name", ["GaussianDiscriminant-mcmc", "LogisticRegression-mcmc", "BayesianNetwork-mcmc"])
 def test_a_saved_fit_knows_its_rows_by_either_checksum(name):
-    model, (X, y) = pgm.load(ROOT / "tests" / "fixtures" / "format-1" / f"{name}.npz"), SAVED_CASES[name].data()
+    folder = ROOT / "tests" / "fixtures" / "format-1"
+    model, (X, y) = pgm.load(folder / f"{name}.npz"), SAVED_CASES[name].data()
+    if not isinstance(model, pgm.BayesianNetwork):  # the last digit of a sine or an exponential varies by processor
+        X = pd.read_csv(folder / "numeric_table.csv", dtype=object).map(float)
     assert recognises(model, X, y)
     model._state = model._state.replace(fingerprint=model._state.fingerprint.replace(whole=None))
     assert recognises(model, X, y)
@@ -92,3 +96,9 @@ def test_sequences_cut_elsewhere_are_other_rows():
         model.fit(X, lengths=[6, 6])
     with pytest.raises(pgm.InputError, match="not the training rows"):
         pgm.compare({"chain": model}, X, lengths=[5, 7])
+
+
+@pytest.mark.parametrize("term", ["exp(x)", "I(x ** 3)", "log(x + 9)"])
+def test_a_formula_knows_its_rows_in_reverse(term):
+    data = pd.DataFrame(dict(zip("xy", np.random.default_rng(0).normal(size=(2, 500)), strict=True)))
+    assert recognises(pgm.Regression(f"y ~ {term}").fit(data), data[::-1])

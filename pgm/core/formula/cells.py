@@ -58,7 +58,8 @@ class Cells(NamedTuple):
         with np.errstate(all="ignore"):
             match node:
                 case Name(column):
-                    return self.columns[column]
+                    # NumPy's exp and power round a reversed view differently, and a fit must know its rows again.
+                    return np.ascontiguousarray(self.columns[column])
                 case Literal(value):
                     return self._checked(node, np.full(len(self.table), float(value)))
                 case Bracketed(inner) | Signed("+", inner):
