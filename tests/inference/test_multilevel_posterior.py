@@ -93,8 +93,9 @@ def test_the_density_is_the_programs_times_the_jacobian(name):
 @in_float64
 def test_crossed_and_nested_gaussian_terms_integrate_to_the_closed_form():
     """Given the spreads the density is normal in all else, auxiliary heads included, so its integral is known."""
+    rng = np.random.default_rng(1)
     rows = np.arange(N_ROWS)
-    indices = {"a": rows % 3, "b": RNG.permutation(rows % 4), "within_a": rows % 12}
+    indices = {"a": rows % 3, "b": rng.permutation(rows % 4), "within_a": rows % 12}
     terms = [GroupTerm(name, index, ONES, index.max() + 1) for name, index in indices.items()]
     model, data, start = posed("gaussian", NUMBERS, terms, SIGMA)
     posterior = whitened_posterior(model, padded(data), start, np.random.default_rng(0)).objective

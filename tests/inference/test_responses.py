@@ -7,7 +7,6 @@ from scipy import special, stats
 
 from pgm.inference import RESPONSES, Response
 
-RNG = np.random.default_rng(0)
 CASES = {
     "bernoulli": (1, np.array([0, 1, 1, 0, 1])),
     "categorical": (3, np.array([0, 1, 2, 3, 1])),
@@ -28,9 +27,10 @@ def test_every_closed_form_has_a_case():
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("library", [np, jax.numpy], ids=["numpy", "jax"])
 def test_closed_forms_are_the_derivatives_of_the_distribution(name, library):
+    rng = np.random.default_rng(1)
     family, (n_outputs, y) = RESPONSES[name], CASES[name]
     with jax.enable_x64(True):
-        at, elsewhere = library.asarray(RNG.normal(0, 3, (2, n_outputs, len(y))))
+        at, elsewhere = library.asarray(rng.normal(0, 3, (2, n_outputs, len(y))))
 
         by_row = jax.jit(lambda predictor: log_density(family, predictor, y))
 
@@ -48,12 +48,13 @@ def test_closed_forms_are_the_derivatives_of_the_distribution(name, library):
 
 @pytest.mark.parametrize(("name", "auxiliary"), [("poisson", {}), ("gaussian", {"sigma": np.array(0.5)})])
 def test_means_and_draws_have_the_moments_of_the_distribution(name, auxiliary):
+    rng = np.random.default_rng(1)
     family, predictor = RESPONSES[name], np.array([-1.0, 0.3, 2.5])
     with jax.enable_x64(True):
         law = family.distribution(predictor, auxiliary)
         mean, variance = Response.mean(family, predictor, auxiliary), np.asarray(law.variance)
     np.testing.assert_allclose(family.mean(predictor, auxiliary), mean)
-    draws = family.draw(np.tile(predictor, (40_000, 1)), auxiliary, RNG)
+    draws = family.draw(np.tile(predictor, (40_000, 1)), auxiliary, rng)
     np.testing.assert_array_less(abs(draws.mean(0) - mean), 4.5 * np.sqrt(variance / len(draws)))
     squares = (draws - mean) ** 2
     np.testing.assert_array_less(abs(squares.mean(0) - variance), 4.5 * squares.std(0) / len(draws) ** 0.5)

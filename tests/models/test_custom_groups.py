@@ -96,6 +96,7 @@ def test_a_scale_is_named_however_it_is_written(spread):
 
 @pytest.mark.long
 def test_a_scale_that_its_prior_settles_and_a_noise_beside_many_coefficients_raise_no_alarm():
+    rng = np.random.default_rng(1)
     assert intercepts(lambda: numpyro.sample("tau", dist.LogNormal(0.7, 0.02))).fit(X, y).converged_
 
     def conjugate(X, y):

@@ -35,7 +35,8 @@ def test_errors_are_those_of_the_curvature_of_the_likelihood(unit, origin):
 
 
 def test_one_correlated_component_has_the_errors_of_the_textbook():
-    X = RNG.multivariate_normal([0, 5], [[1, 0.6], [0.6, 2]], 200)
+    rng = np.random.default_rng(1)
+    X = rng.multivariate_normal([0, 5], [[1, 0.6], [0.6, 2]], 200)
     table, (a, b, _, c) = pgm.GaussianMixture(method="mle").fit(X).summary(), np.cov(X.T, ddof=0).ravel()
     assert_allclose(table.se, np.sqrt([2 * a * a, a * c + b * b, 2 * c * c, a, c]) / 200**0.5, 1e-3, 1e-12)
 
@@ -55,7 +56,8 @@ def test_a_probability_at_its_boundary_says_so_and_the_table_has_the_published_f
 
 
 def test_one_class_has_the_test_of_independence():
-    X = pd.DataFrame({"a": RNG.choice(list("xyz"), 200), "b": RNG.random(200) < 0.4})
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"a": rng.choice(list("xyz"), 200), "b": rng.random(200) < 0.4})
     found = pgm.Mixture(1, method="mle").fit(X).goodness_of_fit(X)
     g2, pearson = (stats.chi2_contingency(pd.crosstab(X.a, X.b), lambda_=own) for own in (0, 1))
     assert_allclose(found.iloc[0], [g2.statistic, 2, pearson.statistic / 2, g2.pvalue])
@@ -85,10 +87,11 @@ def test_a_switching_autoregression_has_the_errors_of_statsmodels():
 
 
 def test_repeated_patterns_give_the_fit_of_their_counts():
+    rng = np.random.default_rng(1)
     X = (
-        pd.DataFrame(RNG.random((400, 4)) < np.repeat([[0.2], [0.8]], 200, 0))
+        pd.DataFrame(rng.random((400, 4)) < np.repeat([[0.2], [0.8]], 200, 0))
         .astype("boolean")
-        .mask(RNG.random((400, 4)) < 0.1)
+        .mask(rng.random((400, 4)) < 0.1)
     )
     counts = X.value_counts(dropna=False).reset_index()
     model = pgm.Mixture(2, method="mle", random_state=0)

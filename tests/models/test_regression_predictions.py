@@ -15,7 +15,8 @@ X = RNG.normal(size=(300, 2))
 
 
 def laplace_posterior(n_classes, **arguments):
-    y = (X @ RNG.normal(size=(2, n_classes)) + RNG.gumbel(size=(300, n_classes))).argmax(1)
+    rng = np.random.default_rng(1)
+    y = (X @ rng.normal(size=(2, n_classes)) + rng.gumbel(size=(300, n_classes))).argmax(1)
     return pgm.LogisticRegression(method="svi", random_state=0, **arguments).partial_fit(X, y)
 
 
@@ -49,7 +50,8 @@ def test_memory_does_not_grow_with_rows_times_draws():
 
 
 def test_the_generic_solver_takes_a_column_offset_by_a_billion():
-    y = X[:, 0] + RNG.logistic(size=300) > 0
+    rng = np.random.default_rng(1)
+    y = X[:, 0] + rng.logistic(size=300) > 0
     model = pgm.LogisticRegression(method=pgm.MAP(solver="generic")).fit(X + np.array([1e9, 0]), y)
     expected = pgm.LogisticRegression().fit(X, y).predict_proba(X)
     np.testing.assert_allclose(model.predict_proba(X + np.array([1e9, 0])), expected, atol=1e-5)
