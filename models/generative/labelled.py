@@ -180,7 +180,15 @@ class Labelled(Grouped, Conjugate):
         self._refuse_ddof(problem)
         if (gaps := problem.statistics.gaps) is not None:
             problem = problem.replace(statistics=problem.statistics.replace(gaps=gaps.padded()))
-        return super().solve(problem, rng)
+        result = super().solve(problem, rng)
+        if self.is_sufficient or not isinstance(problem.settings, PointMethod) or result.diagnostics["problems"]:
+            return result
+        # The generic optimiser can come to rest on the plateau of a parameter that tends to an end of its range.
+        values, by_mle = self.whole(result.completed(self).estimate), isinstance(problem.settings, MLE)
+        if self.without_update(values, by_mle):
+            return result
+        summary = TrainingRows(self, problem.data.X, self.marks(problem.data)).expect(values)[1]
+        return result.saying(runaway_problems(self, values, summary, by_mle))
 
     def start(self, problem: Problem[Self]) -> Sites:
         return self._rough(problem, _mode)

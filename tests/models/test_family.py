@@ -288,3 +288,12 @@ def test_a_column_without_any_value_says_nothing_about_the_class(method):
         model = pgm.NaiveBayes(families={"empty": family}, method=method).fit(rows, labels)
     expected = pgm.NaiveBayes(method=method).fit(rows[["x"]], labels).predict_proba(query)
     np.testing.assert_allclose(model.predict_proba(query), expected, atol=1e-6)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [6, 8])
+def test_the_generic_solver_is_not_silent_where_the_likelihood_has_no_maximum(seed):
+    student = pgm.Family(dist.StudentT, df=dist.Gamma(2, 0.1), loc=WIDE, scale=SPREAD)
+    model = pgm.NaiveBayes(families=student, method=pgm.MLE(solver="generic"), random_state=0)
+    with pytest.warns(pgm.ConvergenceWarning):
+        model.fit(np.random.default_rng(seed).random((120, 1)), y)
