@@ -71,7 +71,8 @@ def solve_dual(
             break
         whole = n_rows <= _WORKING
         chosen = np.arange(_WORKING) if whole else _working_set(rising, falling, kept)
-        goal, budget = max(tol / 2, 0 if whole else violation / 10), min(_STEPS_A_ROUND, max_steps - n_steps)
+        goal = float(max(tol / 2, 0 if whole else violation / 10))  # NumPy's float would compile a second kernel
+        budget = min(_STEPS_A_ROUND, max_steps - n_steps)
         box = (low[chosen], high[chosen])
         gram, own, own_slope, steps = _subproblem(kernel, rows, chosen, coef[chosen], slope[chosen], *box, goal, budget)
         own = _newton(*to_host((gram, own, own_slope)), *box) if int(steps) == _STEPS_A_ROUND else np.asarray(own)
