@@ -266,11 +266,11 @@ class CustomClassifier(DiscriminativeClassifier, CustomEstimator):
     --------
     >>> import jax, numpyro, pgm
     >>> import numpyro.distributions as dist
-    >>> class Probit(pgm.Model):
+    >>> class ProbitLink(pgm.Model):
     ...     def program(self, X, y=None):
     ...         slope = numpyro.sample("slope", dist.Normal(0, 1))
     ...         numpyro.sample("y", dist.Bernoulli(jax.scipy.special.ndtr(slope * X[:, 0])), obs=y)
-    >>> pgm.CustomClassifier(Probit()).fit([[-1], [2]], ["no", "yes"]).predict([[3]]).tolist()
+    >>> pgm.CustomClassifier(ProbitLink()).fit([[-1], [2]], ["no", "yes"]).predict([[3]]).tolist()
     ['yes']
     """
 
