@@ -19,6 +19,7 @@ _PRIOR_DRAWS = 4000
 class Linked(Regressed, Numeric):
     is_circular = property(lambda self: not self.has_predictors and getattr(self.base, "is_circular", False))
     is_smooth = property(lambda self: getattr(self.base, "is_smooth", True))
+    keeps_digits = property(lambda self: getattr(self.base, "keeps_digits", False))
 
     def cell_densities(self, values: Sites, cells: Cells) -> Array:
         values, x = self.by_group(values), cells.x.T[:, None]

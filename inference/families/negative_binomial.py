@@ -28,6 +28,7 @@ class NegativeBinomial(Numeric):
     name = "negative_binomial"
     domain = "count"
     parameters = ("shape", "mean")
+    keeps_digits = True
     location = "mean"
     link = "log"
 

@@ -54,6 +54,7 @@ class Numeric(Family[Weighted]):
     sufficient = False
     is_circular = False  # whether a parameter may be an angle on an interval
     is_smooth = True  # whether the density has no kinks in its parameters
+    keeps_digits = False  # whether the density stays accurate as a parameter tends to infinity
 
     def guess(self, clusters: Clusters, priors: Priors, rng: np.random.Generator) -> Sites:
         """Rough values for each cluster."""
@@ -162,14 +163,15 @@ class _Cellwise(Record):
         return np.repeat([base_support(prior) is not dist.constraints.real for prior in self.free.values()], self.sizes)
 
     def is_infinite(self, position: jax.Array, gradient: jax.Array, curvature: jax.Array) -> jax.Array:
-        """For each coordinate, whether it is that of a positive parameter so large that more would change nothing.
+        """For each coordinate, whether it is that of a positive parameter that has grown as far as it safely can.
 
-        Farther out, as for degrees of freedom, a density is a difference of huge log gammas, and mostly rounding error.
+        Farther out, as for degrees of freedom, NumPyro's densities are differences of huge log gammas: mostly rounding.
         """
         supports = [base_support(prior) for prior in self.free.values()]
         is_log = np.repeat([hasattr(s, "lower_bound") and not hasattr(s, "upper_bound") for s in supports], self.sizes)
         pull = jnp.maximum(jnp.abs(gradient), jnp.abs(jnp.diagonal(curvature, 0, -2, -1)))
-        return is_log & (position > _HUGE) & (pull < _FAINT * self.total(jnp.ones(()))[..., None])
+        is_faint = pull < _FAINT * self.total(jnp.ones(()))[..., None]
+        return is_log & (position > _HUGE) & is_faint & (not self.family.keeps_digits)
 
     def densities(self, position: jax.Array) -> Array:
         return self.family.cell_densities(self.values(position), self.rows.cells)

@@ -297,3 +297,12 @@ def test_the_generic_solver_is_not_silent_where_the_likelihood_has_no_maximum(se
     model = pgm.NaiveBayes(families=student, method=pgm.MLE(solver="generic"), random_state=0)
     with pytest.warns(pgm.ConvergenceWarning):
         model.fit(np.random.default_rng(seed).random((120, 1)), y)
+
+
+@pytest.mark.parametrize("seed", [3, 4, 15])
+def test_a_student_of_light_tails_has_the_normal_density_and_a_warning(seed):
+    rows, labels = np.random.default_rng(seed).random((120, 1)), np.arange(120) % 2
+    with pytest.warns(pgm.ConvergenceWarning, match="tends to an end of its range"):
+        model = pgm.NaiveBayes(families="student_t", method="mle").fit(rows, labels)
+    expected = pgm.GaussianNB(method="mle").fit(rows, labels).score_samples(rows)
+    np.testing.assert_allclose(model.score_samples(rows), expected, atol=2e-5)
