@@ -45,6 +45,7 @@ _LIKE_A_CODE = (
     ", and is read as numbers, which forget how they were written. Pass {@categorical=} if they are codes, or "
     "{@numeric=} if they are numbers."
 )
+_LONG_CODE = "-?[0-9]{16,}"  # a hash may have a sign
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -121,8 +122,9 @@ class Columns:
 
     def _numbers_or_codes(self, j: int, digits: pd.Series) -> pd.Series:
         """Codes show in digits that a number would lose. One sign of them is a doubt, and two settle it."""
-        for code, others in (("0[0-9]+", "[0-9]+"), ("-?[0-9]{16,}", "-?[0-9]+")):  # a hash may have a sign
-            if fits(digits, code).any() and fits(digits, others).all():
+        if len(codes := digits[fits(digits, f"0[0-9]+|{_LONG_CODE}")]):
+            sign = "-?" if fits(codes, _LONG_CODE).any() else ""
+            if fits(digits, sign + "[0-9]+").all():
                 return self.categorical(j)
         if self._stores_fractions(j) or not fits(digits, "[0-9]+(?:[.,][0-9]+|E[0-9]+)?").all():
             return self._numbers(j, digits)
